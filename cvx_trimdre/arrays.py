@@ -1,0 +1,13 @@
+"""Names for the array types that annotations use."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+
+#: A list, an array, a data frame, a sparse matrix or `QuadraticFeatures`.
+Rows: TypeAlias = Any

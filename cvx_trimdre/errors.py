@@ -1,0 +1,63 @@
+"""The errors that a solver raises in place of an unproved answer."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from .arrays import Floats
+
+if TYPE_CHECKING:
+    from .solution import Solution
+
+
+class UnboundedProblemError(ValueError):
+    """The objective falls without bound, so there is no optimum.
+
+    Attributes
+    ----------
+    direction : ndarray of shape (m,)
+        The proof: a d with ``-T(F_p d) + ν·max(F_q d) + g(d) < 0``.
+    """
+
+    def __init__(self, message: str, direction: Floats) -> None:
+        super().__init__(message)
+        self.direction = direction
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.direction)
+
+
+class ConvergenceError(RuntimeError):
+    """A solver ended without a certificate.
+
+    Attributes
+    ----------
+    solution : Solution
+        The best that it found, with ``converged=False``.
+    """
+
+    def __init__(self, message: str, solution: Solution) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.solution)
+
+
+class ProblemTooLargeError(ValueError):
+    """The problem is past a solver's stated limit, or would not fit in memory."""
+
+
+def require_memory(n_floats: float, purpose: str, advice: str) -> None:
+    """Refuse an allocation of `n_floats` numbers that the free memory cannot hold."""
+    needed = 8 * n_floats
+    if needed < 2**26:  # Asking the system takes longer than a small solve.
+        return
+    available = psutil.virtual_memory().available
+    if needed > available:
+        raise ProblemTooLargeError(
+            f"{purpose} needs about {needed / 1e9:,.1f} GB of memory, and "
+            f"{available / 1e9:,.1f} GB is free; {advice}"
+        )

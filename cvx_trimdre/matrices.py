@@ -1,0 +1,199 @@
+"""The one interface through which solvers reach feature rows, however they are stored."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats, Indices
+from .errors import require_memory
+
+Selection: TypeAlias = Indices | slice
+#: `np.abs` or `np.square`, applied to every entry before a product.
+Entrywise: TypeAlias = np.ufunc | None
+
+ALL = slice(None)
+#: Entries in a block of rows: 1 MB, which stays in the processor's cache.
+BLOCK = 2**17
+#: Entries up to which a dense copy is made, because that is quicker to work on: 16 MB.
+SMALL = 2**21
+
+
+class Matrix(ABC):
+    """A read-only n × m matrix F. Every result is in double precision."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+        """Return the chosen entries as a dense array, which the caller must not change."""
+
+    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
+        """Return ``F @ x``."""
+        return np.concatenate([block @ x for _, block in self._blocks(entrywise)])
+
+    def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
+        """Return ``F.T @ w``."""
+        total = np.zeros(self.shape[1])
+        for rows, block in self._blocks(entrywise):
+            total += w[rows] @ block
+        return total
+
+    def scatter(self, weights: Floats) -> Floats:
+        """Return ``Σ_i weights_i·(F_i − mean)(F_i − mean)ᵀ``, about the weighted mean."""
+        n, m = self.shape
+        rows, step = np.flatnonzero(weights), max(BLOCK // m, 1024)
+        total, mean, mass = np.zeros((m, m)), np.zeros(m), 0.0
+        for i in range(0, len(rows), step):
+            chosen = slice(i, i + step) if len(rows) == n else rows[i : i + step]
+            block, w = self.block(chosen), weights[chosen]
+            block_mass = w.sum()
+            block_mean = w @ block / block_mass
+            centred = block - block_mean
+            centred *= np.sqrt(w)[:, None]
+            total += centred.T @ centred
+            # Pooling the blocks' own scatters avoids the cancellation in E[x²] − E[x]².
+            shift, share = block_mean - mean, block_mass / (mass + block_mass)
+            if mass:
+                total += np.outer(shift, shift * (mass * share))
+            mean, mass = mean + share * shift, mass + block_mass
+        return total
+
+    def columns(self, columns: Indices) -> Matrix:
+        """Return the matrix of the chosen columns."""
+        if self.shape[0] * len(columns) <= SMALL:
+            return Dense(self.block(ALL, columns))
+        return ColumnView(self, columns)
+
+    def shifted(self, centre: Floats) -> Matrix:
+        """Return the matrix with `centre` subtracted from every row."""
+        return Shifted(self, centre)
+
+    def _blocks(self, entrywise: Entrywise) -> Iterator[tuple[slice, Floats]]:
+        step = max(1, BLOCK // self.shape[1])
+        for start in range(0, self.shape[0], step):
+            rows = slice(start, start + step)
+            block = self.block(rows)
+            yield rows, block if entrywise is None else entrywise(block)
+
+
+class Dense(Matrix):
+    """An array or memory map of any real type, converted and centred a block at a time."""
+
+    def __init__(self, array: NDArray[Any], centre: Floats | None = None) -> None:
+        self.array, self.centre, self.shape = array, centre, (array.shape[0], array.shape[1])
+        contiguous = array.flags.c_contiguous or array.flags.f_contiguous
+        self._suits_blas = centre is None and array.dtype == np.float64 and contiguous
+
+    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+        block = self.array[rows][:, columns].astype(float, copy=False)
+        return block if self.centre is None else block - self.centre[columns]
+
+    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
+        if self._suits_blas and entrywise is None:
+            return self.array @ x
+        return super().times(x, entrywise)
+
+    def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
+        if self._suits_blas and entrywise is None:
+            return w @ self.array
+        return super().transposed_times(w, entrywise)
+
+    def shifted(self, centre: Floats) -> Matrix:
+        if self.array.size <= SMALL:
+            return Dense(np.subtract(self.array, centre, order="F", dtype=float))
+        return Dense(self.array, centre)
+
+
+class Sparse(Matrix):
+    """A SciPy CSR or CSC array."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.shape = array, array.shape
+
+    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+        part = self.array if rows is ALL else self.array[rows]
+        return np.asarray(part[:, columns].toarray(), dtype=float)
+
+    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
+        return np.asarray(self._mapped(entrywise) @ x, dtype=float)
+
+    def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
+        return np.asarray(self._mapped(entrywise).T @ w, dtype=float)
+
+    def scatter(self, weights: Floats) -> Floats:
+        total = self.transposed_times(weights)
+        gram: Floats = (self.array.T @ self.array.multiply(weights[:, None])).toarray()
+        return gram - np.outer(total, total / (weights.sum() or 1.0))
+
+    def columns(self, columns: Indices) -> Matrix:
+        if self.shape[0] * len(columns) <= BLOCK:
+            return super().columns(columns)
+        if 2 * len(columns) > self.shape[1]:
+            return ColumnView(self, columns)
+        return Sparse(self.array[:, columns])
+
+    def _mapped(self, entrywise: Entrywise) -> Any:
+        a = self.array
+        if entrywise is None:
+            return a
+        return type(a)((entrywise(a.data, dtype=float), a.indices, a.indptr), shape=a.shape)
+
+
+class ColumnView(Matrix):
+    """Some columns of a matrix, too many to copy."""
+
+    def __init__(self, base: Matrix, columns: Indices) -> None:
+        self.base, self.chosen, self.shape = base, columns, (base.shape[0], len(columns))
+
+    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+        return self.base.block(rows, self.chosen[columns])
+
+    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
+        full = np.zeros(self.base.shape[1])
+        full[self.chosen] = x
+        return self.base.times(full, entrywise)
+
+    def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
+        return self.base.transposed_times(w, entrywise)[self.chosen]
+
+    def columns(self, columns: Indices) -> Matrix:
+        return self.base.columns(self.chosen[columns])
+
+
+class Shifted(Matrix):
+    """A sparse or implicit matrix less a centre, with only the shifted columns held densely.
+
+    Subtracting the centre after a product would lose the digits that centring is meant to save.
+    """
+
+    def __init__(self, base: Matrix, centre: Floats) -> None:
+        self.base, self.centre, self.shape = base, centre, base.shape
+        self.moved = np.flatnonzero(centre)
+        require_memory(
+            2 * base.shape[0] * len(self.moved),
+            f"Centring {len(self.moved):,} columns whose values lie far from 0",
+            "centre the data first",
+        )
+        self.dense = Dense(base.block(ALL, self.moved) - centre[self.moved])
+
+    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+        return self.base.block(rows, columns) - self.centre[columns]
+
+    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
+        unmoved = self.base.times(np.where(self.centre == 0, x, 0.0), entrywise)
+        return unmoved + self.dense.times(x[self.moved], entrywise)
+
+    def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
+        total = self.base.transposed_times(w, entrywise)
+        total[self.moved] = self.dense.transposed_times(w, entrywise)
+        return total
+
+    def columns(self, columns: Indices) -> Matrix:
+        if self.centre[columns].any():
+            return super().columns(columns)
+        return self.base.columns(columns)

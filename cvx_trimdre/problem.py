@@ -1,0 +1,154 @@
+"""An instance of the paper's problem (8)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats, Rows
+from .conditioning import condition
+from .errors import require_memory
+from .features import QuadraticFeatures, as_matrix, input_names
+from .matrices import Dense, Matrix, Sparse
+from .objective import Objective
+from .penalties import Penalty
+from .regularizer import Regularizer
+from .validation import Names, check_nu, check_vector
+
+#: Vectors, of one number per row or per column, that a fast solver holds at its peak.
+VECTORS_PER_ROW, VECTORS_PER_COLUMN = 10, 80
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """Trimmed density ratio estimation for the model ``log r(x) = δ·f(x) − A(δ)``.
+
+    With ``A(δ) = log mean_j exp(δ·f(x_j))`` over the denominator's rows, the problem is::
+
+        minimise    mean(ε) − ν·t + g(δ)    over δ, ε ≥ 0, t ≥ 0
+        subject to  log r(x_i) ≥ t − ε_i    for every numerator row
+
+    Parameters
+    ----------
+    numerator, denominator : of shapes (n_p, m) and (n_q, m)
+        Feature rows f(x): lists, arrays, memory maps, data frames, SciPy sparse matrices or
+        `QuadraticFeatures`. A one-dimensional array is n rows of one feature. Two frames are
+        matched by column name, in the numerator's order. Sparse matrices, and arrays of over
+        2²¹ entries, are viewed and not copied: do not change them while the problem is in use.
+    nu : float in (0, 1]
+        The share of numerator rows that is **kept**. 1 gives log-linear KLIEP, equation (6).
+    penalty : L1, SquaredL2, ElasticNet, GroupLasso or None
+
+    Attributes
+    ----------
+    feature_names : tuple or None
+        A name for each column, where the input had names.
+
+    Raises
+    ------
+    ValueError, TypeError
+        For bad input, naming the argument, and the row and column where there are any.
+    """
+
+    numerator: Rows
+    denominator: Rows
+    nu: float = 0.9
+    penalty: Penalty | None = None
+    feature_names: Names = field(init=False)
+    _input_names: Names = field(init=False)
+    _centre: Floats = field(init=False)
+    _objective: Objective = field(init=False)
+
+    def __post_init__(self) -> None:
+        nu = check_nu(self.nu)
+        names = input_names("numerator", self.numerator)
+        p = as_matrix("numerator", self.numerator)
+        q = as_matrix("denominator", self.denominator, names, "numerator")
+        names = names or input_names("denominator", self.denominator)
+        (n_p, m), (n_q, m_q) = p.shape, q.shape
+        if m != m_q:
+            raise ValueError(
+                f"numerator has {m} columns and denominator has {m_q}; "
+                "both need the same features, with one row per observation"
+            )
+        require_memory(
+            VECTORS_PER_ROW * (n_p + n_q) + VECTORS_PER_COLUMN * m,
+            f"Solving a problem of {n_p + n_q:,} rows and {m:,} columns",
+            "use fewer rows or columns",
+        )
+        regularizer = regularizer_for(self.penalty, m)
+        centred_p, centred_q, centre, spread = condition(p, q)
+        # The dataclass is frozen for everyone else.
+        vars(self).update(
+            numerator=_unwrapped(p),
+            denominator=_unwrapped(q),
+            nu=nu,
+            feature_names=_feature_names(names, p if isinstance(p, QuadraticFeatures) else q),
+            _input_names=names,
+            _centre=centre,
+            _objective=Objective(centred_p, centred_q, nu, regularizer, spread),
+        )
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns, m."""
+        return len(self._centre)
+
+    def objective(self, delta: ArrayLike) -> float:
+        """Return P(δ): the value of (8) with t and ε at their best, and inf outside the ball.
+
+        Where δ is worse than 0, the best t may be negative, as in the equivalent problem (9).
+        """
+        coefficients = check_vector("delta", delta, self.n_features)
+        if not self._objective.regularizer.contains(coefficients):
+            return math.inf
+        return self._objective.evaluate(coefficients).value
+
+    def __repr__(self) -> str:
+        return (
+            f"Problem({self.numerator.shape[0]} numerator rows, {self.denominator.shape[0]} "
+            f"denominator rows, {self.n_features} columns, nu={self.nu}, penalty={self.penalty})"
+        )
+
+
+def check_problem(problem: object) -> None:
+    """Refuse anything but a `Problem`."""
+    if not isinstance(problem, Problem):
+        raise TypeError(
+            f"problem must be a Problem(numerator, denominator), not {type(problem).__name__}"
+        )
+
+
+def regularizer_for(penalty: Penalty | None, n_features: int) -> Regularizer:
+    """Return the arithmetic of a penalty, or of none."""
+    if penalty is None:
+        return Regularizer(np.zeros(n_features))
+    if not isinstance(penalty, Penalty):
+        raise TypeError(
+            "penalty must be None, L1(lam), SquaredL2(lam), ElasticNet(lam) or "
+            f"GroupLasso(lam, groups), not {penalty!r}"
+        )
+    return penalty.regularizer(n_features)
+
+
+def describe_columns(problem: Problem, effects: Floats) -> str:
+    """Name the few columns that have the largest effects, for a message."""
+    order = np.argsort(-effects, kind="stable")
+    order = order[effects[order] >= 0.1 * effects.max()]
+    names = problem.feature_names or range(problem.n_features)
+    listed = ", ".join(repr(names[j]) for j in order[:5])
+    more = f" and {len(order) - 5} more" if len(order) > 5 else ""
+    return f"column{'s' * (len(order) > 1)} {listed}{more}"
+
+
+def _unwrapped(matrix: Matrix) -> Rows:
+    return matrix.array if isinstance(matrix, Dense | Sparse) else matrix
+
+
+def _feature_names(names: Names, matrix: Matrix) -> Names:
+    if names is None or not isinstance(matrix, QuadraticFeatures) or matrix.names is None:
+        return names
+    return tuple(f"{names[i]}*{names[j]}" for i, j in zip(*matrix.pairs, strict=True))

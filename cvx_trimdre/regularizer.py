@@ -1,0 +1,162 @@
+"""The arithmetic of g(δ), in the one form that every penalty takes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Floats, Indices, Mask
+
+#: How far outside the ℓ1 ball, relatively, rounding may put a δ that counts as inside.
+BALL_ROUNDING = 1e-9
+TINY = float(np.finfo(float).tiny)
+
+
+class BlockHessian(NamedTuple):
+    """A diagonal matrix, plus ``sign·e·eᵀ`` within each block of columns that share a label."""
+
+    diagonal: Floats
+    e: Floats | None = None
+    labels: Indices | None = None
+    sign: float = 1.0
+
+    def times(self, x: Floats) -> Floats:
+        if self.e is None or self.labels is None:
+            return self.diagonal * x
+        sums = np.bincount(self.labels, self.e * x)[self.labels]
+        return self.diagonal * x + self.sign * self.e * sums
+
+    def add_to(self, matrix: Floats) -> None:
+        matrix.flat[:: len(matrix) + 1] += self.diagonal
+        if self.e is not None and self.labels is not None:
+            matrix += self.sign * np.outer(self.e, self.e) * (self.labels[:, None] == self.labels)
+
+
+@dataclass(frozen=True)
+class Regularizer:
+    """``g(δ) = Σ_G a_G·‖δ_G‖₂ + ridge·‖δ‖²`` on ``‖δ‖₁ ≤ radius``.
+
+    `weights` holds a_G for each column, and `groups` its group's number. Without `groups`
+    every column is its own group. A radius goes with neither groups nor a ridge.
+    """
+
+    weights: Floats
+    ridge: float = 0.0
+    radius: float = math.inf
+    groups: Indices | None = None
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether g has kinks that set coefficients to 0."""
+        return self.radius < math.inf or bool(self.weights.any())
+
+    @property
+    def is_norm(self) -> bool:
+        """Whether g grows only linearly, so that the problem can be unbounded."""
+        return self.ridge == 0 and self.radius == math.inf
+
+    def restricted(self, columns: Indices) -> Regularizer:
+        groups = None if self.groups is None else self.groups[columns]
+        return replace(self, weights=self.weights[columns], groups=groups)
+
+    def magnitudes(self, x: Floats) -> Floats:
+        """Return, for each column, the norm of its group in x."""
+        if self.groups is None:
+            return np.abs(x)
+        return np.sqrt(np.bincount(self.groups, x * x))[self.groups]
+
+    def pooled(self, x: Floats) -> Floats:
+        """Return, for each column, the root mean square of its group in x."""
+        return x if self.groups is None else self.magnitudes(x) / self.magnitudes(np.ones(len(x)))
+
+    def signs(self, x: Floats) -> Floats:
+        """Return x with every non-zero group scaled to norm 1."""
+        return np.sign(x) if self.groups is None else x / np.maximum(self.magnitudes(x), TINY)
+
+    def evaluate(self, delta: Floats) -> tuple[float, Floats]:
+        """Return g(δ) and a subgradient, leaving the ball aside."""
+        half = self.ridge * delta
+        if not self.is_sparse:
+            return float(half @ delta), 2 * half
+        slope = self.weights * self.signs(delta) + half
+        return float(slope @ delta), slope + half
+
+    def contains(self, delta: Floats) -> bool:
+        return bool(np.abs(delta).sum() <= self.radius * (1 + BALL_ROUNDING))
+
+    def project(self, delta: Floats) -> Floats:
+        """Return the nearest point of the ball."""
+        if self.contains(delta):
+            return delta
+        ball = Regularizer(np.zeros(len(delta)), radius=self.radius)
+        return self.into_ball(ball.split(delta, np.ones(len(delta)))[0])
+
+    def into_ball(self, delta: Floats) -> Floats:
+        """Shrink δ until it lies in the ball. Unlike `project`, this keeps rows' ties."""
+        norm = float(np.abs(delta).sum())
+        return delta * (self.radius / norm) if norm > self.radius else delta
+
+    def excess(self, v: Floats) -> Floats:
+        """Return, for each column, how far v lies outside the dual ball (negative inside)."""
+        return self.magnitudes(v) - self.weights
+
+    def conjugate(self, v: Floats) -> float:
+        """Return g*(v). For a norm this is 0, and the caller must check `excess`."""
+        if self.is_norm:
+            return 0.0
+        outside = np.maximum(self.excess(v), 0)
+        if self.ridge == 0:
+            return self.radius * float(outside.max())
+        outside *= self.signs(v)
+        return float(outside @ outside) / (4 * self.ridge)
+
+    def ball_multiplier(self, delta: Floats, v: Floats) -> float:
+        """Estimate the multiplier of the ball from a nearly optimal δ and v."""
+        if np.abs(delta).sum() < self.radius * (1 - 1e-3):
+            return 0.0
+        return max(0.0, float(np.abs(delta) @ self.excess(v)) / self.radius)
+
+    def removed(self, delta: Floats, v: Floats, scale: Floats) -> Mask:
+        """Mark coefficients that are nearer to 0 than v is to letting them in."""
+        scale = self.pooled(scale)
+        room = self.ball_multiplier(delta, v) - self.excess(v)
+        return self.magnitudes(delta) * scale < room / scale
+
+    def split(self, point: Floats, rates: Floats) -> tuple[Floats, Floats]:
+        """Write `point` as ``u + rates·y``, with u a subgradient at y of g less its ridge.
+
+        Returns (y, u). This is the proximal map in the metric `rates`, which must be constant
+        within each group.
+        """
+        limits = self.weights + self._ball_level(point, rates)
+        u = self.signs(point) * limits
+        u = np.where(self.magnitudes(point) > limits, u, point)
+        return (point - u) / rates, u
+
+    def split_hessian(self, point: Floats, rates: Floats) -> BlockHessian:
+        """Return the derivative of `split`'s u with respect to ``point / rates``."""
+        level = self._ball_level(point, rates)
+        magnitudes = self.magnitudes(point)
+        active = magnitudes >= self.weights + level
+        e = self.signs(point) * active
+        if self.groups is not None:
+            diagonal = rates * np.where(active, self.weights / np.maximum(magnitudes, TINY), 1)
+            return BlockHessian(diagonal, e * np.sqrt(diagonal), self.groups, -1.0)
+        if level == 0:
+            return BlockHessian(rates * ~active)
+        e /= np.sqrt(np.sum(active / rates))
+        return BlockHessian(rates * ~active, e, np.zeros(len(e), dtype=np.intp))
+
+    def _ball_level(self, point: Floats, rates: Floats) -> float:
+        """Return the least addition to the weights that puts `split`'s y inside the ball."""
+        if self.radius == math.inf:
+            return 0.0
+        excess = self.excess(point)
+        order = np.argsort(-excess)
+        inverse = 1 / rates[order]
+        levels = (np.cumsum(excess[order] * inverse) - self.radius) / np.cumsum(inverse)
+        return max(0.0, float(levels.max()))

@@ -1,0 +1,189 @@
+"""Checks that turn what users pass into numbers, or say what is wrong with it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from .arrays import Floats, Rows
+
+Names: TypeAlias = tuple[Hashable, ...] | None
+
+#: Squares and their sums must not overflow.
+LARGEST_VALUE = 1e150
+#: Entries that are checked at a time, so that a large input is never copied whole.
+CHUNK = 2**21
+
+
+def check_number(
+    name: str, value: object, *, positive: bool = False, at_most: float = math.inf
+) -> float:
+    """Return a finite, non-negative real number as a float."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    number = float(value)
+    if not (math.isfinite(number) and 0 <= number <= at_most) or (positive and number == 0):
+        lower = "greater than 0" if positive else "at least 0"
+        upper = "finite" if at_most == math.inf else f"at most {at_most:g}"
+        raise ValueError(f"{name} must be {lower} and {upper}, not {number!r}")
+    return number
+
+
+def check_count(name: str, value: object) -> int:
+    """Return a positive whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < 1:
+        raise ValueError(f"{name} must be at least 1, not {value}")
+    return int(value)
+
+
+def check_nu(nu: object) -> float:
+    """Return ν in (0, 1]."""
+    try:
+        return check_number("nu", nu, positive=True, at_most=1)
+    except (TypeError, ValueError) as error:
+        hint = "it is the share of numerator rows kept, so 0.9 trims a tenth"
+        raise type(error)(f"{error}; {hint}") from None
+
+
+def check_vector(name: str, values: ArrayLike, length: int | None = None) -> Floats:
+    """Return a finite one-dimensional array, as a copy."""
+    table = check_table(name, values)
+    if np.ndim(values) != 1 or length not in (None, len(table)):
+        wanted = "one-dimensional" if length is None else f"of shape ({length},)"
+        raise ValueError(f"{name} must be {wanted}, not of shape {np.shape(values)}")
+    return np.array(table[:, 0], dtype=float)
+
+
+def column_names(name: str, rows: Rows) -> Names:
+    """Return a data frame's column names, or None for anything else."""
+    if not hasattr(rows, "columns"):
+        return None
+    names = tuple(rows.columns)
+    if repeated := [label for label, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{name} has more than one column named {repeated[0]!r}; rename them")
+    return names
+
+
+def match_columns(name: str, rows: Rows, names: Names, source: str) -> Rows:
+    """Put a data frame's columns in the order of `names`, which `source` has."""
+    own = column_names(name, rows)
+    if own is None or names is None or own == names:
+        return rows
+    if set(own) != set(names):
+        raise ValueError(
+            f"{name} and {source} have different columns: only {name} has "
+            f"{_without(own, names)}, and only {source} has {_without(names, own)}"
+        )
+    return rows[list(names)]
+
+
+def _without(names: Sequence[Hashable], others: Sequence[Hashable]) -> list[Hashable]:
+    excluded = set(others)
+    return [label for label in names if label not in excluded]
+
+
+def check_table(name: str, rows: Rows) -> NDArray[Any]:
+    """Return a finite, real, two-dimensional array. Arrays are not copied or converted."""
+    names = column_names(name, rows)
+    try:
+        table = np.asarray(rows)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of equal length: {error}") from None
+    if table.ndim == 1:
+        table = table[:, None]
+    _check_shape(name, table.shape)
+    if np.ma.is_masked(rows):
+        _refuse(name, names, "masked values", *np.nonzero(rows.mask.reshape(table.shape)))
+    if table.dtype.kind not in "biuf":
+        # One text cell makes NumPy turn a whole list into text, which would hide the cell.
+        cells = table if table.dtype.kind in "OmM" else np.asarray(rows, dtype=object)
+        table = _real_cells(name, names, cells.reshape(table.shape))
+    if table.dtype.kind == "f":
+        step = max(1, CHUNK // table.shape[1])
+        if not all(_is_moderate(table[i : i + step]) for i in range(0, len(table), step)):
+            for fault, found in _faults(table):
+                _refuse(name, names, fault, *np.nonzero(found))
+    return table
+
+
+def check_sparse(name: str, rows: Any) -> Any:
+    """Return a finite, real CSR or CSC array, which shares the data of one given as such."""
+    if rows.ndim == 1:
+        rows = rows.reshape(-1, 1)
+    _check_shape(name, rows.shape)
+    if rows.dtype.kind not in "biuf":
+        raise TypeError(f"{name} has {rows.dtype} values; pass real numbers")
+    table = sparse.csc_array(rows) if rows.format == "csc" else sparse.csr_array(rows)
+    if not table.has_canonical_format:
+        table = table.copy()  # SciPy would otherwise sort the caller's arrays in place.
+        table.sum_duplicates()
+    if table.dtype.kind == "f" and not _is_moderate(table.data):
+        entries = table.tocoo()
+        for fault, found in _faults(entries.data):
+            _refuse(name, None, fault, entries.row[found], entries.col[found])
+    return table
+
+
+def _check_shape(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be a list, array or data frame with one or two dimensions, "
+            f"not {len(shape)}"
+        )
+    if 0 in shape:
+        raise ValueError(f"{name} is empty: it has {shape[0]} rows and {shape[1]} columns")
+
+
+def _is_moderate(values: NDArray[Any]) -> bool:
+    """Rule out NaN, Inf and huge values by one dot product, the quickest pass there is."""
+    flat = values.ravel(order="K")
+    with np.errstate(all="ignore"):
+        return float(flat @ flat) < LARGEST_VALUE**2
+
+
+def _faults(values: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
+    return [
+        ("NaN", np.isnan(values)),
+        ("Inf", np.isinf(values)),
+        (f"values beyond ±{LARGEST_VALUE:g}", np.abs(values) > np.float64(LARGEST_VALUE)),
+    ]
+
+
+def _refuse(name: str, names: Names, fault: str, rows: NDArray[Any], columns: NDArray[Any]) -> None:
+    """Raise for the first column among these faulty cells, if there are any."""
+    if len(rows):
+        column = int(columns.min())
+        rows = rows[columns == column]
+        raise ValueError(
+            f"{name} has {fault} in column {names[column] if names else column!r} "
+            f"({len(rows)} row{'s' * (len(rows) > 1)}, first at row {rows.min()}); "
+            "drop or impute them"
+        )
+
+
+def _real_cells(name: str, names: Names, cells: NDArray[Any]) -> Floats:
+    """Convert Python objects to floats. Text is refused even where it spells a number."""
+    for column, values in enumerate(cells.T):
+        foreign = {
+            kind
+            for kind in set(map(type, values))
+            if not issubclass(kind, Real | np.bool_) or kind is np.timedelta64
+        }
+        if foreign:
+            row = next(i for i, value in enumerate(values) if type(value) in foreign)
+            value = values[row]
+            what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__} value"
+            raise TypeError(
+                f"{name} has {what} in column {names[column] if names else column!r} "
+                f"({value!r} at row {row}); every value must be a real number"
+            )
+    return cells.astype(float)
