@@ -1,0 +1,141 @@
+"""The duality-gap certificate, which alone decides whether any solver has converged."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats
+from .duality import Bound, into_keep_set, lower_bound, repair
+from .objective import Evaluation, Objective
+from .problem import Problem, check_problem
+from .solution import Solution
+from .trimming import threshold
+from .validation import check_number, check_vector
+
+DEFAULT_TOL = 1e-7
+MAX_REPAIRS = 8
+#: Log ratios this close to the threshold, relatively, tie with it.
+TIE_ROUNDING = 1e-9
+
+
+class Proof(NamedTuple):
+    """A primal point, and a lower bound to hold it against."""
+
+    point: Evaluation
+    bound: Bound
+
+    @property
+    def relative_gap(self) -> float:
+        """The gap over max(1, |P|). One far below 0 shows lost digits, and counts as much."""
+        gap = abs(self.point.value - self.bound.value) / max(1, abs(self.point.value))
+        return math.inf if math.isnan(gap) else gap
+
+
+def certify(
+    problem: Problem,
+    delta: ArrayLike,
+    keep_weights: ArrayLike,
+    probabilities: ArrayLike | None = None,
+    *,
+    tol: float = DEFAULT_TOL,
+) -> Solution:
+    """Return the `Solution` that δ and the dual variables prove.
+
+    The dual variables are first moved onto their constraints, so approximate ones serve. Where
+    they show that a coefficient, or all of δ, belongs at 0, it is set to 0.
+
+    Parameters
+    ----------
+    problem : Problem
+    delta : array-like of shape (m,)
+    keep_weights : array-like of shape (n_p,)
+        The w of (9).
+    probabilities : array-like of shape (n_q,), optional
+        π. The default is ``softmax(F_q δ)``.
+    tol : float
+        The gap, relative to ``max(1, |objective|)``, that counts as converged.
+
+    Returns
+    -------
+    Solution
+        With ``converged=False`` where the proof falls short. That is not an error.
+    """
+    check_problem(problem)
+    objective, tol = problem._objective, check_number("tol", tol, positive=True)
+    coefficients = check_vector("delta", delta, problem.n_features)
+    if not objective.regularizer.contains(coefficients):
+        raise ValueError(
+            f"delta lies outside the penalty's ball: its ℓ1 norm is "
+            f"{np.abs(coefficients).sum():.10g}, and the radius {objective.regularizer.radius:g}"
+        )
+    w, pi = check_vector("keep_weights", keep_weights, objective.p.shape[0]), None
+    if probabilities is not None:
+        pi = check_vector("probabilities", probabilities, objective.q.shape[0]).clip(0)
+        if not pi.any():
+            raise ValueError("probabilities must have a positive entry")
+    with np.errstate(all="ignore"):
+        return as_solution(problem, prove(objective, coefficients, w, pi, tol), tol)
+
+
+def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float) -> Proof:
+    """Make the best proof that a nearly optimal δ, w and π allow."""
+    g = objective.regularizer
+    point = objective.evaluate(g.into_ball(delta))
+    pi = point.pi if pi is None else pi / pi.sum()
+    proof = Proof(point, lower_bound(objective, into_keep_set(w, objective.nu), pi, point.delta))
+    if proof.relative_gap > tol and proof.bound.value < -tol:
+        proof = _repaired(objective, proof, tol)
+    if proof.bound.value >= -tol:
+        return Proof(objective.evaluate(np.zeros(len(delta))), proof.bound)
+    if proof.relative_gap > tol:
+        return proof
+    removed = g.removed(point.delta, proof.bound.v, objective.scale)
+    if point.delta[removed].any():
+        sparser = objective.evaluate(np.where(removed, 0.0, point.delta))
+        if sparser.value <= point.value + tol * max(1, abs(point.value)):
+            return Proof(sparser, proof.bound)
+    return proof
+
+
+def _repaired(objective: Objective, proof: Proof, tol: float) -> Proof:
+    """Move v to a subgradient of g at δ, on the support and on every column violated so far."""
+    g, delta, bound = objective.regularizer, proof.point.delta, proof.bound
+    level = g.ball_multiplier(delta, bound.v)
+    columns = (g.magnitudes(delta) > 0) & ~g.removed(delta, bound.v, objective.scale)
+    for _ in range(MAX_REPAIRS):
+        columns |= g.excess(bound.v) >= level
+        if not columns.any():
+            break
+        target = (g.weights + level) * g.signs(bound.v) + 2 * g.ridge * delta
+        bound = lower_bound(objective, *repair(objective, bound, target, columns), delta)
+        improved = bound.value > proof.bound.value
+        if improved or proof.bound.value == -math.inf:
+            proof = Proof(proof.point, bound)
+        if proof.relative_gap <= tol or (bound.value > -math.inf and not improved):
+            break
+    return proof
+
+
+def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
+    """Write a proof out in the variables of (8)."""
+    point, bound = proof
+    t = threshold(point.log_ratios, problem.nu)
+    return Solution(
+        delta=point.delta + 0.0,
+        threshold=t,
+        slack=np.maximum(t - point.log_ratios, 0),
+        keep_weights=bound.w,
+        probabilities=bound.pi,
+        trimmed=point.log_ratios > t + TIE_ROUNDING * max(1, abs(t)),
+        log_normalizer=point.log_normalizer + float(problem._centre @ point.delta),
+        objective=point.value,
+        lower_bound=bound.value,
+        dual_residual=bound.residual,
+        converged=proof.relative_gap <= tol,
+        lam=problem.penalty.lam if problem.penalty else 0.0,
+        _origin=(problem._input_names, problem._centre, point.log_normalizer),
+    )

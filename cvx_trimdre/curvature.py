@@ -1,0 +1,60 @@
+"""Linear systems in the samples' weighted scatter, for Newton steps and for dual repair."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .arrays import Floats
+from .matrices import Matrix
+from .regularizer import BlockHessian
+
+#: Up to this many columns the matrix is formed. Beyond, nothing of size m × m exists.
+DIRECT_COLUMNS = 1000
+#: Relative to the diagonal: enough to make a singular matrix solvable, and no more.
+JITTER = 1e-14
+MAX_CG_STEPS = 1000
+
+
+def deviations(matrix: Matrix, weights: Floats, x: Floats) -> Floats:
+    """Return ``F @ x`` less its weighted mean."""
+    scores = matrix.times(x)
+    scores -= weights @ scores / (weights.sum() or 1.0)
+    return scores
+
+
+def solve_scatter(
+    terms: list[tuple[Matrix, Floats]], extra: BlockHessian, rhs: Floats, rtol: float
+) -> Floats:
+    """Solve ``(Σ matrix.scatter(weights) + extra) x = rhs``, to at least `rtol`."""
+    if len(rhs) > DIRECT_COLUMNS:
+        return _conjugate_gradients(terms, extra, rhs, rtol)
+    system = terms[0][0].scatter(terms[0][1])
+    for matrix, weights in terms[1:]:
+        system += matrix.scatter(weights)
+    extra.add_to(system)
+    diagonal = system.diagonal()
+    unit = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+    system *= unit
+    system *= unit[:, None]
+    system.flat[:: len(rhs) + 1] = 1 + JITTER
+    try:
+        return np.asarray(unit * np.linalg.solve(system, unit * rhs))
+    except np.linalg.LinAlgError:
+        return np.zeros(len(rhs))
+
+
+def _conjugate_gradients(
+    terms: list[tuple[Matrix, Floats]], extra: BlockHessian, rhs: Floats, rtol: float
+) -> Floats:
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    def times(x: Floats) -> Floats:
+        total = extra.times(x)
+        for matrix, weights in terms:
+            total += matrix.transposed_times(weights * deviations(matrix, weights, x))
+        return total
+
+    diagonal = extra.diagonal + sum(f.transposed_times(w, np.square) for f, w in terms)
+    unit = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+    scaled = LinearOperator((len(rhs),) * 2, lambda x: unit * times(unit * x), dtype=float)
+    return np.asarray(unit * cg(scaled, unit * rhs, rtol=rtol, maxiter=MAX_CG_STEPS)[0])
