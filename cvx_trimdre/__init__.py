@@ -1,0 +1,61 @@
+"""Trimmed density ratio estimation, with a proof of optimality for every answer."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .certificate import certify
+from .errors import ConvergenceError, ProblemTooLargeError, UnboundedProblemError
+from .features import QuadraticFeatures
+from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
+from .problem import Problem
+from .solution import Solution
+from .solvers.algorithm1 import solve_algorithm1
+from .solvers.newton import solve_newton
+from .solvers.subgradient import solve_subgradient
+
+if TYPE_CHECKING:
+    from .cross_validation import cross_validate_solvers
+    from .solvers.model import build_model
+    from .solvers.reference import solve_reference
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "L1",
+    "ConvergenceError",
+    "ElasticNet",
+    "GroupLasso",
+    "Penalty",
+    "Problem",
+    "ProblemTooLargeError",
+    "QuadraticFeatures",
+    "Solution",
+    "SquaredL2",
+    "UnboundedProblemError",
+    "build_model",
+    "certify",
+    "cross_validate_solvers",
+    "solve_algorithm1",
+    "solve_newton",
+    "solve_reference",
+    "solve_subgradient",
+]
+
+#: These load CVXPY or scikit-learn, which takes a second, so they are imported on first use.
+_ON_USE = {
+    "build_model": ".solvers.model",
+    "cross_validate_solvers": ".cross_validation",
+    "solve_reference": ".solvers.reference",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_ON_USE[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

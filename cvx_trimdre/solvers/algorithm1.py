@@ -1,0 +1,71 @@
+"""The paper's Algorithm 1, "gradient ascent and trimming"."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..arrays import Floats
+from ..certificate import DEFAULT_TOL
+from ..problem import Problem
+from ..solution import Solution
+from ..validation import check_count, check_number
+from .run import Run, Start
+
+
+def solve_algorithm1(
+    problem: Problem,
+    step: float | Callable[[int], float] = 1.0,
+    max_iter: int = 3000,
+    *,
+    tol: float = DEFAULT_TOL,
+    time_limit: float | None = None,
+    strict: bool = False,
+    start: Start = None,
+    progress: bool = False,
+) -> Solution:
+    """Run Algorithm 1 for its whole budget, and return its best iterate with an honest gap.
+
+    Two slips of the printed algorithm are mended: its gradient has a second factor 1/n_p, and
+    its best objective leaves out the penalty. With a radius, each step is projected on the ball.
+
+    This is the one solver that is not strict by default. It does not rescale the columns, and
+    it does not notice an unbounded problem, where its gap is infinite.
+
+    Parameters
+    ----------
+    problem : Problem
+    step : float or callable
+        Iteration k = 1, 2, … has the step size ``step / k``, or ``step(k)``.
+    max_iter, tol, time_limit, strict, start, progress
+        As in `solve_subgradient`.
+
+    Returns
+    -------
+    Solution
+        Look at `converged` and `gap` before you trust it.
+    """
+    max_iter = check_count("max_iter", max_iter)
+    run = Run(problem, "algorithm1", tol, max_iter, time_limit, strict, progress)
+    if not callable(step):
+        check_number("step", step, positive=True)
+    delta = run.starting_point(start)
+    return run.solve(lambda: _ascend(run, delta, step))
+
+
+def _ascend(run: Run, delta: Floats, step: float | Callable[[int], float]) -> None:
+    objective, g = run.objective, run.objective.regularizer
+    point = objective.evaluate(delta)  # Sorts the log ratios, and keeps the ν·n_p smallest.
+    run.offer(objective, delta, point.value)
+    while not run.done:
+        k = run.n_iter + 1
+        size = check_number(f"step({k})", step(k)) if callable(step) else step / k
+        gradient = objective.imbalance(point.w, point.pi) - g.evaluate(delta)[1]
+        delta = g.project(delta + size * gradient)
+        if not np.isfinite(delta).all():
+            run.failure = "its steps were too long and overflowed"
+            return
+        point = objective.evaluate(delta)
+        run.offer(objective, delta, point.value)
+        run.step()

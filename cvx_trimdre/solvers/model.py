@@ -1,0 +1,152 @@
+"""Problem (8), written in CVXPY."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from ..arrays import Floats, Mask
+from ..conditioning import median_and_spread, row_sizes
+from ..errors import require_memory
+from ..matrices import Dense
+from ..problem import Problem, check_problem
+
+#: Rows of a larger size, in scaled columns, ruin a back end's accuracy unless rescaled.
+FAR = 1e3
+#: CVXPY's copies of the data while it compiles a model, in numbers per entry.
+COPIES = 20
+
+
+@dataclass(frozen=True)
+class Model:
+    """The parts of (8), as CVXPY objects.
+
+    Attributes
+    ----------
+    delta : Expression of shape (m,)
+        δ in the units of the input: a diagonal scaling of the variable that is solved for.
+    threshold : Variable
+        t ≥ 0.
+    slack : Variable of shape (n_p,)
+        ε ≥ 0.
+    log_ratio : concave Expression of shape (n_p,)
+        log r at the numerator's rows.
+    constraints : list
+        First ``log_ratio ≥ t − ε``, then those of far denominator rows and of the penalty.
+    cvxpy_problem : cvxpy.Problem
+    """
+
+    delta: Any
+    threshold: Any
+    slack: Any
+    log_ratio: Any
+    constraints: list[Any]
+    cvxpy_problem: Any
+
+
+class Conditioned(NamedTuple):
+    """Centred rows, a scale for each column, a divisor for each row, and a unit of log ratio."""
+
+    p: Floats
+    q: Floats
+    scale: Floats
+    p_divisors: Floats
+    q_divisors: Floats
+    unit: float
+
+    @property
+    def far(self) -> Mask:
+        """The denominator rows that are too large to exponentiate as they are."""
+        return self.q_divisors > 1
+
+
+def build_model(problem: Problem) -> Model:
+    """Return (8) as a CVXPY model, to read, to extend or to solve yourself.
+
+    A model that you change or solve is your own, and carries no certificate.
+
+    Examples
+    --------
+    Fixing t gives the paper's problem (7):
+
+    >>> import cvxpy as cp
+    >>> model = build_model(Problem([1.0, 2.0, 9.0], [0.0, 1.0, 3.0]))
+    >>> constraints = [*model.constraints, model.threshold == 1]
+    >>> cp.Problem(model.cvxpy_problem.objective, constraints).is_dcp()
+    True
+    """
+    check_problem(problem)
+    return write_model(problem, conditioned(problem))
+
+
+def write_model(problem: Problem, data: Conditioned) -> Model:
+    """Equation (8). Scaling a variable, or dividing a constraint, changes only the rounding."""
+    (n_p, m), n_q = data.p.shape, len(data.q)
+    delta = cp.multiply(data.unit / data.scale, cp.Variable(m, name="scaled_delta"))
+    t = _variable((), "t", data.unit)
+    slack = _variable(n_p, "slack", data.unit)
+
+    log_normalizer, definitions = cp.log_sum_exp(data.q @ delta) - np.log(n_q), []
+    if data.far.any():
+        log_normalizer, definitions = far_log_normalizer(data, delta)
+    log_ratio = data.p @ delta - log_normalizer
+
+    objective = cp.sum(slack) / n_p - problem.nu * t
+    constraints = [(log_ratio - (t - slack)) / data.p_divisors >= 0, *definitions]
+    if problem.penalty is not None:
+        objective += problem.penalty.expression(delta)
+        constraints += problem.penalty.constraints(delta)
+
+    cvxpy_problem = cp.Problem(cp.Minimize(objective / data.unit), constraints)
+    return Model(delta, t, slack, log_ratio, constraints, cvxpy_problem)
+
+
+def _variable(shape: int | tuple[()], name: str, unit: float) -> Any:
+    variable = cp.Variable(shape, name=name, nonneg=True)
+    return variable if unit == 1 else unit * variable
+
+
+def far_log_normalizer(data: Conditioned, delta: Any) -> tuple[Any, list[Any]]:
+    """Return A ≥ A(δ) and its constraints, which keep far rows out of the exponential cones."""
+    far, a = data.far, data.unit * cp.Variable(name="log_normalizer")
+    u = cp.Variable(int(far.sum()), name="far_log_ratios")
+    log_ratios = u if far.all() else cp.hstack([data.q[~far] @ delta - a, u])
+    return a, [
+        (data.q[far] @ delta - a - u) / data.q_divisors[far] <= 0,
+        cp.log_sum_exp(log_ratios) <= np.log(len(far)),
+    ]
+
+
+def conditioned(problem: Problem, unit: float = 1.0) -> Conditioned:
+    """Return the rows in the form that back ends solve well, for log ratios of about `unit`."""
+    objective = problem._objective
+    n, m = objective.p.shape[0] + objective.q.shape[0], problem.n_features
+    require_memory(COPIES * n * (m + 10), f"A CVXPY model of {n:,} × {m:,} entries", "use solve")
+    centre, scale = median_and_spread(objective.q)[0], objective.scale_at(unit)
+    p, q = objective.p.block() - centre, objective.q.block() - centre
+    p_sizes, q_sizes = (row_sizes(Dense(rows), scale) for rows in (p, q))
+    # A numerator row's slack may be as large as the row, so its constraint is scaled half way.
+    p_divisors = unit * np.where(p_sizes > FAR, np.sqrt(p_sizes), 1)
+    return Conditioned(p, q, scale, p_divisors, unit * np.where(q_sizes > FAR, q_sizes, 1), unit)
+
+
+def write_slope_model(problem: Problem, data: Conditioned) -> tuple[Any, Any]:
+    """Return a direction d, and the problem of minimising P's slope at infinity along it.
+
+    It is (8) with a maximum in place of the log-sum-exp, over a box of scaled directions.
+    """
+    n_p, m = data.p.shape
+    scaled, top = cp.Variable(m, bounds=[-1, 1]), cp.Variable()
+    t, slack = cp.Variable(), cp.Variable(n_p, nonneg=True)
+    d = cp.multiply(1 / data.scale, scaled)
+    slope = cp.sum(slack) / n_p - problem.nu * (t - top)
+    if problem.penalty is not None:
+        slope += problem.penalty.expression(d)
+    constraints = [
+        (data.p @ d - (t - slack)) / data.p_divisors >= 0,
+        (data.q @ d - top) / data.q_divisors <= 0,
+    ]
+    return d, cp.Problem(cp.Minimize(slope), constraints)

@@ -1,0 +1,100 @@
+"""Subgradients of P in scaled columns, and the average of them that makes a proof."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats
+from ..objective import Objective
+from .run import Run
+
+#: Ordinary rows give subgradients shorter than this, in scaled columns.
+STEEP = 10.0
+
+
+class Cut(NamedTuple):
+    """P and one of its subgradients at the scaled point x."""
+
+    x: Floats
+    value: float
+    gradient: Floats
+
+
+class Oracle:
+    """Evaluates P at ``δ = x / scale``, and remembers the best point and the recent cuts.
+
+    The ball becomes a charge of `toll` for each radius beyond it. That is exact if
+    ``toll > |P*|``, because P is convex and P(0) = 0.
+    """
+
+    def __init__(self, objective: Objective, run: Run, delta: Floats, toll: float = 4.0) -> None:
+        self.objective, self.run, self.toll = objective, run, toll
+        self.cuts: deque[Cut] = deque(maxlen=4 * len(delta) + 50)
+        self.best = Cut(delta, math.inf, delta)
+        self(delta * objective.scale)
+
+    def __call__(self, x: Floats) -> Cut:
+        objective, g = self.objective, self.objective.regularizer
+        delta = x / objective.scale
+        point = objective.evaluate(delta)
+        value = point.value
+        gradient = g.evaluate(delta)[1] - objective.imbalance(point.w, point.pi)
+        if g.radius < math.inf and (beyond := np.abs(delta).sum() / g.radius - 1) > 0:
+            value += self.toll * beyond
+            gradient += self.toll / g.radius * np.sign(delta)
+        else:
+            self.run.offer(objective, delta, value)
+        if point.slope_at_infinity < 0:
+            objective.check_bounded(delta)
+        cut = Cut(x, value, gradient / objective.scale)
+        self.cuts.append(cut)
+        if value < self.best.value:
+            self.best, self.best_duals = cut, (point.w, point.pi)
+        return cut
+
+    @property
+    def delta(self) -> Floats:
+        return self.best.x / self.objective.scale
+
+    @property
+    def size(self) -> float:
+        return max(1.0, abs(self.best.value))
+
+    @property
+    def toll_too_low(self) -> bool:
+        return self.objective.regularizer.radius < math.inf and self.best.value < -self.toll / 2
+
+    def averaged_duals(self, tol: float) -> tuple[Floats, Floats]:
+        """Return the w and π of the shortest average of the cuts that nearly touch the best point.
+
+        This is what settles ties, with no tolerance on which rows tie.
+        """
+        from scipy.optimize import nnls
+
+        cuts = [self.best, *self.cuts]
+        x, values, gradients = (np.array(part) for part in zip(*cuts, strict=True))
+        errors = self.best.value - values - np.einsum("ij,ij->i", gradients, self.best.x - x)
+        # A far row makes a cut steep. Its share in the average, and so its error's, will be small.
+        norms = np.linalg.norm(gradients, axis=1)
+        close = np.flatnonzero(errors <= tol * self.size / 2 * np.maximum(1, norms / STEEP))
+        typical = min(float(np.median(norms[close])), STEEP) or 1.0
+        system = np.vstack([gradients[close].T / typical, np.ones(len(close))])
+        lengths = np.linalg.norm(system, axis=0)
+        target = np.append(np.zeros(len(system) - 1), 1.0)
+        try:
+            shares = nnls(system / lengths, target, maxiter=10 * len(close))[0] / lengths
+        except (RuntimeError, ValueError):  # Cuts too nearly parallel to weigh, or overflowed.
+            return self.best_duals
+        if not shares.any():
+            return self.best_duals
+        w, pi = (np.zeros_like(dual) for dual in self.best_duals)
+        for index, share in zip(close, shares / shares.sum(), strict=True):
+            if share > 0:
+                point = self.objective.evaluate(x[index] / self.objective.scale)
+                w += share * point.w
+                pi += share * point.pi
+        return w, pi

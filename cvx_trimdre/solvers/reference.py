@@ -1,0 +1,120 @@
+"""The reference solver: the CVXPY model of (8), solved by a conic back end and certified."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..certificate import DEFAULT_TOL
+from ..errors import ProblemTooLargeError
+from ..objective import softmax
+from ..problem import Problem
+from ..solution import Solution
+from ..validation import check_count
+from .backends import choose, run_backend
+from .model import Conditioned, Model, conditioned, write_model, write_slope_model
+from .run import Run
+
+#: At this size a solve takes about a minute; docs/benchmarks.md has the measurements.
+MAX_SIZE = 2_000_000
+#: A row's cones and constraints cost about as much as this many columns.
+ROW_COST = 30
+#: If an attempt fails at an objective well beyond this, the next is made in a larger unit.
+LARGE = 5.0
+
+
+def solve_reference(
+    problem: Problem,
+    backend: str | None = None,
+    *,
+    tol: float = DEFAULT_TOL,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    strict: bool = True,
+    max_size: int | None = MAX_SIZE,
+) -> Solution:
+    """Solve the model of `build_model` with a conic solver, and certify the result.
+
+    Parameters
+    ----------
+    problem : Problem
+    backend : {"clarabel", "ecos", "scs"} or None
+        In any letter case. None tries those installed, in this order, until one certifies.
+    tol, strict
+        As in `solve_subgradient`.
+    max_iter : int or None
+        The back ends' iterations, in total.
+    time_limit : float or None
+        In seconds. ECOS has no clock, so it finishes a solve that it has begun.
+    max_size : int or None
+        Refuse a problem whose ``(n_p + n_q)·(m + 30)`` is larger. None lifts the limit.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    UnboundedProblemError, ConvergenceError, ProblemTooLargeError
+    """
+    run = Run(problem, "reference", tol, max_iter, time_limit, strict)
+    backends = choose(backend)
+    check_size(problem, max_size)
+    run.failure = f"{' and '.join(backends)} could get no closer"
+    return run.solve(lambda: _try_in_turn(run, backends))
+
+
+def check_size(problem: Problem, max_size: int | None) -> None:
+    """Refuse a problem that would take the reference solver too long."""
+    rows = problem.numerator.shape[0] + problem.denominator.shape[0]
+    size = rows * (problem.n_features + ROW_COST)
+    if max_size is not None and size > check_count("max_size", max_size):
+        raise ProblemTooLargeError(
+            f"the problem is too large for the reference solver: {rows:,} rows × "
+            f"({problem.n_features:,} columns + {ROW_COST}) = {size:,}, and the limit is "
+            f"{max_size:,}. Pass max_size=None to lift the limit, or use solve or "
+            "solve_subgradient, which prove their answers in the same way"
+        )
+
+
+def _try_in_turn(run: Run, backends: list[str]) -> None:
+    problem, data = run.problem, conditioned(run.problem)
+    for backend in backends:
+        run.solver = f"reference ({backend})"
+        while True:
+            model = write_model(problem, data)
+            if _solved(run, model.cvxpy_problem, backend):
+                run.attempt(model.delta.value, *_duals(problem, data, model))
+            if not run.done and run.objective.regularizer.is_norm:
+                direction, slope_model = write_slope_model(problem, data)
+                if _solved(run, slope_model, backend):
+                    run.objective.check_bounded(direction.value)
+            if run.done:
+                return
+            unit = -run.best_value / LARGE
+            if unit < 2 * data.unit:
+                break
+            data = conditioned(problem, unit)
+
+
+def _solved(run: Run, model: Any, backend: str) -> bool:
+    """Run a back end within the remaining budget, and say whether it left finite values."""
+    seconds = max(run.time_limit - run.seconds, 1e-3)
+    run.n_iter += run_backend(model, backend, run.max_iter - run.n_iter, seconds)
+    return all(np.isfinite(variable.value).all() for variable in model.variables())
+
+
+def _duals(problem: Problem, data: Conditioned, model: Model) -> tuple[Floats, Floats | None]:
+    """Read w and π off the model's multipliers."""
+    w = np.nan_to_num(model.constraints[0].dual_value).clip(0) / data.p_divisors
+    total = w.sum() or 1.0  # At t = 0 the multipliers sum to more than ν.
+    far, pi = data.far, None
+    if far.any():
+        pi = np.zeros(len(far))
+        multipliers = np.nan_to_num(model.constraints[1].dual_value).clip(0)
+        pi[far] = multipliers / data.q_divisors[far] / total
+        if not far.all():
+            pi[~far] = max(1 - pi[far].sum(), 0) * softmax(data.q[~far] @ model.delta.value)[0]
+    return w * (problem.nu / total), pi

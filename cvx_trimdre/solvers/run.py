@@ -1,0 +1,177 @@
+"""What all solvers share: the budget, the history, the progress bar and the verdict."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats
+from ..certificate import Proof, as_solution, prove
+from ..errors import ConvergenceError, UnboundedProblemError
+from ..objective import Objective, Unbounded
+from ..problem import Problem, check_problem, describe_columns
+from ..solution import Record, Solution
+from ..validation import check_count, check_number, check_vector
+
+Start: TypeAlias = ArrayLike | Solution | None
+
+
+def progress_bar(description: str, unit: str, total: int | None = None) -> Any:
+    """Return a tqdm bar on standard error, which terminals and notebooks both redraw."""
+    from tqdm import tqdm
+
+    return tqdm(desc=description, unit=unit, total=total)
+
+
+class Run:
+    """One call of a solver.
+
+    The solver reports each iteration to `step` and each candidate to `attempt`, and goes on
+    until `done`.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        solver: str,
+        tol: float,
+        max_iter: int | None,
+        time_limit: float | None,
+        strict: bool,
+        progress: bool = False,
+    ) -> None:
+        check_problem(problem)
+        self.problem, self.objective, self.solver = problem, problem._objective, solver
+        self.tol = check_number("tol", tol, positive=True)
+        self.max_iter = math.inf if max_iter is None else check_count("max_iter", max_iter)
+        self.time_limit = math.inf
+        if time_limit is not None:
+            self.time_limit = check_number("time_limit", time_limit, positive=True)
+        self.strict, self.progress = strict, progress
+        self.n_iter = 0
+        self.proof: Proof | None = None
+        self.failure = "it made no more progress"
+        self._history: list[Record] = []
+        self._best: tuple[float, Floats] = (0.0, np.zeros(problem.n_features))
+        self._bound = -math.inf
+        self._bar: Any = None
+        self._started = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    @property
+    def best_value(self) -> float:
+        return self._best[0]
+
+    @property
+    def certified(self) -> bool:
+        return self.proof is not None and self.proof.relative_gap <= self.tol
+
+    @property
+    def done(self) -> bool:
+        return self.certified or self.n_iter >= self.max_iter or self.seconds >= self.time_limit
+
+    def starting_point(self, start: Start) -> Floats:
+        """Return the user's start, inside the ball, or 0 where that is better."""
+        zero = np.zeros(self.problem.n_features)
+        if start is None:
+            return zero
+        delta = start.delta if isinstance(start, Solution) else start
+        delta = self.objective.regularizer.into_ball(check_vector("start", delta, len(zero)))
+        with np.errstate(all="ignore"):
+            return delta if self.objective.evaluate(delta).value < 0 else zero
+
+    def offer(self, objective: Objective, delta: Floats, value: float) -> None:
+        """Take note of a feasible δ of `objective`, which may be a restriction."""
+        if value < self._best[0]:
+            self._best = (value, objective.embed(delta))
+
+    def step(self, estimated_gap: float = math.inf) -> None:
+        """Count an iteration."""
+        self.n_iter += 1
+        self._record()
+        if self._bar is not None:
+            gap = min(estimated_gap, self._best[0] - self._bound)
+            status = f"objective {self._best[0]:.7g}, gap ≈ {gap:.1e}"
+            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.update()
+
+    def attempt(self, delta: Floats, w: Floats, pi: Floats | None) -> None:
+        """Try to certify a candidate, and keep the best proof so far."""
+        proof = prove(self.objective, delta, w, pi, self.tol)
+        self.offer(self.objective, proof.point.delta, proof.point.value)
+        self._bound = max(self._bound, proof.bound.value)
+        if math.isfinite(proof.point.value) and (
+            self.proof is None or proof.relative_gap <= self.proof.relative_gap
+        ):
+            self.proof = proof
+        self._record()
+
+    def solve(self, method: Callable[[], None]) -> Solution:
+        """Run the method, and return its certified solution or raise."""
+        self._bar = progress_bar(self.solver, " steps") if self.progress else None
+        try:
+            # Trial points may overflow. The certificate is what vouches for the result.
+            with np.errstate(all="ignore"):
+                method()
+                return self._verdict()
+        except Unbounded as found:
+            raise unbounded_error(self.problem, found.direction) from None
+        finally:
+            if self._bar is not None:
+                self._bar.close()
+
+    def _record(self) -> None:
+        self._history.append(Record(self.n_iter, self.seconds, self._best[0], self._bound))
+
+    def _verdict(self) -> Solution:
+        if not self.certified:
+            point = self.objective.evaluate(self._best[1])
+            self.attempt(point.delta, point.w, point.pi)
+            if self.proof is not None and not self.certified:
+                self.proof = Proof(point, self.proof.bound)
+                self.attempt(point.delta, self.proof.bound.w, self.proof.bound.pi)
+        assert self.proof is not None
+        solution = replace(
+            as_solution(self.problem, self.proof, self.tol),
+            n_iter=self.n_iter,
+            seconds=self.seconds,
+            solver=self.solver,
+            history=tuple(self._history),
+        )
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"objective {solution.objective:.7g}, gap {solution.gap:.1e}")
+        if self.strict and not solution.converged:
+            if self.n_iter >= self.max_iter:
+                self.failure = f"it reached max_iter={self.max_iter}"
+            elif self.seconds >= self.time_limit:
+                self.failure = f"it reached time_limit={self.time_limit:g} s"
+            raise ConvergenceError(
+                f"{self.solver} found no certificate: the gap is {solution.gap:.2g} at an "
+                f"objective of {solution.objective:.6g}, tol is {self.tol:g}, and {self.failure}. "
+                "Allow a larger budget or tol, try another solver, or pass strict=False for the "
+                "uncertified solution",
+                solution,
+            )
+        return solution
+
+
+def unbounded_error(problem: Problem, direction: Floats) -> UnboundedProblemError:
+    """Explain a direction along which the objective falls forever."""
+    columns = describe_columns(problem, np.abs(direction) * problem._objective.spread)
+    stronger = "Raise lam, or use" if problem.penalty else "Use"
+    return UnboundedProblemError(
+        f"the problem is unbounded: along {columns}, the kept numerator rows lie on average "
+        f"beyond every denominator row, so the ratio grows without limit. {stronger} "
+        "SquaredL2(lam) or L1(lam, radius=...), which always bound it; if outliers are the "
+        "cause, lower nu",
+        direction,
+    )

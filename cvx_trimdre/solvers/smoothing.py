@@ -1,0 +1,160 @@
+"""The augmented Lagrangian of (9): P with its kinks rounded off around given multipliers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats
+from ..curvature import solve_scatter
+from ..objective import Objective, softmax
+from ..regularizer import BlockHessian
+from ..trimming import fill, kept_rows
+
+#: A sampled Hessian draws this many rows of each sample per column.
+DRAWS_PER_COLUMN = 400
+#: A line search ends where the slope is this share of the first, or at this multiple of the step.
+FLATTENED, LONGEST = 0.3, 10.0
+MAX_TRIES = 60
+
+
+class Point(NamedTuple):
+    """The smoothed objective at δ, with the multipliers that attain it."""
+
+    delta: Floats
+    p_scores: Floats
+    q_scores: Floats
+    value: float
+    #: n_p·w, between 0 and 1.
+    shares: Floats
+    level: float
+    pi: Floats
+    log_normalizer: float
+    #: δ after the penalty's proximal map, with exact zeros, and the subgradient u there.
+    sparse_delta: Floats
+    u: Floats
+    #: The quadratic charge for moving the multipliers, which is 0 at the optimum of (9).
+    movement: float
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """``max over (w, u) of  L(δ, w, u) − ‖w − w̄‖²/2 − ‖u − ū‖²/2``, in weighted norms.
+
+    Here u is the multiplier of the penalty's norm. The maximum turns trimming into a Huber
+    function, whose rounded stretch at row i is ``1 / row_rates[i]`` wide, and the norm into its
+    Moreau envelope. Both have a gradient, and a Hessian that is constant piece by piece.
+    """
+
+    objective: Objective
+    shares: Floats
+    row_rates: Floats
+    u: Floats
+    column_rates: Floats
+    #: How far each row's kink is moved, so that a far row ends on the side where it costs nothing.
+    margins: Floats
+    #: Above 1, this rounds off the softmax too, which in large units is as sharp as a maximum.
+    temperature: float
+
+    @cached_property
+    def _base(self) -> Floats:
+        return self.shares + self.row_rates * self.margins
+
+    def at(self, delta: Floats, p_scores: Floats, q_scores: Floats, level: float) -> Point:
+        """Evaluate at δ, given ``F_p δ``, ``F_q δ`` and a guess of the threshold's score."""
+        nu, g, n = self.objective.nu, self.objective.regularizer, len(p_scores)
+        pi, log_normalizer = softmax(q_scores / self.temperature)
+        log_normalizer *= self.temperature
+        shares, level = fill(
+            self._base - self.row_rates * p_scores, self.row_rates, kept_rows(nu, n), level
+        )
+        change = shares - self.shares
+        movement = float(change @ (change / self.row_rates)) / (2 * n)
+        loss = nu * log_normalizer - float(shares @ p_scores - shares @ self.margins) / n
+        value = loss - movement + g.ridge * float(delta @ delta)
+        y, u = delta, self.u
+        if g.is_sparse:
+            y, u = g.split(self.u + self.column_rates * delta, self.column_rates)
+            pull = float((u - self.u) @ ((u - self.u) / self.column_rates)) / 2
+            value += float(g.weights @ (g.signs(y) * y) + u @ (delta - y)) - pull
+            movement += pull
+        return Point(
+            delta, p_scores, q_scores, value, shares, level, pi, log_normalizer, y, u, movement
+        )
+
+    def gradient(self, point: Point) -> Floats:
+        v = self.objective.imbalance(point.shares / len(point.shares), point.pi)
+        return self._penalty_gradient(point) - v
+
+    def slope(self, point: Point, step: Floats, p_step: Floats, q_step: Floats) -> float:
+        """Return the derivative along a step, given the step's scores."""
+        loss = self.objective.nu * (point.pi @ q_step) - point.shares @ p_step / len(p_step)
+        return float(loss + self._penalty_gradient(point) @ step)
+
+    def band(self, point: Point) -> Floats:
+        """Return the curvature of each numerator row, which is 0 outside the rounded stretch."""
+        return self.row_rates * ((point.shares > 0) & (point.shares < 1))
+
+    def newton_step(self, point: Point, gradient: Floats, damping: float, sample: bool) -> Floats:
+        """Solve the damped Newton system, with the Hessian of some rows only if `sample`."""
+        objective, g = self.objective, self.objective.regularizer
+        extra = BlockHessian(np.zeros(len(gradient)))
+        if g.is_sparse:
+            extra = g.split_hessian(self.u + self.column_rates * point.delta, self.column_rates)
+        extra = extra._replace(diagonal=extra.diagonal + 2 * g.ridge + damping * objective.scale**2)
+        terms = [
+            (objective.q, objective.nu / self.temperature * point.pi),
+            (objective.p, self.band(point) / len(point.shares)),
+        ]
+        if sample:
+            terms = [(f, _thinned(w, DRAWS_PER_COLUMN * len(gradient))) for f, w in terms]
+        return solve_scatter(terms, extra, -gradient, rtol=1e-2)
+
+    def search(self, start: Point, step: Floats, decrement: float) -> tuple[Point, float]:
+        """Return a point along the step where the slope has mostly vanished, and how far it is."""
+        p_step, q_step = self.objective.p.times(step), self.objective.q.times(step)
+        band = self.band(start)
+        drift = float(band @ p_step / (band.sum() or 1.0))
+        ceiling = start.value + 1e-14 * max(1, abs(start.value))
+        best, alpha = start, 1.0
+        low, low_slope, high, high_slope = 0.0, -decrement, math.inf, math.inf
+        for tries in range(MAX_TRIES):
+            point = self.at(
+                start.delta + alpha * step,
+                start.p_scores + alpha * p_step,
+                start.q_scores + alpha * q_step,
+                start.level + alpha * drift,
+            )
+            slope = self.slope(point, step, p_step, q_step)
+            if point.value <= ceiling and abs(slope) <= FLATTENED * decrement:
+                return point, alpha
+            if slope < 0:
+                best, low, low_slope = point, alpha, slope
+            else:
+                high, high_slope = alpha, slope
+            if high < math.inf:
+                # Secant steps, between bisections that close in on the wall of a far row.
+                share = min(max(0.1, low_slope / (low_slope - high_slope)), 0.9)
+                alpha = low + (high - low) * (0.5 if low and tries % 2 else share)
+            elif alpha < LONGEST:
+                alpha *= 2.5
+            else:
+                break
+        return best, low
+
+    def _penalty_gradient(self, point: Point) -> Floats:
+        return point.u + 2 * self.objective.regularizer.ridge * point.delta
+
+
+def _thinned(weights: Floats, draws: int) -> Floats:
+    """Move the weights onto at most `draws` rows, by systematic resampling."""
+    if np.count_nonzero(weights) <= 2 * draws:
+        return weights
+    running = np.cumsum(weights)
+    quantum = running[-1] / draws
+    drawn = np.searchsorted(running, (np.arange(draws) + 0.5) * quantum)
+    return np.asarray(np.bincount(drawn, minlength=len(weights)) * quantum)
