@@ -1,0 +1,144 @@
+"""The outcome of a cross-check, as data, text and HTML."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from ..arrays import Floats
+from ..solution import Solution
+from ..tables import Document, as_html, as_text
+
+
+@dataclass(frozen=True)
+class SolverResult:
+    """One solver's row of the report. Every figure is recomputed from its δ.
+
+    Attributes
+    ----------
+    name, seconds
+    reasons : tuple of str
+        Why it was rejected. Empty if it passed.
+    unbounded : bool
+        Whether it proved the problem unbounded.
+    objective, gap : float or None
+        P(δ), and its distance from the best certified lower bound.
+    probability_distance : float or None
+        ‖π − π_ref‖₁, between its fitted distribution and the reference's.
+    delta_distance : float or None
+        The largest difference in a coefficient, times that column's spread.
+    threshold_distance : float or None
+    trimmed_difference : int or None
+        Rows that one of the two trims and the other keeps, ties aside.
+    delta : ndarray or None
+    solution : Solution or None
+    """
+
+    name: str
+    seconds: float
+    reasons: tuple[str, ...] = ()
+    unbounded: bool = False
+    objective: float | None = None
+    gap: float | None = None
+    probability_distance: float | None = None
+    delta_distance: float | None = None
+    threshold_distance: float | None = None
+    trimmed_difference: int | None = None
+    delta: Floats | None = field(default=None, repr=False, compare=False)
+    solution: Solution | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def passed(self) -> bool:
+        return not self.reasons
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the row as plain values, with None for a figure that is not finite."""
+        row = {f.name: _finite(getattr(self, f.name)) for f in fields(self) if f.repr}
+        delta = None if self.delta is None else self.delta.tolist()
+        return row | {"reasons": list(self.reasons), "passed": self.passed, "delta": delta}
+
+
+@dataclass(frozen=True, repr=False)
+class CrossValidationReport:
+    """What `cross_validate_solvers` found. Print it, or show it in a notebook.
+
+    Attributes
+    ----------
+    problem : str
+        A description of the problem.
+    rows : tuple of SolverResult
+        The reference first. ``report[name]`` finds a row by its solver's name.
+    lower_bound : float
+        The best certified lower bound on the optimum, or −inf.
+    notes : tuple of str
+        Remarks that are not failures, such as that the optimum is flat.
+    """
+
+    problem: str
+    rows: tuple[SolverResult, ...]
+    lower_bound: float
+    notes: tuple[str, ...] = ()
+
+    @property
+    def agree(self) -> bool:
+        """Whether every solver passed every check."""
+        return all(row.passed for row in self.rows)
+
+    def __bool__(self) -> bool:
+        return self.agree
+
+    def __getitem__(self, name: str) -> SolverResult:
+        return {row.name: row for row in self.rows}[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the report as plain values that are valid JSON."""
+        return {
+            "agree": self.agree,
+            "problem": self.problem,
+            "lower_bound": _finite(self.lower_bound),
+            "solvers": [row.to_dict() for row in self.rows],
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        return as_text(self._document())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._document())
+
+    def _document(self) -> Document:
+        header = ["solver", "result", "objective", "gap", "pi", "delta", "t", "trimmed", "seconds"]
+        if not self.agree:
+            verdict = "The solvers DISAGREE."
+        elif self.rows[0].unbounded:
+            verdict = "The solvers agree: each proves that the problem is unbounded."
+        else:
+            verdict = f"The solvers agree. No objective can be below {self.lower_bound:.10g}."
+        return [
+            self.problem,
+            [header, *map(_cells, self.rows)],
+            "gap: the objective less the best certified lower bound.\n"
+            "pi, delta, t, trimmed: the distance from the reference's answer.",
+            *(f"{row.name}: {reason}" for row in self.rows for reason in row.reasons),
+            *self.notes,
+            verdict,
+        ]
+
+
+def _cells(row: SolverResult) -> list[str]:
+    figures = [
+        (row.objective, ".10g"),
+        (row.gap, ".1e"),
+        (row.probability_distance, ".1e"),
+        (row.delta_distance, ".1e"),
+        (row.threshold_distance, ".1e"),
+        (row.trimmed_difference, "d"),
+        (row.seconds, ".3f"),
+    ]
+    result = "FAILED" if row.reasons else "unbounded" if row.unbounded else "ok"
+    return [row.name, result, *("-" if x is None else format(x, spec) for x, spec in figures)]
+
+
+def _finite(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,40 @@
+"""Small tables as aligned text and as HTML, for reports."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from html import escape
+from typing import TypeAlias
+
+#: A header, then the rows.
+Table: TypeAlias = Sequence[Sequence[str]]
+#: Paragraphs and tables, in order.
+Document: TypeAlias = Sequence[str | Table]
+
+
+def as_text(document: Document) -> str:
+    """Lay a document out for a terminal."""
+    return "\n\n".join(part if isinstance(part, str) else _aligned(part) for part in document)
+
+
+def as_html(document: Document) -> str:
+    """Lay a document out for a notebook. Every character of it is escaped."""
+    return "\n".join(
+        f"<p>{escape(part)}</p>" if isinstance(part, str) else _html_table(part)
+        for part in document
+    )
+
+
+def _aligned(table: Table) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    return "\n".join(
+        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in table
+    )
+
+
+def _html_table(table: Table) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    body = "".join(line("td", row) for row in table[1:])
+    return f"<table><thead>{line('th', table[0])}</thead><tbody>{body}</tbody></table>"
