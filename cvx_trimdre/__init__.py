@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 from .certificate import certify
 from .errors import ConvergenceError, ProblemTooLargeError, UnboundedProblemError
 from .features import QuadraticFeatures
+from .path import SolutionPath, solve_path
 from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
 from .problem import Problem
 from .solution import Solution
 from .solvers.algorithm1 import solve_algorithm1
+from .solvers.automatic import solve
 from .solvers.newton import solve_newton
 from .solvers.subgradient import solve_subgradient
 
@@ -32,13 +34,16 @@ __all__ = [
     "ProblemTooLargeError",
     "QuadraticFeatures",
     "Solution",
+    "SolutionPath",
     "SquaredL2",
     "UnboundedProblemError",
     "build_model",
     "certify",
     "cross_validate_solvers",
+    "solve",
     "solve_algorithm1",
     "solve_newton",
+    "solve_path",
     "solve_reference",
     "solve_subgradient",
 ]

@@ -83,14 +83,19 @@ def certify(
 
 def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float) -> Proof:
     """Make the best proof that a nearly optimal δ, w and π allow."""
-    g = objective.regularizer
-    point = objective.evaluate(g.into_ball(delta))
+    point = objective.evaluate(objective.regularizer.into_ball(delta))
     pi = point.pi if pi is None else pi / pi.sum()
-    proof = Proof(point, lower_bound(objective, into_keep_set(w, objective.nu), pi, point.delta))
+    bound = lower_bound(objective, into_keep_set(w, objective.nu), pi, point.delta)
+    return polished(objective, Proof(point, bound), tol)
+
+
+def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
+    """Repair the dual variables if the gap needs it, and make exact the zeros that they show."""
+    g, point = objective.regularizer, proof.point
     if proof.relative_gap > tol and proof.bound.value < -tol:
         proof = _repaired(objective, proof, tol)
     if proof.bound.value >= -tol:
-        return Proof(objective.evaluate(np.zeros(len(delta))), proof.bound)
+        return Proof(objective.evaluate(np.zeros(len(point.delta))), proof.bound)
     if proof.relative_gap > tol:
         return proof
     removed = g.removed(point.delta, proof.bound.v, objective.scale)

@@ -10,6 +10,8 @@ from .regularizer import BlockHessian
 
 #: Up to this many columns the matrix is formed. Beyond, nothing of size m × m exists.
 DIRECT_COLUMNS = 1000
+#: Up to this many, forming it is always the quicker way.
+FEW_COLUMNS = 250
 #: Relative to the diagonal: enough to make a singular matrix solvable, and no more.
 JITTER = 1e-14
 MAX_CG_STEPS = 1000
@@ -26,8 +28,13 @@ def solve_scatter(
     terms: list[tuple[Matrix, Floats]], extra: BlockHessian, rhs: Floats, rtol: float
 ) -> Floats:
     """Solve ``(Σ matrix.scatter(weights) + extra) x = rhs``, to at least `rtol`."""
-    if len(rhs) > DIRECT_COLUMNS:
-        return _conjugate_gradients(terms, extra, rhs, rtol)
+    m = len(rhs)
+    if m > FEW_COLUMNS:
+        # While the matrix is an option, iterate only for as long as forming it would take.
+        budget = MAX_CG_STEPS if m > DIRECT_COLUMNS else m // 10
+        x, converged = _conjugate_gradients(terms, extra, rhs, rtol, budget)
+        if converged or m > DIRECT_COLUMNS:
+            return x
     system = terms[0][0].scatter(terms[0][1])
     for matrix, weights in terms[1:]:
         system += matrix.scatter(weights)
@@ -44,9 +51,11 @@ def solve_scatter(
 
 
 def _conjugate_gradients(
-    terms: list[tuple[Matrix, Floats]], extra: BlockHessian, rhs: Floats, rtol: float
-) -> Floats:
+    terms: list[tuple[Matrix, Floats]], extra: BlockHessian, rhs: Floats, rtol: float, budget: int
+) -> tuple[Floats, bool]:
     from scipy.sparse.linalg import LinearOperator, cg
+
+    terms = [matrix.weighted_rows(weights) for matrix, weights in terms if weights.any()]
 
     def times(x: Floats) -> Floats:
         total = extra.times(x)
@@ -57,4 +66,5 @@ def _conjugate_gradients(
     diagonal = extra.diagonal + sum(f.transposed_times(w, np.square) for f, w in terms)
     unit = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
     scaled = LinearOperator((len(rhs),) * 2, lambda x: unit * times(unit * x), dtype=float)
-    return np.asarray(unit * cg(scaled, unit * rhs, rtol=rtol, maxiter=MAX_CG_STEPS)[0])
+    x, unfinished = cg(scaled, unit * rhs, rtol=rtol, maxiter=budget)
+    return unit * x, not unfinished

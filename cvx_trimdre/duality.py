@@ -57,14 +57,17 @@ def into_keep_set(w: Floats, nu: float) -> Floats:
     return fill(shares, rates, kept_rows(nu, n))[0] / n
 
 
-def lower_bound(objective: Objective, w: Floats, pi: Floats, delta: Floats) -> Bound:
-    """Return D(w, π), which is −inf unless they are feasible.
+def lower_bound(
+    objective: Objective, w: Floats, pi: Floats, delta: Floats, v: Floats | None = None
+) -> Bound:
+    """Return D(w, π), which is −inf unless they are feasible. Pass their `v` if it is at hand.
 
     A residual within rounding is charged at what it is worth at δ. That is next to nothing,
     unless nearly equal columns have huge coefficients that cancel.
     """
     g, nu = objective.regularizer, objective.nu
-    v, residual, charge = objective.imbalance(w, pi), 0.0, 0.0
+    v = objective.imbalance(w, pi) if v is None else v
+    residual, charge = 0.0, 0.0
     if g.is_norm and (outside := np.maximum(g.excess(v), 0) * np.abs(g.signs(v))).any():
         terms = objective.p.transposed_times(w, np.abs)
         terms += nu * objective.q.transposed_times(pi, np.abs)

@@ -63,6 +63,20 @@ class Matrix(ABC):
             mean, mass = mean + share * shift, mass + block_mass
         return total
 
+    def rows(self, rows: Indices) -> Matrix:
+        """Return the matrix of the chosen rows, as a copy."""
+        return Dense(self.block(rows))
+
+    def weighted_rows(self, weights: Floats) -> tuple[Matrix, Floats]:
+        """Drop the rows of weight 0, if that is cheap and speeds up repeated products."""
+        rows = np.flatnonzero(weights)
+        if 0 < 2 * len(rows) < len(weights) and len(rows) * self._row_length() <= SMALL:
+            return self.rows(rows), weights[rows]
+        return self, weights
+
+    def _row_length(self) -> float:
+        return self.shape[1]
+
     def columns(self, columns: Indices) -> Matrix:
         """Return the matrix of the chosen columns."""
         if self.shape[0] * len(columns) <= SMALL:
@@ -129,6 +143,12 @@ class Sparse(Matrix):
         total = self.transposed_times(weights)
         gram: Floats = (self.array.T @ self.array.multiply(weights[:, None])).toarray()
         return gram - np.outer(total, total / (weights.sum() or 1.0))
+
+    def rows(self, rows: Indices) -> Matrix:
+        return Sparse(self.array[rows])
+
+    def _row_length(self) -> float:
+        return float(self.array.nnz / self.shape[0])
 
     def columns(self, columns: Indices) -> Matrix:
         if self.shape[0] * len(columns) <= BLOCK:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -96,6 +97,14 @@ class Problem:
     def n_features(self) -> int:
         """The number of columns, m."""
         return len(self._centre)
+
+    def with_penalty(self, penalty: Penalty | None) -> Problem:
+        """Return the same problem under another penalty. The data is shared, not checked again."""
+        other = copy(self)
+        regularizer = regularizer_for(penalty, self.n_features)
+        objective = replace(self._objective, regularizer=regularizer)
+        vars(other).update(penalty=penalty, _objective=objective)
+        return other
 
     def objective(self, delta: ArrayLike) -> float:
         """Return P(δ): the value of (8) with t and ε at their best, and inf outside the ball.

@@ -12,7 +12,6 @@ from ..objective import Evaluation, Objective
 from ..solution import Solution
 from ..validation import check_vector
 
-
 #: Stands in for a lower bound of −inf, which is always true.
 NO_BOUND = -1e100
 

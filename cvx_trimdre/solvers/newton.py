@@ -3,34 +3,37 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
 from ..arrays import Floats
 from ..certificate import DEFAULT_TOL
+from ..objective import Unbounded, softmax
 from ..problem import Problem
 from ..solution import Solution
 from ..trimming import keep_weights, threshold
 from .run import Run, Start
 from .smoothing import Point, Smoothed
+from .tall import descend_smoothly, is_tall, subsample
 from .working_set import cautious_weights, entering, first_columns, remoteness
 
 #: The Huber function's width, in units of log ratio, from a cold start and from a warm one.
 FIRST_WIDTH, WARM_WIDTH = 1.0, 0.04
 #: Each round narrows it by this factor, down to where rounding would decide who is in the band.
-NARROWING, LEAST_WIDTH = 0.2, 1e-9
+NARROWING, LEAST_WIDTH = 0.3, 1e-9
 #: Log ratios beyond this are measured in a larger unit, which all widths then follow.
 LARGE = 5.0
 COLUMN_RATE = 1.0
 #: A round ends when Newton's decrement is this share of the multipliers' movement.
-INEXACTNESS = 0.1
-MAX_ROUNDS, MAX_STEPS_PER_ROUND = 200, 30
-#: The first steps on tall data take their Hessian from a sample of the rows.
-SAMPLED_STEPS = 12
+INEXACTNESS = 0.3
+MAX_ROUNDS, MAX_STEPS_PER_ROUND = 100, 30
 #: The longest scaled step that damping allows at first. It then follows the line searches.
 FIRST_REACH = 100.0
 #: A far row ends this share of tol, times its size, clear of its kink.
 MARGIN = 0.03
+#: The accuracy, and the most steps, of a start found on a sample of the rows.
+PILOT_TOL, PILOT_STEPS = 3e-3, 30
 DEBUG = 0
 
 
@@ -51,9 +54,27 @@ def solve_newton(
     `solve_subgradient`. A `Solution` as `start` lends its dual variables as well as its δ.
     """
     run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
-    delta = run.starting_point(start)
-    w = start.keep_weights if isinstance(start, Solution) and delta.any() else None
-    return run.solve(lambda: _Newton(run, delta, w).minimise())
+    delta, w = run.warm_start(start)
+    return run.solve(lambda: minimise(run, delta, w))
+
+
+def minimise(run: Run, delta: Floats, w: Floats | None) -> None:
+    """Work on the run from δ, and from w if that is known, until it is done or stuck."""
+    if w is not None and not delta.any():  # All rows tie at 0, where only a known w helps.
+        run.attempt(delta, w, None)
+    if not run.done and is_tall(run.objective):
+        delta, w = descend_smoothly(run, delta if delta.any() else _rough_solution(run))
+    if not run.done:
+        _Newton(run, delta, w).minimise()
+
+
+def _rough_solution(run: Run) -> Floats:
+    """Solve the problem roughly on a sample of its rows."""
+    pilot = Run.auxiliary(run.problem, subsample(run.objective), PILOT_TOL, PILOT_STEPS)
+    with suppress(Unbounded):  # A sample may be separable where the whole is not.
+        _Newton(pilot, pilot.best_delta, None).minimise()
+        return pilot.best_delta
+    return run.best_delta
 
 
 class _Newton:
@@ -65,11 +86,18 @@ class _Newton:
         far = remoteness(objective)
         self.softness, self.margins = far**-2, (far - 1) * (MARGIN * run.tol)
         self.width, self.unit, self.reach = WARM_WIDTH, 1.0, FIRST_REACH
-        if w is None or len(w) != n:
+        if w is None:
             w, self.width = cautious_weights(far, objective.nu), FIRST_WIDTH
-        g = objective.regularizer
-        self.shares, self.u = w * n, g.weights * g.signs(delta)
-        self.columns = first_columns(objective, delta, w)
+        g, v = objective.regularizer, np.zeros(len(delta))
+        if g.is_sparse:
+            v = objective.imbalance(w, softmax(objective.q.times(delta))[0])
+        limits = g.weights + g.ball_multiplier(delta, v)
+        self.u = np.where(
+            g.magnitudes(delta) > 0,
+            limits * g.signs(delta),
+            np.minimum(limits, g.magnitudes(v)) * g.signs(v),
+        )
+        self.shares, self.columns = w * n, first_columns(objective, delta, v)
         self.part = objective.restricted(np.flatnonzero(self.columns))
         self.trigger = run.tol / 2
 
@@ -129,9 +157,7 @@ class _Newton:
             norm = float(np.linalg.norm(gradient / part.scale))
             if max(norm**2 * self.unit, decrement / 100) < self._enough(point):
                 return point, norm**2 * self.unit, True
-            step = smoothed.newton_step(
-                point, gradient, norm / self.reach, run.n_iter < SAMPLED_STEPS
-            )
+            step = smoothed.newton_step(point, gradient, norm / self.reach)
             decrement = -float(gradient @ step)
             if not decrement > 0:
                 return point, 0.0, True

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from ..certificate import Proof, as_solution, prove
+from ..certificate import Proof, as_solution, polished, prove
+from ..duality import in_keep_set
 from ..errors import ConvergenceError, UnboundedProblemError
 from ..objective import Objective, Unbounded
 from ..problem import Problem, check_problem, describe_columns
@@ -63,6 +64,13 @@ class Run:
         self._bar: Any = None
         self._started = time.perf_counter()
 
+    @classmethod
+    def auxiliary(cls, problem: Problem, objective: Objective, tol: float, max_iter: int) -> Run:
+        """Return a silent run on some other objective, whose solution is a means to an end."""
+        run = cls(problem, "auxiliary", tol, max_iter, None, strict=False)
+        run.objective, run._best = objective, (0.0, np.zeros(len(objective.spread)))
+        return run
+
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._started
@@ -70,6 +78,10 @@ class Run:
     @property
     def best_value(self) -> float:
         return self._best[0]
+
+    @property
+    def best_delta(self) -> Floats:
+        return self._best[1]
 
     @property
     def certified(self) -> bool:
@@ -89,6 +101,15 @@ class Run:
         with np.errstate(all="ignore"):
             return delta if self.objective.evaluate(delta).value < 0 else zero
 
+    def warm_start(self, start: Start) -> tuple[Floats, Floats | None]:
+        """Return `starting_point`, and the start's w if that is of use."""
+        delta = self.starting_point(start)
+        if not isinstance(start, Solution) or np.any(start.delta) != delta.any():
+            return delta, None
+        w = start.keep_weights
+        usable = len(w) == self.objective.p.shape[0] and in_keep_set(w, self.objective.nu)
+        return delta, w if usable else None
+
     def offer(self, objective: Objective, delta: Floats, value: float) -> None:
         """Take note of a feasible δ of `objective`, which may be a restriction."""
         if value < self._best[0]:
@@ -105,8 +126,11 @@ class Run:
             self._bar.update()
 
     def attempt(self, delta: Floats, w: Floats, pi: Floats | None) -> None:
-        """Try to certify a candidate, and keep the best proof so far."""
-        proof = prove(self.objective, delta, w, pi, self.tol)
+        """Try to certify a candidate."""
+        self.submit(prove(self.objective, delta, w, pi, self.tol))
+
+    def submit(self, proof: Proof) -> None:
+        """Keep the proof if it is the best so far."""
         self.offer(self.objective, proof.point.delta, proof.point.value)
         self._bound = max(self._bound, proof.bound.value)
         if math.isfinite(proof.point.value) and (
@@ -132,16 +156,19 @@ class Run:
     def _record(self) -> None:
         self._history.append(Record(self.n_iter, self.seconds, self._best[0], self._bound))
 
-    def _verdict(self) -> Solution:
+    def best_proof(self) -> Proof:
+        """Return the certificate, or else the best point with the best bound."""
         if not self.certified:
-            point = self.objective.evaluate(self._best[1])
+            point = self.objective.evaluate(self.best_delta)
             self.attempt(point.delta, point.w, point.pi)
-            if self.proof is not None and not self.certified:
-                self.proof = Proof(point, self.proof.bound)
-                self.attempt(point.delta, self.proof.bound.w, self.proof.bound.pi)
         assert self.proof is not None
+        if not self.certified:
+            self.proof = polished(self.objective, Proof(point, self.proof.bound), self.tol)
+        return self.proof
+
+    def _verdict(self) -> Solution:
         solution = replace(
-            as_solution(self.problem, self.proof, self.tol),
+            as_solution(self.problem, self.best_proof(), self.tol),
             n_iter=self.n_iter,
             seconds=self.seconds,
             solver=self.solver,

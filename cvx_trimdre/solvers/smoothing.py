@@ -15,11 +15,11 @@ from ..objective import Objective, softmax
 from ..regularizer import BlockHessian
 from ..trimming import fill, kept_rows
 
-#: A sampled Hessian draws this many rows of each sample per column.
-DRAWS_PER_COLUMN = 400
 #: A line search ends where the slope is this share of the first, or at this multiple of the step.
 FLATTENED, LONGEST = 0.3, 10.0
 MAX_TRIES = 60
+#: The relative residual at which an iteratively solved Newton step is good enough.
+CG_TOLERANCE = 0.03
 
 
 class Point(NamedTuple):
@@ -99,8 +99,8 @@ class Smoothed:
         """Return the curvature of each numerator row, which is 0 outside the rounded stretch."""
         return self.row_rates * ((point.shares > 0) & (point.shares < 1))
 
-    def newton_step(self, point: Point, gradient: Floats, damping: float, sample: bool) -> Floats:
-        """Solve the damped Newton system, with the Hessian of some rows only if `sample`."""
+    def newton_step(self, point: Point, gradient: Floats, damping: float) -> Floats:
+        """Solve the damped Newton system."""
         objective, g = self.objective, self.objective.regularizer
         extra = BlockHessian(np.zeros(len(gradient)))
         if g.is_sparse:
@@ -110,9 +110,7 @@ class Smoothed:
             (objective.q, objective.nu / self.temperature * point.pi),
             (objective.p, self.band(point) / len(point.shares)),
         ]
-        if sample:
-            terms = [(f, _thinned(w, DRAWS_PER_COLUMN * len(gradient))) for f, w in terms]
-        return solve_scatter(terms, extra, -gradient, rtol=1e-2)
+        return solve_scatter(terms, extra, -gradient, rtol=CG_TOLERANCE)
 
     def search(self, start: Point, step: Floats, decrement: float) -> tuple[Point, float]:
         """Return a point along the step where the slope has mostly vanished, and how far it is."""
@@ -148,13 +146,3 @@ class Smoothed:
 
     def _penalty_gradient(self, point: Point) -> Floats:
         return point.u + 2 * self.objective.regularizer.ridge * point.delta
-
-
-def _thinned(weights: Floats, draws: int) -> Floats:
-    """Move the weights onto at most `draws` rows, by systematic resampling."""
-    if np.count_nonzero(weights) <= 2 * draws:
-        return weights
-    running = np.cumsum(weights)
-    quantum = running[-1] / draws
-    drawn = np.searchsorted(running, (np.arange(draws) + 0.5) * quantum)
-    return np.asarray(np.bincount(drawn, minlength=len(weights)) * quantum)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -31,8 +32,8 @@ MAX_RESTARTS = 20
 ROUGH_LEVELS = (1e-3, 1e-5)
 #: A column may leave the working set this often, so that the set cannot cycle.
 MAX_DROPS = 2
-#: With this many rows per column, P is smooth enough for L-BFGS to do most of the work.
-TALL, LBFGS_STEPS = 200, 60
+#: Where the penalty is smooth, L-BFGS goes first. On tall data it does all the work.
+LBFGS_STEPS, LBFGS_MEMORY = 60, 10
 #: Rank-one changes that are gathered before they are multiplied into the metric.
 PENDING = 16
 
@@ -82,15 +83,18 @@ def solve_subgradient(
     """
     run = Run(problem, "subgradient", tol, max_iter, time_limit, strict, progress)
     delta = run.starting_point(start)
-    return run.solve(lambda: _minimise(run, delta))
+    return run.solve(lambda: minimise(run, delta))
 
 
-def _minimise(run: Run, delta: Floats) -> None:
+def minimise(run: Run, delta: Floats) -> None:
+    """Work on the run from δ, until it is done or stuck."""
     objective, g = run.objective, run.objective.regularizer
     columns = np.ones(len(delta), dtype=bool)
     if g.is_sparse:
         w = cautious_weights(remoteness(objective), objective.nu)
-        columns = first_columns(objective, delta, w)
+        columns = first_columns(
+            objective, delta, objective.imbalance(w, objective.evaluate(delta).pi)
+        )
     drops, toll = np.zeros(len(delta), dtype=int), 4.0
     levels = [] if columns.all() else [level for level in ROUGH_LEVELS if level > run.tol]
     while not run.done:
@@ -120,11 +124,11 @@ def _candidates(
     oracle: Oracle, run: Run, rough_levels: list[float]
 ) -> Iterator[tuple[Floats, Floats, bool]]:
     """Minimise, and yield ever better (w, π), with whether they are worth a certificate."""
-    n, m = oracle.objective.p.shape
+    m = len(oracle.delta)
     require_memory(
         20 * m * m, f"solve_subgradient on {m:,} columns", "use solve_newton, which needs far less"
     )
-    if n > TALL * m and not oracle.objective.regularizer.is_sparse:
+    if not oracle.objective.regularizer.is_sparse:
         _lbfgs(oracle, run)
     levels, trigger = list(rough_levels), 0.3 * run.tol
     for decrease in _r_algorithm(oracle, run):
@@ -136,35 +140,48 @@ def _candidates(
 
 
 def _lbfgs(oracle: Oracle, run: Run) -> None:
-    """Take quasi-Newton steps until the kinks, which many rows make tiny, start to matter."""
-    from scipy.optimize import minimize
+    """Take quasi-Newton steps until the kinks, which many rows make tiny, start to matter.
 
-    def value_and_gradient(x: Floats) -> tuple[float, Floats]:
-        cut = oracle.best if np.array_equal(x, oracle.best.x) else oracle(x.copy())
-        return cut.value, cut.gradient
-
-    def after_step(_: Floats) -> None:
-        gap = float(oracle.best.gradient @ oracle.best.gradient)
+    SciPy's L-BFGS calls a second BLAS, whose threads fight NumPy's and triple the time.
+    """
+    pairs: deque[tuple[Floats, Floats]] = deque(maxlen=LBFGS_MEMORY)
+    for _ in range(LBFGS_STEPS):
+        start = oracle.best
+        gap = float(start.gradient @ start.gradient)
         run.step(gap)
         if gap < run.tol * oracle.size / 4:
             run.attempt(oracle.delta, *oracle.best_duals)
         if run.done:
-            raise StopIteration
+            return
+        direction = _two_loops(start.gradient, pairs)
+        for length in (1, 1 / 4, 1 / 16):
+            if (cut := oracle(start.x - length * direction)) is oracle.best:
+                break
+        else:
+            return
+        step, change = cut.x - start.x, cut.gradient - start.gradient
+        if step @ change > 0:
+            pairs.append((step, change))
 
-    options = {"maxfun": LBFGS_STEPS, "maxls": 5, "ftol": run.tol / 1000, "gtol": 0}
-    minimize(
-        value_and_gradient,
-        oracle.best.x,
-        jac=True,
-        method="L-BFGS-B",
-        callback=after_step,
-        options=options,
-    )
+
+def _two_loops(gradient: Floats, pairs: deque[tuple[Floats, Floats]]) -> Floats:
+    """Multiply by the inverse Hessian that recent steps and changes of gradient imply."""
+    if not pairs:
+        return gradient / max(1, np.linalg.norm(gradient))
+    direction, shares = gradient.copy(), []
+    for step, change in reversed(pairs):
+        shares.append(step @ direction / (step @ change))
+        direction -= shares[-1] * change
+    step, change = pairs[-1]
+    direction *= step @ change / (change @ change)
+    for (step, change), share in zip(pairs, reversed(shares), strict=True):
+        direction += (share - change @ direction / (step @ change)) * step
+    return direction
 
 
 def _r_algorithm(oracle: Oracle, run: Run) -> Iterator[float]:
     """Iterate, and yield after each search the decrease that its first subgradient promised."""
-    step = 1.0
+    step = float(np.clip(np.linalg.norm(oracle.best.gradient), 1e-4, 1))
     for _ in range(MAX_RESTARTS):
         cut, metric = oracle.best, _Metric(len(oracle.best.x))
         seen = metric.transposed_times(cut.gradient)

@@ -27,7 +27,13 @@ def cautious_weights(far: Floats, nu: float) -> Floats:
     return fill(np.zeros(len(far)), far**-2, kept_rows(nu, len(far)), nu)[0] / len(far)
 
 
-def first_columns(objective: Objective, delta: Floats, w: Floats) -> Mask:
+def cautious_duals(objective: Objective) -> tuple[Floats, Floats]:
+    """Return such a w, and the uniform π of δ = 0."""
+    n_q = objective.q.shape[0]
+    return cautious_weights(remoteness(objective), objective.nu), np.full(n_q, 1 / n_q)
+
+
+def first_columns(objective: Objective, delta: Floats, v: Floats) -> Mask:
     """Return the support of δ, the unpenalised columns, and the most promising others."""
     g = objective.regularizer
     if len(delta) <= FEW_COLUMNS or not g.is_sparse:
@@ -35,7 +41,6 @@ def first_columns(objective: Objective, delta: Floats, w: Floats) -> Mask:
     columns = g.magnitudes(delta) > 0
     if g.radius == np.inf:
         columns |= g.weights == 0
-    v = objective.imbalance(w, objective.evaluate(delta).pi)
     return columns | _strongest(objective, g.excess(v), ~columns, BATCH)
 
 

@@ -1,0 +1,159 @@
+"""Solutions along a sequence of penalty strengths."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats
+from .certificate import DEFAULT_TOL, certify
+from .errors import UnboundedProblemError, require_memory
+from .problem import Problem, check_problem
+from .solution import Solution
+from .solvers.automatic import solve
+from .solvers.largest_lam import largest_lam
+from .solvers.run import progress_bar
+from .solvers.working_set import cautious_duals
+from .validation import Names, check_vector
+
+N_LAMS = 50
+#: The smallest default λ as a share of the largest. A ridge's δ grows more slowly as λ falls.
+SPARSE_RANGE, RIDGE_RANGE = 1e-2, 1e-4
+#: A ridge path starts where no coefficient, times its column's spread, is much above this.
+NEGLIGIBLE = 0.01
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SolutionPath(Sequence[Solution]):
+    """A sequence of `Solution`s, from the largest λ to the smallest.
+
+    Attributes
+    ----------
+    solutions : tuple of Solution
+    unbounded_at : float or None
+        The λ at which the path ended early, because the problem is unbounded from there down.
+    direction : ndarray or None
+        The proof of that.
+    feature_names : tuple or None
+    """
+
+    solutions: tuple[Solution, ...]
+    unbounded_at: float | None = None
+    direction: Floats | None = None
+    feature_names: Names = None
+
+    @property
+    def lams(self) -> Floats:
+        """Each solution's λ."""
+        return np.array([solution.lam for solution in self])
+
+    @property
+    def deltas(self) -> Floats:
+        """Each solution's δ, as the rows of an array."""
+        return np.array([solution.delta for solution in self])
+
+    def __len__(self) -> int:
+        return len(self.solutions)
+
+    @overload
+    def __getitem__(self, index: int) -> Solution: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Solution]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.solutions[index]
+
+    def __repr__(self) -> str:
+        ending = ""
+        if self.unbounded_at is not None:
+            ending = f"; stopped because the problem is unbounded at lam={self.unbounded_at:.4g}"
+        return (
+            f"SolutionPath({len(self)} solutions, lam from {self[0].lam:.4g} "
+            f"to {self[-1].lam:.4g}{ending})"
+        )
+
+
+def solve_path(
+    problem: Problem,
+    lams: ArrayLike | None = None,
+    *,
+    tol: float = DEFAULT_TOL,
+    max_iter: int | None = 100_000,
+    time_limit: float | None = None,
+    strict: bool = True,
+    progress: bool = False,
+) -> SolutionPath:
+    """Solve and certify the problem at each λ, starting every solve from the one before.
+
+    Parameters
+    ----------
+    problem : Problem
+        Its penalty gives the kind; that penalty's own `lam` is not used.
+    lams : array-like, optional
+        Solved, and returned, from the largest to the smallest. The default is 50 values on a
+        log scale. For a sparse penalty they run from the least λ at which every penalised
+        coefficient is 0 down to a hundredth of it; if that λ is 0, it is the only one. A ridge
+        has no such λ, so its values start where δ is negligible, and span a factor of 10⁴.
+    tol, max_iter, time_limit, strict
+        As in `solve_subgradient`, for each λ.
+    progress : bool
+        Show a progress bar, with λ and the gap.
+
+    Returns
+    -------
+    SolutionPath
+        It ends early, and says so in `unbounded_at`, where the problem turns unbounded.
+
+    Raises
+    ------
+    UnboundedProblemError
+        If even the largest λ is unbounded.
+    ConvergenceError
+    """
+    check_problem(problem)
+    if (penalty := problem.penalty) is None:
+        raise ValueError("problem has no penalty to vary; give it one, such as L1(1.0)")
+    start: Solution | None = None
+    if lams is None:
+        values, start = _default_lams(problem.with_penalty(replace(penalty, lam=1.0)))
+    elif (values := -np.sort(-check_vector("lams", lams)))[-1] < 0:
+        raise ValueError(f"lams must all be at least 0, but one is {values[-1]:g}")
+    size = 3 * problem.numerator.shape[0] + problem.denominator.shape[0] + problem.n_features
+    require_memory(len(values) * size, f"Keeping {len(values):,} solutions", "pass fewer lams")
+
+    solutions: list[Solution] = []
+    options: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit}
+    with progress_bar("path", " lams", len(values)) if progress else nullcontext() as bar:
+        for lam in values.tolist():
+            point = problem.with_penalty(replace(penalty, lam=lam))
+            try:
+                start = solve(point, start=start, strict=strict, **options)
+            except UnboundedProblemError as error:
+                if not solutions:
+                    raise
+                return SolutionPath(tuple(solutions), lam, error.direction, problem.feature_names)
+            solutions.append(start)
+            if bar is not None:
+                bar.set_postfix_str(f"lam {lam:.4g}, gap {start.gap:.1e}", refresh=False)
+                bar.update()
+    return SolutionPath(tuple(solutions), feature_names=problem.feature_names)
+
+
+def _default_lams(problem: Problem) -> tuple[Floats, Solution | None]:
+    """Return the default grid for a problem whose λ is 1, and a start for its first value."""
+    objective = problem._objective
+    if not objective.regularizer.weights.any():
+        if objective.regularizer.ridge == 0:
+            raise ValueError("the penalty's weights are all 0, so lam has no effect")
+        # For a large λ, δ is about v/(2λ).
+        v = objective.imbalance(*cautious_duals(objective))
+        top = float(np.max(np.abs(v) * objective.spread)) / (2 * NEGLIGIBLE) or 1.0
+        return np.geomspace(top, top * RIDGE_RANGE, N_LAMS), None
+    top, delta, w = largest_lam(problem)
+    assert problem.penalty is not None
+    start = certify(problem.with_penalty(replace(problem.penalty, lam=top)), delta, w)
+    return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start

@@ -1,0 +1,42 @@
+"""The solver to use when you have no reason to prefer one."""
+
+from __future__ import annotations
+
+from ..arrays import Floats
+from ..certificate import DEFAULT_TOL
+from ..curvature import DIRECT_COLUMNS
+from ..problem import Problem
+from ..solution import Solution
+from . import newton, subgradient
+from .run import Run, Start
+
+
+def solve(
+    problem: Problem,
+    *,
+    tol: float = DEFAULT_TOL,
+    max_iter: int | None = 100_000,
+    time_limit: float | None = None,
+    strict: bool = True,
+    start: Start = None,
+    progress: bool = False,
+) -> Solution:
+    """Solve (8) by the quickest method for the problem's shape, and certify the result.
+
+    That is `solve_newton`, with sampled Hessians on tall data, factorised ones on small data
+    and none at all on wide data. Should it stall, `solve_subgradient` takes over on problems of
+    up to 1,000 columns. `Solution.solver` names the one that finished.
+
+    The parameters, result and errors are those of `solve_subgradient`.
+    """
+    run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
+    delta, w = run.warm_start(start)
+    return run.solve(lambda: minimise(run, delta, w))
+
+
+def minimise(run: Run, delta: Floats, w: Floats | None) -> None:
+    """Work on the run with each method in turn."""
+    newton.minimise(run, delta, w)
+    if not run.done and len(delta) <= DIRECT_COLUMNS:
+        run.solver = "subgradient"
+        subgradient.minimise(run, run.best_delta)
