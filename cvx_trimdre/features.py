@@ -20,6 +20,9 @@ from .validation import (
     match_columns,
 )
 
+#: Vectors, of one number per row or per column, that a fast solver holds at its peak.
+VECTORS_PER_ROW, VECTORS_PER_COLUMN = 20, 80
+
 
 class QuadraticFeatures(Matrix):
     """The products ``x_i·x_j``, i ≤ j, of every row of x, never materialised.
@@ -78,6 +81,13 @@ def input_names(name: str, rows: Rows) -> Names:
 
 def as_matrix(name: str, rows: Rows, names: Names = None, source: str = "") -> Matrix:
     """Validate feature rows. Named columns are put in the order of `names`, from `source`."""
+    shape = list(getattr(rows, "shape", ()))
+    if len(shape) in (1, 2):
+        require_memory(
+            VECTORS_PER_ROW * shape[0] + VECTORS_PER_COLUMN * sum(shape[1:]),
+            f"Working on {name}, of shape {tuple(shape)},",
+            "use fewer rows or columns",
+        )
     if isinstance(rows, QuadraticFeatures):
         if rows.names is None or names is None or rows.names == names:
             return rows

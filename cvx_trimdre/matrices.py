@@ -109,12 +109,12 @@ class Dense(Matrix):
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
         if self._suits_blas and entrywise is None:
-            return self.array @ x
+            return np.asarray(self.array @ x)
         return super().times(x, entrywise)
 
     def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
         if self._suits_blas and entrywise is None:
-            return w @ self.array
+            return np.asarray(w @ self.array)
         return super().transposed_times(w, entrywise)
 
     def shifted(self, centre: Floats) -> Matrix:

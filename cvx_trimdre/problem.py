@@ -11,16 +11,12 @@ from numpy.typing import ArrayLike
 
 from .arrays import Floats, Rows
 from .conditioning import condition
-from .errors import require_memory
 from .features import QuadraticFeatures, as_matrix, input_names
 from .matrices import Dense, Matrix, Sparse
 from .objective import Objective
 from .penalties import Penalty
 from .regularizer import Regularizer
 from .validation import Names, check_nu, check_vector
-
-#: Vectors, of one number per row or per column, that a fast solver holds at its peak.
-VECTORS_PER_ROW, VECTORS_PER_COLUMN = 10, 80
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,17 +65,12 @@ class Problem:
         p = as_matrix("numerator", self.numerator)
         q = as_matrix("denominator", self.denominator, names, "numerator")
         names = names or input_names("denominator", self.denominator)
-        (n_p, m), (n_q, m_q) = p.shape, q.shape
+        m, m_q = p.shape[1], q.shape[1]
         if m != m_q:
             raise ValueError(
                 f"numerator has {m} columns and denominator has {m_q}; "
                 "both need the same features, with one row per observation"
             )
-        require_memory(
-            VECTORS_PER_ROW * (n_p + n_q) + VECTORS_PER_COLUMN * m,
-            f"Solving a problem of {n_p + n_q:,} rows and {m:,} columns",
-            "use fewer rows or columns",
-        )
         regularizer = regularizer_for(self.penalty, m)
         centred_p, centred_q, centre, spread = condition(p, q)
         # The dataclass is frozen for everyone else.

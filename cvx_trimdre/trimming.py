@@ -26,9 +26,9 @@ def keep_weights(values: Floats, nu: float) -> Floats:
     n = len(values)
     level = threshold(values, nu)
     below, tied = values < level, values == level
-    weights = below * (1 / n)
+    weights: Floats = np.multiply(below, 1 / n)
     remainder = kept_rows(nu, n) - np.count_nonzero(below)
-    weights[tied] = remainder / (n * max(1, np.count_nonzero(tied)))
+    weights[tied] = remainder / (n * max(1, int(np.count_nonzero(tied))))
     return weights
 
 

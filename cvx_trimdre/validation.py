@@ -176,7 +176,7 @@ def _real_cells(name: str, names: Names, cells: NDArray[Any]) -> Floats:
         foreign = {
             kind
             for kind in set(map(type, values))
-            if not issubclass(kind, Real | np.bool_) or kind is np.timedelta64
+            if kind is np.timedelta64 or not issubclass(kind, Real | np.bool_)
         }
         if foreign:
             row = next(i for i, value in enumerate(values) if type(value) in foreign)

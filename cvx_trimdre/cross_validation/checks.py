@@ -88,8 +88,8 @@ def cross_validate_solvers(
         raise ValueError("solvers cannot use the name 'reference', which always runs")
     check_size(problem, max_size)
 
-    everyone = {"reference": partial(solve_reference, max_size=max_size), **solvers}
-    answers = [_ask(problem, str(name), solver) for name, solver in everyone.items()]
+    answers = [_ask(problem, "reference", partial(solve_reference, max_size=max_size))]
+    answers += [_ask(problem, str(name), solver) for name, solver in solvers.items()]
     bound, unbounded = max(a.bound for a in answers), any(a.unbounded for a in answers)
     with np.errstate(all="ignore"):
         rows = tuple(_judge(problem, a, answers[0].point, bound, unbounded) for a in answers)

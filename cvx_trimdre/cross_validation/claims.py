@@ -56,7 +56,7 @@ def false_claims(
     if np.any(np.where(trimmed, t - log_ratios, log_ratios - t) > rounding):
         yield "the rows that it calls trimmed are not those above its threshold"
     if not in_keep_set(w, nu):
-        yield f"its keep_weights must lie in [0, 1/n] and sum to nu = {nu:g}; the sum is {w.sum():g}"
+        yield f"its keep_weights must lie in [0, 1/n] and sum to nu = {nu:g} (sum {w.sum():g})"
     elif (w - point.w) @ log_ratios > allowed:
         yield "its keep_weights do not keep the rows with the smallest log ratios"
     if not in_simplex(pi):

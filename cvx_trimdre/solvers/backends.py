@@ -32,7 +32,7 @@ def choose(backend: object) -> list[str]:
     name = backend.lower()
     if name not in installed:
         raise ValueError(
-            f"backend {name!r} is not installed; run `pip install {name}`, or use one of {installed}"
+            f"backend {name!r} is not installed; `pip install {name}`, or use one of {installed}"
         )
     return [name]
 

@@ -89,7 +89,8 @@ def write_model(problem: Problem, data: Conditioned) -> Model:
     t = _variable((), "t", data.unit)
     slack = _variable(n_p, "slack", data.unit)
 
-    log_normalizer, definitions = cp.log_sum_exp(data.q @ delta) - np.log(n_q), []
+    log_normalizer = cp.log_sum_exp(data.q @ delta) - np.log(n_q)
+    definitions: list[Any] = []
     if data.far.any():
         log_normalizer, definitions = far_log_normalizer(data, delta)
     log_ratio = data.p @ delta - log_normalizer

@@ -19,12 +19,11 @@ from .tall import descend_smoothly, is_tall, subsample
 from .working_set import cautious_weights, entering, first_columns, remoteness
 
 #: The Huber function's width, in units of log ratio, from a cold start and from a warm one.
-FIRST_WIDTH, WARM_WIDTH = 1.0, 0.04
+FIRST_WIDTH, WARM_WIDTH = 1.0, 0.02
 #: Each round narrows it by this factor, down to where rounding would decide who is in the band.
-NARROWING, LEAST_WIDTH = 0.3, 1e-9
+NARROWING, LEAST_WIDTH = 0.35, 1e-9
 #: Log ratios beyond this are measured in a larger unit, which all widths then follow.
 LARGE = 5.0
-COLUMN_RATE = 1.0
 #: A round ends when Newton's decrement is this share of the multipliers' movement.
 INEXACTNESS = 0.3
 MAX_ROUNDS, MAX_STEPS_PER_ROUND = 100, 30
@@ -34,7 +33,6 @@ FIRST_REACH = 100.0
 MARGIN = 0.03
 #: The accuracy, and the most steps, of a start found on a sample of the rows.
 PILOT_TOL, PILOT_STEPS = 3e-3, 30
-DEBUG = 0
 
 
 def solve_newton(
@@ -116,13 +114,6 @@ class _Newton:
             answer, gap = self._primal(smoothed, point)
             w, close = point.shares / len(point.shares), self.trigger * max(1, abs(point.value))
             joined = self._admit_columns(point, w)
-            if DEBUG:
-                print(
-                    run.n_iter,
-                    self.columns.sum(),
-                    joined,
-                    f"{self.width:.1e} gap {gap:.1e} dec {decrement:.1e} mov {point.movement:.1e} val {point.value:.9g}",
-                )
             if not joined and gap + decrement <= close:
                 run.attempt(answer, w, point.pi)
                 self.trigger /= 4
@@ -138,7 +129,7 @@ class _Newton:
 
     def _smoothed(self) -> Smoothed:
         width = self.width * self.unit
-        stiffness = COLUMN_RATE * self.part.regularizer.pooled(self.part.scale_at(self.unit)) ** 2
+        stiffness = self.part.regularizer.pooled(self.part.scale_at(self.unit)) ** 2
         return Smoothed(
             self.part,
             shares=self.shares,
@@ -167,10 +158,6 @@ class _Newton:
                 self.reach = max(self.reach / 10, min(self.reach, 10 * alpha * length), 1e-3)
             elif alpha >= 1:
                 self.reach *= 4
-            if DEBUG > 1:
-                print(
-                    f"    norm {norm:.1e} dec {decrement:.1e} mov {point.movement:.1e} alpha {alpha:.2g} reach {self.reach:.1g} band {np.count_nonzero(smoothed.band(point))}"
-                )
             run.step(decrement + point.movement)
             if part.slope(point.value, point.pi) < 0:
                 part.check_bounded(point.delta)
@@ -188,13 +175,13 @@ class _Newton:
         part, g = self.part, self.part.regularizer
         delta, y, w = point.delta, point.sparse_delta, point.shares / len(point.shares)
         normalizer = part.nu * point.log_normalizer
-        lagrangian = normalizer - w @ point.p_scores + g.evaluate(y)[0]
-        lagrangian += (point.u + g.ridge * (delta + y)) @ (delta - y)
+        lagrangian = normalizer - float(w @ point.p_scores) + g.evaluate(y)[0]
+        lagrangian += float((point.u + g.ridge * (delta + y)) @ (delta - y))
         if smoothed.temperature > 1 or not g.contains(delta):
             delta = g.into_ball(delta)
             value = part.evaluate(delta).value
         else:  # The scores at hand save two passes over the data.
-            kept = keep_weights(point.p_scores, part.nu) @ point.p_scores
+            kept = float(keep_weights(point.p_scores, part.nu) @ point.p_scores)
             value = normalizer - kept + g.evaluate(delta)[0]
         # Exact zeros are wanted, unless they put a far row on the wrong side of its kink.
         if g.is_sparse and (sparse_value := part.evaluate(y).value) <= value + self.run.tol:

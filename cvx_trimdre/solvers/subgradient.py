@@ -167,7 +167,7 @@ def _lbfgs(oracle: Oracle, run: Run) -> None:
 def _two_loops(gradient: Floats, pairs: deque[tuple[Floats, Floats]]) -> Floats:
     """Multiply by the inverse Hessian that recent steps and changes of gradient imply."""
     if not pairs:
-        return gradient / max(1, np.linalg.norm(gradient))
+        return gradient / max(1.0, float(np.linalg.norm(gradient)))
     direction, shares = gradient.copy(), []
     for step, change in reversed(pairs):
         shares.append(step @ direction / (step @ change))

@@ -68,7 +68,7 @@ def descend_smoothly(run: Run, delta: Floats) -> tuple[Floats, Floats | None]:
 
 
 def _sampled_hessian(objective: Objective, point: Evaluation) -> Floats:
-    """Estimate the loss's Hessian: ν·C, plus the density at t times the covariance of rows there."""
+    """Estimate ν·C, plus the density at t times the covariance of the numerator rows there."""
     n, m = objective.p.shape
     draws = min(HESSIAN_ROWS * max(m, 20), n // 5)
     running = np.cumsum(point.pi)

@@ -57,4 +57,4 @@ def _strongest(objective: Objective, excess: Floats, eligible: Mask, limit: int)
     if np.count_nonzero(eligible) <= limit:
         return eligible
     scores = excess / objective.regularizer.pooled(objective.scale)
-    return eligible & (scores >= np.partition(scores[eligible], -limit)[-limit])
+    return eligible & (scores >= float(np.partition(scores[eligible], -limit)[-limit]))

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from scipy.special import rel_entr, softmax
+
+from cvx_trimdre import L1, Problem, SquaredL2, certify, solve_reference
+from cvx_trimdre.duality import lower_bound
+
+from instances import assert_optimal, dual_value, gaussians, objective, penalties
+
+P, Q = gaussians()
+UNIFORM = np.full(len(P), 0.9 / len(P))
+
+
+@pytest.fixture(scope="module", params=penalties(4))
+def solved(request):
+    problem = Problem(P, Q, 0.9, penalties(4)[request.param])
+    return problem, solve_reference(problem, tol=1e-9)
+
+
+def test_an_optimum_is_certified_from_its_keep_weights_alone(solved):
+    problem, best = solved
+    assert_optimal(problem, certify(problem, best.delta, best.keep_weights))
+
+
+def test_slightly_infeasible_dual_variables_are_repaired(solved):
+    problem, best = solved
+    pi = best.probabilities * (1 + 1e-5 * np.cos(np.arange(len(Q))))
+    assert_optimal(problem, certify(problem, best.delta, best.keep_weights * (1 - 1e-9), pi))
+
+
+def test_a_worse_delta_is_not_certified_by_the_optimal_duals(solved):
+    problem, best = solved
+    worse = certify(problem, 0.98 * best.delta, best.keep_weights, best.probabilities)
+    assert not worse.converged
+    assert worse.gap >= worse.objective - best.objective > 1e-6
+
+
+def test_no_dual_variables_prove_more_than_the_optimum(solved):
+    problem, best = solved
+    rng = np.random.default_rng(1)
+    for _ in range(40):
+        w = rng.normal(1, rng.choice([0.01, 1]), len(P)) * best.keep_weights * rng.choice([1, 1.1])
+        delta, pi = rng.uniform(-0.1, 0.1, 4), rng.dirichlet(np.full(len(Q), rng.choice([1, 99])))
+        result = certify(problem, delta, w, pi)
+        assert result.lower_bound <= best.objective + 1e-10
+        if result.lower_bound > -np.inf:
+            proved = dual_value(problem, result.keep_weights, result.probabilities, delta)
+            assert result.lower_bound == pytest.approx(proved, abs=1e-10)
+
+
+def test_the_gap_bounds_the_divergence_from_the_optimal_distribution(solved):
+    problem, best = solved
+    for delta in np.random.default_rng(2).uniform(-0.12, 0.12, size=(20, 4)):
+        divergence = rel_entr(best.probabilities, softmax(Q @ delta)).sum()
+        assert objective(problem, delta) - best.objective >= 0.9 * divergence - 1e-7
+
+
+def test_weights_that_do_not_sum_to_nu_prove_nothing():
+    problem, pi = Problem(P, Q, 0.9, SquaredL2(1)), np.full(len(Q), 1 / len(Q))
+    assert lower_bound(problem._objective, UNIFORM, pi, np.zeros(4)).value > -1
+    assert lower_bound(problem._objective, UNIFORM * (1 - 1e-9), pi, np.zeros(4)).value == -np.inf
+
+
+@pytest.mark.parametrize("units", [1e-14, 1, 1e9])
+def test_zero_is_not_certified_for_a_real_shift_in_any_units(units):
+    assert not certify(Problem(P * units, Q * units), np.zeros(4), UNIFORM).converged
+
+
+def test_coefficients_that_the_duals_remove_become_exactly_zero():
+    problem = Problem(P, Q, 0.9, L1(0.3))
+    best = solve_reference(problem)
+    result = certify(problem, best.delta + 1e-9, best.keep_weights)
+    assert result.converged
+    assert result.delta[2:].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([0, 0], UNIFORM), r"delta must be of shape \(4,\)"),
+        (([0, 0, 0, np.nan], UNIFORM), "delta has NaN"),
+        (([1, 1, 0, 0], UNIFORM), "outside the penalty's ball"),
+        ((np.zeros(4), UNIFORM[1:]), "keep_weights must be of shape"),
+        ((np.zeros(4), UNIFORM, np.zeros(len(Q))), "probabilities must have a positive entry"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        certify(Problem(P, Q, penalty=L1(0.1, radius=1)), *arguments)
