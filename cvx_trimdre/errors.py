@@ -50,6 +50,10 @@ class ProblemTooLargeError(ValueError):
     """The problem is past a solver's stated limit, or would not fit in memory."""
 
 
+class OverlapWarning(UserWarning):
+    """Much of the numerator lies where the denominator has no rows, so no weights can match it."""
+
+
 def require_memory(n_floats: float, purpose: str, advice: str) -> None:
     """Refuse an allocation of `n_floats` numbers that the free memory cannot hold."""
     needed = 8 * n_floats

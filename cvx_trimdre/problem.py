@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 
@@ -132,6 +133,13 @@ def regularizer_for(penalty: Penalty | None, n_features: int) -> Regularizer:
             f"GroupLasso(lam, groups), not {penalty!r}"
         )
     return penalty.regularizer(n_features)
+
+
+def named(problem: Problem, feature_names: Sequence[str]) -> Problem:
+    """Return the problem with names for its features, which its messages then use."""
+    other = copy(problem)
+    vars(other).update(feature_names=tuple(feature_names))
+    return other
 
 
 def describe_columns(problem: Problem, effects: Floats) -> str:

@@ -153,7 +153,7 @@ def _is_moderate(values: NDArray[Any]) -> bool:
 def _faults(values: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
     return [
         ("NaN", np.isnan(values)),
-        ("Inf", np.isinf(values)),
+        ("Inf (infinity)", np.isinf(values)),
         (f"values beyond ±{LARGEST_VALUE:g}", np.abs(values) > np.float64(LARGEST_VALUE)),
     ]
 

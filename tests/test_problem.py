@@ -45,7 +45,7 @@ def test_objective_is_infinite_outside_the_ball():
     [
         (spoiled(np.nan), ValueError, r"NaN in column 1 \(2 rows, first at row 17\)"),
         (spoiled(np.nan, np.float32), ValueError, "NaN in column 1"),
-        (spoiled(-np.inf), ValueError, "Inf in column 1"),
+        (spoiled(-np.inf), ValueError, "Inf .* in column 1"),
         (spoiled(1e200), ValueError, "values beyond .* in column 1"),
         (np.ma.masked_invalid(spoiled(np.nan)), ValueError, "masked values in column 1.*row 17"),
         (spoiled("3.5", object), TypeError, r"text in column 1 \('3.5' at row 17\)"),

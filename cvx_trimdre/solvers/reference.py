@@ -49,7 +49,7 @@ def solve_reference(
     time_limit : float or None
         In seconds. ECOS has no clock, so it finishes a solve that it has begun.
     max_size : int or None
-        Refuse a problem whose ``(n_p + n_q + m)·(m + 30)`` is larger. None lifts the limit.
+        Refuse a problem whose ``(n_p + n_q)·(m + 30)`` is larger. None lifts the limit.
 
     Returns
     -------
@@ -69,13 +69,11 @@ def solve_reference(
 def check_size(problem: Problem, max_size: int | None) -> None:
     """Refuse a problem that would take the reference solver too long."""
     rows = problem.numerator.shape[0] + problem.denominator.shape[0]
-    m = problem.n_features
-    size = (rows + m) * (m + ROW_COST)
+    size = rows * (problem.n_features + ROW_COST)
     if max_size is not None and size > check_count("max_size", max_size):
         raise ProblemTooLargeError(
-            f"the problem is too large for the reference solver: "
-            f"({rows:,} rows + {m:,} columns) × "
-            f"({m:,} columns + {ROW_COST}) = {size:,}, and the limit is "
+            f"the problem is too large for the reference solver: {rows:,} rows × "
+            f"({problem.n_features:,} columns + {ROW_COST}) = {size:,}, and the limit is "
             f"{max_size:,}. Pass max_size=None to lift the limit, or use solve or "
             "solve_subgradient, which prove their answers in the same way"
         )
