@@ -5,8 +5,9 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import plots
 from .certificate import certify
-from .errors import ConvergenceError, ProblemTooLargeError, UnboundedProblemError
+from .errors import ConvergenceError, OverlapWarning, ProblemTooLargeError, UnboundedProblemError
 from .features import QuadraticFeatures
 from .path import SolutionPath, solve_path
 from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
@@ -19,6 +20,7 @@ from .solvers.subgradient import solve_subgradient
 
 if TYPE_CHECKING:
     from .cross_validation import cross_validate_solvers
+    from .estimators import RBFFeatures, RobustDensityRatio, TrimmedDensityRatio
     from .solvers.model import build_model
     from .solvers.reference import solve_reference
 
@@ -29,17 +31,22 @@ __all__ = [
     "ConvergenceError",
     "ElasticNet",
     "GroupLasso",
+    "OverlapWarning",
     "Penalty",
     "Problem",
     "ProblemTooLargeError",
     "QuadraticFeatures",
+    "RBFFeatures",
+    "RobustDensityRatio",
     "Solution",
     "SolutionPath",
     "SquaredL2",
+    "TrimmedDensityRatio",
     "UnboundedProblemError",
     "build_model",
     "certify",
     "cross_validate_solvers",
+    "plots",
     "solve",
     "solve_algorithm1",
     "solve_newton",
@@ -50,6 +57,9 @@ __all__ = [
 
 #: These load CVXPY or scikit-learn, which takes a second, so they are imported on first use.
 _ON_USE = {
+    "RBFFeatures": ".estimators",
+    "RobustDensityRatio": ".estimators",
+    "TrimmedDensityRatio": ".estimators",
     "build_model": ".solvers.model",
     "cross_validate_solvers": ".cross_validation",
     "solve_reference": ".solvers.reference",

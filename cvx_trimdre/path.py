@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, overload
 
@@ -127,7 +126,7 @@ def solve_path(
 
     solutions: list[Solution] = []
     options: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit}
-    with progress_bar("path", " lams", len(values)) if progress else nullcontext() as bar:
+    with progress_bar("path", " lams", len(values), shown=progress) as bar:
         for lam in values.tolist():
             point = problem.with_penalty(replace(penalty, lam=lam))
             try:
@@ -137,9 +136,8 @@ def solve_path(
                     raise
                 return SolutionPath(tuple(solutions), lam, error.direction, problem.feature_names)
             solutions.append(start)
-            if bar is not None:
-                bar.set_postfix_str(f"lam {lam:.4g}, gap {start.gap:.1e}", refresh=False)
-                bar.update()
+            bar.set_postfix_str(f"lam {lam:.4g}, gap {start.gap:.1e}", refresh=False)
+            bar.update()
     return SolutionPath(tuple(solutions), feature_names=problem.feature_names)
 
 

@@ -17,6 +17,7 @@ from ..problem import Problem, check_problem, describe_columns
 from ..solution import Solution
 from ..solvers.newton import solve_newton
 from ..solvers.reference import MAX_SIZE, check_size, solve_reference
+from ..solvers.run import progress_bar
 from ..solvers.subgradient import solve_subgradient
 from ..trimming import threshold
 from ..validation import check_vector
@@ -27,6 +28,10 @@ from .report import CrossValidationReport, SolverResult
 TOLERANCE = 1e-6
 #: A difference in a coefficient, times its column's spread, that is worth a note.
 VISIBLE = 0.05
+DEFAULT_SOLVERS: Mapping[str, Callable[[Problem], Any]] = {
+    "subgradient": solve_subgradient,
+    "newton": solve_newton,
+}
 
 
 @dataclass
@@ -47,6 +52,7 @@ def cross_validate_solvers(
     solvers: Mapping[str, Callable[[Problem], Any]] | None = None,
     *,
     max_size: int | None = MAX_SIZE,
+    progress: bool = False,
 ) -> CrossValidationReport:
     """Check that solvers reach the same optimum as the CVXPY reference, and tell the truth.
 
@@ -65,6 +71,8 @@ def cross_validate_solvers(
         row. The default is the subgradient and the Newton solver. The reference always runs.
     max_size : int or None
         As in `solve_reference`.
+    progress : bool
+        Show a progress bar over the solvers, on standard error.
 
     Returns
     -------
@@ -77,7 +85,7 @@ def cross_validate_solvers(
     """
     check_problem(problem)
     if solvers is None:
-        solvers = {"subgradient": solve_subgradient, "newton": solve_newton}
+        solvers = DEFAULT_SOLVERS
     if not isinstance(solvers, Mapping) or not all(map(callable, solvers.values())):
         raise TypeError(
             'solvers must map names to callables, as in {"mine": lambda problem: delta}'
@@ -88,8 +96,16 @@ def cross_validate_solvers(
         raise ValueError("solvers cannot use the name 'reference', which always runs")
     check_size(problem, max_size)
 
-    answers = [_ask(problem, "reference", partial(solve_reference, max_size=max_size))]
-    answers += [_ask(problem, str(name), solver) for name, solver in solvers.items()]
+    everyone: dict[str, Callable[[Problem], Any]] = {
+        "reference": partial(solve_reference, max_size=max_size),
+        **solvers,
+    }
+    answers = []
+    with progress_bar("cross-validate", " solvers", len(everyone), shown=progress) as bar:
+        for name, solver in everyone.items():
+            bar.set_postfix_str(f"running {name}")
+            answers.append(_ask(problem, str(name), solver))
+            bar.update()
     bound, unbounded = max(a.bound for a in answers), any(a.unbounded for a in answers)
     with np.errstate(all="ignore"):
         rows = tuple(_judge(problem, a, answers[0].point, bound, unbounded) for a in answers)

@@ -23,11 +23,11 @@ from ..validation import check_count, check_number, check_vector
 Start: TypeAlias = ArrayLike | Solution | None
 
 
-def progress_bar(description: str, unit: str, total: int | None = None) -> Any:
+def progress_bar(description: str, unit: str, total: int | None = None, shown: bool = True) -> Any:
     """Return a tqdm bar on standard error, which terminals and notebooks both redraw."""
     from tqdm import tqdm
 
-    return tqdm(desc=description, unit=unit, total=total)
+    return tqdm(desc=description, unit=unit, total=total, disable=not shown)
 
 
 class Run:

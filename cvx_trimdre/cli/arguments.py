@@ -1,0 +1,118 @@
+"""The command's options."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+from pathlib import Path
+
+from .. import __version__
+
+PENALTIES = ["none", "l1", "ridge", "elastic-net", "group-lasso"]
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="cvx-trimdre",
+        description="Trimmed density ratio estimation, with proofs of optimality.",
+    )
+    top.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    fit = commands.add_parser(
+        "fit",
+        help="weight one table's rows to resemble another's",
+        description="Estimate the ratio of NUMERATOR's density to DENOMINATOR's, resisting "
+        "outliers in both, and print a summary. The weights make DENOMINATOR resemble NUMERATOR.",
+        epilog="Exit status: 0 on success; 2 on bad input, or if the samples barely overlap.",
+    )
+    _add_samples(fit, None)
+    fit.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="write a CSV of each row's sample, number, log ratio, weight and outlier flag",
+    )
+    _add_model(fit, ["auto", *PENALTIES], "standardised features")
+    _add_tables(fit)
+
+    check = commands.add_parser(
+        "cross-validate",
+        help="check that the solvers agree",
+        description="Solve the paper's problem (8) with CVXPY and with the fast solvers, and check "
+        "that they agree. This is not k-fold validation. With no tables, it takes scikit-learn's "
+        "breast-cancer data in standard units, malignant over benign, with a ridge of 1.",
+        epilog="Exit status: 0 if the solvers agree, 1 if they disagree, 2 on bad input.",
+    )
+    _add_samples(check, "?")
+    check.add_argument(
+        "--delta",
+        type=Path,
+        metavar="FILE",
+        help="also check these coefficients: a row or a column of numbers, in the order of "
+        "NUMERATOR's features or labelled with their names",
+    )
+    check.add_argument(
+        "--no-size-limit", action="store_true", help="run CVXPY even on a large problem"
+    )
+    _add_model(check, PENALTIES, "features as they are")
+    _add_tables(check)
+    return top
+
+
+def _add_samples(command: argparse.ArgumentParser, nargs: str | None) -> None:
+    for name in ("numerator", "denominator"):
+        command.add_argument(
+            name, type=Path, nargs=nargs, metavar=name.upper(), help="a table, such as a CSV file"
+        )
+    command.add_argument("--json", action="store_true", help="print JSON in place of text")
+    command.add_argument(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="show progress bars (default: on a terminal, for large tables)",
+    )
+
+
+def _add_model(command: argparse.ArgumentParser, penalties: list[str], units: str) -> None:
+    add = command.add_argument_group("model").add_argument
+    add("--nu", type=float, default=0.9, help="share of numerator rows kept (default: 0.9)")
+    add("--features", choices=["linear", "quadratic", "rbf"], default="linear")
+    add("--penalty", choices=penalties, help=f"on the {units} (default: {penalties[0]})")
+    add(
+        "--lam",
+        type=float,
+        help="the penalty's strength; the ridge is LAM times the sum of squares",
+    )
+    add("--radius", type=float, help="for l1: also keep the l1 norm within this")
+    add("--l1-ratio", type=float, help="for elastic-net (default: 0.5)")
+    add("--groups", type=_names, metavar="LABELS", help="for group-lasso: a label per feature")
+
+
+def _add_tables(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group(
+        "tables",
+        "NAMES are separated by commas, in any letter case. Give any of the last five options "
+        "twice for a value per table.",
+    ).add_argument
+    names = {"type": _names, "action": "extend", "default": [], "metavar": "NAMES"}
+    for flag, purpose in {
+        "--columns": "use only these columns, in this order",
+        "--exclude": "leave these columns out",
+        "--categorical": "treat these columns as categories",
+    }.items():
+        add(flag, help=purpose, **names)  # type: ignore[arg-type]
+    add("--drop-missing", action="store_true", help="leave out rows that have empty or NA cells")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="say whether the first row holds names; without them, columns are 1, 2, ...",
+    )
+    add("--skip-rows", type=int, action="append", metavar="N", help="lines above the header")
+    add("--sep", action="append", metavar="CHAR", help="separator (default: detected)")
+    add("--decimal", choices=".,", action="append", metavar="CHAR", help="decimal mark")
+    add("--thousands", action="append", metavar="CHAR", help="thousands separator")
+    add("--encoding", action="append", metavar="NAME", help="default: utf-8")
+
+
+def _names(text: str) -> list[str]:
+    return next(csv.reader([text], skipinitialspace=True))

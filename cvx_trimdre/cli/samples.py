@@ -1,0 +1,165 @@
+"""The two input tables as data frames with the same columns, and a file of coefficients."""
+
+from __future__ import annotations
+
+import re
+from argparse import Namespace
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Mask
+from .reading import FALSE, RAGGED, TRUE, Cells, Dialect, read_column
+
+NUMBER = re.compile(r"[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A table's complete rows, and which of its data rows they are."""
+
+    frame: Any
+    complete: Mask
+
+
+def read_samples(args: Namespace) -> list[Sample]:
+    """Read both tables. Their columns get the numerator's spelling and order."""
+    paths = args.numerator, args.denominator
+    tables = [_Table(Cells(path, _dialect(args, i)), args.header) for i, path in enumerate(paths)]
+    known = tables[1].names | tables[0].names
+    for option in ("columns", "exclude", "categorical"):
+        if unknown := [name for name in getattr(args, option) if _key(name) not in known]:
+            raise ValueError(
+                f"--{option} names {unknown[0]!r}, but the columns are {list(known.values())}"
+            )
+    excluded, categorical = set(map(_key, args.exclude)), set(map(_key, args.categorical))
+    wanted = map(_key, args.columns) if args.columns else [*tables[0].names, *tables[1].names]
+    chosen = {key: known[key] for key in wanted if key not in excluded}
+    if not chosen:
+        raise ValueError("--exclude leaves no columns")
+    for table in tables:
+        table.check_names(chosen, by_choice=bool(args.columns))
+    for table in tables:
+        if absent := [name for key, name in chosen.items() if key not in table.names]:
+            raise ValueError(
+                f"{table.path} has no column {absent[0]!r}; it has {list(table.names.values())}. "
+                "Choose those that both tables have with --columns or --exclude"
+            )
+    return [table.sample(chosen, categorical, args.drop_missing) for table in tables]
+
+
+def _dialect(args: Namespace, table: int) -> Dialect:
+    given = {f.name: values for f in fields(Dialect) if (values := getattr(args, f.name))}
+    if repeated := [name for name, values in given.items() if len(values) > 2]:
+        raise ValueError(f"--{repeated[0].replace('_', '-')} can be given once, or once per table")
+    return Dialect(**{name: values[-table] for name, values in given.items()})
+
+
+def _key(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+class _Table:
+    """Cells with a name for each column."""
+
+    def __init__(self, cells: Cells, header: bool | None) -> None:
+        self.cells, self.path, self.start = cells, cells.path, int(header is not False)
+        first = cells.first_rows[0]
+        if len(cells.first_rows) <= self.start:
+            raise ValueError(f"{self.path} has a header and no rows")
+        if cells.width == 1 and any(re.search(r"[;\t|]|,.*,|,\D", x) for x in cells.text(0)[:99]):
+            raise ValueError(f"{self.path} is not one table: {RAGGED}")
+        if cells.width == 1 and all(len(x.split()) > 1 for x in cells.text(0)[:99]):
+            raise ValueError(
+                f"{self.path} reads as one column; if spaces separate its cells, pass --sep ' '"
+            )
+        values = [x for x in first if NUMBER.fullmatch(x) or x.lower() in TRUE + FALSE]
+        if header is None and values:
+            raise ValueError(
+                f"the first row of {self.path} has the value {values[0]!r} where a column's name "
+                "should be; pass --no-header if the tables have no names, or --header if it is one"
+            )
+        self.labels = first if self.start else ("",) * cells.width
+        self.names: dict[str, str] = {}
+        self.positions: dict[str, list[int]] = {}
+        for column, label in enumerate(self.labels):
+            if (
+                label or not cells.is_among(column, [""]).all()
+            ):  # A trailing separator is no column.
+                name = label or str(column + 1)
+                self.names.setdefault(_key(name), name)
+                self.positions.setdefault(_key(name), []).append(column)
+
+    def check_names(self, chosen: dict[str, str], by_choice: bool) -> None:
+        """Refuse a chosen column whose name is repeated, or missing from the header."""
+        for key in filter(chosen.__contains__, self.names):
+            name, (column, *others) = self.names[key], self.positions[key]
+            if others:
+                raise ValueError(
+                    f"{self.path} has more than one column named {name!r}; rename them"
+                )
+            if self.start and not self.labels[column] and not by_choice:
+                raise ValueError(
+                    f"column {name} of {self.path} has no name. If it holds row numbers, pass "
+                    f"--exclude {name}; if a title stands above the header, pass --skip-rows"
+                )
+
+    def sample(self, chosen: dict[str, str], categorical: set[str], drop_missing: bool) -> Sample:
+        frame = pd.DataFrame(
+            {
+                name: read_column(
+                    self.cells, self.positions[key][0], self.start, name, key in categorical
+                )
+                for key, name in chosen.items()
+            }
+        )
+        missing = frame.isna()
+        complete = ~missing.any(axis=1).to_numpy()
+        if not complete.all() and not (drop_missing and complete.any()):
+            name = missing.sum().idxmax()
+            raise ValueError(
+                f"{self.path} has empty or NA cells in column {name!r} ({missing[name].sum()} of "
+                f"{len(frame)}, first in data row {missing[name].argmax() + 1}); fill them, or "
+                f"pass --exclude {name!r}"
+                + (", or --drop-missing to leave such rows out")
+                * bool(complete.any())
+            )
+        return Sample(frame[complete], complete)
+
+
+def read_delta(path: Path, names: list[str]) -> Floats:
+    """Read coefficients as MATLAB, R and Julia write them: a row or a column, perhaps labelled."""
+    cells = Cells(path, Dialect())
+    grid: Any = np.column_stack([cells.text(column) for column in range(cells.width)])
+    if cells.width == 1:  # `save -ascii` and `write` separate by runs of spaces.
+        lines = [line.replace('"', "").split() for line in grid[:, 0]]
+        labelled = len(lines) > 1 and len(lines[-1]) == 2 == len(lines[0]) + 1  # R's write.table
+        grid = np.array(lines[1:] if labelled else [[x] for line in lines for x in line])
+    is_number = np.vectorize(_is_float)
+    if grid.shape[1] > 1 and len(grid) <= 2 and is_number(grid[-1]).all():
+        grid = grid.T
+    if not is_number(grid[0, -1]) or (grid.shape[1] == 2 and not grid[0, 0]):
+        grid = grid[1:]
+    keys = list(map(_key, names))
+    if grid.shape not in ((len(keys), 1), (len(keys), 2)) or not is_number(grid[:, -1]).all():
+        raise ValueError(
+            f"{path} must hold {len(keys)} numbers, one per feature, as a row or a column with "
+            f"decimal points; it has {int(np.sum(is_number(grid))) if grid.size else 0} numbers in "
+            f"{grid.shape[0]} × {grid.shape[1]} cells"
+        )
+    delta, labels = grid[:, -1].astype(float), list(map(_key, grid[:, 0]))
+    if grid.shape[1] == 2 and sorted(labels) == sorted(keys):
+        return np.asarray(delta[[labels.index(key) for key in keys]])
+    numbered = [
+        [f"{x}{i + first}" for i in range(len(keys))] for x in ("", "v", "x") for first in (0, 1)
+    ]
+    if grid.shape[1] == 2 and labels not in numbered:
+        raise ValueError(f"{path} labels its numbers {labels}, but the features are {names}")
+    return np.asarray(delta)
+
+
+def _is_float(text: str) -> bool:
+    return bool(re.fullmatch(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", text.lower()))

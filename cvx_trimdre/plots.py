@@ -1,0 +1,166 @@
+"""Plots of fits, paths and solvers. Each draws on `ax`, or on new axes, and returns them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats
+from .path import SolutionPath
+from .solution import Solution
+from .validation import check_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .estimators.base import DensityRatioEstimator
+
+#: More labels than this would overlap.
+MAX_LABELS, MAX_LEGEND = 25, 10
+#: Gaps below this are rounding.
+LEAST_GAP = 1e-12
+
+
+def plot_log_ratios(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Axes:
+    """Draw histograms of both samples' log ratios, and the threshold.
+
+    Outliers too far out to show are gathered in the first and the last bar.
+    """
+    estimator.summary()  # Raises if it is not fitted.
+    ax = _axes(ax)
+    samples = {
+        "denominator": (estimator.denominator_log_ratios_, estimator.denominator_outliers_),
+        "numerator": (estimator.numerator_log_ratios_, estimator.numerator_outliers_),
+    }
+    kept = np.concatenate([scores[~outliers] for scores, outliers in samples.values()])
+    everything = np.concatenate([scores for scores, _ in samples.values()])
+    low, high = np.quantile(kept, [0.005, 0.995])
+    margin = (high - low) / 2 or 1.0
+    low = max(everything.min(), low - margin) - margin / 50
+    high = max(min(everything.max(), high + margin), estimator.threshold_) + margin / 50
+    for name, (scores, outliers) in samples.items():
+        ax.hist(
+            scores.clip(low, high),
+            bins=50,
+            range=(low, high),
+            weights=np.full(len(scores), 1 / len(scores)),
+            alpha=0.55,
+            label=f"{name} ({outliers.sum():,} set aside)",
+        )
+    ax.axvline(estimator.threshold_, color="black", linestyle="--", label="threshold")
+    gathered = everything.min() < low or everything.max() > high
+    ax.set(xlabel="log ratio" + " (end bars include rows beyond)" * bool(gathered))
+    ax.set(ylabel="share of rows")
+    ax.margins(y=0.3)
+    ax.legend(loc="upper left", fontsize="small")
+    return ax
+
+
+def plot_balance(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Axes:
+    """Draw the samples' differences in mean before and after weighting, for up to 25 columns."""
+    columns = sorted(estimator.summary().balance, key=lambda b: max(abs(b.before), abs(b.after)))
+    columns, ax = columns[-MAX_LABELS:], _axes(ax)
+    before, after = [b.before for b in columns], [b.after for b in columns]
+    rows = range(len(columns))
+    ax.axvspan(-0.1, 0.1, color="0.92")
+    ax.hlines(rows, before, after, color="0.7", linewidth=1)
+    ax.plot(before, rows, "o", markerfacecolor="white", label="before")
+    ax.plot(after, rows, "o", label="after weighting")
+    ax.set_yticks(rows, [_literal(b.name) for b in columns])
+    ax.set(xlabel="numerator − denominator, in standard deviations")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def plot_path(path: SolutionPath, ax: Axes | None = None) -> Axes:
+    """Draw each coefficient against λ. The ten largest are named."""
+    ax, lams, deltas = _axes(ax), path.lams, path.deltas
+    names = path.feature_names or [f"δ[{j}]" for j in range(deltas.shape[1])]
+    sizes = np.abs(deltas).max(axis=0)
+    order = np.argsort(-sizes, kind="stable")[: max(1, int(np.count_nonzero(sizes)))]
+    ax.plot(lams, deltas[:, order[MAX_LEGEND:]], color="0.8", linewidth=0.7)
+    lines = ax.plot(lams, deltas[:, order[:MAX_LEGEND]], marker=".", markersize=3)
+    labels = [_literal(names[j]) for j in order[:MAX_LEGEND]]
+    if path.unbounded_at is not None:
+        lines.append(ax.axvline(path.unbounded_at or lams[-1], color="black", linestyle=":"))
+        labels.append("unbounded")
+    ax.set(xscale="log" if lams.min() > 0 else "linear", xlabel="λ", ylabel="coefficient")
+    ax.invert_xaxis()
+    ax.legend(lines, labels, fontsize="small", ncols=2, loc="upper left")
+    return ax
+
+
+def plot_change_matrix(
+    change: DensityRatioEstimator | ArrayLike,
+    ax: Axes | None = None,
+    *,
+    truth: ArrayLike | None = None,
+) -> Axes:
+    """Draw Δ as a heat map.
+
+    Parameters
+    ----------
+    change : estimator fitted with ``features="quadratic"``, or array-like of shape (d, d)
+    truth : array-like of shape (d, d), optional
+        Its non-zero entries are outlined.
+    """
+    from matplotlib.patches import Rectangle
+
+    names: Sequence[str] = []
+    if hasattr(change, "summary"):
+        names = [column.name for column in change.summary().balance]
+        if not hasattr(change, "change_matrix_"):
+            raise ValueError("the estimator has no change matrix; fit it with features='quadratic'")
+    matrix = check_table("change", getattr(change, "change_matrix_", change))
+    ax, limit = _axes(ax), float(np.abs(matrix).max()) or 1.0
+    ax.figure.colorbar(ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax, label="Δ")
+    if 0 < len(names) <= MAX_LABELS:
+        labels = list(map(_literal, names))
+        ax.set_xticks(range(len(names)), labels, rotation=90, fontsize="small")
+        ax.set_yticks(range(len(names)), labels, fontsize="small")
+    else:
+        ax.locator_params(integer=True)
+    if truth is not None:
+        for i, j in np.argwhere(check_table("truth", truth)):
+            ax.add_patch(Rectangle((j - 0.5, i - 0.5), 1, 1, fill=False, linewidth=0.8))
+    return ax
+
+
+def plot_convergence(
+    solutions: Mapping[str, Solution] | Iterable[Solution], ax: Axes | None = None
+) -> Axes:
+    """Draw gap against time for several solutions of one problem, on log axes.
+
+    The gap is each solver's best objective so far, less the best lower bound that any of them
+    proved. A conic back end shows only where it ended.
+    """
+    pairs = (
+        solutions.items() if isinstance(solutions, Mapping) else ((s.solver, s) for s in solutions)
+    )
+    named = list(pairs)
+    bound = max((solution.lower_bound for _, solution in named), default=-np.inf)
+    if bound == -np.inf:
+        raise ValueError("no solution has a lower bound to measure gaps from; add a certified one")
+    ax = _axes(ax)
+    for name, solution in named:
+        records = [(r.seconds, r.objective) for r in solution.history if r.iteration]
+        points: Floats = np.array([*records, (solution.seconds, solution.objective)])
+        gaps = np.maximum(points[:, 1] - bound, LEAST_GAP)
+        ax.plot(points[:, 0], gaps, marker="o", markevery=[-1], label=_literal(name))
+    ax.set(xscale="log", yscale="log", xlabel="seconds", ylabel="objective − best lower bound")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _literal(name: Any) -> str:
+    """Keep matplotlib from reading a name with dollar signs as mathematics."""
+    return str(name).replace("$", r"\$")

@@ -1,0 +1,77 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import NotFittedError
+
+from cvx_trimdre import (
+    L1,
+    Problem,
+    RobustDensityRatio,
+    TrimmedDensityRatio,
+    plots,
+    solve,
+    solve_algorithm1,
+    solve_path,
+)
+
+from instances import gaussians
+
+P, Q = (pd.DataFrame(x, columns=["$\\bad{$", "_b", "c"]) for x in gaussians(m=3))
+P.loc[0, "c"] = 1e9
+
+
+@pytest.fixture
+def ax():
+    plt.switch_backend("agg")
+    figure, ax = plt.subplots()
+    yield ax
+    figure.canvas.draw()
+    plt.close("all")
+
+
+@pytest.mark.parametrize("kind", [RobustDensityRatio, TrimmedDensityRatio])
+def test_log_ratios_show_every_row_and_the_threshold(ax, kind):
+    model = kind().fit_samples(P, Q)
+    assert plots.plot_log_ratios(model, ax) is ax
+    assert sum(bar.get_height() for bar in ax.patches) == pytest.approx(2)
+    assert ax.lines[0].get_xdata()[0] == model.threshold_
+    assert np.ptp(ax.get_xlim()) < 30
+
+
+def test_balance_shows_before_and_after(ax):
+    model = RobustDensityRatio().fit_samples(P, Q)
+    before, after = (line.get_xdata() for line in plots.plot_balance(model, ax).lines)
+    assert sorted(before) == sorted(b.before for b in model.summary().balance)
+    assert sorted(after) == sorted(b.after for b in model.summary().balance)
+
+
+def test_the_path_has_a_line_per_coefficient(ax):
+    path = solve_path(Problem(P[1:], Q, 0.9, L1(1)))
+    lines = plots.plot_path(path, ax).lines
+    assert sorted(line.get_ydata()[-1] for line in lines) == sorted(path[-1].delta)
+    assert len(ax.get_legend().texts) == 3
+
+
+def test_the_heat_map_is_the_change_matrix(ax):
+    model = RobustDensityRatio(features="quadratic").fit_samples(P, Q)
+    plots.plot_change_matrix(model, ax, truth=np.eye(3))
+    np.testing.assert_array_equal(ax.images[0].get_array(), model.change_matrix_)
+    assert len(ax.patches) == 3
+    with pytest.raises(ValueError, match="features='quadratic'"):
+        plots.plot_change_matrix(RobustDensityRatio().fit_samples(P, Q))
+
+
+def test_convergence_ends_at_each_solvers_gap(ax):
+    problem = Problem(P[1:], Q)
+    best, rough = solve(problem), solve_algorithm1(problem, max_iter=3)
+    line = plots.plot_convergence([rough, best]).lines[0]
+    assert line.get_label() == "algorithm1"
+    assert line.get_ydata()[-1] == rough.objective - best.lower_bound
+    with pytest.raises(ValueError, match="no solution has a lower bound"):
+        plots.plot_convergence({"paper": solve_algorithm1(Problem(P + 30, Q), max_iter=3)}, ax)
+
+
+def test_an_unfitted_estimator_is_refused():
+    with pytest.raises(NotFittedError):
+        plots.plot_log_ratios(RobustDensityRatio())
