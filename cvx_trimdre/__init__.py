@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import plots
+from . import datasets, plots
 from .certificate import certify
 from .errors import ConvergenceError, OverlapWarning, ProblemTooLargeError, UnboundedProblemError
 from .features import QuadraticFeatures
@@ -46,6 +46,7 @@ __all__ = [
     "build_model",
     "certify",
     "cross_validate_solvers",
+    "datasets",
     "plots",
     "solve",
     "solve_algorithm1",

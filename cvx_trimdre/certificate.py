@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .arrays import Floats
 from .duality import Bound, into_keep_set, lower_bound, repair
 from .objective import Evaluation, Objective
-from .problem import Problem, check_problem
+from .problem import Problem, check_coefficients, check_problem
 from .solution import Solution
 from .trimming import threshold
 from .validation import check_number, check_vector
@@ -66,7 +66,7 @@ def certify(
     """
     check_problem(problem)
     objective, tol = problem._objective, check_number("tol", tol, positive=True)
-    coefficients = check_vector("delta", delta, problem.n_features)
+    coefficients = check_coefficients(problem, "delta", delta)
     if not objective.regularizer.contains(coefficients):
         raise ValueError(
             f"delta lies outside the penalty's ball: its ℓ1 norm is "
@@ -100,7 +100,10 @@ def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
         return proof
     removed = g.removed(point.delta, proof.bound.v, objective.scale)
     if point.delta[removed].any():
-        sparser = objective.evaluate(np.where(removed, 0.0, point.delta))
+        delta = np.where(removed, 0.0, point.delta)
+        if delta.any() and g.ball_multiplier(point.delta, proof.bound.v) > 0:
+            delta *= np.abs(point.delta).sum() / np.abs(delta).sum()  # Stay on the ball's surface.
+        sparser = objective.evaluate(delta)
         if sparser.value <= point.value + tol * max(1, abs(point.value)):
             return Proof(sparser, proof.bound)
     return proof

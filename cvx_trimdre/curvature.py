@@ -11,7 +11,7 @@ from .regularizer import BlockHessian
 #: Up to this many columns the matrix is formed. Beyond, nothing of size m × m exists.
 DIRECT_COLUMNS = 1000
 #: Up to this many, forming it is always the quicker way.
-FEW_COLUMNS = 250
+ALWAYS_DIRECT = 250
 #: Relative to the diagonal: enough to make a singular matrix solvable, and no more.
 JITTER = 1e-14
 MAX_CG_STEPS = 1000
@@ -29,7 +29,7 @@ def solve_scatter(
 ) -> Floats:
     """Solve ``(Σ matrix.scatter(weights) + extra) x = rhs``, to at least `rtol`."""
     m = len(rhs)
-    if m > FEW_COLUMNS:
+    if m > ALWAYS_DIRECT:
         # While the matrix is an option, iterate only for as long as forming it would take.
         budget = MAX_CG_STEPS if m > DIRECT_COLUMNS else m // 10
         x, converged = _conjugate_gradients(terms, extra, rhs, rtol, budget)

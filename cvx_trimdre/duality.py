@@ -22,6 +22,9 @@ from .trimming import fill, kept_rows
 SUM_TOLERANCE = 1e-12
 #: How far v may lie outside a norm's dual ball, relative to the terms that it sums.
 RESIDUAL_TOLERANCE = 1e-11
+#: How much of v, in scaled columns, may be put down to rounding. It costs P about its square.
+LEGIBLE = 1e-4
+EPSILON = float(np.finfo(float).eps)
 #: A weight that a repair shrinks to less than this share of itself was meant to be 0.
 VANISHED = 1e-6
 
@@ -67,16 +70,26 @@ def lower_bound(
     """
     g, nu = objective.regularizer, objective.nu
     v = objective.imbalance(w, pi) if v is None else v
-    residual, charge = 0.0, 0.0
-    if g.is_norm and (outside := np.maximum(g.excess(v), 0) * np.abs(g.signs(v))).any():
-        terms = objective.p.transposed_times(w, np.abs)
-        terms += nu * objective.q.transposed_times(pi, np.abs)
-        residual = float(np.max(outside / np.maximum(terms, TINY)))
-        charge = float(outside @ np.abs(delta))
+    outside = np.maximum(g.excess(v), 0) * np.abs(g.signs(v)) if g.is_norm else np.zeros(len(v))
+    residual = _residual(objective, w, pi, v, outside)
+    charge = float(outside @ np.abs(delta))
     divergence = float(pi @ np.log(np.maximum(pi * len(pi), TINY)))
     value = -nu * divergence - g.conjugate(v) - charge
     feasible = residual <= RESIDUAL_TOLERANCE and in_keep_set(w, nu) and in_simplex(pi)
     return Bound(w, pi, v, value if feasible and math.isfinite(value) else -math.inf, residual)
+
+
+def _residual(objective: Objective, w: Floats, pi: Floats, v: Floats, outside: Floats) -> float:
+    """Return `outside` relative to the terms that v sums, or inf if their rounding drowns v."""
+    p, q = objective.p, objective.q
+    allowed = LEGIBLE * objective.scale + 1e-9 * np.abs(v)
+    if not outside.any() and EPSILON * (p.entry_bound + q.entry_bound) <= allowed.min():
+        return 0.0
+    terms = p.transposed_times(w, np.abs) + objective.nu * q.transposed_times(pi, np.abs)
+    relative = outside / np.maximum(terms, TINY)
+    # Far rows that cancel make the terms huge, and a real imbalance would pass for rounding.
+    doubt = EPSILON * terms + np.where(relative <= RESIDUAL_TOLERANCE, outside, 0)
+    return float(relative.max()) if np.all(doubt <= allowed) else math.inf
 
 
 def repair(

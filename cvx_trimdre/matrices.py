@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Floats, Indices
-from .errors import require_memory
 
 Selection: TypeAlias = Indices | slice
 #: `np.abs` or `np.square`, applied to every entry before a product.
@@ -27,6 +28,11 @@ class Matrix(ABC):
     """A read-only n × m matrix F. Every result is in double precision."""
 
     shape: tuple[int, int]
+
+    @cached_property
+    def entry_bound(self) -> float:
+        """An upper bound on every entry's absolute value, or inf if there is no cheap one."""
+        return math.inf
 
     @abstractmethod
     def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
@@ -102,6 +108,10 @@ class Dense(Matrix):
         self.array, self.centre, self.shape = array, centre, (array.shape[0], array.shape[1])
         contiguous = array.flags.c_contiguous or array.flags.f_contiguous
         self._suits_blas = centre is None and array.dtype == np.float64 and contiguous
+
+    @cached_property
+    def entry_bound(self) -> float:
+        return float(np.linalg.norm(self.array)) if self._suits_blas else math.inf
 
     def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
         block = self.array[rows][:, columns].astype(float, copy=False)
@@ -185,8 +195,19 @@ class ColumnView(Matrix):
         return self.base.columns(self.chosen[columns])
 
 
+class _CentredColumns(Matrix):
+    """Some columns of a matrix less their centres, computed a block at a time."""
+
+    def __init__(self, base: Matrix, columns: Indices, centre: Floats) -> None:
+        self.base, self.chosen, self.centre = base, columns, centre
+        self.shape = (base.shape[0], len(columns))
+
+    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+        return self.base.block(rows, self.chosen[columns]) - self.centre[columns]
+
+
 class Shifted(Matrix):
-    """A sparse or implicit matrix less a centre, with only the shifted columns held densely.
+    """A sparse or implicit matrix less a centre. Only the shifted columns are ever dense.
 
     Subtracting the centre after a product would lose the digits that centring is meant to save.
     """
@@ -194,12 +215,9 @@ class Shifted(Matrix):
     def __init__(self, base: Matrix, centre: Floats) -> None:
         self.base, self.centre, self.shape = base, centre, base.shape
         self.moved = np.flatnonzero(centre)
-        require_memory(
-            2 * base.shape[0] * len(self.moved),
-            f"Centring {len(self.moved):,} columns whose values lie far from 0",
-            "centre the data first",
-        )
-        self.dense = Dense(base.block(ALL, self.moved) - centre[self.moved])
+        self.dense: Matrix = _CentredColumns(base, self.moved, centre[self.moved])
+        if base.shape[0] * len(self.moved) <= SMALL:
+            self.dense = Dense(self.dense.block())
 
     def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
         return self.base.block(rows, columns) - self.centre[columns]

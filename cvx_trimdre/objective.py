@@ -16,6 +16,8 @@ from .trimming import keep_weights
 
 #: A slope counts as negative only beyond this share of the terms that it is the sum of.
 SLOPE_ROUNDING = 1e-12
+#: Where |P| is well beyond this, solvers measure log ratios in a larger unit.
+LARGE = 5.0
 
 
 class Unbounded(Exception):
@@ -70,7 +72,7 @@ class Objective:
     def scale_at(self, size: float) -> Floats:
         """Units in which a change of `size` in any coefficient changes P by about `size`."""
         g = self.regularizer
-        confinement = math.sqrt(2 * g.ridge * size) + size / g.radius
+        confinement = math.sqrt(2 * g.ridge * size) + np.sqrt(size * self.spread / g.radius)
         return np.hypot(np.hypot(self.spread, g.weights), confinement)
 
     def restricted(self, columns: Indices) -> Objective:

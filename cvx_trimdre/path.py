@@ -118,7 +118,7 @@ def solve_path(
         raise ValueError("problem has no penalty to vary; give it one, such as L1(1.0)")
     start: Solution | None = None
     if lams is None:
-        values, start = _default_lams(problem.with_penalty(replace(penalty, lam=1.0)))
+        values, start = _default_lams(problem.with_penalty(replace(penalty, lam=1.0)), tol)
     elif (values := -np.sort(-check_vector("lams", lams)))[-1] < 0:
         raise ValueError(f"lams must all be at least 0, but one is {values[-1]:g}")
     size = 3 * problem.numerator.shape[0] + problem.denominator.shape[0] + problem.n_features
@@ -130,7 +130,8 @@ def solve_path(
         for lam in values.tolist():
             point = problem.with_penalty(replace(penalty, lam=lam))
             try:
-                start = solve(point, start=start, strict=strict, **options)
+                if start is None or start.lam != lam or not start.converged:
+                    start = solve(point, start=start, strict=strict, **options)
             except UnboundedProblemError as error:
                 if not solutions:
                     raise
@@ -141,7 +142,7 @@ def solve_path(
     return SolutionPath(tuple(solutions), feature_names=problem.feature_names)
 
 
-def _default_lams(problem: Problem) -> tuple[Floats, Solution | None]:
+def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None]:
     """Return the default grid for a problem whose λ is 1, and a start for its first value."""
     objective = problem._objective
     if not objective.regularizer.weights.any():
@@ -153,5 +154,5 @@ def _default_lams(problem: Problem) -> tuple[Floats, Solution | None]:
         return np.geomspace(top, top * RIDGE_RANGE, N_LAMS), None
     top, delta, w = largest_lam(problem)
     assert problem.penalty is not None
-    start = certify(problem.with_penalty(replace(problem.penalty, lam=top)), delta, w)
+    start = certify(problem.with_penalty(replace(problem.penalty, lam=top)), delta, w, tol=tol)
     return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start

@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .regularizer import Regularizer
-from .validation import check_number, check_vector
+from .validation import Names, check_number, check_vector, index_labels
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Penalty(ABC):
     """A convex penalty with strength `lam`, which is 0 at δ = 0."""
 
     lam: float
+    #: The index of per-column values that came as a series, for `Problem` to check.
+    _labels: Names = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lam", check_number("lam", self.lam))
@@ -66,6 +68,7 @@ class L1(Penalty):
                     f"weights must be at least 0, but column {weights.argmin()} has "
                     f"{weights.min():g}"
                 )
+            object.__setattr__(self, "_labels", index_labels(self.weights))
             object.__setattr__(self, "weights", tuple(weights.tolist()))
         if self.radius is not None:
             object.__setattr__(self, "radius", check_number("radius", self.radius, positive=True))
@@ -139,8 +142,11 @@ class GroupLasso(Penalty):
             isinstance(x, str | int | float | np.generic) for x in labels
         ):
             raise TypeError("groups must be a flat sequence with one number or name per column")
-        if np.any(missing := labels != labels):
-            raise ValueError(f"groups has NaN for column {missing.argmax()}")
+        if np.any(
+            missing := (labels != labels) | np.ma.getmask(np.asanyarray(self.groups, object))
+        ):
+            raise ValueError(f"groups has NaN or a masked value for column {missing.argmax()}")
+        object.__setattr__(self, "_labels", index_labels(self.groups))
         object.__setattr__(self, "groups", tuple(labels))
 
     def regularizer(self, n_features: int) -> Regularizer:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ from .matrices import Dense, Matrix, Sparse
 from .objective import Objective
 from .penalties import Penalty
 from .regularizer import Regularizer
-from .validation import Names, check_nu, check_vector
+from .validation import Names, check_nu, check_order, check_vector, index_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +57,8 @@ class Problem:
     nu: float = 0.9
     penalty: Penalty | None = None
     feature_names: Names = field(init=False)
-    _input_names: Names = field(init=False)
+    #: An argument only so that `dataclasses.replace` keeps the names.
+    _input_names: Names = field(default=None, kw_only=True)
     _centre: Floats = field(init=False)
     _objective: Objective = field(init=False)
 
@@ -72,14 +74,19 @@ class Problem:
                 f"numerator has {m} columns and denominator has {m_q}; "
                 "both need the same features, with one row per observation"
             )
-        regularizer = regularizer_for(self.penalty, m)
+        products = isinstance(p, QuadraticFeatures)
+        width = p.x.shape[1] if isinstance(p, QuadraticFeatures) else m
+        if names is None and len(self._input_names or ()) == width:
+            names = self._input_names
+        features = names if len(names or ()) == m and not products else _product_names(names, m)
+        regularizer = regularizer_for(self.penalty, m, features)
         centred_p, centred_q, centre, spread = condition(p, q)
         # The dataclass is frozen for everyone else.
         vars(self).update(
             numerator=_unwrapped(p),
             denominator=_unwrapped(q),
             nu=nu,
-            feature_names=_feature_names(names, p if isinstance(p, QuadraticFeatures) else q),
+            feature_names=features,
             _input_names=names,
             _centre=centre,
             _objective=Objective(centred_p, centred_q, nu, regularizer, spread),
@@ -93,7 +100,7 @@ class Problem:
     def with_penalty(self, penalty: Penalty | None) -> Problem:
         """Return the same problem under another penalty. The data is shared, not checked again."""
         other = copy(self)
-        regularizer = regularizer_for(penalty, self.n_features)
+        regularizer = regularizer_for(penalty, self.n_features, self.feature_names)
         objective = replace(self._objective, regularizer=regularizer)
         vars(other).update(penalty=penalty, _objective=objective)
         return other
@@ -103,7 +110,7 @@ class Problem:
 
         Where δ is worse than 0, the best t may be negative, as in the equivalent problem (9).
         """
-        coefficients = check_vector("delta", delta, self.n_features)
+        coefficients = check_coefficients(self, "delta", delta)
         if not self._objective.regularizer.contains(coefficients):
             return math.inf
         return self._objective.evaluate(coefficients).value
@@ -123,7 +130,7 @@ def check_problem(problem: object) -> None:
         )
 
 
-def regularizer_for(penalty: Penalty | None, n_features: int) -> Regularizer:
+def regularizer_for(penalty: Penalty | None, n_features: int, names: Names) -> Regularizer:
     """Return the arithmetic of a penalty, or of none."""
     if penalty is None:
         return Regularizer(np.zeros(n_features))
@@ -132,6 +139,7 @@ def regularizer_for(penalty: Penalty | None, n_features: int) -> Regularizer:
             "penalty must be None, L1(lam), SquaredL2(lam), ElasticNet(lam) or "
             f"GroupLasso(lam, groups), not {penalty!r}"
         )
+    check_order("penalty", penalty._labels, names)
     return penalty.regularizer(n_features)
 
 
@@ -139,7 +147,13 @@ def named(problem: Problem, feature_names: Sequence[str]) -> Problem:
     """Return the problem with names for its features, which its messages then use."""
     other = copy(problem)
     vars(other).update(feature_names=tuple(feature_names))
-    return other
+    return other.with_penalty(problem.penalty)
+
+
+def check_coefficients(problem: Problem, name: str, values: ArrayLike) -> Floats:
+    """Return one finite number for each of the problem's columns."""
+    check_order(name, index_labels(values), problem.feature_names)
+    return check_vector(name, values, problem.n_features)
 
 
 def describe_columns(problem: Problem, effects: Floats) -> str:
@@ -156,7 +170,7 @@ def _unwrapped(matrix: Matrix) -> Rows:
     return matrix.array if isinstance(matrix, Dense | Sparse) else matrix
 
 
-def _feature_names(names: Names, matrix: Matrix) -> Names:
-    if names is None or not isinstance(matrix, QuadraticFeatures) or matrix.names is None:
-        return names
-    return tuple(f"{names[i]}*{names[j]}" for i, j in zip(*matrix.pairs, strict=True))
+def _product_names(names: Names, m: int) -> Names:
+    if names is None or len(names) * (len(names) + 1) != 2 * m:
+        return None
+    return tuple(f"{a}*{b}" for a, b in combinations_with_replacement(names, 2))

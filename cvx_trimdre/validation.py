@@ -17,7 +17,7 @@ from .arrays import Floats, Rows
 Names: TypeAlias = tuple[Hashable, ...] | None
 
 #: Squares and their sums must not overflow.
-LARGEST_VALUE = 1e150
+LARGEST_VALUE = np.float64(1e150)
 #: Entries that are checked at a time, so that a large input is never copied whole.
 CHUNK = 2**21
 
@@ -56,11 +56,28 @@ def check_nu(nu: object) -> float:
 
 def check_vector(name: str, values: ArrayLike, length: int | None = None) -> Floats:
     """Return a finite one-dimensional array, as a copy."""
+    if isinstance(values, Real):
+        raise TypeError(f"{name} must be a sequence of numbers, such as [{values}]")
     table = check_table(name, values)
     if np.ndim(values) != 1 or length not in (None, len(table)):
         wanted = "one-dimensional" if length is None else f"of shape ({length},)"
         raise ValueError(f"{name} must be {wanted}, not of shape {np.shape(values)}")
     return np.array(table[:, 0], dtype=float)
+
+
+def index_labels(values: object) -> Names:
+    """Return a pandas series' index, or None for anything else."""
+    index = getattr(values, "index", None)
+    return None if index is None or callable(index) else tuple(index)
+
+
+def check_order(name: str, labels: Names, names: Names) -> None:
+    """Refuse values that are labelled with the columns' names, but in another order."""
+    if labels and names and labels != names and set(labels) == set(names):
+        raise ValueError(
+            f"{name} is labelled {list(labels)}, but the columns are in the order {list(names)}; "
+            "reindex it to match"
+        )
 
 
 def column_names(name: str, rows: Rows) -> Names:
@@ -94,8 +111,13 @@ def _without(names: Sequence[Hashable], others: Sequence[Hashable]) -> list[Hash
 def check_table(name: str, rows: Rows) -> NDArray[Any]:
     """Return a finite, real, two-dimensional array. Arrays are not copied or converted."""
     names = column_names(name, rows)
+    if isinstance(rows, list | tuple) and any(map(np.ma.is_masked, rows)):
+        rows = np.ma.stack(rows)
+    # Without a type, one boolean column would turn a whole frame into Python objects.
+    dtypes = set(getattr(rows, "dtypes", ()) if names else ())
+    mixed = len(dtypes) > 1 and all(isinstance(x, np.dtype) and x.kind in "biuf" for x in dtypes)
     try:
-        table = np.asarray(rows)
+        table = np.asarray(rows, dtype=float if mixed else None)
     except ValueError as error:
         raise ValueError(f"{name} must have rows of equal length: {error}") from None
     if table.ndim == 1:
@@ -107,11 +129,13 @@ def check_table(name: str, rows: Rows) -> NDArray[Any]:
         # One text cell makes NumPy turn a whole list into text, which would hide the cell.
         cells = table if table.dtype.kind in "OmM" else np.asarray(rows, dtype=object)
         table = _real_cells(name, names, cells.reshape(table.shape))
-    if table.dtype.kind == "f":
-        step = max(1, CHUNK // table.shape[1])
-        if not all(_is_moderate(table[i : i + step]) for i in range(0, len(table), step)):
-            for fault, found in _faults(table):
-                _refuse(name, names, fault, *np.nonzero(found))
+    step = max(1, CHUNK // table.shape[1])
+    for start in range(0, len(table) if table.dtype.kind == "f" else 0, step):
+        if not _is_moderate(chunk := table[start : start + step]):
+            for column in np.flatnonzero(~np.all(np.abs(chunk) <= LARGEST_VALUE, axis=0)):
+                for fault, found in _faults(table[:, column]):
+                    at = np.flatnonzero(found)
+                    _refuse(name, names, fault, at, np.full(len(at), column))
     return table
 
 
@@ -147,14 +171,14 @@ def _is_moderate(values: NDArray[Any]) -> bool:
     """Rule out NaN, Inf and huge values by one dot product, the quickest pass there is."""
     flat = values.ravel(order="K")
     with np.errstate(all="ignore"):
-        return float(flat @ flat) < LARGEST_VALUE**2
+        return bool(flat @ flat < LARGEST_VALUE**2)
 
 
 def _faults(values: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
     return [
         ("NaN", np.isnan(values)),
         ("Inf (infinity)", np.isinf(values)),
-        (f"values beyond ±{LARGEST_VALUE:g}", np.abs(values) > np.float64(LARGEST_VALUE)),
+        (f"values beyond ±{LARGEST_VALUE:g}", np.abs(values) > LARGEST_VALUE),
     ]
 
 
@@ -186,4 +210,7 @@ def _real_cells(name: str, names: Names, cells: NDArray[Any]) -> Floats:
                 f"{name} has {what} in column {names[column] if names else column!r} "
                 f"({value!r} at row {row}); every value must be a real number"
             )
-    return cells.astype(float)
+    try:
+        return cells.astype(float)
+    except OverflowError:
+        raise ValueError(f"{name} has values beyond ±{LARGEST_VALUE:g}") from None

@@ -131,7 +131,7 @@ def test_dropped_rows_are_reported_and_keep_their_place(run):
 def test_categories_and_booleans(run):
     p, q = (
         x.assign(city=np.resize(["Bern", "=1+1", "007"], len(x)), member=x.index % k == 0)
-        for x, k in ((P, 2), (Q, 3))
+        for x, k in ((P, 2), (Q, 5))
     )
     q.to_csv("q.csv", index=False)
     assert "--categorical 'city'" in run("fit", "p.csv", "q.csv", p=csv(p))[2]
@@ -200,7 +200,7 @@ def test_progress_goes_to_standard_error(run):
 
 
 DELTA = solve(Problem(P, Q, 0.8, L1(0.01))).delta.tolist()
-CHECK = ["cross-validate", "p.csv", "q.csv", "--nu", "0.8", "--penalty", "l1", "--lam", "0.01", "--delta", "d.txt"]
+CHECK = "cross-validate p.csv q.csv --nu 0.8 --penalty l1 --lam 0.01 --delta d.txt"
 
 
 @pytest.mark.parametrize(
@@ -211,7 +211,6 @@ CHECK = ["cross-validate", "p.csv", "q.csv", "--nu", "0.8", "--penalty", "l1", "
         "{0}\t{1}\t{2}",
         "   {0:.7e}   {1:.7e}  {2:.7e}\r\n",
         '"","x"\n"1",{0}\n"2",{1}\n"3",{2}\n',
-        '"x"\n"1" {0}\n"2" {1}\n"3" {2}\n',
         "delta\n{0}\n{1}\n{2}\n",
         "name,value\nscore,{2}\nÂge,{0}\nnet pay,{1}\n",
         "score,âge,net pay\n{2},{0},{1}\n",
@@ -222,16 +221,21 @@ def test_a_delta_from_another_language_is_judged(run, tmp_path, template):
     for factor, status in ((1, 0), (1.05, 1)):
         text = template.format(*(factor * x for x in DELTA))
         (tmp_path / "d.txt").write_text(text, encoding="utf-8")
-        assert run(*CHECK)[0] == status
+        assert run(*CHECK.split())[0] == status
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("1\n2\n", "must hold 3 numbers"), ("a,1\nb,2\nc,3\n", "but the features are"), ("", "empty")],
+    [
+        ("1\n2\n", "must hold 3 numbers"),
+        ("a,1\nb,2\nc,3\n", "but the features are"),
+        ("", "empty"),
+        ('"x"\n"1" 1\n"2" 2\n"3" 3\n', "one number a line"),
+    ],
 )
 def test_a_bad_delta_file_exits_2(run, tmp_path, text, message):
     (tmp_path / "d.txt").write_text(text)
-    status, _, err = run(*CHECK)
+    status, _, err = run(*CHECK.split())
     assert status == 2
     assert message in err
 

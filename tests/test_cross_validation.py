@@ -66,6 +66,7 @@ WRONG = {
     "no proof": (overclaiming, "claims to be optimal"),
     "false bound": (tampered(lower_bound=lambda x: x + 0.01), "states the lower bound"),
     "NaN objective": (tampered(objective=lambda x: np.nan), "has NaN"),
+    "false A": (tampered(log_normalizer=lambda x: x + 0.01), "states the log_normalizer"),
     "false slack": (tampered(slack=lambda x: x[::-1]), "infeasible in (8)"),
     "false t": (tampered(threshold=lambda x: x - 0.01), "give (8) the value"),
     "false trimmed": (tampered(trimmed=lambda x: x[::-1]), "calls trimmed"),

@@ -80,7 +80,7 @@ def test_large_read_only_memory_maps_are_not_copied(tmp_path, solver, dtype, off
     assert_optimal(Problem(p.astype(float), q.astype(float), 0.9, SquaredL2(0.01)), solution)
 
 
-@pytest.mark.parametrize("penalty", [ElasticNet(4e-3), L1(1e-3, radius=800), SquaredL2(0.01)])
+@pytest.mark.parametrize("penalty", [ElasticNet(4e-3), L1(0, radius=2500), SquaredL2(0.01)])
 def test_wide_sparse_problems_hold_nothing_square(penalty):
     rng, m = np.random.default_rng(0), 6000
     p, q = (sparse.random_array((4000, m), density=0.004, random_state=rng) for _ in "pq")
@@ -99,3 +99,17 @@ def test_many_products_are_never_materialised():
     assert peak < products(p).nbytes / 2
     assert solution.delta.argmax() == 1
     assert_optimal(Problem(products(p), products(q), 0.95, L1(0.2)), solution)
+
+
+def test_centring_implicit_products_does_not_materialise_them():
+    p, q = (x + 20 for x in gaussians(n=2000, m=80))
+    delta = np.random.default_rng(0).normal(size=3240) * 1e-4
+    value, peak = peak_bytes(lambda: Problem(*map(QuadraticFeatures, (p, q))).objective(delta))
+    assert peak < products(p).nbytes / 2
+    assert value == pytest.approx(Problem(products(p), products(q)).objective(delta))
+
+
+def test_names_on_one_side_name_the_products():
+    p, q = gaussians(m=2)
+    problem = Problem(QuadraticFeatures(p), QuadraticFeatures(pd.DataFrame(q, columns=["a", "b"])))
+    assert problem.feature_names == ("a*a", "a*b", "b*b")

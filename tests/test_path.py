@@ -97,3 +97,16 @@ def test_progress_shows_the_gap(capsys):
 def test_bad_input_is_named(penalty, lams, message):
     with pytest.raises(ValueError, match=message):
         solve_path(Problem(P, Q, 0.9, penalty), lams)
+
+
+def test_rows_that_tie_on_an_unpenalised_yes_no_column_choose_their_weights():
+    p, q = (np.c_[x[:, 0] > 0, x[:, 1:]] for x in gaussians(n=400, m=4, shift=1.2))
+    path = solve_path(Problem(p, q, 0.9, L1(1, weights=[0, 1, 1, 1])))
+    below = solve(Problem(p, q, 0.9, L1(0.98 * path[0].lam, weights=[0, 1, 1, 1])), tol=1e-11)
+    assert np.flatnonzero(path[0].delta).tolist() == [0]
+    assert np.abs(below.delta[1:]).max() > 1e-3
+
+
+def test_identical_wide_samples_need_no_penalty():
+    x = gaussians(n=30, m=40)[0]
+    assert solve_path(Problem(x, x, 0.9, L1(1))).lams.tolist() == [0]

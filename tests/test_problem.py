@@ -1,5 +1,5 @@
 import pickle
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,8 @@ def test_objective_is_infinite_outside_the_ball():
         (spoiled(-np.inf), ValueError, "Inf .* in column 1"),
         (spoiled(1e200), ValueError, "values beyond .* in column 1"),
         (np.ma.masked_invalid(spoiled(np.nan)), ValueError, "masked values in column 1.*row 17"),
+        (list(np.ma.masked_invalid(spoiled(np.nan))), ValueError, "masked values in column 1"),
+        ([[10**400, 1, 1]], ValueError, "values beyond"),
         (spoiled("3.5", object), TypeError, r"text in column 1 \('3.5' at row 17\)"),
         (spoiled("n/a", object).tolist(), TypeError, r"text in column 1 \('n/a' at row 17\)"),
         (spoiled(None, object), TypeError, "NoneType value in column 1"),
@@ -158,3 +160,23 @@ def test_problems_and_solutions_can_be_pickled():
 def test_a_problem_that_cannot_fit_in_memory_is_refused(rows):
     with pytest.raises(ProblemTooLargeError, match="GB of memory"):
         Problem(rows, rows)
+
+
+def test_values_labelled_in_another_order_are_refused():
+    p, q = (pd.DataFrame(x, columns=NAMES) for x in (P, Q))
+    ordered = pd.Series([0.0, 1, 1], index=NAMES)
+    assert Problem(p, q, penalty=L1(1, ordered)).objective(ordered) > 0
+    for attempt in (
+        lambda x: Problem(p, q, penalty=L1(1, x)),
+        lambda x: Problem(p, q, penalty=GroupLasso(1, x)),
+        lambda x: Problem(p, q).objective(x),
+        lambda x: solve(Problem(p, q), start=x),
+    ):
+        with pytest.raises(ValueError, match="reindex it"):
+            attempt(ordered[::-1])
+
+
+def test_replacing_nu_keeps_the_column_names():
+    p, q = (pd.DataFrame(x, columns=NAMES) for x in (P, Q))
+    solution = solve(replace(Problem(p, q), nu=0.8))
+    np.testing.assert_array_equal(solution.log_ratio(p[NAMES[::-1]]), solution.log_ratio(P))

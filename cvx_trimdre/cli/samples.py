@@ -132,12 +132,14 @@ class _Table:
 
 def read_delta(path: Path, names: list[str]) -> Floats:
     """Read coefficients as MATLAB, R and Julia write them: a row or a column, perhaps labelled."""
-    cells = Cells(path, Dialect())
+    try:
+        cells = Cells(path, Dialect())
+    except ValueError as error:  # Its remedy would name options that apply to the samples only.
+        cause = re.split("[:;] ", str(error))[0]
+        raise ValueError(f"{cause}; write the coefficients as CSV, or one number a line") from None
     grid: Any = np.column_stack([cells.text(column) for column in range(cells.width)])
     if cells.width == 1:  # `save -ascii` and `write` separate by runs of spaces.
-        lines = [line.replace('"', "").split() for line in grid[:, 0]]
-        labelled = len(lines) > 1 and len(lines[-1]) == 2 == len(lines[0]) + 1  # R's write.table
-        grid = np.array(lines[1:] if labelled else [[x] for line in lines for x in line])
+        grid = np.array([" ".join(grid[:, 0]).split()]).T
     is_number = np.vectorize(_is_float)
     if grid.shape[1] > 1 and len(grid) <= 2 and is_number(grid[-1]).all():
         grid = grid.T

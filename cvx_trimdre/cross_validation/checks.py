@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import UnboundedProblemError
 from ..objective import Evaluation
-from ..problem import Problem, check_problem, describe_columns
+from ..problem import Problem, check_coefficients, check_problem, describe_columns
 from ..solution import Solution
 from ..solvers.newton import solve_newton
 from ..solvers.reference import MAX_SIZE, check_size, solve_reference
@@ -138,7 +138,7 @@ def _read(problem: Problem, result: Any, answer: _Answer) -> None:
             answer.reasons.append("it calls the problem unbounded, but its direction is no proof")
         return
     answer.solution = solution = result if isinstance(result, Solution) else None
-    delta = check_vector("delta", result if solution is None else solution.delta, m)
+    delta = check_coefficients(problem, "delta", result if solution is None else solution.delta)
     if not g.contains(delta):
         answer.reasons.append(
             f"its delta is outside the ball: the l1 norm is {np.abs(delta).sum():.10g}, "
@@ -148,7 +148,7 @@ def _read(problem: Problem, result: Any, answer: _Answer) -> None:
     answer.point = point = objective.evaluate(delta)
     if solution is not None:
         answer.bound = proved_bound(objective, point, solution)
-        answer.reasons += false_claims(objective, point, solution, answer.bound, _allowed(point))
+        answer.reasons += false_claims(problem, point, solution, answer.bound, _allowed(point))
 
 
 def _allowed(point: Evaluation) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..duality import in_keep_set, in_simplex, lower_bound
 from ..objective import Evaluation, Objective
+from ..problem import Problem
 from ..solution import Solution
 from ..validation import check_vector
 
@@ -27,9 +28,10 @@ def proved_bound(objective: Objective, point: Evaluation, solution: Solution) ->
 
 
 def false_claims(
-    objective: Objective, point: Evaluation, solution: Solution, proved: float, allowed: float
+    problem: Problem, point: Evaluation, solution: Solution, proved: float, allowed: float
 ) -> Iterator[str]:
     """Yield each claim that is off by more than `allowed`. Any NaN makes a claim false."""
+    objective = problem._objective
     nu, log_ratios, n = objective.nu, point.log_ratios, len(point.w)
     try:
         slack = check_vector("slack", solution.slack, n)
@@ -46,6 +48,10 @@ def false_claims(
 
     if abs(stated - point.value) > allowed:
         yield f"it states the objective {stated:.10g}, but its delta has {point.value:.10g}"
+    normalizer = point.log_normalizer + problem._centre @ point.delta
+    digits = 1e-12 * np.abs(problem._centre) @ np.abs(point.delta)
+    if not abs(solution.log_normalizer - normalizer) <= allowed + digits:
+        yield f"it states the log_normalizer {solution.log_normalizer:.10g}, not {normalizer:.10g}"
     # Each row is allowed its own rounding, which for a far row exceeds `allowed`.
     rounding = allowed + 1e-12 * np.abs(log_ratios)
     if min(t, slack.min()) < -allowed or np.any(log_ratios < t - slack - rounding):

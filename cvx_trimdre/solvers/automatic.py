@@ -31,11 +31,10 @@ def solve(
     """
     run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
     delta, w = run.warm_start(start)
-    return run.solve(lambda: minimise(run, delta, w))
+    return run.solve(lambda: _in_turn(run, delta, w))
 
 
-def minimise(run: Run, delta: Floats, w: Floats | None) -> None:
-    """Work on the run with each method in turn."""
+def _in_turn(run: Run, delta: Floats, w: Floats | None) -> None:
     newton.minimise(run, delta, w)
     if not run.done and len(delta) <= DIRECT_COLUMNS:
         run.solver = "subgradient"

@@ -12,13 +12,15 @@ from ..matrices import Dense
 from ..objective import Objective, Unbounded
 from ..problem import Problem
 from ..regularizer import Regularizer
-from ..trimming import keep_weights
+from ..trimming import threshold
 from . import newton
 from .run import Run, unbounded_error
 from .working_set import cautious_duals
 
 #: The search ends when the bounds on λ agree to this share.
 PRECISION = 1e-6
+#: Or when λ is this small beside the columns' spreads, and so is 0 but for rounding.
+NOTHING = 1e-7
 MAX_ROUNDS, MAX_STEPS = 30, 300
 
 
@@ -26,57 +28,72 @@ MAX_ROUNDS, MAX_STEPS = 30, 300
 def largest_lam(problem: Problem) -> tuple[float, Floats, Floats]:
     """Return that λ for a problem whose own λ is 1, with the δ and the w that are optimal there.
 
-    It is ``min over W of ‖F_pᵀw − ν·mean(F_q)‖``, in the penalty's dual norm. Every w bounds it
-    from above, and every direction from below. Both come from the problem with the denominator
-    replaced by its mean, whose loss is P's slope at 0 (Dinkelbach's method).
+    It is ``min ‖F_pᵀw − ν·F_qᵀπ‖`` over the optimal w, in the penalty's dual norm. The value
+    returned is that of the w returned, so it is never too small.
     """
-    objective, g = problem._objective, problem._objective.regularizer
+    objective = problem._objective
+    free = objective.regularizer.weights == 0
+    delta, (w, pi) = np.zeros(len(free)), cautious_duals(objective)
+    point = objective.evaluate(delta)
+    if free.any():
+        part = objective.restricted(np.flatnonzero(free))
+        try:
+            point, bound = _solved(problem, replace(part, origin=None))
+        except Unbounded as found:
+            raise unbounded_error(problem, part.embed(found.direction)) from None
+        delta, w, pi = part.embed(point.delta), bound.w, bound.pi
+
+    # Only the rows that tie with the threshold have a choice of weight. At δ = 0, all do.
+    tied = np.abs(point.log_ratios - threshold(point.log_ratios, objective.nu)) <= PRECISION
+    share = float(tied.mean())
+    nu = min(1.0, w[tied].sum() / share)
+    target = -objective.imbalance(w * ~tied, pi) / (share * nu)
+    rows = objective.p if tied.all() else objective.p.rows(np.flatnonzero(tied))
+    slope = replace(objective, p=rows, q=Dense(target[None]), nu=nu)
+    lam, tied_weights = _least_dual_norm(problem, slope, w[tied] / share)
+    w[tied] = share * tied_weights
+    if not delta.any() and _needs_no_penalty(objective, w):
+        lam = 0.0
+    return share * lam, delta, w
+
+
+def _least_dual_norm(problem: Problem, slope: Objective, w: Floats) -> tuple[float, Floats]:
+    """Minimise the dual norm of v over W, by Dinkelbach's method, and return it with its w.
+
+    The denominator is one row, so the loss is homogeneous. Every w then bounds the least norm
+    from above, and every direction from below; a solve with a ridge added gives one of each.
+    """
+    g = slope.regularizer
     norm, penalised = Regularizer(g.weights, groups=g.groups), g.weights > 0
-    zero = np.zeros(len(penalised))
 
     def dual_norm(v: Floats) -> float:
         return float(np.max(norm.magnitudes(v)[penalised] / g.weights[penalised]))
 
-    w, uniform = cautious_duals(objective)
-    if not penalised.all():
-        free = objective.restricted(np.flatnonzero(~penalised))
-        try:
-            point, bound = _solved(problem, replace(free, origin=None))
-        except Unbounded as found:
-            raise unbounded_error(problem, free.embed(found.direction)) from None
-        w = bound.w
-        if point.delta.any():
-            v, delta = objective.imbalance(w, bound.pi), free.embed(point.delta)
-            return max(0.0, dual_norm(v - g.ball_multiplier(delta, v) * g.signs(v))), delta, w
-
-    mean = objective.q.transposed_times(uniform)
-    flat = replace(objective, q=Dense(mean[None]))
-    lower, upper = 0.0, dual_norm(flat.imbalance(w, np.ones(1)))
+    lower, upper = 0.0, dual_norm(slope.imbalance(w, np.ones(1)))
     for _ in range(MAX_ROUNDS):
-        if upper - lower <= PRECISION * upper:
-            break
-        lam = max(lower, upper / 4)
-        ridge = (upper * float(g.weights.max())) ** 2
-        surrogate = replace(flat, regularizer=replace(norm, weights=lam * g.weights, ridge=ridge))
-        point, bound = _solved(problem, surrogate)
         width = upper - lower
+        if width <= PRECISION * upper or np.all(upper * g.weights <= NOTHING * slope.spread):
+            break
+        weights, ridge = max(lower, upper / 4) * g.weights, (upper * g.weights.max()) ** 2
+        surrogate = replace(slope, regularizer=replace(norm, weights=weights, ridge=ridge))
+        point, bound = _solved(problem, surrogate)
         if (size := norm.evaluate(point.delta)[0]) > 0:
-            scores = objective.p.times(point.delta) - mean @ point.delta
-            lower = max(lower, float(keep_weights(scores, objective.nu) @ scores) / size)
-        balanced = np.all(np.abs(bound.v) <= 10 * PRECISION * objective.spread, where=~penalised)
+            lower = max(lower, float(point.w @ point.log_ratios) / size)
+        balanced = np.all(np.abs(bound.v) <= 10 * PRECISION * slope.spread, where=~penalised)
         if balanced and dual_norm(bound.v) < upper:
             upper, w = dual_norm(bound.v), bound.w
-        if lower == 0 and _needs_no_penalty(objective, w):
-            return 0.0, zero, w
         if upper - lower == width:
             break
-    return upper, zero, w
+    return upper, w
 
 
 def _needs_no_penalty(objective: Objective, w: Floats) -> bool:
-    zero = np.zeros(len(objective.spread))
-    bare = replace(objective, regularizer=Regularizer(zero))
-    return len(zero) < len(w) and prove(bare, zero, w, None, DEFAULT_TOL).bound.value > -DEFAULT_TOL
+    n_q, m = objective.q.shape
+    v = objective.imbalance(w, np.full(n_q, 1 / n_q))
+    if np.any(np.abs(v) > np.sqrt(DEFAULT_TOL) * objective.spread):
+        return False
+    bare = replace(objective, regularizer=Regularizer(np.zeros(m)))
+    return prove(bare, np.zeros(m), w, None, DEFAULT_TOL).bound.value >= -DEFAULT_TOL
 
 
 def _solved(problem: Problem, objective: Objective) -> Proof:

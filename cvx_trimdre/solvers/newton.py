@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..certificate import DEFAULT_TOL
-from ..objective import Unbounded, softmax
+from ..objective import LARGE, Unbounded, softmax
 from ..problem import Problem
 from ..solution import Solution
 from ..trimming import keep_weights, threshold
@@ -22,8 +22,6 @@ from .working_set import cautious_weights, entering, first_columns, remoteness
 FIRST_WIDTH, WARM_WIDTH = 1.0, 0.02
 #: Each round narrows it by this factor, down to where rounding would decide who is in the band.
 NARROWING, LEAST_WIDTH = 0.35, 1e-9
-#: Log ratios beyond this are measured in a larger unit, which all widths then follow.
-LARGE = 5.0
 #: A round ends when Newton's decrement is this share of the multipliers' movement.
 INEXACTNESS = 0.3
 MAX_ROUNDS, MAX_STEPS_PER_ROUND = 100, 30

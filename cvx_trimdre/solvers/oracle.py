@@ -31,7 +31,7 @@ class Oracle:
     ``toll > |P*|``, because P is convex and P(0) = 0.
     """
 
-    def __init__(self, objective: Objective, run: Run, delta: Floats, toll: float = 4.0) -> None:
+    def __init__(self, objective: Objective, run: Run, delta: Floats, toll: float) -> None:
         self.objective, self.run, self.toll = objective, run, toll
         self.cuts: deque[Cut] = deque(maxlen=4 * len(delta) + 50)
         self.best = Cut(delta, math.inf, delta)

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats
 from ..certificate import DEFAULT_TOL
 from ..errors import ProblemTooLargeError
-from ..objective import softmax
+from ..objective import LARGE, softmax
 from ..problem import Problem
 from ..solution import Solution
 from ..validation import check_count
@@ -21,8 +21,6 @@ from .run import Run
 MAX_SIZE = 2_000_000
 #: A row's cones and constraints cost about as much as this many columns.
 ROW_COST = 30
-#: If an attempt fails at an objective well beyond this, the next is made in a larger unit.
-LARGE = 5.0
 
 
 def solve_reference(
@@ -93,6 +91,7 @@ def _try_in_turn(run: Run, backends: list[str]) -> None:
                     run.objective.check_bounded(direction.value)
             if run.done:
                 return
+            # A very deep optimum is out of the back ends' reach until the model is scaled to it.
             unit = -run.best_value / LARGE
             if unit < 2 * data.unit:
                 break

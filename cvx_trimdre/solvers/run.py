@@ -16,9 +16,9 @@ from ..certificate import Proof, as_solution, polished, prove
 from ..duality import in_keep_set
 from ..errors import ConvergenceError, UnboundedProblemError
 from ..objective import Objective, Unbounded
-from ..problem import Problem, check_problem, describe_columns
+from ..problem import Problem, check_coefficients, check_problem, describe_columns
 from ..solution import Record, Solution
-from ..validation import check_count, check_number, check_vector
+from ..validation import check_count, check_number
 
 Start: TypeAlias = ArrayLike | Solution | None
 
@@ -97,7 +97,9 @@ class Run:
         if start is None:
             return zero
         delta = start.delta if isinstance(start, Solution) else start
-        delta = self.objective.regularizer.into_ball(check_vector("start", delta, len(zero)))
+        delta = self.objective.regularizer.into_ball(
+            check_coefficients(self.problem, "start", delta)
+        )
         with np.errstate(all="ignore"):
             return delta if self.objective.evaluate(delta).value < 0 else zero
 
@@ -181,6 +183,8 @@ class Run:
                 self.failure = f"it reached max_iter={self.max_iter}"
             elif self.seconds >= self.time_limit:
                 self.failure = f"it reached time_limit={self.time_limit:g} s"
+            elif solution.dual_residual == math.inf:
+                self.failure = "rows far beyond the others (fill values?) leave too few digits"
             raise ConvergenceError(
                 f"{self.solver} found no certificate: the gap is {solution.gap:.2g} at an "
                 f"objective of {solution.objective:.6g}, tol is {self.tol:g}, and {self.failure}. "

@@ -34,6 +34,8 @@ ROUGH_LEVELS = (1e-3, 1e-5)
 MAX_DROPS = 2
 #: Where the penalty is smooth, L-BFGS goes first. On tall data it does all the work.
 LBFGS_STEPS, LBFGS_MEMORY = 60, 10
+#: The first charge for leaving the ball. It is raised if the optimum proves deeper than that.
+FIRST_TOLL = 4.0
 #: Rank-one changes that are gathered before they are multiplied into the metric.
 PENDING = 16
 
@@ -95,7 +97,7 @@ def minimise(run: Run, delta: Floats) -> None:
         columns = first_columns(
             objective, delta, objective.imbalance(w, objective.evaluate(delta).pi)
         )
-    drops, toll = np.zeros(len(delta), dtype=int), 4.0
+    drops, toll = np.zeros(len(delta), dtype=int), FIRST_TOLL
     levels = [] if columns.all() else [level for level in ROUGH_LEVELS if level > run.tol]
     while not run.done:
         part = objective.restricted(np.flatnonzero(columns))

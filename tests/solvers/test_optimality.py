@@ -215,7 +215,7 @@ def test_a_tall_problem_whose_sample_is_separable(solver):
 
 @pytest.mark.parametrize("name", penalties(12))
 def test_newton_steps_and_repairs_need_no_square_matrix(monkeypatch, name):
-    monkeypatch.setattr("cvx_trimdre.curvature.FEW_COLUMNS", 0)
+    monkeypatch.setattr("cvx_trimdre.curvature.ALWAYS_DIRECT", 0)
     monkeypatch.setattr("cvx_trimdre.curvature.DIRECT_COLUMNS", 0)
     monkeypatch.delattr("cvx_trimdre.matrices.Matrix.scatter")
     proved(solve_newton, *gaussians(m=12), 0.9, penalties(12)[name])
@@ -224,3 +224,23 @@ def test_newton_steps_and_repairs_need_no_square_matrix(monkeypatch, name):
 def test_solve_falls_back_where_newton_stalls(monkeypatch):
     monkeypatch.setattr("cvx_trimdre.solvers.newton.MAX_ROUNDS", 1)
     assert proved(solve, P, Q).solver == "subgradient"
+
+
+@pytest.mark.parametrize("name", ["none", "ridge", "l1"])
+@pytest.mark.parametrize("fill", [1e13, 1e20])
+def test_far_rows_that_cancel_give_no_false_certificate(solver, name, fill):
+    p, q = P * [1, -1, 1, 1], Q.copy()
+    p[0], q[0], q[1] = fill, fill, -fill
+    problem = Problem(p, q, 0.9, penalties(4)[name])
+    witness = problem.objective([0.5, -0.5, 0, 0])
+    assert witness < -0.1
+    assert solver(problem, strict=False, max_iter=500).lower_bound <= witness
+
+
+@pytest.mark.parametrize("radius", [1e-3, 0.5])
+def test_a_small_ball_leaves_exact_zeros(solver, radius):
+    p, q = gaussians(n=300, m=50, shift=0)
+    p += np.random.default_rng(0).uniform(0, 0.5, 50)
+    delta = proved(solver, p, q, 1, L1(0, radius=radius)).delta
+    assert np.all((delta == 0) | (np.abs(delta) > 1e-3 * radius))
+    assert np.count_nonzero(delta) < 15
