@@ -29,9 +29,7 @@ MAX_TRIES = 200
 STALLED = 1e-15
 MAX_RESTARTS = 20
 #: Accuracies at which the working set is looked at, before the final one.
-ROUGH_LEVELS = (1e-3, 1e-5)
-#: A column may leave the working set this often, so that the set cannot cycle.
-MAX_DROPS = 2
+ROUGH_LEVELS = (1e-2, 1e-4)
 #: Where the penalty is smooth, L-BFGS goes first. On tall data it does all the work.
 LBFGS_STEPS, LBFGS_MEMORY = 60, 10
 #: The first charge for leaving the ball. It is raised if the optimum proves deeper than that.
@@ -97,7 +95,7 @@ def minimise(run: Run, delta: Floats) -> None:
         columns = first_columns(
             objective, delta, objective.imbalance(w, objective.evaluate(delta).pi)
         )
-    drops, toll = np.zeros(len(delta), dtype=int), FIRST_TOLL
+    toll = FIRST_TOLL
     levels = [] if columns.all() else [level for level in ROUGH_LEVELS if level > run.tol]
     while not run.done:
         part = objective.restricted(np.flatnonzero(columns))
@@ -108,9 +106,7 @@ def minimise(run: Run, delta: Floats) -> None:
                 v = objective.imbalance(w, pi)
                 joining = entering(objective, columns, delta, v)
                 if joining.any():
-                    leaving = columns & g.removed(delta, v, objective.scale) & (drops < MAX_DROPS)
-                    drops += leaving
-                    columns = columns & ~leaving | joining
+                    columns = columns | joining
                     if 10 * joining.sum() < columns.sum():
                         levels = levels[1:]
                     break
