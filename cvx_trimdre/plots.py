@@ -61,11 +61,13 @@ def plot_log_ratios(estimator: DensityRatioEstimator, ax: Axes | None = None) ->
 
 def plot_balance(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Axes:
     """Draw the samples' differences in mean before and after weighting, for up to 25 columns."""
+    from .estimators.summary import BALANCED
+
     columns = sorted(estimator.summary().balance, key=lambda b: max(abs(b.before), abs(b.after)))
     columns, ax = columns[-MAX_LABELS:], _axes(ax)
     before, after = [b.before for b in columns], [b.after for b in columns]
     rows = range(len(columns))
-    ax.axvspan(-0.1, 0.1, color="0.92")
+    ax.axvspan(-BALANCED, BALANCED, color="0.92")
     ax.hlines(rows, before, after, color="0.7", linewidth=1)
     ax.plot(before, rows, "o", markerfacecolor="white", label="before")
     ax.plot(after, rows, "o", label="after weighting")

@@ -73,7 +73,7 @@ SAME = {
     "CRLF": (csv(lineterminator="\r\n"), []),
     "CR": (csv(lineterminator="\r"), []),
     "mixed line ends": (PLAIN.replace("\n", "\r\n", 5), []),
-    "empty rows": ("".join(["\n", HEADER, ",,\n", *LINES[:9], "  \n\n", *LINES[9:], ",,\n"]), []),
+    "empty rows": ("".join(["\n", HEADER, ",,\n", *LINES[:9], "  \n\n", *LINES[9:], ",,,\n"]), []),
     "other order": (csv(P[NAMES[::-1]]), []),
     "upper case": (HEADER.upper() + "".join(LINES), []),
     "padding": (PLAIN.replace(",", " , "), []),
@@ -93,7 +93,7 @@ MENDED = {
     "extra column": (csv(P.assign(note="x")), ["--exclude", "NOTE"]),
     "empty cell": (PLAIN + "1,,2\n", ["--drop-missing"]),
     "NA cell": (PLAIN + "1,NA,2\n", ["--drop-missing"]),
-    "spaces": (csv(sep=" "), ["--sep", " ", "--sep", ","]),
+    "spaces": (csv(sep=" ").replace(" ", "   "), ["--sep", " ", "--sep", ","]),
 }
 
 
@@ -105,7 +105,8 @@ def test_files_as_people_save_them(run, name):
         assert (status, out) == (2, "")
         assert options[0] in err
     status, out, err = run("fit", "p.csv", "q.csv", "--json", *options, p=text)
-    assert (status, err) == (0, "")
+    assert status == 0
+    assert ("2 rows of empty cells" in err) if name == "empty rows" else not err
     found = {c["name"].lower(): c["value"] for c in json.loads(out)["coefficients"]}
     assert found == pytest.approx(dict(zip(NAMES, EXPECTED.coef_, strict=True)))
 
@@ -154,6 +155,9 @@ def test_categories_and_booleans(run):
         (b"PK\x03\x04\xff\xfe", [], "save it as CSV"),
         (PLAIN, ["--columns", "height"], "--columns names 'height'"),
         (PLAIN, ["--encoding", "klingon"], "klingon"),
+        ("0,626\n1,5\n", ["--no-header", "--decimal", ","], "give --sep too"),
+        ("âge,net pay,score\n1,2,no\n1,2,yes\n1,2,maybe\n", [], "'maybe' in column 'score'"),
+        (csv(P + 1e5), ["--penalty", "none"], "--penalty ridge"),
         (PLAIN, ["--nu", "90"], "share of numerator rows kept"),
         (PLAIN, ["--lam", "1"], "--lam needs --penalty"),
         (PLAIN, ["--penalty", "l1"], "needs --lam"),
@@ -169,6 +173,14 @@ def test_bad_input_exits_2_and_changes_no_file(run, tmp_path, text, options, mes
     assert message in err
     assert (tmp_path / "w.csv").read_text() == "earlier"
     pd.testing.assert_frame_equal(pd.read_csv("q.csv"), Q)
+
+
+def test_a_stray_quote_that_swallows_rows_is_pointed_out(run):
+    notes = ["x", '"big', "x", '12"'] + ["x"] * (len(P) - 4)
+    text = "".join(
+        f"{x[:-1]},{y}\n" for x, y in zip([HEADER, *LINES], ["note", *notes], strict=True)
+    )
+    assert "span several lines" in run("fit", "p.csv", "q.csv", "--exclude", "note", p=text)[2]
 
 
 def test_a_missing_file_exits_2(run):

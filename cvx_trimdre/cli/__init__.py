@@ -10,6 +10,8 @@ from ..errors import ConvergenceError
 from .arguments import parser
 
 BAD_INPUT, INTERRUPTED = 2, 130
+#: The options for remedies that the library words in Python.
+OPTIONS = {"max_size=None": "--no-size-limit", "SquaredL2(lam)": "--penalty ridge --lam LAM"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return commands.fit(args) if args.command == "fit" else commands.cross_validate(args)
     except (ValueError, OSError, MemoryError, ConvergenceError) as error:
-        print(f"cvx-trimdre: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        message = str(error) or "out of memory"
+        hints = [f" (Here: {option}.)" for python, option in OPTIONS.items() if python in message]
+        print(f"cvx-trimdre: error: {message}", *hints, sep="", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED

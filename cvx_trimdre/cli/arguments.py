@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import argparse
 import csv
+from collections.abc import Callable
 from pathlib import Path
 
 from .. import __version__
+from ..penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
 
-PENALTIES = ["none", "l1", "ridge", "elastic-net", "group-lasso"]
+#: Each penalty, and the option that only it takes.
+PENALTIES: dict[str, tuple[Callable[..., Penalty], str | None]] = {
+    "l1": (L1, "radius"),
+    "ridge": (SquaredL2, None),
+    "elastic-net": (ElasticNet, "l1_ratio"),
+    "group-lasso": (GroupLasso, "groups"),
+}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -33,7 +41,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="write a CSV of each row's sample, number, log ratio, weight and outlier flag",
     )
-    _add_model(fit, ["auto", *PENALTIES], "standardised features")
+    _add_model(fit, ["auto", "none", *PENALTIES], "standardised features")
     _add_tables(fit)
 
     check = commands.add_parser(
@@ -55,7 +63,7 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--no-size-limit", action="store_true", help="run CVXPY even on a large problem"
     )
-    _add_model(check, PENALTIES, "features as they are")
+    _add_model(check, ["none", *PENALTIES], "features as they are")
     _add_tables(check)
     return top
 
@@ -101,7 +109,7 @@ def _add_tables(command: argparse.ArgumentParser) -> None:
         "--categorical": "treat these columns as categories",
     }.items():
         add(flag, help=purpose, **names)  # type: ignore[arg-type]
-    add("--drop-missing", action="store_true", help="leave out rows that have empty or NA cells")
+    add("--drop-missing", action="store_true", help="leave out rows with empty cells or NA numbers")
     add(
         "--header",
         action=argparse.BooleanOptionalAction,

@@ -6,7 +6,6 @@ import json
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,22 +14,16 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
-from ..errors import OverlapWarning, ProblemTooLargeError
+from ..errors import OverlapWarning
 from ..estimators import RobustDensityRatio
 from ..estimators.encoding import Encoding
 from ..estimators.feature_maps import FeatureMap
-from ..penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
+from ..penalties import Penalty, SquaredL2
 from ..problem import Problem, named
 from ..validation import check_nu
+from .arguments import PENALTIES
 from .samples import Sample, read_delta, read_samples
 
-#: Each penalty, and the option that only it takes.
-PENALTIES: dict[str, tuple[Callable[..., Penalty], str | None]] = {
-    "l1": (L1, "radius"),
-    "ridge": (SquaredL2, None),
-    "elastic-net": (ElasticNet, "l1_ratio"),
-    "group-lasso": (GroupLasso, "groups"),
-}
 #: Cells from which work takes long enough for a progress bar.
 LONG_FIT, LONG_CHECK = 2_000_000, 50_000
 
@@ -53,9 +46,8 @@ def fit(args: Namespace) -> int:
         _write(args.out, _rows(model, samples))
     _print(args, summary, samples)
     if summary.overlap:
-        raise ValueError(
-            f"no weights were written. {summary.overlap} --exclude leaves columns out."
-        )
+        unwritten = "" if args.out is None else "no weights were written. "
+        raise ValueError(f"{unwritten}{summary.overlap} --exclude leaves columns out.")
     return 0
 
 
@@ -86,16 +78,12 @@ def cross_validate(args: Namespace) -> int:
     if args.delta is not None:
         delta = read_delta(args.delta, features.names)
         solvers["--delta"] = lambda _: delta
-    try:
-        report = cross_validate_solvers(
-            problem,
-            solvers,
-            max_size=None if args.no_size_limit else MAX_SIZE,
-            progress=_progress(args, (len(p) + len(q)) * problem.n_features > LONG_CHECK),
-        )
-    except ProblemTooLargeError as error:
-        cause = str(error).partition(" Pass max_size")[0]
-        raise ValueError(f"{cause} Pass --no-size-limit to lift it, or use fewer rows") from None
+    report = cross_validate_solvers(
+        problem,
+        solvers,
+        max_size=None if args.no_size_limit else MAX_SIZE,
+        progress=_progress(args, (len(p) + len(q)) * problem.n_features > LONG_CHECK),
+    )
     if args.numerator is None and not args.json:
         print("Breast-cancer data (Wolberg, Street and Mangasarian): malignant over benign.")
     _print(args, report, samples)
@@ -133,6 +121,8 @@ def _progress(args: Namespace, long: bool) -> bool:
 
 
 def _print(args: Namespace, report: Any, samples: list[Sample]) -> None:
+    for note in (note for sample in samples for note in sample.notes):
+        print(f"cvx-trimdre: note: {note}", file=sys.stderr)
     p, q = (int(np.sum(~sample.complete)) for sample in samples)
     if args.json:
         dropped = {"incomplete_rows": {"numerator": p, "denominator": q}}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -46,7 +47,7 @@ class Cells:
     """
 
     def __init__(self, path: Path, dialect: Dialect) -> None:
-        self.path, self.dialect = path, dialect
+        self.path, self.dialect, self.empty_rows = path, dialect, 0
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False})
         self._database.execute("SET enable_progress_bar = false")
         with TemporaryDirectory() as folder:
@@ -55,6 +56,14 @@ class Cells:
         if not self.first_rows:
             raise ValueError(f"{path} is empty")
         self.width = len(self.first_rows[0])
+
+    def notes(self) -> Iterator[str]:
+        """Yield what is legal but may make the rows fewer than the user expects."""
+        if self.empty_rows:
+            yield f"{self.path} has {self.empty_rows:,} rows of empty cells, which are not counted"
+        breaks = " OR ".join(f"contains(c{i}, chr(10))" for i in range(self.width))
+        if count := int(self._select(f"count_if({breaks})")[0]):
+            yield f"{self.path} has {count:,} rows that span several lines; check its quotes"
 
     def text(self, column: int) -> Any:
         """Return a column as an array of strings."""
@@ -84,8 +93,13 @@ class Cells:
                 self.path.open(encoding=self.dialect.encoding) as source,
                 copy.open("w", encoding="utf-8") as target,
             ):
-                lines = islice(source, self.dialect.skip_rows, None)
-                target.writelines("\n" if x.isspace() else normalize("NFC", x) for x in lines)
+                for line in islice(source, self.dialect.skip_rows, None):
+                    if not line.strip(' \t\n\xa0,;|"') and line.count('"') % 2 == 0:
+                        self.empty_rows += not line.isspace()
+                        line = "\n"
+                    elif self.dialect.sep == " ":
+                        line = " ".join(line.split()) + "\n"
+                    target.write(normalize("NFC", line))
         except (UnicodeError, LookupError) as error:
             raise ValueError(
                 f"{self.path} cannot be read as text ({error}); pass its --encoding, such as "
@@ -115,7 +129,8 @@ class Cells:
 
 RAGGED = (
     "its lines have different numbers of cells, or an unclosed quote. Use --skip-rows for a title "
-    "above the header, or --sep for the separator, and remove any notes below the table"
+    "above the header, or --sep for the separator; name every column in the header, and remove "
+    "any notes below the table"
 )
 
 
@@ -130,17 +145,23 @@ def read_column(cells: Cells, column: int, start: int, name: str, categorical: b
     missing, true, false = (cells.is_among(column, x)[start:] for x in (MISSING, TRUE, FALSE))
     if np.all(missing | true | false):
         return pd.Series(np.where(missing, np.nan, true))
-    if (wrong := np.flatnonzero(~missing & ~np.isfinite(values))).size:
+    mostly_words = np.sum(true | false) > np.isfinite(values).sum()
+    wrong = np.flatnonzero(~missing & ~(true | false if mostly_words else np.isfinite(values)))
+    if wrong.size:
         value = cells.text(column)[start + wrong[0]]
+        expected = "yes or no" if mostly_words else "a finite number"
+        title = "; if this is the header, pass --skip-rows" * (wrong.tolist() == [0])
         raise ValueError(
             f"{cells.path} has {value!r} in column {name!r} (data row {wrong[0] + 1}), which is "
-            f"not a finite number; {_remedy(value, name)}"
+            f"not {expected}; {_remedy(value, name)}{title}"
         )
     return pd.Series(values)
 
 
 def _remedy(value: str, name: str) -> str:
-    if re.fullmatch(r"[+-]?[\d.,'’\s]+([eE][+-]?\d+)?", value):
+    if re.search(r"\d[;\t|]", value):
+        return "pass the separator with --sep"
+    if re.fullmatch(r"[+-]?\d+([.,'’\s]\d{3})*([.,]\d+)?([eE][+-]?\d+)?", value):
         return (
             "pass --decimal ',' if the file has decimal commas, and --thousands with the mark "
             "that groups its digits, if it has one"

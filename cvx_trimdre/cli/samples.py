@@ -23,6 +23,7 @@ class Sample:
 
     frame: Any
     complete: Mask
+    notes: tuple[str, ...] = ()
 
 
 def read_samples(args: Namespace) -> list[Sample]:
@@ -55,7 +56,10 @@ def _dialect(args: Namespace, table: int) -> Dialect:
     given = {f.name: values for f in fields(Dialect) if (values := getattr(args, f.name))}
     if repeated := [name for name, values in given.items() if len(values) > 2]:
         raise ValueError(f"--{repeated[0].replace('_', '-')} can be given once, or once per table")
-    return Dialect(**{name: values[-table] for name, values in given.items()})
+    dialect = Dialect(**{name: values[-table] for name, values in given.items()})
+    if args.header is False and dialect.sep is None and "," in (dialect.decimal, dialect.thousands):
+        raise ValueError("with --no-header and commas inside numbers, give --sep too, such as ';'")
+    return dialect
 
 
 def _key(name: str) -> str:
@@ -127,7 +131,7 @@ class _Table:
                 + (", or --drop-missing to leave such rows out")
                 * bool(complete.any())
             )
-        return Sample(frame[complete], complete)
+        return Sample(frame[complete], complete, tuple(self.cells.notes()))
 
 
 def read_delta(path: Path, names: list[str]) -> Floats:
@@ -148,7 +152,7 @@ def read_delta(path: Path, names: list[str]) -> Floats:
     keys = list(map(_key, names))
     if grid.shape not in ((len(keys), 1), (len(keys), 2)) or not is_number(grid[:, -1]).all():
         raise ValueError(
-            f"{path} must hold {len(keys)} numbers, one per feature, as a row or a column with "
+            f"{path} must hold {len(keys)} numbers, one per feature, as a CSV row or column with "
             f"decimal points; it has {int(np.sum(is_number(grid))) if grid.size else 0} numbers in "
             f"{grid.shape[0]} × {grid.shape[1]} cells"
         )

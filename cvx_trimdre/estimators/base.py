@@ -191,11 +191,12 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         if features.kind in ("rbf", "transformer"):  # Their names would not help a user.
             effects = {b.name: abs(b.before) for b in means}
         separating = separating_columns(p, q, self._encoding.sources)
+        effective_rows = float(weights.sum() ** 2 / (weights @ weights))
         return Summary(
-            overlap=overlap_message(separating, *fit.kept_scores, effects),
+            overlap=overlap_message(separating, fit.kept_scores, effective_rows, effects),
             numerator_rows=len(self.numerator_outliers_),
             denominator_rows=len(weights),
-            effective_sample_size=float(weights.sum() ** 2 / (weights @ weights)),
+            effective_sample_size=effective_rows,
             coefficients=tuple(
                 map(Coefficient, features.names, self.coef_.tolist(), fit.effects.tolist())
             ),

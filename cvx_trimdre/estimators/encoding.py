@@ -35,7 +35,9 @@ class Encoding:
         columns = column_names(source, first) or ()
         matched = [match_columns(name, x, columns, source) for name, x in frames.items()]
         levels = {
-            column: sorted({v for x in matched for v in x[column].dropna().unique()}, key=str)
+            column: sorted(
+                {v for x in matched for v in x[column].astype("category").cat.categories}, key=str
+            )
             for column in columns
             if any(isinstance(x[column].dtype, pd.CategoricalDtype) for x in matched)
         }

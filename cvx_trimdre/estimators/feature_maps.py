@@ -167,7 +167,7 @@ class FeatureMap:
 def moments(p: Floats, q: Floats) -> tuple[Floats, Floats]:
     """Return each column's mean and standard deviation, both samples counting equally.
 
-    A constant column has its value as mean, exactly, and 1 as standard deviation.
+    A column that is constant up to rounding gets an infinite deviation, which scales it to 0.
     """
     origin = q[0]
     means, squares = np.zeros((2, p.shape[1]))
@@ -177,7 +177,7 @@ def moments(p: Floats, q: Floats) -> tuple[Floats, Floats]:
             means += block.sum(axis=0) / (2 * len(sample))
             squares += np.einsum("ij,ij->j", block, block) / (2 * len(sample))
     deviations = np.sqrt(np.maximum(squares - means**2, 0))
-    return origin + means, np.where(deviations > 0, deviations, 1.0)
+    return origin + means, np.where(deviations > 1e-14 * np.abs(origin), deviations, np.inf)
 
 
 def _require_room(n: int, m: int) -> None:

@@ -18,7 +18,8 @@ from ..validation import check_nu
 from .base import DensityRatioEstimator, Fit
 from .encoding import Encoding
 from .feature_maps import FeatureMap, moments
-from .screening import column_fence, has_tails, score_fence
+from .overlap import MAX_UNCOVERED
+from .screening import ScoreScreen, Tails, column_fence, padded
 from .selection import cross_validated_ridge, default_ridge, would_overfit
 from .summary import SetAside
 
@@ -112,24 +113,22 @@ class RobustDensityRatio(DensityRatioEstimator):
         solution = self._solve(f_p, f_q, nu, penalty)
         if not solution.delta.any():  # Trimming hides small shifts.
             solution = self._solve(f_p, f_q, 1, penalty)
-        tailed, held_out = has_tails(f_p, f_q), None
+        tails, held_out, self._screens = Tails.of(f_p, f_q), None, []
+        p_out, q_out = np.zeros(len(f_p), dtype=bool), np.zeros(len(f_q), dtype=bool)
         for refit in range(1, REFITS + 1):
-            self._direction = solution.delta * tailed
-            p_scores, q_scores = f_p @ self._direction, f_q @ self._direction
-            self._score_fence = fence = score_fence(p_scores, q_scores)
-            p_out, q_out = fence.excludes(p_scores), fence.excludes(q_scores)
+            # A row stays out once it is out: a fit without it may no longer show what it was.
+            self._screens.append(screen := ScoreScreen.of(f_p, f_q, solution.delta, tails))
+            p_out, q_out = p_out | screen.excludes(f_p), q_out | screen.excludes(f_q)
             kept = f_p[~p_out], f_q[~q_out]
             if refit == REFITS and self.penalty == "auto" and would_overfit(*kept):
                 penalty, held_out = cross_validated_ridge(*kept, self.random_state)
             solution = self._solve(*kept, 1, penalty, solution.delta)
 
-        for side, rows in (
-            ("high", [x > fence.high for x in (p_scores, q_scores)]),
-            ("low", [x < fence.low for x in (p_scores, q_scores)]),
-        ):
-            set_aside.append(SetAside(f"log ratio too {side}", *(int(x.sum()) for x in rows)))
+        set_aside.append(
+            SetAside("log ratio far from the rest", int(p_out.sum()), int(q_out.sum()))
+        )
         p_far[~p_far], q_far[~q_far] = p_out, q_out
-        self.penalty_, self._solution = penalty, solution
+        self.penalty_, self.solution_ = penalty, solution
         scores = self._log_ratio(p), self._log_ratio(q)
         return Fit(
             solution,
@@ -146,11 +145,22 @@ class RobustDensityRatio(DensityRatioEstimator):
     ) -> tuple[tuple[Mask, Mask], list[SetAside]]:
         """Fence each column, and count each far row under the first column that shows it."""
         p_far, q_far = np.zeros(len(p), dtype=bool), np.zeros(len(q), dtype=bool)
-        self._fences, set_aside = [], []
-        for name, p_column, q_column in zip(names, p.T.copy(), q.T.copy(), strict=True):
-            self._fences.append(fence := column_fence(np.sort(p_column), np.sort(q_column)))
+        columns = list(zip(p.T.copy(), q.T.copy(), strict=True))
+        self._fences = [column_fence(*map(np.sort, pair)) for pair in columns]
+        reasons = [
+            f"{name} outside [{fence.low:.4g}, {fence.high:.4g}]"
+            for name, fence in zip(names, self._fences, strict=True)
+        ]
+        # Where the denominator is constant, any other value has an infinite ratio. A few such
+        # rows are outliers; more are a lack of overlap, which is reported as that.
+        constant = {j: padded(x[0], x[0]) for j, (_, x) in enumerate(columns) if not np.ptp(x)}
+        unmatched = np.any([fence.excludes(p[:, j]) for j, fence in constant.items()], axis=0)
+        if unmatched.mean() <= MAX_UNCOVERED:
+            for j, fence in constant.items():
+                self._fences[j], reasons[j] = fence, f"{names[j]} unseen in the denominator"
+        set_aside = []
+        for reason, fence, (p_column, q_column) in zip(reasons, self._fences, columns, strict=True):
             p_new, q_new = fence.excludes(p_column) & ~p_far, fence.excludes(q_column) & ~q_far
-            reason = f"{name} outside [{fence.low:.4g}, {fence.high:.4g}]"
             set_aside.append(SetAside(reason, int(p_new.sum()), int(q_new.sum())))
             p_far, q_far = p_far | p_new, q_far | q_new
         for sample, far in (("numerator", p_far), ("denominator", q_far)):
@@ -181,7 +191,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         return solve(problem, start=start, progress=self.progress)
 
     def _log_ratio(self, x: Floats) -> Floats:
-        return self._solution.log_ratio(self._standardised(self._feature_map(x)))
+        return self.solution_.log_ratio(self._standardised(self._feature_map(x)))
 
     def _score(self, p: Floats, q: Floats) -> float:
         p_scores, q_scores = (self._log_ratio(x)[~self._is_outlier(x)] for x in (p, q))
@@ -191,5 +201,5 @@ class RobustDensityRatio(DensityRatioEstimator):
 
     def _is_outlier(self, x: Floats) -> Mask:
         far = [fence.excludes(column) for fence, column in zip(self._fences, x.T, strict=True)]
-        scores = self._standardised(self._feature_map(x)) @ self._direction
-        return np.asarray(np.any(far, axis=0) | self._score_fence.excludes(scores))
+        features = self._standardised(self._feature_map(x))
+        return np.asarray(np.any(far + [s.excludes(features) for s in self._screens], axis=0))

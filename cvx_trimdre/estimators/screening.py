@@ -23,8 +23,13 @@ SKEWED_SIGMAS, MAX_SKEW = 5.0, 1.5
 #: A column is mostly one value if that value has this share of each sample. Its other values
 #: may be this many times their own lower quartile away.
 MOSTLY, SPARSE_REACH = 0.8, 200.0
+#: In such a column, up to three values are codes (99 for "unknown") if they lie five times as far
+#: out as the rest, of which there are more than ten.
+MAX_CODES, CODE_JUMP, CODE_SUPPORT = 3, 5.0, 10
 #: A log ratio's fence moves out with skew, by at most this factor.
 MAX_STRETCH = 4.0
+#: Features count as skewed from this stretch; sampling and a few outliers cause less.
+SKEWED = 1.3
 #: Whole numbers can fall exactly on a fence. This keeps them inside it in any units.
 ROUNDING = 1e-6
 #: Rows that suffice to tell what kind of values a feature has.
@@ -47,37 +52,32 @@ def deciles(ordered: Floats) -> tuple[float, float, float]:
     return ordered[tenth], ordered[(len(ordered) - 1) // 2], ordered[-1 - tenth]
 
 
-def is_sparse(p: Floats, q: Floats) -> bool:
-    """Whether one value fills most of both sorted columns."""
-    mode = q[len(q) // 2]
-    return all(
-        x.searchsorted(mode, "right") - x.searchsorted(mode) >= MOSTLY * len(x) for x in (p, q)
-    )
-
-
-def has_tails(p: Floats, q: Floats) -> Mask:
-    """Mark the features in which a row's log ratio can show it to be an outlier.
-
-    A yes/no feature, or one that is mostly one value, puts its rare rows far from the others
-    however clean they are. It counts only if the denominator has no such rows to match them.
-    """
-    marks = q.min(axis=0) == q.max(axis=0)
-    p, q = (np.sort(x[sample_rows(len(x), SHAPE_ROWS)], axis=0) for x in (p, q))
-    for j, columns in enumerate(zip(p.T, q.T, strict=True)):
-        marks[j] |= len(np.union1d(*columns)) > 2 and not any(is_sparse(x, x) for x in columns)
-    return np.asarray(marks)
+def _is_sparse(ordered: Floats) -> bool:
+    """Whether one value fills most of a sorted column."""
+    mode = ordered[len(ordered) // 2]
+    count = ordered.searchsorted(mode, "right") - ordered.searchsorted(mode)
+    return bool(count >= MOSTLY * len(ordered))
 
 
 def column_fence(p: Floats, q: Floats) -> Fence:
     """Return the fence of an input column, from its sorted values in both samples."""
     low, high = -_upper_fence(-p[::-1], -q[::-1]), _upper_fence(p, q)
-    if is_sparse(p, q):
+    if _is_sparse(p) and _is_sparse(q):
         mode = q[len(q) // 2]
-        distances = np.abs(np.concatenate([p[p != mode], q[q != mode]]) - mode)
-        if len(distances):
-            reach = SPARSE_REACH * np.quantile(distances, 0.25, method="lower")
-            low, high = min(low, mode - reach), max(high, mode + reach)
-    return _padded(low, high)
+        reach = _sparse_reach(np.sort(np.abs(np.concatenate([p[p != mode], q[q != mode]]) - mode)))
+        low, high = min(low, mode - reach), max(high, mode + reach)
+    return padded(low, high)
+
+
+def _sparse_reach(distances: Floats) -> float:
+    """Return how far from its usual value a column may go, given its sorted other distances."""
+    if not len(distances):
+        return 0.0
+    reach = SPARSE_REACH * float(distances[(len(distances) - 1) // 4])
+    for last in np.flatnonzero(distances[1:] > (CODE_JUMP + ROUNDING) * distances[:-1]):
+        if last >= CODE_SUPPORT and len(np.unique(distances[last + 1 :])) <= MAX_CODES:
+            return min(reach, (1 + WIDTHS) * float(distances[last]))
+    return reach
 
 
 def _upper_fence(p: Floats, q: Floats) -> float:
@@ -98,16 +98,56 @@ def _skewed_fence(low: float, centre: float, high: float) -> float:
     return centre + (high - centre) * math.expm1(SKEWED_SIGMAS * skew) / math.expm1(Z90 * skew)
 
 
-def score_fence(p: Floats, q: Floats) -> Fence:
-    """Return the fence of the log ratios of both samples."""
-    quantiles = [deciles(np.sort(x)) for x in (p, q)]
+class Tails(NamedTuple):
+    """What each feature's distribution means for the log ratio's."""
 
-    def upper(low: float, centre: float, high: float) -> float:
-        return high + (high - centre) * _lopsidedness(low, centre, high, MAX_STRETCH)
+    #: False for a yes/no feature, or one that is mostly one value. Its rare rows lie far from
+    #: the others however clean they are, so its term says nothing of outliers.
+    telling: Mask
+    #: How much longer the feature's longer half is than its shorter.
+    stretch: Floats
 
-    return _padded(
-        -max(upper(-h, -c, -low) for low, c, h in quantiles), max(upper(*x) for x in quantiles)
+    @classmethod
+    def of(cls, p: Floats, q: Floats) -> Tails:
+        p, q = (np.sort(x[sample_rows(len(x), SHAPE_ROWS)], axis=0) for x in (p, q))
+        pairs = list(zip(p.T, q.T, strict=True))
+        telling = [len(np.union1d(*x)) > 2 and not any(map(_is_sparse, x)) for x in pairs]
+        return cls(np.array(telling), np.array([min(map(_two_sided_stretch, x)) for x in pairs]))
+
+
+def _two_sided_stretch(ordered: Floats) -> float:
+    low, centre, high = deciles(ordered)
+    return max(
+        _lopsidedness(low, centre, high, MAX_STRETCH),
+        _lopsidedness(-high, -centre, -low, MAX_STRETCH),
     )
+
+
+class ScoreScreen(NamedTuple):
+    """A fence on the log ratio that some coefficients give to standardised features."""
+
+    direction: Floats
+    fence: Fence
+
+    @classmethod
+    def of(cls, p: Floats, q: Floats, delta: Floats, tails: Tails) -> ScoreScreen:
+        direction = delta * tails.telling
+        # Skewed features of opposite signs add up to a log ratio that looks symmetric, yet has
+        # long tails on both sides.
+        least = float(np.average(tails.stretch, weights=direction**2)) if direction.any() else 1.0
+        least = least if least > SKEWED else 1.0
+
+        def upper(low: float, centre: float, high: float) -> float:
+            return high + (high - centre) * max(
+                least, _lopsidedness(low, centre, high, MAX_STRETCH)
+            )
+
+        quantiles = [deciles(np.sort(x @ direction)) for x in (p, q)]
+        low = -max(upper(-high, -centre, -low) for low, centre, high in quantiles)
+        return cls(direction, padded(low, max(upper(*x) for x in quantiles)))
+
+    def excludes(self, features: Floats) -> Mask:
+        return self.fence.excludes(features @ self.direction)
 
 
 def _lopsidedness(low: float, centre: float, high: float, most: float) -> float:
@@ -117,6 +157,7 @@ def _lopsidedness(low: float, centre: float, high: float, most: float) -> float:
     return max(1.0, (high - centre) / (centre - low))
 
 
-def _padded(low: float, high: float) -> Fence:
-    margin = ROUNDING * (high - low)
+def padded(low: float, high: float) -> Fence:
+    """Return the fence, with room for rounding."""
+    margin = ROUNDING * (high - low) + 1e-14 * max(abs(low), abs(high))
     return Fence(float(low - margin), float(high + margin))

@@ -70,16 +70,18 @@ CLEAN = {
         r.lognormal(size=shape) * (r.random(shape) < 0.05 + 0.03 * s)
     ),
     "a tenth not zero": lambda r, s, shape: r.exponential(size=shape) * (r.random(shape) < 0.1),
+    "zero or skewed": lambda r, s, shape: r.lognormal(0.25 * s, 1, shape) * (r.random(shape) < 0.3),
     "often zero": lambda r, s, shape: r.exponential(size=shape) * (r.random(shape) < 0.2 + 0.1 * s),
 }
 
 
 @pytest.mark.parametrize("kind", CLEAN)
-@pytest.mark.parametrize("m", [1, 5])
+@pytest.mark.parametrize("m", [1, 2, 5])
+@pytest.mark.parametrize("signs", [[1], [1, -1], [0]], ids=["up", "mixed", "none"])
 @pytest.mark.parametrize("seed", range(3))
-def test_clean_samples_are_kept_and_balanced(kind, m, seed):
-    rng = np.random.default_rng(seed)
-    p, q = (1.0 * CLEAN[kind](rng, s, (4000, m)) for s in (1, 0))
+def test_clean_samples_are_kept_and_balanced(kind, m, signs, seed):
+    rng, signs = np.random.default_rng(seed), np.resize(signs, m)
+    p, q = (1.0 * CLEAN[kind](rng, 1 * (signs == s), (4000, m)) for s in (1, -1))
     model = fit(p, q)
     assert np.mean([model.numerator_outliers_, model.denominator_outliers_]) <= 0.02
     weighted = np.average(q, axis=0, weights=model.denominator_weights_)
@@ -129,6 +131,9 @@ def test_lalonde_recovers_the_experiment(corrupt):
         (np.full(200, 20240101), np.full(217, 20230101)),
         (100 + np.arange(200), np.r_[0:100, 300:417]),
         (np.r_[0:100, 317:417], 100 + np.arange(217)),
+        (100 + np.arange(200), np.r_[0:70, 500:570, 2000:2077]),
+        (np.full(200, 2020), np.resize([2019, 2021], 217)),
+        (np.ones(200), np.arange(217) < 3),
         (pd.Categorical(np.arange(200) % 50), pd.Categorical(50 + np.arange(217) % 50)),
     ],
 )
@@ -146,12 +151,48 @@ def test_columns_that_separate_only_together_are_named():
         fit(p, q)
 
 
-def test_a_rare_category_that_the_denominator_lacks_is_set_aside():
-    p, q = gaussians(n=1000)
-    new = np.arange(1000) < 40
+def test_rounding_and_chance_are_no_lack_of_overlap():
+    p, q = gaussians(n=500)
+    levels = np.resize([0.1, 0.2], len(q))
+    model = fit(
+        np.c_[p, levels[:500].astype("f4"), np.full(500, 0.1 + 0.2)],
+        np.c_[q, levels, 0 * levels + 0.3],
+    )
+    assert not model.numerator_outliers_.mean() > 0.02
+    assert model.coef_[-1] == 0
+    for seed in range(12):
+        assert fit(*np.random.default_rng(seed).normal(size=(2, 20, 20))).summary().overlap is None
+
+
+@pytest.mark.parametrize("code", [9, 99, -9999])
+@pytest.mark.parametrize("side", [0, 1])
+def test_codes_in_a_rare_yes_no_column_are_set_aside(code, side):
+    samples = [1.0 * (np.arange(4000) < yes) for yes in (120, 40)]
+    samples[side][-200:] = code
+    odds = [np.sum(x == 1) / np.sum(x == 0) for x in samples]
+    assert fit(*samples).coef_[0] == pytest.approx(np.log(odds[0] / odds[1]), abs=0.01)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_outliers_that_only_break_a_correlation_stay_out(side):
+    errors = []
+    for seed in range(5):
+        samples = np.random.default_rng(seed).multivariate_normal(
+            [0, 0], [[1, 0.95], [0.95, 1]], (2, 4000)
+        )
+        samples[side, :200] = [2, -2]
+        errors.append(np.abs(fit(*samples).coef_).max())
+    assert max(errors) < 0.3
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+@pytest.mark.parametrize("count", [20, 200])
+def test_a_category_that_the_denominator_lacks_is_set_aside(shift, count):
+    p, q = gaussians(n=1000, shift=shift)
+    new = np.arange(1000) < count
     model = fit(np.c_[p, new], np.c_[q, np.zeros(len(q))])
     assert model.numerator_outliers_[new].all()
-    np.testing.assert_allclose(model.coef_[:4], fit(p, q).coef_, atol=0.05)
+    np.testing.assert_allclose(model.coef_[:4], fit(p[~new], q).coef_, atol=1e-3)
 
 
 @pytest.mark.parametrize("shift", [0, 1])
