@@ -32,7 +32,8 @@ MAX_FAR = 0.5
 class RobustDensityRatio(DensityRatioEstimator):
     """A density ratio that resists outliers of any kind, in either sample.
 
-    1. Rows with a far value in any column are set aside.
+    1. Rows with a far value in any column are set aside, and so is a detached cluster of up to
+       a quarter of one sample.
     2. Problem (8) is solved on the rest, in standardised features.
     3. Rows whose log ratio is far from both samples' are set aside, and the ratio is refitted
        to all others with no trimming. This is done twice.
@@ -108,16 +109,19 @@ class RobustDensityRatio(DensityRatioEstimator):
             raise ValueError(f"penalty must be 'auto', None or a penalty, not {self.penalty!r}")
         (p_far, q_far), set_aside = self._screen_columns(p, q, names)
         f_p, f_q = self._fit_features(p[~p_far], q[~q_far], names)
+        tails = Tails.of(f_p, f_q)
+        self._screens = [screen := ScoreScreen.of_clusters(f_p, f_q, tails)]
+        p_out, q_out = screen.excludes(f_p), screen.excludes(f_q)
+        core = (f_p[~p_out], f_q[~q_out]) if p_out.any() or q_out.any() else (f_p, f_q)
         penalty = default_ridge(len(f_p), len(f_q)) if self.penalty == "auto" else self.penalty
 
-        solution = self._solve(f_p, f_q, nu, penalty)
+        solution = self._solve(*core, nu, penalty)
         if not solution.delta.any():  # Trimming hides small shifts.
-            solution = self._solve(f_p, f_q, 1, penalty)
-        tails, held_out, self._screens = Tails.of(f_p, f_q), None, []
-        p_out, q_out = np.zeros(len(f_p), dtype=bool), np.zeros(len(f_q), dtype=bool)
+            solution = self._solve(*core, 1, penalty)
+        held_out = None
         for refit in range(1, REFITS + 1):
             # A row stays out once it is out: a fit without it may no longer show what it was.
-            self._screens.append(screen := ScoreScreen.of(f_p, f_q, solution.delta, tails))
+            self._screens.append(screen := ScoreScreen.of(*core, solution.delta, tails))
             p_out, q_out = p_out | screen.excludes(f_p), q_out | screen.excludes(f_q)
             kept = f_p[~p_out], f_q[~q_out]
             if refit == REFITS and self.penalty == "auto" and would_overfit(*kept):

@@ -20,12 +20,15 @@ Z90 = 1.28
 WIDTHS = 1.5
 #: A skewed column's fence is that of a log-normal at this many σ, for σ up to the second value.
 SKEWED_SIGMAS, MAX_SKEW = 5.0, 1.5
-#: A column is mostly one value if that value has this share of each sample. Its other values
-#: may be this many times their own lower quartile away.
-MOSTLY, SPARSE_REACH = 0.8, 200.0
+#: A column is mostly one value if that has over half of each sample. Its other values get a
+#: fence of their own, between these multiples of their lower quartile distance from it.
+SPARSE_REACH = (10.0, 200.0)
 #: In such a column, up to three values are codes (99 for "unknown") if they lie five times as far
 #: out as the rest, of which there are more than ten.
 MAX_CODES, CODE_JUMP, CODE_SUPPORT = 3, 5.0, 10
+#: A cluster of this share of one sample drags a decile along, and needs a fence of its own: this
+#: many of the opposite half's lengths from the median, if little lies near that in either sample.
+CLUSTER_SHARES, CLUSTER_DISTANCE, LITTLE = (0.05, 0.25), 4.0, 0.1
 #: A log ratio's fence moves out with skew, by at most this factor.
 MAX_STRETCH = 4.0
 #: Features count as skewed from this stretch; sampling and a few outliers cause less.
@@ -56,7 +59,7 @@ def _is_sparse(ordered: Floats) -> bool:
     """Whether one value fills most of a sorted column."""
     mode = ordered[len(ordered) // 2]
     count = ordered.searchsorted(mode, "right") - ordered.searchsorted(mode)
-    return bool(count >= MOSTLY * len(ordered))
+    return bool(2 * count > len(ordered))
 
 
 def column_fence(p: Floats, q: Floats) -> Fence:
@@ -66,14 +69,39 @@ def column_fence(p: Floats, q: Floats) -> Fence:
         mode = q[len(q) // 2]
         reach = _sparse_reach(np.sort(np.abs(np.concatenate([p[p != mode], q[q != mode]]) - mode)))
         low, high = min(low, mode - reach), max(high, mode + reach)
-    return padded(low, high)
+    return _short_of_clusters(padded(low, high), p, q)
+
+
+def _short_of_clusters(fence: Fence, p: Floats, q: Floats) -> Fence:
+    """Pull a fence in, to exclude a detached cluster that only one of two sorted samples has."""
+    low, high = fence
+    for x, other in ((p, q), (q, p)):
+        low, high = max(low, -_cluster_edge(-x[::-1], -other)), min(high, _cluster_edge(x, other))
+    return Fence(float(low), float(high))
+
+
+def _cluster_edge(ordered: Floats, other: Floats) -> float:
+    low, centre, _ = deciles(ordered)
+    edge = centre + (CLUSTER_DISTANCE + ROUNDING) * (centre - low)
+    valley, count = edge - (centre - low), int(np.sum(ordered > edge))
+    share = count / len(ordered)
+    if (
+        centre == low
+        or count <= CODE_SUPPORT
+        or not CLUSTER_SHARES[0] <= share <= CLUSTER_SHARES[1]
+    ):
+        return math.inf
+    nearby = max(np.mean(ordered > valley) - share, np.mean(other > valley))
+    return edge if nearby < LITTLE * share else math.inf
 
 
 def _sparse_reach(distances: Floats) -> float:
     """Return how far from its usual value a column may go, given its sorted other distances."""
     if not len(distances):
         return 0.0
-    reach = SPARSE_REACH * float(distances[(len(distances) - 1) // 4])
+    quartile = distances[(len(distances) - 1) // 4]
+    least, most = (multiple * float(quartile) for multiple in SPARSE_REACH)
+    reach = min(max(least, _upper_fence(distances, distances)), most)
     for last in np.flatnonzero(distances[1:] > (CODE_JUMP + ROUNDING) * distances[:-1]):
         if last >= CODE_SUPPORT and len(np.unique(distances[last + 1 :])) <= MAX_CODES:
             return min(reach, (1 + WIDTHS) * float(distances[last]))
@@ -142,9 +170,23 @@ class ScoreScreen(NamedTuple):
                 least, _lopsidedness(low, centre, high, MAX_STRETCH)
             )
 
-        quantiles = [deciles(np.sort(x @ direction)) for x in (p, q)]
+        scores = np.sort(p @ direction), np.sort(q @ direction)
+        quantiles = list(map(deciles, scores))
         low = -max(upper(-high, -centre, -low) for low, centre, high in quantiles)
-        return cls(direction, padded(low, max(upper(*x) for x in quantiles)))
+        return cls(
+            direction, _short_of_clusters(padded(low, max(upper(*x) for x in quantiles)), *scores)
+        )
+
+    @classmethod
+    def of_clusters(cls, p: Floats, q: Floats, tails: Tails) -> ScoreScreen:
+        """Look for a detached cluster along the difference of the samples' medians.
+
+        One that cancels the difference of their means would hide from any fitted direction.
+        """
+        medians = [np.median(x[sample_rows(len(x), SHAPE_ROWS)], axis=0) for x in (p, q)]
+        direction = (medians[0] - medians[1]) * tails.telling
+        scores = np.sort(p @ direction), np.sort(q @ direction)
+        return cls(direction, _short_of_clusters(Fence(-math.inf, math.inf), *scores))
 
     def excludes(self, features: Floats) -> Mask:
         return self.fence.excludes(features @ self.direction)

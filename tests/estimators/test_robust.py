@@ -52,6 +52,15 @@ def test_corruption_does_not_move_the_coefficients(kind, size, allowed, truth):
         assert max(f.denominator_weights_[BAD].sum() / 5000 for f in fits) <= 0.1
 
 
+@pytest.mark.parametrize("share", [0.08, 0.1, 0.15, 0.2])
+@pytest.mark.parametrize("distance", [9, 1e4, -20])
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_large_detached_cluster_is_set_aside(share, distance, side):
+    samples = corrupted("none", 0, DIAGONAL, 0)
+    samples[side][: int(share * 5000)] += distance * DIAGONAL
+    assert np.linalg.norm(fit(*samples).coef_ - DIAGONAL) < 0.15
+
+
 def test_a_shift_that_trimming_hides_is_found():
     p, q = corrupted("none", 0, 0.15 * AXIS, 0)
     assert not TrimmedDensityRatio().fit_samples(p, q).coef_.any()
@@ -71,6 +80,10 @@ CLEAN = {
     ),
     "a tenth not zero": lambda r, s, shape: r.exponential(size=shape) * (r.random(shape) < 0.1),
     "zero or skewed": lambda r, s, shape: r.lognormal(0.25 * s, 1, shape) * (r.random(shape) < 0.3),
+    "zero or signed": lambda r, s, shape: r.normal(0.5 * s, 1, shape) * (r.random(shape) < 0.3),
+    "two modes": lambda r, s, shape: (
+        r.normal(size=shape) + 12 * (r.random(shape) < 0.12 + 0.05 * s)
+    ),
     "often zero": lambda r, s, shape: r.exponential(size=shape) * (r.random(shape) < 0.2 + 0.1 * s),
 }
 
