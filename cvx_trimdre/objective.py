@@ -36,8 +36,7 @@ class Evaluation(NamedTuple):
     pi: Floats
     log_ratios: Floats
     log_normalizer: float
-    #: Negative where δ may be a direction in which P is unbounded.
-    slope_at_infinity: float
+    penalty_subgradient: Floats
 
 
 def softmax(scores: Floats) -> tuple[Floats, float]:
@@ -103,8 +102,9 @@ class Objective:
         log_ratios = self.p.times(delta)
         log_ratios -= log_normalizer
         w = keep_weights(log_ratios, self.nu)
-        value = self.regularizer.evaluate(delta)[0] - float(w @ log_ratios)
-        return Evaluation(delta, value, w, pi, log_ratios, log_normalizer, self.slope(value, pi))
+        penalty, subgradient = self.regularizer.evaluate(delta)
+        value = penalty - float(w @ log_ratios)
+        return Evaluation(delta, value, w, pi, log_ratios, log_normalizer, subgradient)
 
     def slope(self, value: float, pi: Floats) -> float:
         """Return P's slope at infinity along δ, from P(δ) and the softmax there."""

@@ -79,9 +79,10 @@ class Regularizer:
 
     def evaluate(self, delta: Floats) -> tuple[float, Floats]:
         """Return g(δ) and a subgradient, leaving the ball aside."""
+        if self.ridge == 0:
+            slope = self.weights * self.signs(delta)
+            return float(slope @ delta), slope
         half = self.ridge * delta
-        if not self.is_sparse:
-            return float(half @ delta), 2 * half
         slope = self.weights * self.signs(delta) + half
         return float(slope @ delta), slope + half
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from .arrays import Floats
 
 
+@lru_cache(maxsize=16)
 def kept_rows(nu: float, n: int) -> float:
     """Return ν·n, as a whole number where only rounding says otherwise (0.07 × 100)."""
     count = nu * n
@@ -18,17 +20,22 @@ def kept_rows(nu: float, n: int) -> float:
 def threshold(values: Floats, nu: float) -> float:
     """Return the ⌈ν·n⌉-th smallest value."""
     rank = math.ceil(kept_rows(nu, len(values))) - 1
-    return float(np.partition(values, rank)[rank])
+    ordered = values.copy()
+    ordered.partition(rank)
+    return float(ordered[rank])
 
 
 def keep_weights(values: Floats, nu: float) -> Floats:
     """Return the w in W that minimises ``w @ values``. Tied rows share their weight equally."""
     n = len(values)
     level = threshold(values, nu)
-    below, tied = values < level, values == level
-    weights: Floats = np.multiply(below, 1 / n)
-    remainder = kept_rows(nu, n) - np.count_nonzero(below)
-    weights[tied] = remainder / (n * max(1, int(np.count_nonzero(tied))))
+    kept = values <= level
+    weights: Floats = kept.astype(float)
+    weights *= 1 / n
+    count, wanted = int(np.count_nonzero(kept)), kept_rows(nu, n)
+    if count > wanted:
+        tied = (values == level).nonzero()[0]
+        weights[tied] = (wanted - (count - len(tied))) / (n * len(tied))
     return weights
 
 

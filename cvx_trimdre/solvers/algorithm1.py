@@ -61,7 +61,7 @@ def _ascend(run: Run, delta: Floats, step: float | Callable[[int], float]) -> No
     while not run.done:
         k = run.n_iter + 1
         size = check_number(f"step({k})", step(k)) if callable(step) else step / k
-        gradient = objective.imbalance(point.w, point.pi) - g.evaluate(delta)[1]
+        gradient = objective.imbalance(point.w, point.pi) - point.penalty_subgradient
         delta = g.project(delta + size * gradient)
         if not np.isfinite(delta).all():
             run.failure = "its steps were too long and overflowed"

@@ -42,18 +42,18 @@ class Oracle:
         delta = x / objective.scale
         point = objective.evaluate(delta)
         value = point.value
-        gradient = g.evaluate(delta)[1] - objective.imbalance(point.w, point.pi)
+        gradient = point.penalty_subgradient - objective.imbalance(point.w, point.pi)
         if g.radius < math.inf and (beyond := np.abs(delta).sum() / g.radius - 1) > 0:
             value += self.toll * beyond
             gradient += self.toll / g.radius * np.sign(delta)
         else:
             self.run.offer(objective, delta, value)
-        if point.slope_at_infinity < 0:
-            objective.check_bounded(delta)
         cut = Cut(x, value, gradient / objective.scale)
         self.cuts.append(cut)
         if value < self.best.value:
             self.best, self.best_duals = cut, (point.w, point.pi)
+            if objective.slope(value, point.pi) < 0:
+                objective.check_bounded(delta)
         return cut
 
     @property
