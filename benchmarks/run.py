@@ -1,8 +1,8 @@
 """Measure every figure in docs/benchmarks.md, each beside its peer, and draw the scaling plot.
 
-python benchmarks/run.py                  everything but the reference limit: about five minutes
+python benchmarks/run.py                  everything but the reference limit: five minutes
 python benchmarks/run.py tall path        only these sections
-python benchmarks/run.py limit            the reference solver at its size limit: four minutes
+python benchmarks/run.py limit            the reference solver at its size limit: six minutes
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ from .backends import choose, run_backend
 from .model import Conditioned, Model, conditioned, write_model, write_slope_model
 from .run import Run
 
-#: At this size a solve takes about a minute; docs/benchmarks.md has the measurements.
+#: At this size a solve takes a minute or two; docs/benchmarks.md has the measurements.
 MAX_SIZE = 2_000_000
 #: A row's cones and constraints cost about as much as this many columns.
 ROW_COST = 30
