@@ -11,6 +11,7 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -81,9 +82,8 @@ def _ecos(data: dict[str, Any], max_iter: int, seconds: float) -> Any:
     cones = {"l": dims.nonneg, "q": dims.soc, "e": dims.exp}
     tolerances = dict.fromkeys(["abstol", "reltol", "feastol"], ACCURACY)
     g = sparse.csc_matrix(data["G"])
-    raw = ecos.solve(
-        data["c"], g, data["h"], cones, verbose=False, max_iters=max_iter, **tolerances
-    )
+    options = {"verbose": False, "max_iters": max_iter, **tolerances}
+    raw = _watched(lambda: ecos.solve(data["c"], g, data["h"], cones, **options), _repeat_ctrl_c)
     if raw["info"]["exitFlag"] == ECOS_INTERRUPTED:
         raise KeyboardInterrupt
     raw["info"]["exitFlag"] = 0
@@ -99,26 +99,41 @@ def _scs(data: dict[str, Any], max_iter: int, seconds: float) -> Any:
     options = {"eps_abs": 100 * ACCURACY, "eps_rel": 100 * ACCURACY, "max_iters": max_iter}
     if seconds < math.inf:
         options["time_limit_secs"] = seconds
-    raw = _watched(lambda: scs.SCS(arrays, cones, verbose=False, **options), lambda: None).solve()
+    # SCS discards a Ctrl-C while it sets up, and reports one while it solves.
+    solver = _watched(lambda: scs.SCS(arrays, cones, verbose=False, **options), keep_handler=True)
+    raw = solver.solve()
     if raw["info"]["status_val"] == scs.SIGINT:
         raise KeyboardInterrupt
     raw["info"]["status_val"] = scs.SOLVED
     return raw
 
 
-def _watched(work: Callable[[], Any], stop: Callable[[], None]) -> Any:
-    """Do compiled work in a thread, so that this one can hear Ctrl-C and call `stop`."""
+def _watched(
+    work: Callable[[], Any], stop: Callable[[], None] | None = None, *, keep_handler: bool = False
+) -> Any:
+    """Do compiled work in a thread, so that this one can hear Ctrl-C and call `stop`.
+
+    `keep_handler` takes the signal back from work that would catch and discard it.
+    """
     handler = signal.getsignal(signal.SIGINT)
-    listening = handler is not None and threading.current_thread() is threading.main_thread()
+    keep_handler &= handler is not None and threading.current_thread() is threading.main_thread()
     with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work)
         try:
-            future = pool.submit(work)
             while not wait([future], timeout=0.01).done:
-                if listening:  # While it sets up, SCS takes the signal over and discards it.
+                if keep_handler:
                     signal.signal(signal.SIGINT, handler)
-        finally:
-            stop()
+        except KeyboardInterrupt:
+            while stop is not None and not wait([future], timeout=0.01).done:
+                stop()
+            raise
     return future.result()
+
+
+def _repeat_ctrl_c() -> None:
+    """Pass on a Ctrl-C that came while ECOS was setting up, before it began to listen."""
+    with suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
 
 
 #: Each back end in the order of trial, with the iterations after which it stops improving.

@@ -126,12 +126,13 @@ except KeyboardInterrupt:
         "print(flush=True); c.solve_algorithm1(problem, max_iter=10**9)",
     ],
 )
-def test_ctrl_c_stops_a_solve(call):
+@pytest.mark.parametrize("delay", [0.08, 1], ids=["in set-up", "later"])
+def test_ctrl_c_stops_a_solve(call, delay):
     command = [sys.executable, "-c", ENDLESS.format(call=call)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         try:
             child.stdout.readline()
-            time.sleep(0.3)
+            time.sleep(delay)
             child.send_signal(signal.SIGINT)
             assert child.wait(timeout=60) == 42
         finally:
