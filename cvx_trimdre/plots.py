@@ -164,5 +164,6 @@ def _axes(ax: Axes | None) -> Axes:
 
 
 def _literal(name: Any) -> str:
-    """Keep matplotlib from reading a name with dollar signs as mathematics."""
-    return str(name).replace("$", r"\$")
+    """Keep matplotlib from reading dollar signs as mathematics, or hiding a name like _id."""
+    text = str(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text

@@ -38,8 +38,9 @@ class RobustDensityRatio(DensityRatioEstimator):
     3. Rows whose log ratio is far from both samples' are set aside, and the ratio is refitted
        to all others with no trimming. This is done twice.
 
-    The last fit is certified, and its weights balance the features' means. No result depends on
-    the columns' units, unless a transformer of your own makes it so.
+    The last fit is certified. As far as its penalty allows, its weights balance the features'
+    means over the rows kept; `summary` shows how far that is. No result depends on the
+    columns' units, unless a transformer of your own makes it so.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """Fences beyond which a value is an outlier. Both samples always share a fence.
 
-Setting aside the same region from both changes their density ratio only by a constant, so a
-fence that catches clean rows costs precision and adds no bias.
+Setting aside the same region from both changes their density ratio elsewhere only by a constant.
+The weights then describe the numerator rows that are kept.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ SKEWED_SIGMAS, MAX_SKEW = 5.0, 1.5
 SPARSE_REACH = (10.0, 200.0)
 #: In such a column, up to three values are codes (99 for "unknown") if they lie five times as far
 #: out as the rest, of which there are more than ten.
-MAX_CODES, CODE_JUMP, CODE_SUPPORT = 3, 5.0, 10
+MAX_CODES, CODE_JUMP, HANDFUL = 3, 5.0, 10
 #: A cluster of this share of one sample drags a decile along, and needs a fence of its own: this
 #: many of the opposite half's lengths from the median, if little lies near that in either sample.
 CLUSTER_SHARES, CLUSTER_DISTANCE, LITTLE = (0.05, 0.25), 4.0, 0.1
@@ -85,14 +85,11 @@ def _cluster_edge(ordered: Floats, other: Floats) -> float:
     edge = centre + (CLUSTER_DISTANCE + ROUNDING) * (centre - low)
     valley, count = edge - (centre - low), int(np.sum(ordered > edge))
     share = count / len(ordered)
-    if (
-        centre == low
-        or count <= CODE_SUPPORT
-        or not CLUSTER_SHARES[0] <= share <= CLUSTER_SHARES[1]
-    ):
+    if centre == low or count <= HANDFUL or not CLUSTER_SHARES[0] <= share <= CLUSTER_SHARES[1]:
         return math.inf
     nearby = max(np.mean(ordered > valley) - share, np.mean(other > valley))
-    return edge if nearby < LITTLE * share else math.inf
+    shared = np.sum(other > edge) > HANDFUL  # Then it is a subgroup that weights can match.
+    return edge if nearby < LITTLE * share and not shared else math.inf
 
 
 def _sparse_reach(distances: Floats) -> float:
@@ -103,7 +100,7 @@ def _sparse_reach(distances: Floats) -> float:
     least, most = (multiple * float(quartile) for multiple in SPARSE_REACH)
     reach = min(max(least, _upper_fence(distances, distances)), most)
     for last in np.flatnonzero(distances[1:] > (CODE_JUMP + ROUNDING) * distances[:-1]):
-        if last >= CODE_SUPPORT and len(np.unique(distances[last + 1 :])) <= MAX_CODES:
+        if last >= HANDFUL and len(np.unique(distances[last + 1 :])) <= MAX_CODES:
             return min(reach, (1 + WIDTHS) * float(distances[last]))
     return reach
 

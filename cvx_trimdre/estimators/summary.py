@@ -16,6 +16,8 @@ from .feature_maps import moments
 MAX_LINES = 30
 #: The usual limit on a standardised mean difference.
 BALANCED = 0.1
+#: Clean numerators seldom lose a larger share of their rows.
+MANY_ASIDE = 0.03
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,7 @@ class Summary:
 
     def _document(self) -> Document:
         worst = max(self.balance, key=lambda b: abs(b.after))
+        aside = sum(s.numerator for s in self.set_aside) / self.numerator_rows
         coefficients = [
             ([c.name, f"{c.value:.4g}", f"{c.per_deviation:.3f}"], c.per_deviation)
             for c in self.coefficients
@@ -127,6 +130,10 @@ class Summary:
             _table(["rows set aside", "numerator", "denominator"], reasons)
             if reasons
             else "No rows were set aside.",
+            f"{aside:.0%} of the numerator was set aside, and the weights do not stand for those "
+            "rows.\nIf they are real, transform the columns concerned, or make them categories."
+            if aside > MANY_ASIDE
+            else None,
             _table(["balance", "numerator", "denominator", "weighted", "before", "after"], means),
             "Means are of the rows kept; before and after are differences in standard deviations.",
             f"The weights leave {worst.name!r} unbalanced, by {abs(worst.after):.2f} of them."

@@ -95,7 +95,8 @@ def _scs(data: dict[str, Any], max_iter: int, seconds: float) -> Any:
 
     dims = data["dims"]
     cones = {"z": dims.zero, "l": dims.nonneg, "q": dims.soc, "ep": dims.exp}
-    arrays = {key: data[key] for key in "PAbc" if key in data}
+    arrays = {key: sparse.csc_matrix(data[key]) for key in "PA" if key in data}
+    arrays |= {"b": data["b"], "c": data["c"]}
     options = {"eps_abs": 100 * ACCURACY, "eps_rel": 100 * ACCURACY, "max_iters": max_iter}
     if seconds < math.inf:
         options["time_limit_secs"] = seconds

@@ -61,6 +61,20 @@ def test_a_large_detached_cluster_is_set_aside(share, distance, side):
     assert np.linalg.norm(fit(*samples).coef_ - DIAGONAL) < 0.15
 
 
+def test_a_subgroup_that_the_denominator_has_too_is_weighted_and_not_set_aside():
+    rng = np.random.default_rng(0)
+    p, q = (
+        rng.normal(40, 4, n) * (rng.random(n) > idle) for n, idle in ((500, 0.2), (20_000, 0.015))
+    )
+    assert np.average(q, weights=fit(p, q).denominator_weights_) == pytest.approx(p.mean(), abs=1)
+
+
+def test_the_summary_says_when_the_weights_leave_out_much_of_the_numerator():
+    rng = np.random.default_rng(0)
+    p, q = (rng.choice([5, 10, 15, 99], 2000, p=[0.3, 0.3, 0.4 - x, x]) for x in (0.08, 0.03))
+    assert f"{np.mean(p == 99):.0%} of the numerator was set aside" in str(fit(p, q).summary())
+
+
 def test_a_shift_that_trimming_hides_is_found():
     p, q = corrupted("none", 0, 0.15 * AXIS, 0)
     assert not TrimmedDensityRatio().fit_samples(p, q).coef_.any()
