@@ -75,6 +75,8 @@ def plain_cvxpy_seconds(p: Any, q: Any, nu: float, penalty: Any) -> float:
         elapsed = time.perf_counter() - started
         if delta.value is not None and problem.objective(delta.value) <= optimum + 1e-6:
             best = min(best, elapsed)
+    if best == np.inf:
+        raise RuntimeError("no back end solved the plain model, so there is no peer to time")
     return best
 
 

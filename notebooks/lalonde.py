@@ -41,17 +41,17 @@ def log_linear_weights(trainees: pd.DataFrame, survey: pd.DataFrame) -> dict[str
     return weights | {"logistic regression": np.exp(logistic.decision_function(q))}
 
 
-def ulsif_weights(trainees: pd.DataFrame, survey: pd.DataFrame, alpha: float) -> NDArray:
+def ulsif_weights(trainees: pd.DataFrame, survey: pd.DataFrame, alpha: float, seed: int) -> NDArray:
     """Return the survey's weights by `densratio`: uLSIF if alpha is 0, else relative uLSIF."""
     p, q = _standardised(trainees, survey)
-    np.random.seed(0)  # noqa: NPY002 (densratio draws its centres from the global generator.)
+    np.random.seed(seed)  # noqa: NPY002 (densratio draws its centres from the global generator.)
     method = "RuLSIF" if alpha else "uLSIF"
     fit = densratio.densratio(p, q, method=method, alpha=alpha, verbose=False)
     return np.asarray(fit.compute_density_ratio(q))
 
 
 def effect(trainees: pd.DataFrame, survey: pd.DataFrame, weights: NDArray | None) -> float:
-    """Return the trainees' mean 1978 earnings, less the survey's weighted mean."""
+    """Return all the trainees' mean 1978 earnings, less the survey's weighted mean."""
     return float(trainees.re78.mean() - np.average(survey.re78, weights=weights))
 
 

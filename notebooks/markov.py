@@ -11,7 +11,7 @@ from cvx_trimdre.datasets import make_markov_networks
 Floats = NDArray[np.float64]
 
 #: The paper's Ball(ρ) at d = 25. Without it, the untrimmed problem is unbounded for small λ.
-#: It grows with d², as the number of edges and so the true ‖Δ‖₁ does.
+#: A ball caps how many edges are found, so by default it grows with the number of pairs.
 RADIUS = 30
 LAMS = np.geomspace(0.4, 0.004, 25)
 
@@ -21,22 +21,24 @@ def with_outlier(x: Floats, negative: int = 0) -> Floats:
     return np.vstack([x, np.where(np.arange(x.shape[1]) < negative, -10.0, 10.0)])
 
 
-def edge_rates(p: Floats, q: Floats, change: Floats, nu: float) -> tuple[Floats, Floats]:
+def edge_rates(
+    p: Floats, q: Floats, change: Floats, nu: float, radius: float
+) -> tuple[Floats, Floats]:
     """Return the true negative and true positive rates of the edges found, along a λ path."""
-    penalty = L1(1, radius=RADIUS * (p.shape[1] / 25) ** 2)
-    problem = Problem(QuadraticFeatures(p), QuadraticFeatures(q), nu, penalty)
+    problem = Problem(QuadraticFeatures(p), QuadraticFeatures(q), nu, L1(1, radius=radius))
     i, j = problem.numerator.pairs
     found, changed = solve_path(problem, LAMS).deltas[:, i < j] != 0, change[i, j][i < j] != 0
     return (~found[:, ~changed]).mean(axis=1), found[:, changed].mean(axis=1)
 
 
-def curves(d: int, seed: int) -> dict[str, tuple[Floats, Floats]]:
+def curves(d: int, seed: int, radius: float | None = None) -> dict[str, tuple[Floats, Floats]]:
     """Return the three TNR–TPR curves of Figure 2c, each closed by (1, 0) and (0, 1)."""
     p, q, change = make_markov_networks(500, d, random_state=seed)
+    radius = radius or RADIUS * (d / 25) ** 2
     rates = {
-        "trimmed, with outlier": edge_rates(with_outlier(p), q, change, 0.9),
-        "untrimmed, with outlier": edge_rates(with_outlier(p), q, change, 1),
-        "untrimmed, clean": edge_rates(p, q, change, 1),
+        "trimmed, with outlier": edge_rates(with_outlier(p), q, change, 0.9, radius),
+        "untrimmed, with outlier": edge_rates(with_outlier(p), q, change, 1, radius),
+        "untrimmed, clean": edge_rates(p, q, change, 1, radius),
     }
     return {name: (np.r_[1, tnr, 0], np.r_[0, tpr, 1]) for name, (tnr, tpr) in rates.items()}
 

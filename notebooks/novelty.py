@@ -15,7 +15,7 @@ from cvx_trimdre import RBFFeatures, SquaredL2, TrimmedDensityRatio
 
 Floats = NDArray[np.float64]
 
-WINDOW, HEIGHT, WIDTH = 48, 240, 320
+WINDOW, STRIDE, HEIGHT, WIDTH = 48, 8, 240, 320
 #: Every scene has these objects, in other places.
 FAMILIAR = ["face", "coins"]
 SIZE = 80
@@ -63,7 +63,7 @@ def windows(picture: NDArray, stride: int) -> NDArray:
     return views.reshape(-1, WINDOW, WINDOW)
 
 
-def samples(scenes: Scenes, stride: int = 8) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+def samples(scenes: Scenes, stride: int = STRIDE) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     """Return the 900 HOG features of the first picture's windows, and of the others'.
 
     The third result marks the first picture's windows that are over half novel.
@@ -75,10 +75,10 @@ def samples(scenes: Scenes, stride: int = 8) -> tuple[Floats, Floats, NDArray[np
     return p, np.vstack(q), windows(scenes.novel, stride).mean(axis=(1, 2)) > 0.5
 
 
-def coverage(selected: NDArray[np.bool_], stride: int = 8) -> Floats:
+def coverage(selected: NDArray[np.bool_]) -> Floats:
     """Return how many of the selected windows cover each pixel."""
     counts = np.zeros((HEIGHT, WIDTH))
-    corners = np.mgrid[: HEIGHT - WINDOW + 1 : stride, : WIDTH - WINDOW + 1 : stride]
+    corners = np.mgrid[: HEIGHT - WINDOW + 1 : STRIDE, : WIDTH - WINDOW + 1 : STRIDE]
     for top, left in corners.reshape(2, -1).T[selected]:
         counts[top : top + WINDOW, left : left + WINDOW] += 1
     return counts
@@ -89,10 +89,10 @@ def trimmed(p: Floats, q: Floats, nu: float) -> TrimmedDensityRatio:
     return TrimmedDensityRatio(nu, SquaredL2(0.01), RBFFeatures(len(p))).fit_samples(p, q)
 
 
-def one_class_scores(p: Floats, share: float = 0.03) -> Floats:
+def one_class_scores(p: Floats) -> Floats:
     """Return how unusual a one-class SVM finds each row. It never sees the other pictures."""
     gamma = 0.5 / RBFFeatures(len(p)).fit(p).bandwidth_ ** 2
-    return -OneClassSVM(nu=share, gamma=gamma).fit(p).decision_function(p)
+    return -OneClassSVM(nu=0.03, gamma=gamma).fit(p).decision_function(p)
 
 
 def thresholded_scores(p: Floats, q: Floats, rho: float = 1.0, lam: float = 1e-3) -> Floats:
