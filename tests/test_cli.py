@@ -223,6 +223,8 @@ CHECK = "cross-validate p.csv q.csv --nu 0.8 --penalty l1 --lam 0.01 --delta d.t
         "{0}\t{1}\t{2}",
         "   {0:.7e}   {1:.7e}  {2:.7e}\r\n",
         '"","x"\n"1",{0}\n"2",{1}\n"3",{2}\n',
+        "{0},{1},{2},\n",
+        "value,name\n{2},score\n{0},âge\n{1},net pay\n",
         "delta\n{0}\n{1}\n{2}\n",
         "name,value\nscore,{2}\nÂge,{0}\nnet pay,{1}\n",
         "score,âge,net pay\n{2},{0},{1}\n",

@@ -142,11 +142,14 @@ def read_delta(path: Path, names: list[str]) -> Floats:
         cause = re.split("[:;] ", str(error))[0]
         raise ValueError(f"{cause}; write the coefficients as CSV, or one number a line") from None
     grid: Any = np.column_stack([cells.text(column) for column in range(cells.width)])
-    if cells.width == 1:  # `save -ascii` and `write` separate by runs of spaces.
+    grid = grid[:, (grid != "").any(axis=0)]  # A trailing separator is no column.
+    if grid.shape[1] == 1:  # `save -ascii` and `write` separate by runs of spaces.
         grid = np.array([" ".join(grid[:, 0]).split()]).T
     is_number = np.vectorize(_is_float)
     if grid.shape[1] > 1 and len(grid) <= 2 and is_number(grid[-1]).all():
         grid = grid.T
+    if not is_number(grid[:, -1]).any():  # The labels come second.
+        grid = grid[:, ::-1]
     if not is_number(grid[0, -1]) or (grid.shape[1] == 2 and not grid[0, 0]):
         grid = grid[1:]
     keys = list(map(_key, names))
