@@ -74,9 +74,10 @@ class _Table:
         first = cells.first_rows[0]
         if len(cells.first_rows) <= self.start:
             raise ValueError(f"{self.path} has a header and no rows")
-        if cells.width == 1 and any(re.search(r"[;\t|]|,.*,|,\D", x) for x in cells.text(0)[:99]):
+        lone_column = list(cells.text(0)[:99]) if cells.width == 1 else []
+        if any(re.search(r"[;\t|]|,.*,|,\D", x) for x in lone_column):
             raise ValueError(f"{self.path} is not one table: {RAGGED}")
-        if cells.width == 1 and all(len(x.split()) > 1 for x in cells.text(0)[:99]):
+        if lone_column and all(len(x.split()) > 1 for x in lone_column):
             raise ValueError(
                 f"{self.path} reads as one column; if spaces separate its cells, pass --sep ' '"
             )
@@ -90,9 +91,8 @@ class _Table:
         self.names: dict[str, str] = {}
         self.positions: dict[str, list[int]] = {}
         for column, label in enumerate(self.labels):
-            if (
-                label or not cells.is_among(column, [""]).all()
-            ):  # A trailing separator is no column.
+            # A trailing separator is no column.
+            if label or not cells.is_among(column, [""]).all():
                 name = label or str(column + 1)
                 self.names.setdefault(_key(name), name)
                 self.positions.setdefault(_key(name), []).append(column)

@@ -59,7 +59,8 @@ class Run:
         self.proof: Proof | None = None
         self.failure = "it made no more progress"
         self._history: list[Record] = []
-        self._best: tuple[float, Floats] = (0.0, np.zeros(problem.n_features))
+        self.best_value = 0.0
+        self.best_delta: Floats = np.zeros(problem.n_features)
         self._bound = -math.inf
         self._bar: Any = None
         self._started = time.perf_counter()
@@ -68,20 +69,12 @@ class Run:
     def auxiliary(cls, problem: Problem, objective: Objective, tol: float, max_iter: int) -> Run:
         """Return a silent run on some other objective, whose solution is a means to an end."""
         run = cls(problem, "auxiliary", tol, max_iter, None, strict=False)
-        run.objective, run._best = objective, (0.0, np.zeros(len(objective.spread)))
+        run.objective, run.best_delta = objective, np.zeros(len(objective.spread))
         return run
 
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._started
-
-    @property
-    def best_value(self) -> float:
-        return self._best[0]
-
-    @property
-    def best_delta(self) -> Floats:
-        return self._best[1]
 
     @property
     def certified(self) -> bool:
@@ -114,16 +107,16 @@ class Run:
 
     def offer(self, objective: Objective, delta: Floats, value: float) -> None:
         """Take note of a feasible δ of `objective`, which may be a restriction."""
-        if value < self._best[0]:
-            self._best = (value, objective.embed(delta))
+        if value < self.best_value:
+            self.best_value, self.best_delta = value, objective.embed(delta)
 
     def step(self, estimated_gap: float = math.inf) -> None:
         """Count an iteration."""
         self.n_iter += 1
         self._record()
         if self._bar is not None:
-            gap = min(estimated_gap, self._best[0] - self._bound)
-            status = f"objective {self._best[0]:.7g}, gap ≈ {gap:.1e}"
+            gap = min(estimated_gap, self.best_value - self._bound)
+            status = f"objective {self.best_value:.7g}, gap ≈ {gap:.1e}"
             self._bar.set_postfix_str(status, refresh=False)
             self._bar.update()
 
@@ -156,7 +149,7 @@ class Run:
                 self._bar.close()
 
     def _record(self) -> None:
-        self._history.append(Record(self.n_iter, self.seconds, self._best[0], self._bound))
+        self._history.append(Record(self.n_iter, self.seconds, self.best_value, self._bound))
 
     def best_proof(self) -> Proof:
         """Return the certificate, or else the best point with the best bound."""
