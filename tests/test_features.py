@@ -80,14 +80,17 @@ def test_large_read_only_memory_maps_are_not_copied(tmp_path, solver, dtype, off
     assert_optimal(Problem(p.astype(float), q.astype(float), 0.9, SquaredL2(0.01)), solution)
 
 
-@pytest.mark.parametrize("penalty", [ElasticNet(4e-3), L1(1e-3, radius=300), SquaredL2(0.01)])
-def test_wide_sparse_problems_hold_nothing_square(penalty):
+@pytest.mark.parametrize(
+    ("penalty", "support"),
+    [(ElasticNet(4e-3), 1000), (L1(1e-3, radius=300), 500), (SquaredL2(0.01), 1000)],
+)
+def test_wide_sparse_problems_hold_nothing_square(penalty, support):
     rng, m = np.random.default_rng(0), 6000
     p, q = (sparse.random_array((4000, m), density=0.004, random_state=rng) for _ in "pq")
     p.data *= np.where(p.col < 1500, 3, 1)
     solution, peak = peak_bytes(lambda: solve(Problem(p, q, 0.9, penalty)))
     assert peak < 8 * m * m / 5
-    assert np.count_nonzero(solution.delta) > 500
+    assert np.count_nonzero(solution.delta) > support
     assert_optimal(Problem(p.toarray(), q.toarray(), 0.9, penalty), solution)
 
 
