@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 from . import datasets, plots
 from .certificate import certify
+from .data.rows import QuadraticFeatures
 from .errors import ConvergenceError, OverlapWarning, ProblemTooLargeError, UnboundedProblemError
-from .features import QuadraticFeatures
-from .path import SolutionPath, solve_path
 from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
 from .problem import Problem
 from .solution import Solution
 from .solvers.algorithm1 import solve_algorithm1
 from .solvers.automatic import solve
-from .solvers.newton import solve_newton
-from .solvers.subgradient import solve_subgradient
+from .solvers.newton.solver import solve_newton
+from .solvers.path.solver import SolutionPath, solve_path
+from .solvers.subgradient.solver import solve_subgradient
 
 if TYPE_CHECKING:
     from .cross_validation import cross_validate_solvers
     from .estimators import RBFFeatures, RobustDensityRatio, TrimmedDensityRatio
-    from .solvers.model import build_model
-    from .solvers.reference import solve_reference
+    from .solvers.reference.model import build_model
+    from .solvers.reference.solver import solve_reference
 
 __version__ = "0.1.0"
 
@@ -61,9 +61,9 @@ _ON_USE = {
     "RBFFeatures": ".estimators",
     "RobustDensityRatio": ".estimators",
     "TrimmedDensityRatio": ".estimators",
-    "build_model": ".solvers.model",
+    "build_model": ".solvers.reference.model",
     "cross_validate_solvers": ".cross_validation",
-    "solve_reference": ".solvers.reference",
+    "solve_reference": ".solvers.reference.solver",
 }
 
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats
-from .duality import Bound, into_keep_set, lower_bound, repair
-from .objective import Evaluation, Objective
+from .core.duality import Bound, into_keep_set, lower_bound, repair
+from .core.objective import Evaluation, Objective
+from .core.trimming import threshold
+from .data.arrays import Floats
+from .data.validation import check_number, check_vector
 from .problem import Problem, check_coefficients, check_problem
 from .solution import Solution
-from .trimming import threshold
-from .validation import check_number, check_vector
 
 DEFAULT_TOL = 1e-7
 MAX_REPAIRS = 8

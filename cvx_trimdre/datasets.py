@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Mask
-from .validation import check_count, check_number
+from .data.arrays import Floats, Mask
+from .data.validation import check_count, check_number
 
 #: The precision matrices of the authors' demo are ``DIAGONAL·I + EDGE·adjacency``.
 DIAGONAL, EDGE = 2.0, 0.45

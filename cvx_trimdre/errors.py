@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from .arrays import Floats
+from .data.arrays import Floats
 
 if TYPE_CHECKING:
     from .solution import Solution

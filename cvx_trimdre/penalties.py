@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .data.validation import Names, check_number, check_vector, index_labels
 from .regularizer import Regularizer
-from .validation import Names, check_number, check_vector, index_labels
 
 
 @dataclass(frozen=True)

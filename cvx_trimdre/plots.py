@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats
-from .path import SolutionPath
+from .data.arrays import Floats
+from .data.validation import check_table
 from .solution import Solution
-from .validation import check_table
+from .solvers.path.solver import SolutionPath
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

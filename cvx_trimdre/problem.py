@@ -11,14 +11,14 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, Rows
-from .conditioning import condition
-from .features import QuadraticFeatures, as_matrix, input_names
-from .matrices import Dense, Matrix, Sparse
-from .objective import Objective
+from .core.objective import Objective
+from .data.arrays import Floats, Rows
+from .data.conditioning import condition
+from .data.matrices import Dense, Matrix, Sparse
+from .data.rows import QuadraticFeatures, as_matrix, input_names
+from .data.validation import Names, check_nu, check_order, check_vector, index_labels
 from .penalties import Penalty
 from .regularizer import Regularizer
-from .validation import Names, check_nu, check_order, check_vector, index_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Indices, Mask
+from .data.arrays import Floats, Indices, Mask
 
 #: How far outside the ℓ1 ball, relatively, rounding may put a δ that counts as inside.
 BALL_ROUNDING = 1e-9

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Mask, Rows
-from .features import as_matrix
-from .validation import Names
+from .data.arrays import Floats, Mask, Rows
+from .data.rows import as_matrix
+from .data.validation import Names
 
 
 class Record(NamedTuple):

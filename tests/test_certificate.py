@@ -3,7 +3,7 @@ import pytest
 from scipy.special import rel_entr, softmax
 
 from cvx_trimdre import L1, Problem, SquaredL2, certify, solve_reference
-from cvx_trimdre.duality import lower_bound
+from cvx_trimdre.core.duality import lower_bound
 
 from instances import assert_optimal, dual_value, gaussians, objective, penalties
 

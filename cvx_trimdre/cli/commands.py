@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
+from ..data.validation import check_nu
 from ..errors import OverlapWarning
 from ..estimators import RobustDensityRatio
 from ..estimators.encoding import Encoding
 from ..estimators.feature_maps import FeatureMap
 from ..penalties import Penalty, SquaredL2
 from ..problem import Problem, named
-from ..validation import check_nu
 from .arguments import PENALTIES
 from .samples import Sample, read_delta, read_samples
 
@@ -54,7 +54,7 @@ def fit(args: Namespace) -> int:
 def cross_validate(args: Namespace) -> int:
     """Print the solvers' cross-check, and return 0 if they agree or 1 if not."""
     from ..cross_validation.checks import DEFAULT_SOLVERS, cross_validate_solvers
-    from ..solvers.reference import MAX_SIZE
+    from ..solvers.reference.solver import MAX_SIZE
 
     nu, penalty = check_nu(args.nu), _penalty(args)
     if args.numerator is None:

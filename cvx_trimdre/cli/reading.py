@@ -15,7 +15,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask
+from ..data.arrays import Floats, Mask
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null"]
 TRUE, FALSE = ["true", "yes"], ["false", "no"]

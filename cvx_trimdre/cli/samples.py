@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask
+from ..data.arrays import Floats, Mask
 from .reading import FALSE, RAGGED, TRUE, Cells, Dialect, read_column
 
 NUMBER = re.compile(r"[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")

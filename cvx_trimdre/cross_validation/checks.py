@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core.objective import Evaluation
+from ..core.trimming import threshold
+from ..data.validation import check_vector
 from ..errors import UnboundedProblemError
-from ..objective import Evaluation
 from ..problem import Problem, check_coefficients, check_problem, describe_columns
 from ..solution import Solution
-from ..solvers.newton import solve_newton
-from ..solvers.reference import MAX_SIZE, check_size, solve_reference
+from ..solvers.newton.solver import solve_newton
+from ..solvers.reference.solver import MAX_SIZE, check_size, solve_reference
 from ..solvers.run import progress_bar
-from ..solvers.subgradient import solve_subgradient
-from ..trimming import threshold
-from ..validation import check_vector
+from ..solvers.subgradient.solver import solve_subgradient
 from .claims import false_claims, proved_bound
 from .report import CrossValidationReport, SolverResult
 

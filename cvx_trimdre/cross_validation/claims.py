@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..duality import in_keep_set, in_simplex, lower_bound
-from ..objective import Evaluation, Objective
+from ..core.duality import in_keep_set, in_simplex, lower_bound
+from ..core.objective import Evaluation, Objective
+from ..data.validation import check_vector
 from ..problem import Problem
 from ..solution import Solution
-from ..validation import check_vector
 
 #: Stands in for a lower bound of −inf, which is always true.
 NO_BOUND = -1e100

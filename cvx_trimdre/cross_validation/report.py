@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..arrays import Floats
+from ..data.arrays import Floats
+from ..data.documents import Document, as_html, as_text
 from ..solution import Solution
-from ..tables import Document, as_html, as_text
 
 
 @dataclass(frozen=True)

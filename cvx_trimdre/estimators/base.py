@@ -14,10 +14,10 @@ from sklearn.utils import ClassifierTags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from ..arrays import Floats, Mask, Rows
-from ..objective import softmax
+from ..core.objective import softmax
+from ..data.arrays import Floats, Mask, Rows
+from ..data.validation import check_table
 from ..solution import Solution
-from ..validation import check_table
 from .encoding import Encoding
 from .feature_maps import FeatureMap
 from .overlap import overlap_message, separating_columns

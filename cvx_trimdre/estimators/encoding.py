@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..data.arrays import Floats
+from ..data.validation import check_table, column_names, match_columns
 from ..errors import require_memory
-from ..validation import check_table, column_names, match_columns
 
 
 @dataclass(frozen=True)

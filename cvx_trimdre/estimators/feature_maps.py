@@ -15,10 +15,10 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..arrays import Floats, Rows
+from ..data.arrays import Floats, Rows
+from ..data.rows import QuadraticFeatures
+from ..data.validation import check_count, check_number, check_table
 from ..errors import require_memory
-from ..features import QuadraticFeatures
-from ..validation import check_count, check_number, check_table
 
 KINDS = ("linear", "quadratic", "rbf")
 #: Rows that are centred at a time, which keeps them in the processor's cache.

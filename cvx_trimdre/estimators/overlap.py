@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, Mask
-from ..conditioning import sample_rows
+from ..data.arrays import Floats, Mask
+from ..data.conditioning import sample_rows
 
 #: The share of numerator rows that may lie where the denominator has none.
 MAX_UNCOVERED = 0.25

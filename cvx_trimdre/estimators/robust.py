@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Floats, Mask
+from ..core.objective import softmax
+from ..data.arrays import Floats, Mask
+from ..data.validation import check_nu
 from ..errors import OverlapWarning
-from ..objective import softmax
 from ..penalties import Penalty
 from ..problem import Problem, named
 from ..solution import Solution
 from ..solvers.automatic import solve
-from ..validation import check_nu
 from .base import DensityRatioEstimator, Fit
 from .encoding import Encoding
 from .feature_maps import FeatureMap, moments

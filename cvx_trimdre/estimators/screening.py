@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Mask
-from ..conditioning import sample_rows
+from ..data.arrays import Floats, Mask
+from ..data.conditioning import sample_rows
 
 #: The standard normal's 90% quantile.
 Z90 = 1.28

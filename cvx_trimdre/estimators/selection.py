@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..arrays import Floats
-from ..objective import softmax
-from ..path import solve_path
+from ..core.objective import softmax
+from ..data.arrays import Floats
 from ..penalties import SquaredL2
 from ..problem import Problem
+from ..solvers.path.solver import solve_path
 
 #: With fewer rows per feature in the smaller sample, the default ridge overfits.
 ROWS_PER_FEATURE = 20

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..tables import Document, Table, as_html, as_text
+from ..data.arrays import Floats
+from ..data.documents import Document, Table, as_html, as_text
 from .feature_maps import moments
 
 #: Longer tables show only their largest entries.

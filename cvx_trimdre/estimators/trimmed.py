@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..objective import softmax
+from ..core.objective import softmax
+from ..core.trimming import keep_weights
+from ..data.arrays import Floats
 from ..penalties import Penalty
 from ..problem import Problem, named
 from ..solution import Solution
 from ..solvers.automatic import solve
-from ..solvers.newton import solve_newton
-from ..solvers.subgradient import solve_subgradient
-from ..trimming import keep_weights
+from ..solvers.newton.solver import solve_newton
+from ..solvers.subgradient.solver import solve_subgradient
 from .base import DensityRatioEstimator, Fit
 from .feature_maps import FeatureMap
 from .summary import SetAside
@@ -101,7 +101,7 @@ class TrimmedDensityRatio(DensityRatioEstimator):
 
 def _solver(name: object) -> Callable[[Problem], Solution]:
     if name == "reference":
-        from ..solvers.reference import solve_reference
+        from ..solvers.reference.solver import solve_reference
 
         return solve_reference
     solvers = {"auto": solve, "newton": solve_newton, "subgradient": solve_subgradient}

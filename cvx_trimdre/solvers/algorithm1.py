@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Floats
 from ..certificate import DEFAULT_TOL
+from ..data.arrays import Floats
+from ..data.validation import check_count, check_number
 from ..problem import Problem
 from ..solution import Solution
-from ..validation import check_count, check_number
 from .run import Run, Start
 
 

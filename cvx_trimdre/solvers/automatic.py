@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from ..arrays import Floats
 from ..certificate import DEFAULT_TOL
-from ..curvature import DIRECT_COLUMNS
+from ..core.curvature import DIRECT_COLUMNS
+from ..data.arrays import Floats
 from ..problem import Problem
 from ..solution import Solution
-from . import newton, subgradient
+from .newton import solver as newton
 from .run import Run, Start
+from .subgradient import solver as subgradient
 
 
 def solve(

@@ -11,14 +11,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Floats
 from ..certificate import Proof, as_solution, polished, prove
-from ..duality import in_keep_set
+from ..core.duality import in_keep_set
+from ..core.objective import Objective, Unbounded
+from ..data.arrays import Floats
+from ..data.validation import check_count, check_number
 from ..errors import ConvergenceError, UnboundedProblemError
-from ..objective import Objective, Unbounded
 from ..problem import Problem, check_coefficients, check_problem, describe_columns
 from ..solution import Record, Solution
-from ..validation import check_count, check_number
 
 Start: TypeAlias = ArrayLike | Solution | None
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Floats, Mask
-from ..conditioning import row_sizes
-from ..objective import Objective
-from ..trimming import fill, kept_rows
+from ..core.objective import Objective
+from ..core.trimming import fill, kept_rows
+from ..data.arrays import Floats, Mask
+from ..data.conditioning import row_sizes
 
 #: With no more columns than this, choosing among them costs more than it saves.
 FEW_COLUMNS = 30

@@ -215,14 +215,14 @@ def test_a_tall_problem_whose_sample_is_separable(solver):
 
 @pytest.mark.parametrize("name", penalties(12))
 def test_newton_steps_and_repairs_need_no_square_matrix(monkeypatch, name):
-    monkeypatch.setattr("cvx_trimdre.curvature.ALWAYS_DIRECT", 0)
-    monkeypatch.setattr("cvx_trimdre.curvature.DIRECT_COLUMNS", 0)
-    monkeypatch.delattr("cvx_trimdre.matrices.Matrix.scatter")
+    monkeypatch.setattr("cvx_trimdre.core.curvature.ALWAYS_DIRECT", 0)
+    monkeypatch.setattr("cvx_trimdre.core.curvature.DIRECT_COLUMNS", 0)
+    monkeypatch.delattr("cvx_trimdre.data.matrices.Matrix.scatter")
     proved(solve_newton, *gaussians(m=12), 0.9, penalties(12)[name])
 
 
 def test_solve_falls_back_where_newton_stalls(monkeypatch):
-    monkeypatch.setattr("cvx_trimdre.solvers.newton.MAX_ROUNDS", 1)
+    monkeypatch.setattr("cvx_trimdre.solvers.newton.solver.MAX_ROUNDS", 1)
     assert proved(solve, P, Q).solver == "subgradient"
 
 

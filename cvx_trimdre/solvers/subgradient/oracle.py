@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..objective import Objective
-from .run import Run
+from ...core.objective import Objective
+from ...data.arrays import Floats
+from ..run import Run
 
 #: Ordinary rows give subgradients shorter than this, in scaled columns.
 STEEP = 10.0

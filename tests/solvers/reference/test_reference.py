@@ -10,7 +10,7 @@ from cvx_trimdre import (
     solve,
     solve_reference,
 )
-from cvx_trimdre.solvers import backends
+from cvx_trimdre.solvers.reference import backends
 
 from instances import assert_optimal, gaussians, penalties
 

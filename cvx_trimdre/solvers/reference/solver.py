@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..certificate import DEFAULT_TOL
-from ..errors import ProblemTooLargeError
-from ..objective import LARGE, softmax
-from ..problem import Problem
-from ..solution import Solution
-from ..validation import check_count
+from ...certificate import DEFAULT_TOL
+from ...core.objective import LARGE, softmax
+from ...data.arrays import Floats
+from ...data.validation import check_count
+from ...errors import ProblemTooLargeError
+from ...problem import Problem
+from ...solution import Solution
+from ..run import Run
 from .backends import choose, run_backend
 from .model import Conditioned, Model, conditioned, write_model, write_slope_model
-from .run import Run
 
 #: At this size a solve takes a minute or two; docs/benchmarks.md has the measurements.
 MAX_SIZE = 2_000_000

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ..errors import require_memory
 from .arrays import Floats, Rows
-from .errors import require_memory
 from .matrices import ALL, SMALL, Dense, Entrywise, Matrix, Selection, Sparse
 from .validation import (
     LARGEST_VALUE,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .arrays import Floats
-from .matrices import Matrix
-from .regularizer import BlockHessian
+from ..data.arrays import Floats
+from ..data.matrices import Matrix
+from ..regularizer import BlockHessian
 
 #: Up to this many columns the matrix is formed. Beyond, nothing of size m × m exists.
 DIRECT_COLUMNS = 1000

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Mask
+from ..data.arrays import Floats, Mask
+from ..regularizer import TINY, BlockHessian
 from .curvature import deviations, solve_scatter
 from .objective import Objective
-from .regularizer import TINY, BlockHessian
 from .trimming import fill, kept_rows
 
 #: How far Σw may be from ν, and Σπ from 1.

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats
-from ..certificate import DEFAULT_TOL, Proof, prove
-from ..matrices import Dense
-from ..objective import Objective, Unbounded
-from ..problem import Problem
-from ..regularizer import Regularizer
-from ..trimming import threshold
-from . import newton
-from .run import Run, unbounded_error
-from .working_set import cautious_duals
+from ...certificate import DEFAULT_TOL, Proof, prove
+from ...core.objective import Objective, Unbounded
+from ...core.trimming import threshold
+from ...data.arrays import Floats
+from ...data.matrices import Dense
+from ...problem import Problem
+from ...regularizer import Regularizer
+from ..newton import solver as newton
+from ..run import Run, unbounded_error
+from ..working_set import cautious_duals
 
 #: The search ends when the bounds on λ agree to this share.
 PRECISION = 1e-6

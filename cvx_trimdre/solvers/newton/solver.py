@@ -7,16 +7,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..arrays import Floats
-from ..certificate import DEFAULT_TOL
-from ..objective import LARGE, Unbounded, softmax
-from ..problem import Problem
-from ..solution import Solution
-from ..trimming import keep_weights, threshold
-from .run import Run, Start
+from ...certificate import DEFAULT_TOL
+from ...core.objective import LARGE, Unbounded, softmax
+from ...core.trimming import keep_weights, threshold
+from ...data.arrays import Floats
+from ...problem import Problem
+from ...solution import Solution
+from ..run import Run, Start
+from ..working_set import cautious_weights, entering, first_columns, remoteness
 from .smoothing import Point, Smoothed
 from .tall import descend_smoothly, is_tall, subsample
-from .working_set import cautious_weights, entering, first_columns, remoteness
 
 #: The Huber function's width, in units of log ratio, from a cold start and from a warm one.
 FIRST_WIDTH, WARM_WIDTH = 1.0, 0.02

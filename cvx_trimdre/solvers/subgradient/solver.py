@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import Floats
-from ..certificate import DEFAULT_TOL
-from ..errors import require_memory
-from ..problem import Problem
-from ..solution import Solution
+from ...certificate import DEFAULT_TOL
+from ...data.arrays import Floats
+from ...errors import require_memory
+from ...problem import Problem
+from ...solution import Solution
+from ..run import Run, Start
+from ..working_set import cautious_weights, entering, first_columns, remoteness
 from .oracle import Oracle
-from .run import Run, Start
-from .working_set import cautious_weights, entering, first_columns, remoteness
 
 #: How much the space shrinks along each change of subgradient. Shor advises 2 to 3.
 DILATION = 2.5

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .arrays import Floats
+from ..data.arrays import Floats
 
 
 @lru_cache(maxsize=16)

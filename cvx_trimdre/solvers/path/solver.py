@@ -9,16 +9,16 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats
-from .certificate import DEFAULT_TOL, certify
-from .errors import UnboundedProblemError, require_memory
-from .problem import Problem, check_problem
-from .solution import Solution
-from .solvers.automatic import solve
-from .solvers.largest_lam import largest_lam
-from .solvers.run import progress_bar
-from .solvers.working_set import cautious_duals
-from .validation import Names, check_vector
+from ...certificate import DEFAULT_TOL, certify
+from ...data.arrays import Floats
+from ...data.validation import Names, check_vector
+from ...errors import UnboundedProblemError, require_memory
+from ...problem import Problem, check_problem
+from ...solution import Solution
+from ..automatic import solve
+from ..run import progress_bar
+from ..working_set import cautious_duals
+from .largest_lam import largest_lam
 
 N_LAMS = 50
 #: The smallest default λ as a share of the largest. A ridge's δ grows more slowly as λ falls.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Indices
-from .matrices import Matrix
-from .regularizer import Regularizer
+from ..data.arrays import Floats, Indices
+from ..data.matrices import Matrix
+from ..regularizer import Regularizer
 from .trimming import keep_weights
 
 #: A slope counts as negative only beyond this share of the terms that it is the sum of.

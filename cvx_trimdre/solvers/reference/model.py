@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Floats, Mask
-from ..conditioning import median_and_spread, row_sizes
-from ..errors import require_memory
-from ..matrices import Dense
-from ..problem import Problem, check_problem
+from ...data.arrays import Floats, Mask
+from ...data.conditioning import median_and_spread, row_sizes
+from ...data.matrices import Dense
+from ...errors import require_memory
+from ...problem import Problem, check_problem
 
 #: Rows of a larger size, in scaled columns, ruin a back end's accuracy unless rescaled.
 FAR = 1e3

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..curvature import solve_scatter
-from ..objective import Objective, softmax
-from ..regularizer import BlockHessian
-from ..trimming import fill, kept_rows
+from ...core.curvature import solve_scatter
+from ...core.objective import Objective, softmax
+from ...core.trimming import fill, kept_rows
+from ...data.arrays import Floats
+from ...regularizer import BlockHessian
 
 #: A line search ends where the slope is this share of the first, or at this multiple of the step.
 FLATTENED, LONGEST = 0.3, 10.0

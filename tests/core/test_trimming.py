@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq, linprog
 
-from cvx_trimdre.trimming import fill, keep_weights, threshold
+from cvx_trimdre.core.trimming import fill, keep_weights, threshold
 
 
 @pytest.mark.parametrize("nu", [0.001, 0.07, 0.5, 0.873, 1])

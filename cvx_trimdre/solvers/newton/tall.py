@@ -11,12 +11,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats
-from ..certificate import Proof, polished
-from ..conditioning import sample_rows
-from ..duality import lower_bound
-from ..objective import Evaluation, Objective
-from .run import Run
+from ...certificate import Proof, polished
+from ...core.duality import lower_bound
+from ...core.objective import Evaluation, Objective
+from ...data.arrays import Floats
+from ...data.conditioning import sample_rows
+from ..run import Run
 
 #: Data is tall from this many numerator rows, with at least so many rows per column.
 TALL_ROWS, ROWS_PER_COLUMN = 50_000, 500

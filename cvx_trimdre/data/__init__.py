@@ -1,0 +1,1 @@
+"""Input as users give it: frames, validation, each kind of matrix, conditioning and memory."""

@@ -1,0 +1,1 @@
+"""Solutions along a sequence of penalty strengths."""
