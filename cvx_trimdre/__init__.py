@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from . import datasets, plots
 from .certificate import certify
-from .data.rows import QuadraticFeatures
-from .errors import ConvergenceError, OverlapWarning, ProblemTooLargeError, UnboundedProblemError
+from .data.memory import ProblemTooLargeError
+from .data.quadratic import QuadraticFeatures
+from .errors import ConvergenceError, OverlapWarning, UnboundedProblemError
 from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
 from .problem import Problem
 from .solution import Solution

@@ -8,22 +8,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .core.duality import Bound, into_keep_set, lower_bound, repair
+from .core.duality import Bound, lower_bound, repair
 from .core.objective import Evaluation, Objective
-from .core.trimming import threshold
 from .data.arrays import Floats
+from .data.rounding import SOLVED_ROUNDING, magnitude
 from .data.validation import check_number, check_vector
+from .data.weights import with_absent_rows, without_absent_rows
 from .problem import Problem, check_coefficients, check_problem
-from .solution import Solution
+from .solution import LogRatio, Solution
 
 DEFAULT_TOL = 1e-7
+#: Each repair may push a few more columns out of the dual ball. Two or three usually settle.
 MAX_REPAIRS = 8
-#: Log ratios this close to the threshold, relatively, tie with it.
-TIE_ROUNDING = 1e-9
 
 
 class Proof(NamedTuple):
-    """A primal point, and a lower bound to hold it against."""
+    """A primal point, and a lower bound to compare it with."""
 
     point: Evaluation
     bound: Bound
@@ -31,7 +31,7 @@ class Proof(NamedTuple):
     @property
     def relative_gap(self) -> float:
         """The gap over max(1, |P|). One far below 0 shows lost digits, and counts as much."""
-        gap = abs(self.point.value - self.bound.value) / max(1, abs(self.point.value))
+        gap = abs(self.point.value - self.bound.value) / magnitude(self.point.value)
         return math.inf if math.isnan(gap) else gap
 
 
@@ -55,7 +55,7 @@ def certify(
     keep_weights : array-like of shape (n_p,)
         The w of (9).
     probabilities : array-like of shape (n_q,), optional
-        π. The default is ``softmax(F_q δ)``.
+        π. The default is proportional to the rows' weights times ``exp(F_q δ)``.
     tol : float
         The gap, relative to ``max(1, |objective|)``, that counts as converged.
 
@@ -65,16 +65,15 @@ def certify(
         With ``converged=False`` where the proof falls short. That is not an error.
     """
     check_problem(problem)
-    objective, tol = problem._objective, check_number("tol", tol, positive=True)
+    objective, tol = problem.centred, check_number("tol", tol, positive=True)
     coefficients = check_coefficients(problem, "delta", delta)
-    if not objective.regularizer.contains(coefficients):
-        raise ValueError(
-            f"delta lies outside the penalty's ball: its ℓ1 norm is "
-            f"{np.abs(coefficients).sum():.10g}, and the radius {objective.regularizer.radius:g}"
-        )
-    w, pi = check_vector("keep_weights", keep_weights, objective.p.shape[0]), None
+    if violation := objective.regularizer.violation(coefficients):
+        raise ValueError(f"delta {violation}")
+    a, b = problem.sample_weight
+    w = without_absent_rows(check_vector("keep_weights", keep_weights, len(a)), a)
+    pi = None
     if probabilities is not None:
-        pi = check_vector("probabilities", probabilities, objective.q.shape[0]).clip(0)
+        pi = without_absent_rows(check_vector("probabilities", probabilities, len(b)), b).clip(0)
         if not pi.any():
             raise ValueError("probabilities must have a positive entry")
     with np.errstate(all="ignore"):
@@ -85,7 +84,7 @@ def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol
     """Make the best proof that a nearly optimal δ, w and π allow."""
     point = objective.evaluate(objective.regularizer.into_ball(delta))
     pi = point.pi if pi is None else pi / pi.sum()
-    bound = lower_bound(objective, into_keep_set(w, objective.nu), pi, point.delta)
+    bound = lower_bound(objective, objective.keep_set.nearest(w), pi, point.delta)
     return polished(objective, Proof(point, bound), tol)
 
 
@@ -104,7 +103,7 @@ def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
         if delta.any() and g.ball_multiplier(point.delta, proof.bound.v) > 0:
             delta *= np.abs(point.delta).sum() / np.abs(delta).sum()  # Stay on the ball's surface.
         sparser = objective.evaluate(delta)
-        if sparser.value <= point.value + tol * max(1, abs(point.value)):
+        if sparser.value <= point.value + tol * magnitude(point.value):
             return Proof(sparser, proof.bound)
     return proof
 
@@ -118,7 +117,7 @@ def _repaired(objective: Objective, proof: Proof, tol: float) -> Proof:
         columns |= g.excess(bound.v) >= level
         if not columns.any():
             break
-        target = (g.weights + level) * g.signs(bound.v) + 2 * g.ridge * delta
+        target = g.boundary(bound.v, level) + g.curvature * delta
         bound = lower_bound(objective, *repair(objective, bound, target, columns), delta)
         improved = bound.value > proof.bound.value
         if improved or proof.bound.value == -math.inf:
@@ -131,19 +130,22 @@ def _repaired(objective: Objective, proof: Proof, tol: float) -> Proof:
 def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
     """Write a proof out in the variables of (8)."""
     point, bound = proof
-    t = threshold(point.log_ratios, problem.nu)
+    a, b = problem.sample_weight
+    t = problem.centred.keep_set.threshold(point.log_ratios)
+    log_ratio = LogRatio(point.delta, point.log_normalizer, problem.centre, problem.input_names)
+    log_ratios = point.log_ratios if a.all() else log_ratio(problem.numerator)
     return Solution(
-        delta=point.delta + 0.0,
+        delta=point.delta + 0.0,  # No −0.
         threshold=t,
-        slack=np.maximum(t - point.log_ratios, 0),
-        keep_weights=bound.w,
-        probabilities=bound.pi,
-        trimmed=point.log_ratios > t + TIE_ROUNDING * max(1, abs(t)),
-        log_normalizer=point.log_normalizer + float(problem._centre @ point.delta),
+        slack=np.maximum(t - log_ratios, 0),
+        keep_weights=with_absent_rows(bound.w, a),
+        probabilities=with_absent_rows(bound.pi, b),
+        trimmed=log_ratios > t + SOLVED_ROUNDING * magnitude(t),
+        log_normalizer=point.log_normalizer + float(problem.centre @ point.delta),
         objective=point.value,
         lower_bound=bound.value,
         dual_residual=bound.residual,
         converged=proof.relative_gap <= tol,
         lam=problem.penalty.lam if problem.penalty else 0.0,
-        _origin=(problem._input_names, problem._centre, point.log_normalizer),
+        _log_ratio=log_ratio,
     )

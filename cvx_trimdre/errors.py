@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
-import psutil
+from typing import Any
 
 from .data.arrays import Floats
-
-if TYPE_CHECKING:
-    from .solution import Solution
+from .solution import Solution
 
 
 class UnboundedProblemError(ValueError):
@@ -46,22 +42,5 @@ class ConvergenceError(RuntimeError):
         return type(self), (str(self), self.solution)
 
 
-class ProblemTooLargeError(ValueError):
-    """The problem is past a solver's stated limit, or would not fit in memory."""
-
-
 class OverlapWarning(UserWarning):
     """Much of the numerator lies where the denominator has no rows, so no weights can match it."""
-
-
-def require_memory(n_floats: float, purpose: str, advice: str) -> None:
-    """Refuse an allocation of `n_floats` numbers that the free memory cannot hold."""
-    needed = 8 * n_floats
-    if needed < 2**26:  # Asking the system takes longer than a small solve.
-        return
-    available = psutil.virtual_memory().available
-    if needed > available:
-        raise ProblemTooLargeError(
-            f"{purpose} needs about {needed / 1e9:,.1f} GB of memory, and "
-            f"{available / 1e9:,.1f} GB is free; {advice}"
-        )

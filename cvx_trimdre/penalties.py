@@ -15,7 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .data.validation import Names, check_number, check_vector, index_labels
+from .data.arrays import Names
+from .data.frames import check_labels, value_labels
+from .data.validation import check_number, check_vector
 from .regularizer import Regularizer
 
 
@@ -24,11 +26,15 @@ class Penalty(ABC):
     """A convex penalty with strength `lam`, which is 0 at δ = 0."""
 
     lam: float
-    #: The index of per-column values that came as a series, for `Problem` to check.
+    #: The index of per-column values that came as a series.
     _labels: Names = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lam", check_number("lam", self.lam))
+
+    def check_columns(self, names: Names) -> None:
+        """Refuse values per column that came as a series with other labels than these."""
+        check_labels("penalty", self._labels, names)
 
     @abstractmethod
     def regularizer(self, n_features: int) -> Regularizer:
@@ -68,7 +74,7 @@ class L1(Penalty):
                     f"weights must be at least 0, but column {weights.argmin()} has "
                     f"{weights.min():g}"
                 )
-            object.__setattr__(self, "_labels", index_labels(self.weights))
+            object.__setattr__(self, "_labels", value_labels(self.weights))
             object.__setattr__(self, "weights", tuple(weights.tolist()))
         if self.radius is not None:
             object.__setattr__(self, "radius", check_number("radius", self.radius, positive=True))
@@ -146,7 +152,7 @@ class GroupLasso(Penalty):
             missing := (labels != labels) | np.ma.getmask(np.asanyarray(self.groups, object))
         ):
             raise ValueError(f"groups has NaN or a masked value for column {missing.argmax()}")
-        object.__setattr__(self, "_labels", index_labels(self.groups))
+        object.__setattr__(self, "_labels", value_labels(self.groups))
         object.__setattr__(self, "groups", tuple(labels))
 
     def regularizer(self, n_features: int) -> Regularizer:

@@ -3,48 +3,58 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .core.objective import Objective
-from .data.arrays import Floats, Rows
+from .core.sample import Sample
+from .data.arrays import Floats, Names, Rows
 from .data.conditioning import condition
-from .data.matrices import Dense, Matrix, Sparse
-from .data.rows import QuadraticFeatures, as_matrix, input_names
-from .data.validation import Names, check_nu, check_order, check_vector, index_labels
+from .data.frames import check_labels, value_labels
+from .data.quadratic import QuadraticFeatures
+from .data.rows import Labelled, as_given, read_rows
+from .data.validation import check_nu, check_vector
+from .data.weights import WeightPair, check_weights, normalised, split_pair
 from .penalties import Penalty
 from .regularizer import Regularizer
 
+#: A message names at most this many columns, and only those with this share of the top effect.
+NAMED_COLUMNS, NAMED_EFFECT = 5, 0.1
 
-@dataclass(frozen=True, eq=False, repr=False)
+
 class Problem:
     """Trimmed density ratio estimation for the model ``log r(x) = δ·f(x) − A(δ)``.
 
-    With ``A(δ) = log mean_j exp(δ·f(x_j))`` over the denominator's rows, the problem is::
+    The rows have weights a and b that each sum to 1, and are equal by default. With
+    ``A(δ) = log Σ_j b_j·exp(δ·f(x_j))`` over the denominator's rows, the problem is::
 
-        minimise    mean(ε) − ν·t + g(δ)    over δ, ε ≥ 0, t ≥ 0
+        minimise    a·ε − ν·t + g(δ)        over δ, ε ≥ 0, t ≥ 0
         subject to  log r(x_i) ≥ t − ε_i    for every numerator row
+
+    A problem is read-only.
 
     Parameters
     ----------
     numerator, denominator : of shapes (n_p, m) and (n_q, m)
-        Feature rows f(x): lists, arrays, memory maps, data frames, SciPy sparse matrices or
-        `QuadraticFeatures`. A one-dimensional array is n rows of one feature. Two frames are
-        matched by column name, in the numerator's order. Sparse matrices, and arrays of over
-        2²¹ entries, are viewed and not copied: do not change them while the problem is in use.
+        Feature rows f(x): lists, arrays, memory maps, data frames (pandas, Polars or Arrow),
+        SciPy sparse matrices or `QuadraticFeatures`. A one-dimensional array is n rows of one
+        feature. Two frames are matched by column name, in the numerator's order. Sparse matrices,
+        and arrays of over 2²¹ entries, are viewed and not copied: do not change them while the
+        problem is in use.
     nu : float in (0, 1]
-        The share of numerator rows that is **kept**. 1 gives log-linear KLIEP, equation (6).
+        The share of the numerator's weight that is **kept**. 1 gives log-linear KLIEP,
+        equation (6).
     penalty : L1, SquaredL2, ElasticNet, GroupLasso or None
-
-    Attributes
-    ----------
-    feature_names : tuple or None
-        A name for each column, where the input had names.
+    sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
+        Either may be None. Whole numbers equal repeated rows, 0 equals an absent row, and the
+        scale does not matter. A pandas series must have its frame's index.
+    feature_names : sequence of m names, optional
+        For messages and plots. The default is the frames' column names.
 
     Raises
     ------
@@ -52,57 +62,90 @@ class Problem:
         For bad input, naming the argument, and the row and column where there are any.
     """
 
-    numerator: Rows
-    denominator: Rows
-    nu: float = 0.9
-    penalty: Penalty | None = None
-    feature_names: Names = field(init=False)
-    #: An argument only so that `dataclasses.replace` keeps the names.
-    _input_names: Names = field(default=None, kw_only=True)
-    _centre: Floats = field(init=False)
-    _objective: Objective = field(init=False)
-
-    def __post_init__(self) -> None:
-        nu = check_nu(self.nu)
-        names = input_names("numerator", self.numerator)
-        p = as_matrix("numerator", self.numerator)
-        q = as_matrix("denominator", self.denominator, names, "numerator")
-        names = names or input_names("denominator", self.denominator)
-        m, m_q = p.shape[1], q.shape[1]
+    def __init__(
+        self,
+        numerator: Rows,
+        denominator: Rows,
+        nu: float = 0.9,
+        penalty: Penalty | None = None,
+        *,
+        sample_weight: WeightPair | None = None,
+        feature_names: Iterable[Hashable] | None = None,
+    ) -> None:
+        nu = check_nu(nu)
+        p = read_rows("numerator", numerator)
+        q = read_rows("denominator", denominator, p.names, "numerator")
+        m, m_q = p.matrix.shape[1], q.matrix.shape[1]
         if m != m_q:
             raise ValueError(
                 f"numerator has {m} columns and denominator has {m_q}; "
                 "both need the same features, with one row per observation"
             )
-        products = isinstance(p, QuadraticFeatures)
-        width = p.x.shape[1] if isinstance(p, QuadraticFeatures) else m
-        if names is None and len(self._input_names or ()) == width:
-            names = self._input_names
-        features = names if len(names or ()) == m and not products else _product_names(names, m)
-        regularizer = regularizer_for(self.penalty, m, features)
-        centred_p, centred_q, centre, spread = condition(p, q)
-        # The dataclass is frozen for everyone else.
-        vars(self).update(
-            numerator=_unwrapped(p),
-            denominator=_unwrapped(q),
-            nu=nu,
-            feature_names=features,
-            _input_names=names,
-            _centre=centre,
-            _objective=Objective(centred_p, centred_q, nu, regularizer, spread),
-        )
+        a, b = split_pair(sample_weight)
+        a, b = _shares("the numerator", a, p), _shares("the denominator", b, q)
+        self._rows = as_given(p.matrix), as_given(q.matrix)
+        self._weights = a, b
+        self._input_names, self._feature_names = _names(p if p.names else q, feature_names)
+        self._penalty = penalty
+        regularizer = self._regularizer(penalty, m)
+        centred_p, centred_q, self._centre, spread = condition(p.matrix, q.matrix, a, b)
+        samples = Sample.of(centred_p, a), Sample.of(centred_q, b)
+        self._centred = Objective(*samples, nu, regularizer, spread)
+
+    @property
+    def numerator(self) -> Rows:
+        """F_p: a read-only array, a sparse array or `QuadraticFeatures`."""
+        return self._rows[0]
+
+    @property
+    def denominator(self) -> Rows:
+        """F_q, likewise."""
+        return self._rows[1]
+
+    @property
+    def sample_weight(self) -> tuple[Floats, Floats]:
+        """a and b: each row's share of its sample's weight."""
+        return self._weights
+
+    @property
+    def nu(self) -> float:
+        return self._centred.nu
+
+    @property
+    def penalty(self) -> Penalty | None:
+        return self._penalty
 
     @property
     def n_features(self) -> int:
         """The number of columns, m."""
         return len(self._centre)
 
+    @property
+    def feature_names(self) -> Names:
+        """A name for each column, where there are any."""
+        return self._feature_names
+
+    @property
+    def input_names(self) -> Names:
+        """The columns of the frames that the rows came from, by which new rows are matched."""
+        return self._input_names
+
+    @property
+    def centre(self) -> Floats:
+        """The row that `centred` subtracts from both samples. That changes no value of P."""
+        return self._centre
+
+    @property
+    def centred(self) -> Objective:
+        """P as solvers and the proof work on it: on centred columns, less the rows of weight 0."""
+        return self._centred
+
     def with_penalty(self, penalty: Penalty | None) -> Problem:
         """Return the same problem under another penalty. The data is shared, not checked again."""
+        regularizer = self._regularizer(penalty, self.n_features)
         other = copy(self)
-        regularizer = regularizer_for(penalty, self.n_features, self.feature_names)
-        objective = replace(self._objective, regularizer=regularizer)
-        vars(other).update(penalty=penalty, _objective=objective)
+        other._penalty = penalty
+        other._centred = replace(self._centred, regularizer=regularizer)
         return other
 
     def objective(self, delta: ArrayLike) -> float:
@@ -111,15 +154,33 @@ class Problem:
         Where δ is worse than 0, the best t may be negative, as in the equivalent problem (9).
         """
         coefficients = check_coefficients(self, "delta", delta)
-        if not self._objective.regularizer.contains(coefficients):
+        if not self._centred.regularizer.contains(coefficients):
             return math.inf
-        return self._objective.evaluate(coefficients).value
+        return self._centred.evaluate(coefficients).value
 
     def __repr__(self) -> str:
-        return (
-            f"Problem({self.numerator.shape[0]} numerator rows, {self.denominator.shape[0]} "
-            f"denominator rows, {self.n_features} columns, nu={self.nu}, penalty={self.penalty})"
+        p_rows, q_rows = (
+            f"{len(weights)} weighted" if np.ptp(weights) else len(weights)
+            for weights in self._weights
         )
+        return (
+            f"Problem({p_rows} numerator rows, {q_rows} denominator rows, "
+            f"{self.n_features} columns, nu={self.nu}, penalty={self.penalty})"
+        )
+
+    def _regularizer(self, penalty: Penalty | None, m: int) -> Regularizer:
+        if penalty is None:
+            return Regularizer(np.zeros(m))
+        if not isinstance(penalty, Penalty):
+            raise TypeError(
+                "penalty must be None, L1(lam), SquaredL2(lam), ElasticNet(lam) or "
+                f"GroupLasso(lam, groups), not {penalty!r}"
+            )
+        penalty.check_columns(self._feature_names)
+        regularizer = penalty.regularizer(m)
+        if len(regularizer) != m:
+            raise ValueError(f"the penalty's regularizer has {len(regularizer)} weights, not {m}")
+        return regularizer
 
 
 def check_problem(problem: object) -> None:
@@ -130,47 +191,39 @@ def check_problem(problem: object) -> None:
         )
 
 
-def regularizer_for(penalty: Penalty | None, n_features: int, names: Names) -> Regularizer:
-    """Return the arithmetic of a penalty, or of none."""
-    if penalty is None:
-        return Regularizer(np.zeros(n_features))
-    if not isinstance(penalty, Penalty):
-        raise TypeError(
-            "penalty must be None, L1(lam), SquaredL2(lam), ElasticNet(lam) or "
-            f"GroupLasso(lam, groups), not {penalty!r}"
-        )
-    check_order("penalty", penalty._labels, names)
-    return penalty.regularizer(n_features)
-
-
-def named(problem: Problem, feature_names: Sequence[str]) -> Problem:
-    """Return the problem with names for its features, which its messages then use."""
-    other = copy(problem)
-    vars(other).update(feature_names=tuple(feature_names))
-    return other.with_penalty(problem.penalty)
-
-
 def check_coefficients(problem: Problem, name: str, values: ArrayLike) -> Floats:
     """Return one finite number for each of the problem's columns."""
-    check_order(name, index_labels(values), problem.feature_names)
+    check_labels(name, value_labels(values), problem.feature_names)
     return check_vector(name, values, problem.n_features)
 
 
 def describe_columns(problem: Problem, effects: Floats) -> str:
     """Name the few columns that have the largest effects, for a message."""
     order = np.argsort(-effects, kind="stable")
-    order = order[effects[order] >= 0.1 * effects.max()]
+    order = order[effects[order] >= NAMED_EFFECT * effects.max()]
     names = problem.feature_names or range(problem.n_features)
-    listed = ", ".join(repr(names[j]) for j in order[:5])
-    more = f" and {len(order) - 5} more" if len(order) > 5 else ""
-    return f"column{'s' * (len(order) > 1)} {listed}{more}"
+    listed = ", ".join(repr(names[j]) for j in order[:NAMED_COLUMNS])
+    if len(order) > NAMED_COLUMNS:
+        listed += f" and {len(order) - NAMED_COLUMNS} more"
+    return f"columns {listed}" if len(order) > 1 else f"column {listed}"
 
 
-def _unwrapped(matrix: Matrix) -> Rows:
-    return matrix.array if isinstance(matrix, Dense | Sparse) else matrix
+def _shares(sample: str, weights: ArrayLike | None, rows: Labelled) -> Floats:
+    n = rows.matrix.shape[0]
+    shares = normalised(check_weights(sample, weights, n, rows.row_labels))
+    shares.flags.writeable = False
+    return shares
 
 
-def _product_names(names: Names, m: int) -> Names:
-    if names is None or len(names) * (len(names) + 1) != 2 * m:
-        return None
-    return tuple(f"{a}*{b}" for a, b in combinations_with_replacement(names, 2))
+def _names(rows: Labelled, given: Iterable[Hashable] | None) -> tuple[Names, Names]:
+    """Return the names of the input's columns, and those of the features."""
+    is_products = isinstance(rows.matrix, QuadraticFeatures)
+    if given is not None:
+        names, m = tuple(given), rows.matrix.shape[1]
+        if isinstance(given, str) or len(names) != m or len(set(names)) != m:
+            raise ValueError(f"feature_names must be {m} different names, one per column")
+        return (rows.names if is_products else rows.names or names), names
+    if is_products and rows.names:
+        pairs = combinations_with_replacement(rows.names, 2)
+        return rows.names, tuple(f"{a}*{b}" for a, b in pairs)
+    return rows.names, rows.names

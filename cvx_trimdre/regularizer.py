@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .data.arrays import Floats, Indices, Mask
+from .data.rounding import SOLVED_ROUNDING, TINY
 
-#: How far outside the ℓ1 ball, relatively, rounding may put a δ that counts as inside.
-BALL_ROUNDING = 1e-9
-TINY = float(np.finfo(float).tiny)
+#: A δ within this share of the ball's surface may be held back by it.
+NEAR_SURFACE = 1e-3
 
 
 class BlockHessian(NamedTuple):
@@ -41,7 +41,13 @@ class Regularizer:
     """``g(δ) = Σ_G a_G·‖δ_G‖₂ + ridge·‖δ‖²`` on ``‖δ‖₁ ≤ radius``.
 
     `weights` holds a_G for each column, and `groups` its group's number. Without `groups`
-    every column is its own group. A radius goes with neither groups nor a ridge.
+    every column is its own group. A radius goes with neither groups nor a ridge. Solvers use the
+    methods, and never these fields.
+
+    Raises
+    ------
+    ValueError
+        If the fields do not describe such a function.
     """
 
     weights: Floats
@@ -49,19 +55,62 @@ class Regularizer:
     radius: float = math.inf
     groups: Indices | None = None
 
+    def __post_init__(self) -> None:
+        weights = np.asarray(self.weights, dtype=float)
+        if weights.ndim != 1 or not np.all(np.isfinite(weights) & (weights >= 0)):
+            raise ValueError("a Regularizer's weights must be one finite number ≥ 0 per column")
+        object.__setattr__(self, "weights", weights)
+        if not (0 <= self.ridge < math.inf and self.radius > 0):
+            raise ValueError("a Regularizer needs a finite ridge ≥ 0 and a radius > 0")
+        if self.has_ball and (self.ridge or self.groups is not None):
+            raise ValueError("a Regularizer's radius goes with neither groups nor a ridge")
+        if self.groups is not None:
+            if np.shape(self.groups) != weights.shape:
+                raise ValueError("a Regularizer's groups must be one number per column")
+            _, first, groups = np.unique(self.groups, return_index=True, return_inverse=True)
+            if np.any(weights != weights[first][groups]):
+                raise ValueError("a Regularizer's weights must be equal within each group")
+            object.__setattr__(self, "groups", groups)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def has_ball(self) -> bool:
+        return self.radius < math.inf
+
+    @property
+    def curvature(self) -> float:
+        """The second derivative of the ridge, in any direction."""
+        return 2 * self.ridge
+
+    @property
+    def penalised(self) -> Mask:
+        """The columns that the sum of norms acts on."""
+        return self.weights > 0
+
     @cached_property
     def is_sparse(self) -> bool:
         """Whether g has kinks that set coefficients to 0."""
-        return self.radius < math.inf or bool(self.weights.any())
+        return self.has_ball or bool(self.weights.any())
 
     @property
     def is_norm(self) -> bool:
         """Whether g grows only linearly, so that the problem can be unbounded."""
-        return self.ridge == 0 and self.radius == math.inf
+        return self.ridge == 0 and not self.has_ball
 
     def restricted(self, columns: Indices) -> Regularizer:
         groups = None if self.groups is None else self.groups[columns]
         return replace(self, weights=self.weights[columns], groups=groups)
+
+    def rescaled(self, factor: float, ridge: float) -> Regularizer:
+        """Return a multiple of the sum of norms, with no ball, plus another ridge."""
+        return Regularizer(factor * self.weights, ridge, groups=self.groups)
+
+    def scale(self, spread: Floats, size: float = 1.0) -> Floats:
+        """Return units in which a change of `size` in any coefficient changes P by about that."""
+        confinement = math.sqrt(self.curvature * size) + np.sqrt(size * spread / self.radius)
+        return np.hypot(np.hypot(spread, self.weights), confinement)
 
     def magnitudes(self, x: Floats) -> Floats:
         """Return, for each column, the norm of its group in x."""
@@ -86,8 +135,39 @@ class Regularizer:
         slope = self.weights * self.signs(delta) + half
         return float(slope @ delta), slope + half
 
+    def norm(self, delta: Floats) -> float:
+        """Return the sum of norms alone."""
+        return float(self.weights @ (self.signs(delta) * delta))
+
+    def dual_norm(self, v: Floats) -> float:
+        """Return the least multiple of the norms whose dual ball holds v's penalised part."""
+        return float(np.max(self.magnitudes(v)[self.penalised] / self.weights[self.penalised]))
+
+    def boundary(self, direction: Floats, level: float = 0.0) -> Floats:
+        """Return the norms' subgradient in a direction, where the ball's multiplier is `level`."""
+        return (self.weights + level) * self.signs(direction)
+
+    def subgradient_near(self, delta: Floats, v: Floats) -> Floats:
+        """Return the subgradient of g less its ridge at δ that is nearest to v."""
+        level = self.ball_multiplier(delta, v)
+        inside = np.minimum(self.weights + level, self.magnitudes(v)) * self.signs(v)
+        return np.where(self.magnitudes(delta) > 0, self.boundary(delta, level), inside)
+
+    def beyond_ball(self, delta: Floats) -> tuple[float, Floats]:
+        """Return by how many radii δ lies outside the ball, and the gradient of that."""
+        return float(np.abs(delta).sum()) / self.radius - 1, np.sign(delta) / self.radius
+
+    def violation(self, delta: Floats) -> str | None:
+        """Say how δ lies outside the ball, if it does."""
+        if self.contains(delta):
+            return None
+        return (
+            f"lies outside the penalty's ball: its l1 norm is {np.abs(delta).sum():.10g}, "
+            f"and the radius {self.radius:g}"
+        )
+
     def contains(self, delta: Floats) -> bool:
-        return bool(np.abs(delta).sum() <= self.radius * (1 + BALL_ROUNDING))
+        return bool(np.abs(delta).sum() <= self.radius * (1 + SOLVED_ROUNDING))
 
     def project(self, delta: Floats) -> Floats:
         """Return the nearest point of the ball."""
@@ -105,8 +185,14 @@ class Regularizer:
         """Return, for each column, how far v lies outside the dual ball (negative inside)."""
         return self.magnitudes(v) - self.weights
 
+    def infeasibility(self, v: Floats) -> Floats:
+        """Return, for each column, how far v is from where g* is finite."""
+        if not self.is_norm:
+            return np.zeros(len(v))
+        return np.maximum(self.excess(v), 0) * np.abs(self.signs(v))
+
     def conjugate(self, v: Floats) -> float:
-        """Return g*(v). For a norm this is 0, and the caller must check `excess`."""
+        """Return g*(v). For a norm this is 0, and the caller must check `infeasibility`."""
         if self.is_norm:
             return 0.0
         outside = np.maximum(self.excess(v), 0)
@@ -117,7 +203,7 @@ class Regularizer:
 
     def ball_multiplier(self, delta: Floats, v: Floats) -> float:
         """Estimate the multiplier of the ball from a nearly optimal δ and v."""
-        if np.abs(delta).sum() < self.radius * (1 - 1e-3):
+        if np.abs(delta).sum() < self.radius * (1 - NEAR_SURFACE):
             return 0.0
         return max(0.0, float(np.abs(delta) @ self.excess(v)) / self.radius)
 
@@ -148,13 +234,13 @@ class Regularizer:
             diagonal = rates * np.where(active, self.weights / np.maximum(magnitudes, TINY), 1)
             return BlockHessian(diagonal, e * np.sqrt(diagonal), self.groups, -1.0)
         if level == 0:
-            return BlockHessian(rates * ~active)
+            return BlockHessian(np.where(active, 0.0, rates))
         e /= np.sqrt(np.sum(active / rates))
-        return BlockHessian(rates * ~active, e, np.zeros(len(e), dtype=np.intp))
+        return BlockHessian(np.where(active, 0.0, rates), e, np.zeros(len(e), dtype=np.intp))
 
     def _ball_level(self, point: Floats, rates: Floats) -> float:
         """Return the least addition to the weights that puts `split`'s y inside the ball."""
-        if self.radius == math.inf:
+        if not self.has_ball:
             return 0.0
         excess = self.excess(point)
         order = np.argsort(-excess)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .data.arrays import Floats, Mask, Rows
-from .data.rows import as_matrix
-from .data.validation import Names
+from .data.arrays import Floats, Mask, Names, Rows
+from .data.rows import read_rows
 
 
 class Record(NamedTuple):
@@ -21,6 +20,25 @@ class Record(NamedTuple):
     lower_bound: float
 
 
+class LogRatio(NamedTuple):
+    """``δ·(f − centre) − A``. About the problem's centre, both terms keep their digits."""
+
+    delta: Floats
+    log_normalizer: float
+    centre: Floats
+    input_names: Names = None
+
+    def __call__(self, rows: Rows) -> Floats:
+        matrix = read_rows("rows", rows, self.input_names, "the problem").matrix
+        if matrix.shape[1] != len(self.delta):
+            raise ValueError(
+                f"rows has {matrix.shape[1]} columns and the problem has {len(self.delta)}; "
+                "pass one row as [row]"
+            )
+        centred = matrix.shifted(self.centre) if self.centre.any() else matrix
+        return centred.times(self.delta) - self.log_normalizer
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """A point of problem (8), and the dual variables that bound its distance from the optimum.
@@ -30,15 +48,16 @@ class Solution:
     delta : ndarray of shape (m,)
         The coefficients, in the units of the input.
     threshold : float
-        t, the ⌈ν·n_p⌉-th smallest log ratio of the numerator.
+        t, the least log ratio at or below which the numerator's rows have the weight ν.
     slack : ndarray of shape (n_p,)
         ε, how far each numerator row's log ratio lies below t.
     keep_weights : ndarray of shape (n_p,)
-        The w of (9): between 0 and 1/n_p, summing to ν. The first half of the proof.
+        The w of (9): between 0 and each row's share of the weight, summing to ν. The first half
+        of the proof.
     probabilities : ndarray of shape (n_q,)
         π, a distribution on the denominator's rows. The second half of the proof.
     trimmed : boolean ndarray of shape (n_p,)
-        The rows whose log ratio exceeds t beyond rounding: at most (1 − ν)·n_p of them.
+        The rows whose log ratio exceeds t beyond rounding: at most 1 − ν of the weight.
     log_normalizer : float
         A(δ).
     objective : float
@@ -73,14 +92,14 @@ class Solution:
     solver: str = "certify"
     history: tuple[Record, ...] = ()
     lam: float = 0.0
-    #: The column names, the centre, and A(δ) about that centre, where it keeps its digits.
-    _origin: tuple[Names, Floats, float] | None = field(default=None, kw_only=True)
+    _log_ratio: LogRatio | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, np.ndarray):
-                vars(self)[name] = view = value.view()
+                view = value.view()
                 view.flags.writeable = False
+                object.__setattr__(self, name, view)
 
     @property
     def gap(self) -> float:
@@ -89,15 +108,8 @@ class Solution:
 
     def log_ratio(self, rows: Rows) -> Floats:
         """Return ``log r = δ·f − A(δ)`` for feature rows, in any form that `Problem` takes."""
-        names, centre, normalizer = self._origin or (None, 0 * self.delta, self.log_normalizer)
-        matrix = as_matrix("rows", rows, names, "the problem")
-        if matrix.shape[1] != len(self.delta):
-            raise ValueError(
-                f"rows has {matrix.shape[1]} columns and the problem has {len(self.delta)}; "
-                "pass one row as [row]"
-            )
-        centred = matrix.shifted(centre) if centre.any() else matrix
-        return centred.times(self.delta) - normalizer
+        function = self._log_ratio or LogRatio(self.delta, self.log_normalizer, 0 * self.delta)
+        return function(rows)
 
     def __repr__(self) -> str:
         return (

@@ -27,8 +27,19 @@ def penalties(m):
     }
 
 
-def random_problem(seed):
-    """Draw a shape, a distribution, ties, outliers, units, ν and a penalty."""
+def random_weights(rng, n):
+    """Counts, survey weights, or weights over eight orders of magnitude, some of them 0."""
+    weights = [
+        lambda: rng.integers(1, 6, n) * 1.0,
+        lambda: rng.lognormal(size=n),
+        lambda: 10 ** rng.uniform(-8, 0, n),
+    ][rng.integers(3)]()
+    weights[:-1] *= rng.random(n - 1) >= rng.choice([0, 0.2])
+    return weights
+
+
+def random_problem(seed, weighted=False):
+    """Draw a shape, a distribution, ties, outliers, units, ν, a penalty and row weights."""
     rng = np.random.default_rng(seed)
     n_p, n_q = rng.choice([1, 3, 20, 57, 150, 400], size=2, p=[0.03, 0.04, 0.13, 0.3, 0.3, 0.2])
     m = rng.choice([1, 2, 3, 5, 12, 45])
@@ -66,18 +77,25 @@ def random_problem(seed):
         ElasticNet(lam, rng.choice([0.2, 0.9])),
         GroupLasso(lam, rng.integers(0, m // 2 + 1, size=m)),
     ][rng.integers(7)]
-    return Problem(x[:n_p], x[n_p:], nu, penalty)
+    weights = (random_weights(rng, n_p), random_weights(rng, n_q)) if weighted else None
+    return Problem(x[:n_p], x[n_p:], nu, penalty, sample_weight=weights)
 
 
 def centred(problem):
-    centre = np.median(problem.denominator, axis=0)
-    return problem.numerator - centre, problem.denominator - centre
+    """Both samples less a centre, and their weights, without the rows of weight 0."""
+    a, b = problem.sample_weight
+    p, q, a, b = problem.numerator[a > 0], problem.denominator[b > 0], a[a > 0], b[b > 0]
+    centre = np.quantile(q, 0.5, axis=0, weights=b, method="inverted_cdf")
+    return p - centre, q - centre, a, b
 
 
-def trimmed_sum(values, nu):
-    """T: the ν·n smallest values, the last counted fractionally, over n."""
-    shares = np.clip(round(nu * len(values), 9) - np.arange(len(values)), 0, 1)
-    return shares @ np.sort(values) / len(values)
+def trimmed_sum(values, weights, nu):
+    """T: the weighted sum of the smallest values, up to the weight ν."""
+    order = np.argsort(values)
+    limits = weights[order].astype(np.longdouble)
+    room = nu - (np.cumsum(limits) - limits)
+    room[room < 1e-14] = 0  # 0.07 of 100 rows is 7 rows, whatever the rounding.
+    return float((limits if nu == 1 else np.minimum(room, limits)) @ values[order])
 
 
 def penalty_parts(penalty, m):
@@ -105,23 +123,24 @@ def penalty_value(penalty, delta):
 
 
 def objective(problem, delta):
-    p, q = centred(problem)
-    log_ratios = p @ delta - logsumexp(q @ delta, b=1 / len(q))
-    return penalty_value(problem.penalty, delta) - trimmed_sum(log_ratios, problem.nu)
+    p, q, a, b = centred(problem)
+    log_ratios = p @ delta - logsumexp(q @ delta, b=b)
+    return penalty_value(problem.penalty, delta) - trimmed_sum(log_ratios, a, problem.nu)
 
 
 def dual_value(problem, w, pi, delta):
     """D(w, π), after asserting that they are feasible, less the residual's worth at δ."""
-    p, q = centred(problem)
+    p, q, a, b = centred(problem)
+    w, pi = (x[weights > 0] for x, weights in zip((w, pi), problem.sample_weight, strict=True))
     assert w.min() >= 0
-    assert w.max() <= (1 + 1e-12) / len(w)
+    assert np.all(w <= (1 + 1e-12) * a)
     assert abs(w.sum() - problem.nu) <= 1e-12
     assert pi.min() >= 0
     assert abs(pi.sum() - 1) <= 1e-12
     v = w @ p - problem.nu * pi @ q
     weights, groups, ridge, radius = penalty_parts(problem.penalty, len(v))
     excess = np.array([max(np.linalg.norm(v[g]) - weights[g[0]], 0) for g in groups])
-    value = -problem.nu * rel_entr(pi, 1 / len(pi)).sum()
+    value = -problem.nu * rel_entr(pi, b).sum()
     if ridge:
         return value - excess @ excess / (4 * ridge)
     if radius:
@@ -143,6 +162,6 @@ def assert_optimal(problem, solution, tol=1e-7):
 
 
 def assert_unbounded(problem, direction):
-    p, q = centred(problem)
-    loss = problem.nu * np.max(q @ direction) - trimmed_sum(p @ direction, problem.nu)
+    p, q, a, _ = centred(problem)
+    loss = problem.nu * np.max(q @ direction) - trimmed_sum(p @ direction, a, problem.nu)
     assert loss + penalty_value(problem.penalty, direction) < 0

@@ -57,8 +57,8 @@ def test_the_gap_bounds_the_divergence_from_the_optimal_distribution(solved):
 
 def test_weights_that_do_not_sum_to_nu_prove_nothing():
     problem, pi = Problem(P, Q, 0.9, SquaredL2(1)), np.full(len(Q), 1 / len(Q))
-    assert lower_bound(problem._objective, UNIFORM, pi, np.zeros(4)).value > -1
-    assert lower_bound(problem._objective, UNIFORM * (1 - 1e-9), pi, np.zeros(4)).value == -np.inf
+    assert lower_bound(problem.centred, UNIFORM, pi, np.zeros(4)).value > -1
+    assert lower_bound(problem.centred, UNIFORM * (1 - 1e-9), pi, np.zeros(4)).value == -np.inf
 
 
 @pytest.mark.parametrize("units", [1e-14, 1, 1e9])

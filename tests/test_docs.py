@@ -36,4 +36,4 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 
 def test_the_api_page_has_every_public_name():
     page = PAGES[ROOT / "docs" / "api.md"]
-    assert [name for name in cvx_trimdre.__all__ if f"`{name}" not in page] == []
+    assert [name for name in cvx_trimdre.__all__ if not re.search(rf"`{name}[`(]", page)] == []

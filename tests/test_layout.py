@@ -1,34 +1,17 @@
-import ast
 import subprocess
 import sys
-from importlib.util import resolve_name
+from inspect import signature
 from pathlib import Path
+
+import pytest
+from importlinter.cli import lint_imports
 
 import cvx_trimdre
 
-LAYERS = [
-    {"__main__", "cli"},
-    {"plots"},
-    {"estimators"},
-    {"cross_validation", "path"},
-    {"solvers"},
-    {"certificate", "duality", "curvature"},
-    {"problem", "objective", "conditioning", "datasets"},
-    {"solution", "features", "matrices", "penalties", "regularizer", "trimming", "errors"},
-    {"validation", "tables", "arrays"},
-]
-DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 
-
-def test_imports_point_down():
-    root = Path(cvx_trimdre.__file__).parent
-    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        parts = path.relative_to(root.parent).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level:
-                name = resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
-                for target in name.split(".")[1:2]:
-                    assert DEPTH[target] >= DEPTH[parts[1]], f"{path} imports {name}"
+def test_imports_point_down_and_form_no_cycle():
+    config = Path(__file__).parent.parent / "pyproject.toml"
+    assert lint_imports(str(config), no_cache=True) == 0
 
 
 def test_the_fast_solvers_load_no_heavy_package():
@@ -42,5 +25,9 @@ print(sorted({"cvxpy", "sklearn", "pandas", "matplotlib"} & set(sys.modules)))
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
-def test_every_public_name_is_documented():
-    assert all(getattr(cvx_trimdre, name).__doc__ for name in cvx_trimdre.__all__)
+@pytest.mark.parametrize("name", cvx_trimdre.__all__)
+def test_every_public_name_has_a_docstring_of_its_own(name):
+    thing = getattr(cvx_trimdre, name)
+    assert thing.__doc__
+    if hasattr(thing, "__dataclass_fields__"):  # Without one, a dataclass gets its signature.
+        assert not thing.__doc__.startswith(name + str(signature(thing))[:5])

@@ -1,5 +1,4 @@
 import pickle
-from dataclasses import FrozenInstanceError, replace
 
 import numpy as np
 import pandas as pd
@@ -142,7 +141,7 @@ def test_a_problem_is_read_only_and_detached_from_small_input():
     np.testing.assert_array_equal(problem.numerator, P)
     with pytest.raises(ValueError, match="read-only"):
         problem.numerator[0, 0] = 1
-    with pytest.raises(FrozenInstanceError):
+    with pytest.raises(AttributeError):
         problem.nu = 0.5
 
 
@@ -176,7 +175,22 @@ def test_values_labelled_in_another_order_are_refused():
             attempt(ordered[::-1])
 
 
-def test_replacing_nu_keeps_the_column_names():
+@pytest.mark.parametrize("penalty", [L1, GroupLasso])
+def test_a_misspelt_label_is_refused_and_a_default_index_is_positions(penalty):
     p, q = (pd.DataFrame(x, columns=NAMES) for x in (P, Q))
-    solution = solve(replace(Problem(p, q), nu=0.8))
-    np.testing.assert_array_equal(solution.log_ratio(p[NAMES[::-1]]), solution.log_ratio(P))
+    with pytest.raises(ValueError, match=r"only penalty has \['pya'\].*columns have \['pay'\]"):
+        Problem(p, q, penalty=penalty(1, pd.Series({"pya": 0, "age": 1, "kids": 1})))
+    values = [
+        Problem(p, q, penalty=penalty(1, x)).objective([1, 2, 3])
+        for x in (pd.Series([0, 1, 1]), [0, 1, 1])
+    ]
+    assert values[0] == values[1]
+
+
+def test_feature_names_name_the_columns_of_arrays():
+    problem = Problem(P, Q, feature_names=NAMES)
+    solution, frame = solve(problem), pd.DataFrame(P, columns=NAMES)
+    np.testing.assert_array_equal(solution.log_ratio(frame[NAMES[::-1]]), solution.log_ratio(P))
+    for names in (NAMES[:2], "abc", ["a", "a", "b"]):
+        with pytest.raises(ValueError, match="feature_names must be 3 different names"):
+            Problem(P, Q, feature_names=names)

@@ -20,7 +20,7 @@ from ..estimators import RobustDensityRatio
 from ..estimators.encoding import Encoding
 from ..estimators.feature_maps import FeatureMap
 from ..penalties import Penalty, SquaredL2
-from ..problem import Problem, named
+from ..problem import Problem
 from .arguments import PENALTIES
 from .samples import Sample, read_delta, read_samples
 
@@ -72,7 +72,7 @@ def cross_validate(args: Namespace) -> int:
     encoding = Encoding.of(frames)
     p, q = (encoding.encode(*item) for item in frames.items())
     features = FeatureMap(args.features, p, q, encoding.names)
-    problem = named(Problem(features(p), features(q), nu, penalty), features.names)
+    problem = Problem(features(p), features(q), nu, penalty, feature_names=features.names)
 
     solvers = dict(DEFAULT_SOLVERS)
     if args.delta is not None:

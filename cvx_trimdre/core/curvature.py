@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..data.arrays import Floats
-from ..data.matrices import Matrix
 from ..regularizer import BlockHessian
+from .sample import Sample
 
 #: Up to this many columns the matrix is formed. Beyond, nothing of size m × m exists.
 DIRECT_COLUMNS = 1000
@@ -17,17 +17,17 @@ JITTER = 1e-14
 MAX_CG_STEPS = 1000
 
 
-def deviations(matrix: Matrix, weights: Floats, x: Floats) -> Floats:
+def deviations(sample: Sample, weights: Floats, x: Floats) -> Floats:
     """Return ``F @ x`` less its weighted mean."""
-    scores = matrix.times(x)
+    scores = sample.scores(x)
     scores -= weights @ scores / (weights.sum() or 1.0)
     return scores
 
 
 def solve_scatter(
-    terms: list[tuple[Matrix, Floats]], extra: BlockHessian, rhs: Floats, rtol: float
+    terms: list[tuple[Sample, Floats]], extra: BlockHessian, rhs: Floats, rtol: float
 ) -> Floats:
-    """Solve ``(Σ matrix.scatter(weights) + extra) x = rhs``, to at least `rtol`."""
+    """Solve ``(Σ sample.scatter(weights) + extra) x = rhs``, to at least `rtol`."""
     m = len(rhs)
     if m > ALWAYS_DIRECT:
         # While the matrix is an option, iterate only for as long as forming it would take.
@@ -36,8 +36,8 @@ def solve_scatter(
         if converged or m > DIRECT_COLUMNS:
             return x
     system = terms[0][0].scatter(terms[0][1])
-    for matrix, weights in terms[1:]:
-        system += matrix.scatter(weights)
+    for sample, weights in terms[1:]:
+        system += sample.scatter(weights)
     extra.add_to(system)
     diagonal = system.diagonal()
     unit = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
@@ -51,20 +51,28 @@ def solve_scatter(
 
 
 def _conjugate_gradients(
-    terms: list[tuple[Matrix, Floats]], extra: BlockHessian, rhs: Floats, rtol: float, budget: int
+    terms: list[tuple[Sample, Floats]], extra: BlockHessian, rhs: Floats, rtol: float, budget: int
 ) -> tuple[Floats, bool]:
     from scipy.sparse.linalg import LinearOperator, cg
 
-    terms = [matrix.weighted_rows(weights) for matrix, weights in terms if weights.any()]
+    terms = [_without_idle_rows(sample, weights) for sample, weights in terms if weights.any()]
 
     def times(x: Floats) -> Floats:
         total = extra.times(x)
-        for matrix, weights in terms:
-            total += matrix.transposed_times(weights * deviations(matrix, weights, x))
+        for sample, weights in terms:
+            total += sample.total(weights * deviations(sample, weights, x))
         return total
 
-    diagonal = extra.diagonal + sum(f.transposed_times(w, np.square) for f, w in terms)
+    diagonal = extra.diagonal + sum(sample.total(w, np.square) for sample, w in terms)
     unit = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
     scaled = LinearOperator((len(rhs),) * 2, lambda x: unit * times(unit * x), dtype=float)
     x, unfinished = cg(scaled, unit * rhs, rtol=rtol, maxiter=budget)
     return unit * x, not unfinished
+
+
+def _without_idle_rows(sample: Sample, weights: Floats) -> tuple[Sample, Floats]:
+    """Drop the rows of weight 0, if they are so many that this speeds up repeated products."""
+    rows = np.flatnonzero(weights)
+    if 2 * len(rows) < len(weights):
+        return sample.select(rows), weights[rows]
+    return sample, weights

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.arrays import Floats, Indices
-from ..data.matrices import Matrix
+from ..data.rounding import SUM_ROUNDING
 from ..regularizer import Regularizer
-from .trimming import keep_weights
+from .sample import Sample
+from .trimming import KeepSet
 
-#: A slope counts as negative only beyond this share of the terms that it is the sum of.
-SLOPE_ROUNDING = 1e-12
 #: Where |P| is well beyond this, solvers measure log ratios in a larger unit.
 LARGE = 5.0
 
@@ -39,40 +38,30 @@ class Evaluation(NamedTuple):
     penalty_subgradient: Floats
 
 
-def softmax(scores: Floats) -> tuple[Floats, float]:
-    """Return the softmax of the scores, and the log of their mean exponential."""
-    top = scores.max()
-    pi = scores - top
-    np.exp(pi, out=pi)
-    total = pi.sum()
-    pi *= 1 / total
-    return pi, float(top) + math.log(total / len(scores))
-
-
 @dataclass(frozen=True)
 class Objective:
     """The centred samples `p` and `q`, ν, g, and each column's spread.
 
-    A restriction to some of the columns remembers them, and the whole, in `origin`.
+    Vectors with an entry per row leave out the rows of weight 0. A restriction to some of the
+    columns remembers them, and the whole, in `origin`.
     """
 
-    p: Matrix
-    q: Matrix
+    p: Sample
+    q: Sample
     nu: float
     regularizer: Regularizer
     spread: Floats
     origin: tuple[Objective, Indices] | None = None
 
     @cached_property
+    def keep_set(self) -> KeepSet:
+        """W, the weights that trimming may give to the numerator's rows."""
+        return KeepSet(self.p.weights, self.nu)
+
+    @cached_property
     def scale(self) -> Floats:
         """Units in which a change of 1 in any coefficient changes P by about 1."""
-        return self.scale_at(1.0)
-
-    def scale_at(self, size: float) -> Floats:
-        """Units in which a change of `size` in any coefficient changes P by about `size`."""
-        g = self.regularizer
-        confinement = math.sqrt(2 * g.ridge * size) + np.sqrt(size * self.spread / g.radius)
-        return np.hypot(np.hypot(self.spread, g.weights), confinement)
+        return self.regularizer.scale(self.spread)
 
     def restricted(self, columns: Indices) -> Objective:
         """Return the objective with every other coefficient fixed at 0."""
@@ -98,39 +87,42 @@ class Objective:
 
     def evaluate(self, delta: Floats) -> Evaluation:
         """Evaluate P at δ, leaving the ball aside."""
-        pi, log_normalizer = softmax(self.q.times(delta))
-        log_ratios = self.p.times(delta)
+        pi, log_normalizer = self.q.softmax(self.q.scores(delta))
+        log_ratios = self.p.scores(delta)
         log_ratios -= log_normalizer
-        w = keep_weights(log_ratios, self.nu)
+        w = self.keep_set.minimiser(log_ratios)
         penalty, subgradient = self.regularizer.evaluate(delta)
         value = penalty - float(w @ log_ratios)
         return Evaluation(delta, value, w, pi, log_ratios, log_normalizer, subgradient)
+
+    def imbalance(self, w: Floats, pi: Floats) -> Floats:
+        """Return ``v = F_pᵀw − ν·F_qᵀπ``, which is minus the loss's subgradient."""
+        return self.p.total(w) - self.nu * self.q.total(pi)
 
     def slope(self, value: float, pi: Floats) -> float:
         """Return P's slope at infinity along δ, from P(δ) and the softmax there."""
         if not self.regularizer.is_norm or value >= 0:
             return math.inf
-        return value + self.nu * math.log(pi.max() * len(pi))
-
-    def imbalance(self, w: Floats, pi: Floats) -> Floats:
-        """Return ``v = F_pᵀw − ν·F_qᵀπ``, which is minus the loss's subgradient."""
-        return self.p.transposed_times(w) - self.nu * self.q.transposed_times(pi)
+        return value + self.nu * math.log((pi / self.q.weights).max())
 
     def falls_forever(self, direction: Floats) -> bool:
         """Whether P's slope at infinity along the direction is negative beyond rounding."""
         if not self.regularizer.is_norm:
             return False
-        scores, rivals = self.p.times(direction), self.q.times(direction)
-        w, penalty = keep_weights(scores, self.nu), self.regularizer.evaluate(direction)[0]
-        if not self.nu * rivals.max() + penalty < w @ scores:
+        p_scores, q_scores = self.p.scores(direction), self.q.scores(direction)
+        penalty = self.regularizer.evaluate(direction)[0]
+        if not self._slope_at_infinity(p_scores, q_scores, penalty) < 0:
             return False
-        rounding = SLOPE_ROUNDING * np.abs(direction)
-        scores -= self.p.times(rounding, np.abs)
-        rivals += self.q.times(rounding, np.abs)
-        worst = self.nu * rivals.max() + penalty * (1 + SLOPE_ROUNDING)
-        return bool(worst < keep_weights(scores, self.nu) @ scores)
+        rounding = SUM_ROUNDING * np.abs(direction)
+        p_scores -= self.p.scores(rounding, np.abs)
+        q_scores += self.q.scores(rounding, np.abs)
+        return self._slope_at_infinity(p_scores, q_scores, penalty * (1 + SUM_ROUNDING)) < 0
 
     def check_bounded(self, direction: Floats) -> None:
         """Raise `Unbounded` if the direction proves that."""
         if self.falls_forever(direction):
             raise Unbounded(self.embed(direction))
+
+    def _slope_at_infinity(self, p_scores: Floats, q_scores: Floats, penalty: float) -> float:
+        kept = self.keep_set.minimiser(p_scores) @ p_scores
+        return float(self.nu * q_scores.max() + penalty - kept)

@@ -1,79 +1,120 @@
-"""The inner problem of (9): weights in W = {0 ≤ w ≤ 1/n, Σw = ν}."""
+"""The inner problem of (9): the numerator's weights in W = {0 ≤ w ≤ a, Σw = ν}."""
 
 from __future__ import annotations
 
 import math
-from functools import lru_cache
 
 import numpy as np
 
 from ..data.arrays import Floats
+from ..data.rounding import EPSILON, SHARE_ROUNDING, SUM_ROUNDING
+
+#: `fill` is done when its sum is this close, relatively: a few roundings of a pairwise sum.
+FILLED = 50 * EPSILON
+#: The rate at which `nearest` moves a weight of 0: only once all others are at their limits.
+LAST_RESORT = 1e-100
 
 
-@lru_cache(maxsize=16)
-def kept_rows(nu: float, n: int) -> float:
-    """Return ν·n, as a whole number where only rounding says otherwise (0.07 × 100)."""
-    count = nu * n
-    return float(round(count)) if math.isclose(count, round(count), rel_tol=1e-15) else count
+class KeepSet:
+    """W, for positive row weights a that sum to 1 and the share ν of weight that is kept."""
 
+    def __init__(self, weights: Floats, nu: float) -> None:
+        self.limits, self.nu = weights, nu
+        # The threshold's rank lies between those that the heaviest and the lightest rows imply,
+        # counted from either end. The nearer the weights are to equal, the less there is to sort.
+        n, heaviest, lightest = len(weights), float(weights.max()), float(weights.min())
+        self._reached = kept = nu * (1 - SHARE_ROUNDING)
+        trimmed = 1 - kept if nu < 1 else 0.0
+        first = max(kept / heaviest, n - trimmed / lightest)
+        last = min(kept / lightest, n - trimmed / heaviest)
+        self._first, self._last = sorted(math.ceil(min(max(x, 1), n)) - 1 for x in (first, last))
 
-def threshold(values: Floats, nu: float) -> float:
-    """Return the ⌈ν·n⌉-th smallest value."""
-    rank = math.ceil(kept_rows(nu, len(values))) - 1
-    ordered = values.copy()
-    ordered.partition(rank)
-    return float(ordered[rank])
+    def threshold(self, values: Floats) -> float:
+        """Return the least value at or below which the rows have the weight ν."""
+        ordered = values.copy()
+        ordered.partition(self._last)
+        high = ordered[self._last]
+        if self._first == self._last:
+            return float(high)
+        ordered[: self._last].partition(self._first)
+        low = ordered[self._first]
+        between = np.flatnonzero((values >= low) & (values <= high))
+        if not len(between):  # The values have overflowed.
+            return math.nan
+        between = between[values[between].argsort()]
+        # A running sum loses more digits than SHARE_ROUNDING allows in double precision.
+        running = np.cumsum(self.limits[between], dtype=np.longdouble)
+        rank = running.searchsorted(self._reached - (self.limits * (values < low)).sum())
+        return float(values[between[min(rank, len(between) - 1)]])
 
-
-def keep_weights(values: Floats, nu: float) -> Floats:
-    """Return the w in W that minimises ``w @ values``. Tied rows share their weight equally."""
-    n = len(values)
-    level = threshold(values, nu)
-    kept = values <= level
-    weights: Floats = kept.astype(float)
-    weights *= 1 / n
-    count, wanted = int(np.count_nonzero(kept)), kept_rows(nu, n)
-    if count > wanted:
+    def minimiser(self, values: Floats) -> Floats:
+        """Return the w that minimises ``w @ values``. Tied rows keep equal shares of their a."""
+        level = self.threshold(values)
+        w: Floats = (values < level).astype(float)
+        w *= self.limits
         tied = (values == level).nonzero()[0]
-        weights[tied] = (wanted - (count - len(tied))) / (n * len(tied))
-    return weights
+        if len(tied):
+            limits = self.limits[tied]
+            missing, available = self.nu - w.sum(), limits.sum()
+            whole = self.nu == 1 or missing >= available - SHARE_ROUNDING * self.nu
+            w[tied] = limits if whole else limits * (max(missing, 0) / available)
+        return w
 
+    def contains(self, w: Floats) -> bool:
+        """Whether w lies in W, up to rounding."""
+        in_box = w.min() >= 0 and np.all(w <= self.limits * (1 + SUM_ROUNDING))
+        return bool(in_box and abs(w.sum() - self.nu) <= SUM_ROUNDING * self.nu)
 
-def fill(base: Floats, rates: Floats, total: float, level: float = 0.0) -> tuple[Floats, float]:
-    """Return ``clip(base + rates·t, 0, 1)`` for the t at which it sums to `total`, and that t.
+    def mobility(self, w: Floats) -> Floats:
+        """Return how freely each weight can move either way: 0 at its bounds."""
+        room = 1 - w / self.limits
+        return np.where(room > SUM_ROUNDING, w * room, 0.0)
 
-    With ``total = ν·n`` this is n times the projection of ``base / n`` onto W, in the metric
-    that the positive `rates` define. `level` is a first guess of t.
-    """
-    if total >= len(base):
-        return np.ones(len(base)), level
-    low, high = -math.inf, math.inf
-    while True:
-        raw = base + rates * level
-        shares = raw.clip(0, 1)
-        free_rates = rates * (shares == raw)
-        missing, slope = total - shares.sum(), free_rates.sum()
-        if not abs(missing) > 1e-15 * total:
-            return shares, level
-        low, high = (level, high) if missing > 0 else (low, level)
-        if slope > 0:
-            # The sum is piecewise linear in t, so Newton's step is exact within one piece.
-            step = missing / slope
-            moved = (raw + rates * step).clip(0, 1)
-            if abs(total - moved.sum()) <= 1e-14 * total:
-                return moved, level + step
-            if low < level + step < high:
-                level += step
-                continue
-        kinks = np.concatenate([-base / rates, (1 - base) / rates])
-        kinks = kinks[(kinks > low) & (kinks < high)]
-        if not len(kinks):
-            return _interpolate(base, rates, total, low, high), level
-        level = threshold(kinks, 0.5)
+    def nearest(self, w: Floats) -> Floats:
+        """Return a point of W near w. Weights near a bound move least, as far rows need."""
+        if self.contains(w):
+            return w
+        w = self._clipped(w)
+        return self.fill(w, self.mobility(w) + SUM_ROUNDING * w + LAST_RESORT * self.limits)[0]
 
+    def fill(self, base: Floats, rates: Floats, level: float = 0.0) -> tuple[Floats, float]:
+        """Return ``clip(base + rates·t, 0, a)`` for the t at which it sums to ν, and that t.
 
-def _interpolate(base: Floats, rates: Floats, total: float, low: float, high: float) -> Floats:
-    """Finish `fill` on a bracket that holds no kink, or that rounding cannot split."""
-    under, over = (base + rates * low).clip(0, 1), (base + rates * high).clip(0, 1)
-    shares: Floats = under + (over - under) * ((total - under.sum()) / (over - under).sum())
-    return shares.clip(0, 1)
+        This projects `base` onto W, in the metric that the positive `rates` define. `level` is a
+        first guess of t.
+        """
+        if self.nu == 1:
+            return self.limits, level
+        low, high = -math.inf, math.inf
+        while True:
+            raw = base + rates * level
+            w = self._clipped(raw)
+            missing, slope = self.nu - w.sum(), rates @ (w == raw)
+            if not abs(missing) > FILLED * self.nu:
+                return w, level
+            low, high = (level, high) if missing > 0 else (low, level)
+            if slope > 0:
+                # The sum is piecewise linear in t, so Newton's step is exact within one piece.
+                step = missing / slope
+                moved = self._clipped(raw + rates * step)
+                if abs(self.nu - moved.sum()) <= FILLED * self.nu:
+                    return moved, level + step
+                if low < level + step < high:
+                    level += step
+                    continue
+            kinks = np.concatenate([-base / rates, (self.limits - base) / rates])
+            kinks = kinks[(kinks > low) & (kinks < high)]
+            if not len(kinks):
+                return self._between(base + rates * low, base + rates * high), level
+            middle = (len(kinks) - 1) // 2
+            level = float(np.partition(kinks, middle)[middle])
+
+    def _between(self, under: Floats, over: Floats) -> Floats:
+        """Finish `fill` on a bracket that holds no kink, or that rounding cannot split."""
+        under, over = self._clipped(under), self._clipped(over)
+        share = (self.nu - under.sum()) / (over - under).sum()
+        return self._clipped(under + share * (over - under))
+
+    def _clipped(self, w: Floats) -> Floats:
+        clipped: Floats = np.minimum(w, self.limits)
+        return clipped.clip(0, out=clipped)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..core.objective import Evaluation
-from ..core.trimming import threshold
+from ..data.rounding import magnitude
 from ..data.validation import check_vector
 from ..errors import UnboundedProblemError
 from ..problem import Problem, check_coefficients, check_problem, describe_columns
@@ -131,7 +131,7 @@ def _ask(problem: Problem, name: str, solver: Callable[[Problem], Any]) -> _Answ
 
 
 def _read(problem: Problem, result: Any, answer: _Answer) -> None:
-    objective, g, m = problem._objective, problem._objective.regularizer, problem.n_features
+    objective, g, m = problem.centred, problem.centred.regularizer, problem.n_features
     if isinstance(result, UnboundedProblemError):
         answer.unbounded = objective.falls_forever(check_vector("direction", result.direction, m))
         if not answer.unbounded:
@@ -139,20 +139,17 @@ def _read(problem: Problem, result: Any, answer: _Answer) -> None:
         return
     answer.solution = solution = result if isinstance(result, Solution) else None
     delta = check_coefficients(problem, "delta", result if solution is None else solution.delta)
-    if not g.contains(delta):
-        answer.reasons.append(
-            f"its delta is outside the ball: the l1 norm is {np.abs(delta).sum():.10g}, "
-            f"and the radius {g.radius:g}"
-        )
+    if violation := g.violation(delta):
+        answer.reasons.append(f"its delta {violation}")
         return
     answer.point = point = objective.evaluate(delta)
     if solution is not None:
-        answer.bound = proved_bound(objective, point, solution)
+        answer.bound = proved_bound(problem, point, solution)
         answer.reasons += false_claims(problem, point, solution, answer.bound, _allowed(point))
 
 
 def _allowed(point: Evaluation) -> float:
-    return TOLERANCE * max(1, abs(point.value))
+    return TOLERANCE * magnitude(point.value)
 
 
 def _judge(
@@ -191,11 +188,11 @@ def _judge(
 
 
 def _distances(problem: Problem, point: Evaluation, reference: Evaluation) -> dict[str, Any]:
-    t, t_reference = (threshold(x.log_ratios, problem.nu) for x in (point, reference))
+    t, t_reference = (problem.centred.keep_set.threshold(x.log_ratios) for x in (point, reference))
     above, above_reference = point.log_ratios - t, reference.log_ratios - t_reference
     # Log ratios are accurate only to about the square root of the gap.
     untied = np.minimum(np.abs(above), np.abs(above_reference)) > math.sqrt(_allowed(reference))
-    effects = np.abs(point.delta - reference.delta) * problem._objective.spread
+    effects = np.abs(point.delta - reference.delta) * problem.centred.spread
     return {
         "probability_distance": float(np.abs(point.pi - reference.pi).sum()),
         "delta_distance": float(effects.max()),
@@ -208,7 +205,7 @@ def _flat_notes(problem: Problem, rows: tuple[SolverResult, ...]) -> Iterator[st
     reference = rows[0].delta
     for row in rows[1:]:
         if row.passed and row.delta is not None and reference is not None:
-            effects = np.abs(row.delta - reference) * problem._objective.spread
+            effects = np.abs(row.delta - reference) * problem.centred.spread
             if effects.max() > VISIBLE:
                 yield (
                     f"The optimum is flat: {row.name} and the reference differ in "

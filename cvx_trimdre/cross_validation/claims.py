@@ -1,4 +1,4 @@
-"""Hold what a `Solution` says about itself against its δ and its dual variables."""
+"""Compare what a `Solution` says about itself with its δ and its dual variables."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.duality import in_keep_set, in_simplex, lower_bound
-from ..core.objective import Evaluation, Objective
+from ..core.duality import lower_bound
+from ..core.objective import Evaluation
+from ..data.arrays import Floats
+from ..data.rounding import SUM_ROUNDING
 from ..data.validation import check_vector
+from ..data.weights import without_absent_rows
 from ..problem import Problem
 from ..solution import Solution
 
@@ -17,27 +20,34 @@ from ..solution import Solution
 NO_BOUND = -1e100
 
 
-def proved_bound(objective: Objective, point: Evaluation, solution: Solution) -> float:
+def proved_bound(problem: Problem, point: Evaluation, solution: Solution) -> float:
     """Return the lower bound that the solution's dual variables prove as they stand."""
     try:
-        w = check_vector("keep_weights", solution.keep_weights, len(point.w))
-        pi = check_vector("probabilities", solution.probabilities, len(point.pi))
+        w, pi = _duals(problem, solution)
     except (TypeError, ValueError):
         return -math.inf
-    return lower_bound(objective, w, pi, point.delta).value
+    return lower_bound(problem.centred, w, pi, point.delta).value
+
+
+def _duals(problem: Problem, solution: Solution) -> tuple[Floats, Floats]:
+    a, b = problem.sample_weight
+    return _per_row(solution, "keep_weights", a), _per_row(solution, "probabilities", b)
+
+
+def _per_row(solution: Solution, name: str, weights: Floats) -> Floats:
+    return without_absent_rows(check_vector(name, getattr(solution, name), len(weights)), weights)
 
 
 def false_claims(
     problem: Problem, point: Evaluation, solution: Solution, proved: float, allowed: float
 ) -> Iterator[str]:
     """Yield each claim that is off by more than `allowed`. Any NaN makes a claim false."""
-    objective = problem._objective
-    nu, log_ratios, n = objective.nu, point.log_ratios, len(point.w)
+    objective, a = problem.centred, problem.sample_weight[0]
+    nu, log_ratios = objective.nu, point.log_ratios
     try:
-        slack = check_vector("slack", solution.slack, n)
-        w = check_vector("keep_weights", solution.keep_weights, n)
-        pi = check_vector("probabilities", solution.probabilities, len(point.pi))
-        trimmed = check_vector("trimmed", solution.trimmed, n) > 0
+        slack = _per_row(solution, "slack", a)
+        trimmed = _per_row(solution, "trimmed", a) > 0
+        w, pi = _duals(problem, solution)
         stated, t, bound = check_vector(
             "(objective, threshold, lower_bound)",
             [solution.objective, solution.threshold, max(solution.lower_bound, NO_BOUND)],
@@ -48,24 +58,27 @@ def false_claims(
 
     if abs(stated - point.value) > allowed:
         yield f"it states the objective {stated:.10g}, but its delta has {point.value:.10g}"
-    normalizer = point.log_normalizer + problem._centre @ point.delta
-    digits = 1e-12 * np.abs(problem._centre) @ np.abs(point.delta)
+    normalizer = point.log_normalizer + problem.centre @ point.delta
+    digits = SUM_ROUNDING * np.abs(problem.centre) @ np.abs(point.delta)
     if not abs(solution.log_normalizer - normalizer) <= allowed + digits:
         yield f"it states the log_normalizer {solution.log_normalizer:.10g}, not {normalizer:.10g}"
     # Each row is allowed its own rounding, which for a far row exceeds `allowed`.
-    rounding = allowed + 1e-12 * np.abs(log_ratios)
+    rounding = allowed + SUM_ROUNDING * np.abs(log_ratios)
     if min(t, slack.min()) < -allowed or np.any(log_ratios < t - slack - rounding):
         yield "its threshold and slacks are infeasible in (8)"
-    value = slack.mean() - nu * t + objective.regularizer.evaluate(point.delta)[0]
+    value = objective.p.weights @ slack - nu * t + objective.regularizer.evaluate(point.delta)[0]
     if abs(value - point.value) > allowed:
         yield f"its threshold and slacks give (8) the value {value:.10g}, not {point.value:.10g}"
     if np.any(np.where(trimmed, t - log_ratios, log_ratios - t) > rounding):
         yield "the rows that it calls trimmed are not those above its threshold"
-    if not in_keep_set(w, nu):
-        yield f"its keep_weights must lie in [0, 1/n] and sum to nu = {nu:g} (sum {w.sum():g})"
+    if not objective.keep_set.contains(w):
+        yield (
+            "its keep_weights must lie between 0 and each row's share of the weight, "
+            f"and sum to nu = {nu:g} (sum {w.sum():g})"
+        )
     elif (w - point.w) @ log_ratios > allowed:
         yield "its keep_weights do not keep the rows with the smallest log ratios"
-    if not in_simplex(pi):
+    if objective.q.divergence(pi) == math.inf:
         yield "its probabilities are not a distribution"
     if bound > max(proved + allowed, NO_BOUND):
         yield f"it states the lower bound {bound:.10g}, but proves only {proved:.10g}"

@@ -1,5 +1,6 @@
 """Names for the array types that annotations use."""
 
+from collections.abc import Hashable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,5 +10,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 
+#: Labels of columns, where the input has any.
+Names: TypeAlias = tuple[Hashable, ...] | None
 #: A list, an array, a data frame, a sparse matrix or `QuadraticFeatures`.
 Rows: TypeAlias = Any

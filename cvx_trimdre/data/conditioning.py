@@ -5,10 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from .arrays import Floats, Indices
-from .matrices import ALL, BLOCK, SMALL, Matrix
+from .matrix import BLOCK, SMALL, Matrix
+from .weights import column_quantiles, draw_rows
 
 #: Rows from which quantiles are taken. More would cost as much as a small solve.
 SAMPLE_ROWS = 256
+#: Wide matrices give fewer rows, to save memory, but no fewer than this.
+LEAST_ROWS = 32
 #: The distance between a standard normal's 10% and 90% quantiles.
 NORMAL_RANGE = 2.563
 #: Columns whose median is within this many spreads of 0 lose no digits that matter.
@@ -22,52 +25,45 @@ def sample_rows(n: int, size: int) -> Indices:
     return np.sort(np.random.default_rng(0).choice(n, size, replace=False, shuffle=False))
 
 
-def median_and_spread(matrix: Matrix) -> tuple[Floats, Floats]:
-    """Return each column's median, and its 10–90% range as a standard deviation."""
-    ordered = np.sort(_sample(matrix), axis=0)
-    middle, tenth = len(ordered) // 2, len(ordered) // 10
-    return ordered[middle].copy(), (ordered[-1 - tenth] - ordered[tenth]) / NORMAL_RANGE
+def median_and_spread(matrix: Matrix, weights: Floats) -> tuple[Floats, Floats]:
+    """Return each column's weighted median, and its 10–90% range as a standard deviation."""
+    low, median, high = column_quantiles(*_some_rows(matrix, weights), [0.1, 0.5, 0.9])
+    return median, (high - low) / NORMAL_RANGE
 
 
-def condition(p: Matrix, q: Matrix) -> tuple[Matrix, Matrix, Floats, Floats]:
+def condition(p: Matrix, q: Matrix, a: Floats, b: Floats) -> tuple[Matrix, Matrix, Floats, Floats]:
     """Return both samples less one centre, that centre, and a positive spread per column.
 
-    Both come from the denominator, because much of the numerator may be outliers.
+    Both come from the denominator, because much of the numerator may be outliers. The rows'
+    weights, a and b, each sum to 1.
     """
-    centre, spread = median_and_spread(q)
+    centre, spread = median_and_spread(q, b)
     if max(p.shape[0], q.shape[0]) * q.shape[1] > SMALL:
         centre[np.abs(centre) <= HARMLESS_OFFSET * spread] = 0
     if centre.any():
         p, q = p.shifted(centre), q.shifted(centre)
     if not spread.all():
-        spread = np.where(spread, spread, _sparse_spread(p, q, spread))
+        spread = np.where(spread, spread, _sparse_spread(p, q, a, b, spread))
     return p, q, centre, spread
 
 
-def _sample(matrix: Matrix) -> Floats:
-    n, m = matrix.shape
-    rows = sample_rows(n, max(32, min(SAMPLE_ROWS, 4 * BLOCK // m)))
-    return matrix.block(ALL if len(rows) == n else rows)
+def _some_rows(matrix: Matrix, weights: Floats) -> tuple[Floats, Floats]:
+    size = max(LEAST_ROWS, min(SAMPLE_ROWS, 2 * BLOCK // matrix.shape[1]))
+    rows, shares = draw_rows(weights, size)
+    return matrix.block(rows), shares
 
 
-def _sparse_spread(p: Matrix, q: Matrix, known: Floats) -> Floats:
+def _sparse_spread(p: Matrix, q: Matrix, a: Floats, b: Floats, known: Floats) -> Floats:
     """Return a spread for centred columns that are mostly 0, and 1 for those that are all 0.
 
-    It is the root mean square, unless outliers have put that above a typical non-zero entry.
+    It is the root mean square, unless outliers have put that above a small non-zero entry.
     """
-    p_squares, q_squares = (
-        f.transposed_times(np.full(f.shape[0], 1 / f.shape[0]), np.square) for f in (p, q)
-    )
-    distances = np.abs(np.vstack([_sample(p), _sample(q)]))
+    p_squares, q_squares = p.transposed_times(a, np.square), q.transposed_times(b, np.square)
+    spread = np.sqrt(np.where(q_squares, q_squares, p_squares))
+    rows, weights = zip(_some_rows(p, a), _some_rows(q, b), strict=True)
+    distances = np.abs(np.vstack(rows))
     # Far rows, as the other columns show them, are drawn in to the size of ordinary ones.
     distances /= np.max(distances[:, known > 0] / known[known > 0], axis=1, initial=1)[:, None]
-    distances.sort(axis=0)
-    nonzero = np.count_nonzero(distances, axis=0)
-    typical = distances[-1 - nonzero * 9 // 10, np.arange(len(nonzero))]
-    spread = np.sqrt(np.where(q_squares, q_squares, p_squares))
-    return np.where(typical, np.minimum(spread, typical), np.where(spread, spread, 1.0))
-
-
-def row_sizes(matrix: Matrix, scale: Floats) -> Floats:
-    """Return each row's root mean square in scaled columns: about 1, except for far rows."""
-    return np.sqrt(matrix.times(scale**-2 / len(scale), np.square))
+    nonzero = np.concatenate(weights)[:, None] * (distances > 0)
+    (small,) = column_quantiles(distances, nonzero, [0.1])
+    return np.where(small, np.minimum(spread, small), np.where(spread, spread, 1.0))

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from .arrays import Floats, Rows
-
-Names: TypeAlias = tuple[Hashable, ...] | None
+from .arrays import Floats, Names, Rows
+from .frames import as_pandas, column_names
 
 #: Squares and their sums must not overflow.
 LARGEST_VALUE = np.float64(1e150)
@@ -58,6 +55,7 @@ def check_vector(name: str, values: ArrayLike, length: int | None = None) -> Flo
     """Return a finite one-dimensional array, as a copy."""
     if isinstance(values, Real):
         raise TypeError(f"{name} must be a sequence of numbers, such as [{values}]")
+    values = as_pandas(name, values)
     table = check_table(name, values)
     if np.ndim(values) != 1 or length not in (None, len(table)):
         wanted = "one-dimensional" if length is None else f"of shape ({length},)"
@@ -65,51 +63,9 @@ def check_vector(name: str, values: ArrayLike, length: int | None = None) -> Flo
     return np.array(table[:, 0], dtype=float)
 
 
-def index_labels(values: object) -> Names:
-    """Return a pandas series' index, or None for anything else."""
-    index = getattr(values, "index", None)
-    return None if index is None or callable(index) else tuple(index)
-
-
-def check_order(name: str, labels: Names, names: Names) -> None:
-    """Refuse values that are labelled with the columns' names, but in another order."""
-    if labels and names and labels != names and set(labels) == set(names):
-        raise ValueError(
-            f"{name} is labelled {list(labels)}, but the columns are in the order {list(names)}; "
-            "reindex it to match"
-        )
-
-
-def column_names(name: str, rows: Rows) -> Names:
-    """Return a data frame's column names, or None for anything else."""
-    if not hasattr(rows, "columns"):
-        return None
-    names = tuple(rows.columns)
-    if repeated := [label for label, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"{name} has more than one column named {repeated[0]!r}; rename them")
-    return names
-
-
-def match_columns(name: str, rows: Rows, names: Names, source: str) -> Rows:
-    """Put a data frame's columns in the order of `names`, which `source` has."""
-    own = column_names(name, rows)
-    if own is None or names is None or own == names:
-        return rows
-    if set(own) != set(names):
-        raise ValueError(
-            f"{name} and {source} have different columns: only {name} has "
-            f"{_without(own, names)}, and only {source} has {_without(names, own)}"
-        )
-    return rows[list(names)]
-
-
-def _without(names: Sequence[Hashable], others: Sequence[Hashable]) -> list[Hashable]:
-    excluded = set(others)
-    return [label for label in names if label not in excluded]
-
-
 def check_table(name: str, rows: Rows) -> NDArray[Any]:
     """Return a finite, real, two-dimensional array. Arrays are not copied or converted."""
+    rows = as_pandas(name, rows)
     names = column_names(name, rows)
     if isinstance(rows, list | tuple) and any(map(np.ma.is_masked, rows)):
         rows = np.ma.stack(rows)
@@ -187,10 +143,10 @@ def _refuse(name: str, names: Names, fault: str, rows: NDArray[Any], columns: ND
     if len(rows):
         column = int(columns.min())
         rows = rows[columns == column]
+        count = "1 row" if len(rows) == 1 else f"{len(rows)} rows"
         raise ValueError(
             f"{name} has {fault} in column {names[column] if names else column!r} "
-            f"({len(rows)} row{'s' * (len(rows) > 1)}, first at row {rows.min()}); "
-            "drop or impute them"
+            f"({count}, first at row {rows.min()}); drop or impute them"
         )
 
 

@@ -8,15 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from ..core.objective import softmax
+from ..core.sample import softmax
 from ..data.arrays import Floats, Mask, Rows
+from ..data.frames import as_pandas, row_labels
 from ..data.validation import check_table
+from ..data.weights import WeightPair, check_weights, normalised, split_pair
 from ..solution import Solution
 from .encoding import Encoding
 from .feature_maps import FeatureMap
@@ -46,8 +49,8 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
     _feature_map: FeatureMap
 
     @abstractmethod
-    def _fit(self, p: Floats, q: Floats, names: list[str]) -> Fit:
-        """Fit encoded samples, and set `_feature_map`."""
+    def _fit(self, p: Floats, q: Floats, a: Floats, b: Floats, encoding: Encoding) -> Fit:
+        """Fit encoded samples with row weights a and b, and set `_feature_map`."""
 
     @abstractmethod
     def _log_ratio(self, x: Floats) -> Floats:
@@ -57,7 +60,7 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _score(self, p: Floats, q: Floats) -> float:
         """Return the held-out score of encoded samples."""
 
-    def fit(self, X: Rows, y: Any) -> Self:
+    def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the ratio from the stacked rows of both samples.
 
         Parameters
@@ -66,14 +69,20 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         y : array-like of shape (n,)
             Two labels. The larger marks the numerator, unless `numerator_label` is set, as it
             must be for text.
+        sample_weight : array-like of shape (n,), optional
         """
         table = _stacked(X)
         encoding = Encoding.of({"X": table})
         x = encoding.encode("X", table)
         is_numerator = self._is_numerator(y, len(x))
-        return self._fit_encoded(encoding, x[is_numerator], x[~is_numerator])
+        weights = check_weights("X", sample_weight, len(x), row_labels(table))
+        a = check_weights("the numerator", weights[is_numerator], is_numerator.sum(), None)
+        b = check_weights("the denominator", weights[~is_numerator], len(x) - len(a), None)
+        return self._fit_encoded(encoding, x[is_numerator], x[~is_numerator], a, b)
 
-    def fit_samples(self, numerator: Rows, denominator: Rows) -> Self:
+    def fit_samples(
+        self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
+    ) -> Self:
         """Fit the ratio of the numerator's density to the denominator's.
 
         Parameters
@@ -81,11 +90,19 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         numerator, denominator : array-likes or data frames of shapes (n_p, d) and (n_q, d)
             Frames are matched by column name, and their category and boolean columns are
             encoded. A one-dimensional array is n rows of one column.
+        sample_weight : pair of array-likes, optional
         """
         samples = {"numerator": numerator, "denominator": denominator}
         samples = {name: _sample(name, rows) for name, rows in samples.items()}
         encoding = Encoding.of(samples)
-        return self._fit_encoded(encoding, *(encoding.encode(*item) for item in samples.items()))
+        p, q = (encoding.encode(*item) for item in samples.items())
+        a, b = (
+            check_weights(f"the {name}", weights, len(rows), row_labels(rows))
+            for (name, rows), weights in zip(
+                samples.items(), split_pair(sample_weight), strict=True
+            )
+        )
+        return self._fit_encoded(encoding, p, q, a, b)
 
     def predict(self, X: Rows) -> Floats:
         """Return the density ratio at each row."""
@@ -119,6 +136,7 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _encoded(self, X: Rows) -> Floats:
         check_is_fitted(self)
+        X = as_pandas("X", X)
         if not isinstance(X, pd.DataFrame) and np.ndim(X) == 1 and self.n_features_in_ == 1:
             X = _sample("X", X)
         table = _stacked(X)
@@ -134,7 +152,7 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+        if np.asarray(y).shape[1:2] > (1,):
             raise ValueError("y must hold a label per row; for two samples, call fit_samples")
         labels = column_or_1d(y, warn=True)
         if len(labels) != n:
@@ -163,10 +181,10 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             )
         return np.asarray(labels == chosen)
 
-    def _fit_encoded(self, encoding: Encoding, p: Floats, q: Floats) -> Self:
+    def _fit_encoded(self, encoding: Encoding, p: Floats, q: Floats, a: Floats, b: Floats) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # If this fit fails, no part of an earlier one may remain.
-        fit = self._fit(p, q, encoding.names)
+        fit = self._fit(p, q, a, b, encoding)
         self._encoding, self.n_features_in_ = encoding, encoding.width
         if encoding.columns is not None:
             self.feature_names_in_ = np.fromiter(encoding.columns, dtype=object)
@@ -178,10 +196,14 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             self.change_matrix_ = features.change_matrix(self.coef_)
         self.numerator_log_ratios_, self.denominator_log_ratios_ = fit.log_ratios
         self.numerator_outliers_, self.denominator_outliers_ = fit.outliers
-        kept = ~self.denominator_outliers_
+        kept = ~self.denominator_outliers_ & (b > 0)
         self.denominator_weights_ = np.zeros(len(q))
-        self.denominator_weights_[kept] = len(q) * softmax(self.denominator_log_ratios_[kept])[0]
-        self._summary = self._summarise(fit, p[~self.numerator_outliers_], q[kept])
+        self.denominator_weights_[kept] = (
+            len(q) * softmax(self.denominator_log_ratios_[kept], normalised(b[kept]))[0]
+        )
+        self._summary = self._summarise(
+            fit, p[~self.numerator_outliers_], q[~self.denominator_outliers_]
+        )
         return self
 
     def _summarise(self, fit: Fit, p: Floats, q: Floats) -> Summary:
@@ -208,6 +230,7 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 
 
 def _sample(name: str, rows: Rows) -> Any:
+    rows = as_pandas(name, rows)
     if isinstance(rows, pd.Series):
         return rows.to_frame("x0" if rows.name is None else rows.name)
     if sparse.issparse(rows):
@@ -218,6 +241,7 @@ def _sample(name: str, rows: Rows) -> Any:
 
 
 def _stacked(X: Rows) -> Any:
+    X = as_pandas("X", X)
     if isinstance(X, pd.DataFrame) or np.ma.is_masked(X):
         return _sample("X", X)
     # scikit-learn's checks require its own wording for most faults, but ours name a NaN's cell.

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..data.arrays import Floats
-from ..data.validation import check_table, column_names, match_columns
-from ..errors import require_memory
+from ..data.frames import column_names, match_columns
+from ..data.memory import require_memory
+from ..data.validation import check_table
 
 
 @dataclass(frozen=True)

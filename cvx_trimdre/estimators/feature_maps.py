@@ -16,9 +16,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.arrays import Floats, Rows
-from ..data.rows import QuadraticFeatures
+from ..data.memory import require_memory
+from ..data.quadratic import QuadraticFeatures
 from ..data.validation import check_count, check_number, check_table
-from ..errors import require_memory
 
 KINDS = ("linear", "quadratic", "rbf")
 #: Rows that are centred at a time, which keeps them in the processor's cache.

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.objective import softmax
+from ..core.sample import softmax
 from ..data.arrays import Floats, Mask
 from ..data.validation import check_nu
 from ..errors import OverlapWarning
 from ..penalties import Penalty
-from ..problem import Problem, named
+from ..problem import Problem
 from ..solution import Solution
 from ..solvers.automatic import solve
 from .base import DensityRatioEstimator, Fit
@@ -98,13 +98,14 @@ class RobustDensityRatio(DensityRatioEstimator):
         self.numerator_label = numerator_label
         self.progress = progress
 
-    def _fit_encoded(self, encoding: Encoding, p: Floats, q: Floats) -> Self:
-        super()._fit_encoded(encoding, p, q)
+    def _fit_encoded(self, encoding: Encoding, p: Floats, q: Floats, a: Floats, b: Floats) -> Self:
+        super()._fit_encoded(encoding, p, q, a, b)
         if self._summary.overlap:
             warnings.warn(self._summary.overlap, OverlapWarning, stacklevel=3)
         return self
 
-    def _fit(self, p: Floats, q: Floats, names: list[str]) -> Fit:
+    def _fit(self, p: Floats, q: Floats, a: Floats, b: Floats, encoding: Encoding) -> Fit:
+        names = encoding.names
         nu = check_nu(self.nu)
         if isinstance(self.penalty, str) and self.penalty != "auto":
             raise ValueError(f"penalty must be 'auto', None or a penalty, not {self.penalty!r}")
@@ -192,7 +193,7 @@ class RobustDensityRatio(DensityRatioEstimator):
     def _solve(
         self, p: Floats, q: Floats, nu: float, penalty: Any, start: Floats | None = None
     ) -> Solution:
-        problem = named(Problem(p, q, nu, penalty), self._feature_map.names)
+        problem = Problem(p, q, nu, penalty, feature_names=self._feature_map.names)
         return solve(problem, start=start, progress=self.progress)
 
     def _log_ratio(self, x: Floats) -> Floats:
@@ -202,7 +203,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         p_scores, q_scores = (self._log_ratio(x)[~self._is_outlier(x)] for x in (p, q))
         if not (len(p_scores) and len(q_scores)):
             raise ValueError("every row of one sample in X is an outlier, so there is no score")
-        return float(p_scores.mean() - softmax(q_scores)[1])
+        return float(p_scores.mean() - softmax(q_scores, np.ones(len(q_scores)))[1])
 
     def _is_outlier(self, x: Floats) -> Mask:
         far = [fence.excludes(column) for fence, column in zip(self._fences, x.T, strict=True)]

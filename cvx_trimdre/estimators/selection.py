@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..core.objective import softmax
+from ..core.sample import softmax
 from ..data.arrays import Floats
 from ..penalties import SquaredL2
 from ..problem import Problem
@@ -50,5 +50,7 @@ def cross_validated_ridge(
         p_scores[:, p_out] = path.deltas @ p[p_out].T - normalizers
         q_scores[:, q_out] = path.deltas @ q[q_out].T - normalizers
     # Normalising over all folds at once avoids the optimism of a log-mean of few rows.
-    best = int(np.argmax(p_scores.mean(axis=1) - [softmax(row)[1] for row in q_scores]))
+    best = int(
+        np.argmax(p_scores.mean(axis=1) - [softmax(row, np.ones(len(q)))[1] for row in q_scores])
+    )
     return SquaredL2(lams[best]), (p_scores[best], q_scores[best])

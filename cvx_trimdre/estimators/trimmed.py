@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..core.objective import softmax
-from ..core.trimming import keep_weights
+from ..core.sample import softmax
+from ..core.trimming import KeepSet
 from ..data.arrays import Floats
 from ..penalties import Penalty
-from ..problem import Problem, named
+from ..problem import Problem
 from ..solution import Solution
 from ..solvers.automatic import solve
 from ..solvers.newton.solver import solve_newton
 from ..solvers.subgradient.solver import solve_subgradient
 from .base import DensityRatioEstimator, Fit
+from .encoding import Encoding
 from .feature_maps import FeatureMap
 from .summary import SetAside
 
@@ -75,16 +76,23 @@ class TrimmedDensityRatio(DensityRatioEstimator):
         self.solver = solver
         self.numerator_label = numerator_label
 
-    def _fit(self, p: Floats, q: Floats, names: list[str]) -> Fit:
+    def _fit(self, p: Floats, q: Floats, a: Floats, b: Floats, encoding: Encoding) -> Fit:
         solver = _solver(self.solver)
-        self._feature_map = features = FeatureMap(self.features, p, q, names)
-        problem = Problem(features(p), features(q), self.nu, self.penalty)
-        solution = solver(named(problem, features.names))
+        self._feature_map = features = FeatureMap(self.features, p[a > 0], q[b > 0], encoding.names)
+        problem = Problem(
+            features(p),
+            features(q),
+            self.nu,
+            self.penalty,
+            sample_weight=(a, b),
+            feature_names=features.names,
+        )
+        solution = solver(problem)
         scores = solution.log_ratio(problem.numerator), solution.log_ratio(problem.denominator)
         return Fit(
             solution,
             delta=solution.delta.copy(),
-            effects=solution.delta * problem._objective.spread,
+            effects=solution.delta * problem.centred.spread,
             log_ratios=scores,
             outliers=(solution.trimmed.copy(), np.zeros(len(q), dtype=bool)),
             set_aside=[SetAside("log ratio above the threshold", int(solution.trimmed.sum()), 0)],
@@ -95,8 +103,10 @@ class TrimmedDensityRatio(DensityRatioEstimator):
         return self.solution_.log_ratio(self._feature_map(x))
 
     def _score(self, p: Floats, q: Floats) -> float:
-        scores = self._log_ratio(p) - softmax(self._log_ratio(q))[1]
-        return float(keep_weights(scores, self.nu) @ scores / self.nu)
+        scores = self._log_ratio(p) - softmax(self._log_ratio(q), np.ones(len(q)))[1]
+        return float(
+            KeepSet(np.full(len(p), 1 / len(p)), self.nu).minimiser(scores) @ scores / self.nu
+        )
 
 
 def _solver(name: object) -> Callable[[Problem], Solution]:

@@ -12,6 +12,7 @@ from ..data.validation import check_count, check_number
 from ..problem import Problem
 from ..solution import Solution
 from .run import Run, Start
+from .search import Stop
 
 
 def solve_algorithm1(
@@ -27,7 +28,7 @@ def solve_algorithm1(
 ) -> Solution:
     """Run Algorithm 1 for its whole budget, and return its best iterate with an honest gap.
 
-    Two slips of the printed algorithm are mended: its gradient has a second factor 1/n_p, and
+    Two slips of the printed algorithm are fixed: its gradient has a second factor 1/n_p, and
     its best objective leaves out the penalty. With a radius, each step is projected on the ball.
 
     This is the one solver that is not strict by default. It does not rescale the columns, and
@@ -54,9 +55,9 @@ def solve_algorithm1(
     return run.solve(lambda: _ascend(run, delta, step))
 
 
-def _ascend(run: Run, delta: Floats, step: float | Callable[[int], float]) -> None:
+def _ascend(run: Run, delta: Floats, step: float | Callable[[int], float]) -> Stop | None:
     objective, g = run.objective, run.objective.regularizer
-    point = objective.evaluate(delta)  # Sorts the log ratios, and keeps the ν·n_p smallest.
+    point = objective.evaluate(delta)  # Keeps the share ν with the smallest log ratios.
     run.offer(objective, delta, point.value)
     while not run.done:
         k = run.n_iter + 1
@@ -64,8 +65,8 @@ def _ascend(run: Run, delta: Floats, step: float | Callable[[int], float]) -> No
         gradient = objective.imbalance(point.w, point.pi) - point.penalty_subgradient
         delta = g.project(delta + size * gradient)
         if not np.isfinite(delta).all():
-            run.failure = "its steps were too long and overflowed"
-            return
+            return Stop.OVERFLOW
         point = objective.evaluate(delta)
         run.offer(objective, delta, point.value)
         run.step()
+    return None

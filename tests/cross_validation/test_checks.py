@@ -90,7 +90,7 @@ def test_each_wrong_solver_is_rejected_with_its_reason(units):
 def test_a_delta_outside_the_ball_is_rejected(unit):
     problem = Problem(P * unit, Q * unit, 0.9, L1(0, radius=0.5 / unit))
     report = cross_validate_solvers(problem, {"mine": lambda p: solve(p).delta * (1 + 1e-6)})
-    assert "outside the ball" in report["mine"].reasons[0]
+    assert "outside the penalty's ball" in report["mine"].reasons[0]
 
 
 @pytest.mark.parametrize("name", penalties(4))
@@ -100,6 +100,14 @@ def test_our_solvers_agree(name):
     assert [row.name for row in report.rows] == ["reference", "subgradient", "newton"]
     assert [row.trimmed_difference for row in report.rows] == [0, 0, 0]
     assert not report.notes
+
+
+def test_a_solver_that_ignores_the_weights_is_rejected():
+    weights = np.exp(P[:, 2]), np.where(np.arange(len(Q)) < 9, 0, np.exp(-Q[:, 3]))
+    ignoring = solve(Problem(P, Q, 0.9, L1(0.05)))
+    solvers = {"whole": lambda _: ignoring, "delta": lambda _: ignoring.delta, "right": solve}
+    report = cross_validate_solvers(Problem(P, Q, 0.9, L1(0.05), sample_weight=weights), solvers)
+    assert [row.name for row in report.rows if row.passed] == ["reference", "right"]
 
 
 def test_two_different_optima_agree_and_the_flat_columns_are_named():

@@ -179,9 +179,9 @@ def test_an_unbounded_problem_names_the_column_even_when_not_strict(solver):
     assert_unbounded(problem, caught.value.direction)
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(300))
 def test_solvers_agree_on_random_problems(seed):
-    problem, solutions, unbounded = random_problem(seed), [], 0
+    problem, solutions, unbounded = random_problem(seed, weighted=seed >= 200), [], 0
     for solver in (solve_reference, solve_subgradient, solve_newton):
         try:
             solutions.append(solver(problem))
@@ -193,7 +193,7 @@ def test_solvers_agree_on_random_problems(seed):
         assert_optimal(problem, solution)
         size = max(1, abs(solution.objective))
         assert solution.objective <= 0 <= solution.threshold
-        assert solution.trimmed.sum() <= (1 - problem.nu) * len(solution.trimmed) + 1e-9
+        assert problem.sample_weight[0] @ solution.trimmed <= 1 - problem.nu + 1e-12
         assert max(other.lower_bound for other in solutions) <= solution.objective + 1e-9 * size
 
 
@@ -217,12 +217,12 @@ def test_a_tall_problem_whose_sample_is_separable(solver):
 def test_newton_steps_and_repairs_need_no_square_matrix(monkeypatch, name):
     monkeypatch.setattr("cvx_trimdre.core.curvature.ALWAYS_DIRECT", 0)
     monkeypatch.setattr("cvx_trimdre.core.curvature.DIRECT_COLUMNS", 0)
-    monkeypatch.delattr("cvx_trimdre.data.matrices.Matrix.scatter")
+    monkeypatch.delattr("cvx_trimdre.data.matrix.Matrix.scatter")
     proved(solve_newton, *gaussians(m=12), 0.9, penalties(12)[name])
 
 
 def test_solve_falls_back_where_newton_stalls(monkeypatch):
-    monkeypatch.setattr("cvx_trimdre.solvers.newton.solver.MAX_ROUNDS", 1)
+    monkeypatch.setattr("cvx_trimdre.solvers.newton.multipliers.MAX_ROUNDS", 1)
     assert proved(solve, P, Q).solver == "subgradient"
 
 

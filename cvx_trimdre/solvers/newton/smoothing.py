@@ -10,14 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.curvature import solve_scatter
-from ...core.objective import Objective, softmax
-from ...core.trimming import fill, kept_rows
+from ...core.objective import Objective
 from ...data.arrays import Floats
+from ...data.rounding import EPSILON, magnitude
 from ...regularizer import BlockHessian
 
 #: A line search ends where the slope is this share of the first, or at this multiple of the step.
 FLATTENED, LONGEST = 0.3, 10.0
+#: Until it overshoots, it lengthens the step by this factor.
+EXPANSION = 2.5
+#: A trial stays this share of the bracket away from its ends, so that the bracket shrinks.
+INSET = 0.1
+#: Enough to close in on the wall of a row that is 1e18 times too far.
 MAX_TRIES = 60
+#: A relative rise in the value that is only rounding.
+VALUE_ROUNDING = 50 * EPSILON
 #: The relative residual at which an iteratively solved Newton step is good enough.
 CG_TOLERANCE = 0.03
 
@@ -29,8 +36,7 @@ class Point(NamedTuple):
     p_scores: Floats
     q_scores: Floats
     value: float
-    #: n_p·w, between 0 and 1.
-    shares: Floats
+    w: Floats
     level: float
     pi: Floats
     log_normalizer: float
@@ -46,12 +52,12 @@ class Smoothed:
     """``max over (w, u) of  L(δ, w, u) − ‖w − w̄‖²/2 − ‖u − ū‖²/2``, in weighted norms.
 
     Here u is the multiplier of the penalty's norm. The maximum turns trimming into a Huber
-    function, whose rounded stretch at row i is ``1 / row_rates[i]`` wide, and the norm into its
+    function, whose rounded stretch at row i is ``a[i] / row_rates[i]`` wide, and the norm into its
     Moreau envelope. Both have a gradient, and a Hessian that is constant piece by piece.
     """
 
     objective: Objective
-    shares: Floats
+    w: Floats
     row_rates: Floats
     u: Floats
     column_rates: Floats
@@ -62,42 +68,38 @@ class Smoothed:
 
     @cached_property
     def _base(self) -> Floats:
-        return self.shares + self.row_rates * self.margins
+        return self.w + self.row_rates * self.margins
 
     def at(self, delta: Floats, p_scores: Floats, q_scores: Floats, level: float) -> Point:
         """Evaluate at δ, given ``F_p δ``, ``F_q δ`` and a guess of the threshold's score."""
-        nu, g, n = self.objective.nu, self.objective.regularizer, len(p_scores)
-        pi, log_normalizer = softmax(q_scores / self.temperature)
+        objective, g = self.objective, self.objective.regularizer
+        pi, log_normalizer = objective.q.softmax(q_scores / self.temperature)
         log_normalizer *= self.temperature
-        shares, level = fill(
-            self._base - self.row_rates * p_scores, self.row_rates, kept_rows(nu, n), level
-        )
-        change = shares - self.shares
-        movement = float(change @ (change / self.row_rates)) / (2 * n)
-        loss = nu * log_normalizer - float(shares @ p_scores - shares @ self.margins) / n
-        value = loss - movement + g.ridge * float(delta @ delta)
+        base = self._base - self.row_rates * p_scores
+        w, level = objective.keep_set.fill(base, self.row_rates, level)
+        change = w - self.w
+        movement = float(change @ (change / self.row_rates)) / 2
+        loss = objective.nu * log_normalizer - float(w @ p_scores - w @ self.margins)
+        value = loss - movement + g.curvature * float(delta @ delta) / 2
         y, u = delta, self.u
         if g.is_sparse:
             y, u = g.split(self.u + self.column_rates * delta, self.column_rates)
             pull = float((u - self.u) @ ((u - self.u) / self.column_rates)) / 2
-            value += float(g.weights @ (g.signs(y) * y) + u @ (delta - y)) - pull
+            value += g.norm(y) + float(u @ (delta - y)) - pull
             movement += pull
-        return Point(
-            delta, p_scores, q_scores, value, shares, level, pi, log_normalizer, y, u, movement
-        )
+        return Point(delta, p_scores, q_scores, value, w, level, pi, log_normalizer, y, u, movement)
 
     def gradient(self, point: Point) -> Floats:
-        v = self.objective.imbalance(point.shares / len(point.shares), point.pi)
-        return self._penalty_gradient(point) - v
+        return self._penalty_gradient(point) - self.objective.imbalance(point.w, point.pi)
 
     def slope(self, point: Point, step: Floats, p_step: Floats, q_step: Floats) -> float:
         """Return the derivative along a step, given the step's scores."""
-        loss = self.objective.nu * (point.pi @ q_step) - point.shares @ p_step / len(p_step)
+        loss = self.objective.nu * (point.pi @ q_step) - point.w @ p_step
         return float(loss + self._penalty_gradient(point) @ step)
 
     def band(self, point: Point) -> Floats:
         """Return the curvature of each numerator row, which is 0 outside the rounded stretch."""
-        return self.row_rates * ((point.shares > 0) & (point.shares < 1))
+        return self.row_rates * ((point.w > 0) & (point.w < self.objective.p.weights))
 
     def newton_step(self, point: Point, gradient: Floats, damping: float) -> Floats:
         """Solve the damped Newton system."""
@@ -105,19 +107,19 @@ class Smoothed:
         extra = BlockHessian(np.zeros(len(gradient)))
         if g.is_sparse:
             extra = g.split_hessian(self.u + self.column_rates * point.delta, self.column_rates)
-        extra = extra._replace(diagonal=extra.diagonal + 2 * g.ridge + damping * objective.scale**2)
+        extra = extra._replace(diagonal=extra.diagonal + g.curvature + damping * objective.scale**2)
         terms = [
             (objective.q, objective.nu / self.temperature * point.pi),
-            (objective.p, self.band(point) / len(point.shares)),
+            (objective.p, self.band(point)),
         ]
         return solve_scatter(terms, extra, -gradient, rtol=CG_TOLERANCE)
 
-    def search(self, start: Point, step: Floats, decrement: float) -> tuple[Point, float]:
+    def line_search(self, start: Point, step: Floats, decrement: float) -> tuple[Point, float]:
         """Return a point along the step where the slope has mostly vanished, and how far it is."""
-        p_step, q_step = self.objective.p.times(step), self.objective.q.times(step)
+        p_step, q_step = self.objective.p.scores(step), self.objective.q.scores(step)
         band = self.band(start)
         drift = float(band @ p_step / (band.sum() or 1.0))
-        ceiling = start.value + 1e-14 * max(1, abs(start.value))
+        ceiling = start.value + VALUE_ROUNDING * magnitude(start.value)
         best, alpha = start, 1.0
         low, low_slope, high, high_slope = 0.0, -decrement, math.inf, math.inf
         for tries in range(MAX_TRIES):
@@ -136,13 +138,13 @@ class Smoothed:
                 high, high_slope = alpha, slope
             if high < math.inf:
                 # Secant steps, between bisections that close in on the wall of a far row.
-                share = min(max(0.1, low_slope / (low_slope - high_slope)), 0.9)
+                share = min(max(INSET, low_slope / (low_slope - high_slope)), 1 - INSET)
                 alpha = low + (high - low) * (0.5 if low and tries % 2 else share)
             elif alpha < LONGEST:
-                alpha *= 2.5
+                alpha *= EXPANSION
             else:
                 break
         return best, low
 
     def _penalty_gradient(self, point: Point) -> Floats:
-        return point.u + 2 * self.objective.regularizer.ridge * point.delta
+        return point.u + self.objective.regularizer.curvature * point.delta

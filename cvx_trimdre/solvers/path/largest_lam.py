@@ -8,96 +8,110 @@ import numpy as np
 
 from ...certificate import DEFAULT_TOL, Proof, prove
 from ...core.objective import Objective, Unbounded
-from ...core.trimming import threshold
-from ...data.arrays import Floats
-from ...data.matrices import Dense
-from ...problem import Problem
+from ...core.sample import Sample
+from ...data.arrays import Floats, Mask
+from ...data.matrix import Dense
 from ...regularizer import Regularizer
-from ..newton import solver as newton
-from ..run import Run, unbounded_error
-from ..working_set import cautious_duals
+from ..newton.solver import minimise
+from ..search import Search
+from ..start import cautious_weights
 
 #: The search ends when the bounds on λ agree to this share.
 PRECISION = 1e-6
 #: Or when λ is this small beside the columns' spreads, and so is 0 but for rounding.
 NOTHING = 1e-7
+#: An unpenalised column counts as balanced within this share of its spread.
+BALANCED = 10 * PRECISION
+#: Until a better lower bound is known, a round tries this share of the upper one.
+FIRST_GUESS = 0.25
+#: The search converges superlinearly, so these limits only end one that rounding has stalled.
 MAX_ROUNDS, MAX_STEPS = 30, 300
 
 
 @np.errstate(all="ignore")
-def largest_lam(problem: Problem) -> tuple[float, Floats, Floats]:
-    """Return that λ for a problem whose own λ is 1, with the δ and the w that are optimal there.
+def largest_lam(objective: Objective) -> tuple[float, Floats, Floats]:
+    """Return that λ for an objective whose own λ is 1, with the δ and w that are optimal there.
 
     It is ``min ‖F_pᵀw − ν·F_qᵀπ‖`` over the optimal w, in the penalty's dual norm. The value
     returned is that of the w returned, so it is never too small.
     """
-    objective = problem._objective
-    free = objective.regularizer.weights == 0
-    delta, (w, pi) = np.zeros(len(free)), cautious_duals(objective)
-    point = objective.evaluate(delta)
-    if free.any():
-        part = objective.restricted(np.flatnonzero(free))
-        try:
-            point, bound = _solved(problem, replace(part, origin=None))
-        except Unbounded as found:
-            raise unbounded_error(problem, part.embed(found.direction)) from None
-        delta, w, pi = part.embed(point.delta), bound.w, bound.pi
-
+    delta, w, pi, log_ratios = _fit_unpenalised(objective)
     # Only the rows that tie with the threshold have a choice of weight. At δ = 0, all do.
-    tied = np.abs(point.log_ratios - threshold(point.log_ratios, objective.nu)) <= PRECISION
-    share = float(tied.mean())
-    nu = min(1.0, w[tied].sum() / share)
-    target = -objective.imbalance(w * ~tied, pi) / (share * nu)
-    rows = objective.p if tied.all() else objective.p.rows(np.flatnonzero(tied))
-    slope = replace(objective, p=rows, q=Dense(target[None]), nu=nu)
-    lam, tied_weights = _least_dual_norm(problem, slope, w[tied] / share)
+    tied = np.abs(log_ratios - objective.keep_set.threshold(log_ratios)) <= PRECISION
+    share = float(objective.p.weights[tied].sum())
+    derivative = _directional_derivative(objective, w, pi, tied, share)
+    lam, tied_weights = _least_dual_norm(derivative, w[tied] / share)
+    w = w.copy()
     w[tied] = share * tied_weights
     if not delta.any() and _needs_no_penalty(objective, w):
         lam = 0.0
     return share * lam, delta, w
 
 
-def _least_dual_norm(problem: Problem, slope: Objective, w: Floats) -> tuple[float, Floats]:
+def _fit_unpenalised(objective: Objective) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return δ, w, π and the log ratios at the optimum over the unpenalised columns alone."""
+    free = np.flatnonzero(~objective.regularizer.penalised)
+    if not len(free):
+        zero, ties = np.zeros(len(objective.spread)), np.zeros(len(objective.p))
+        return zero, cautious_weights(objective), objective.q.weights, ties
+    part = objective.restricted(free)
+    try:
+        point, bound = _solved(replace(part, origin=None))
+    except Unbounded as found:
+        raise Unbounded(part.embed(found.direction)) from None
+    return part.embed(point.delta), bound.w, bound.pi, point.log_ratios
+
+
+def _directional_derivative(
+    objective: Objective, w: Floats, pi: Floats, tied: Mask, share: float
+) -> Objective:
+    """Return the loss's derivative along a direction, over the tied rows' share of the weight.
+
+    It is an objective itself. The tied rows are still trimmed. All other terms are linear, and a
+    linear term is the log normaliser of a single row.
+    """
+    nu = min(1.0, w[tied].sum() / share)
+    linear = -objective.imbalance(np.where(tied, 0.0, w), pi) / (share * nu)
+    rows = objective.p if tied.all() else objective.p.select(np.flatnonzero(tied))
+    return replace(objective, p=rows, q=Sample(Dense(linear[None]), np.ones(1)), nu=nu)
+
+
+def _least_dual_norm(derivative: Objective, w: Floats) -> tuple[float, Floats]:
     """Minimise the dual norm of v over W, by Dinkelbach's method, and return it with its w.
 
-    The denominator is one row, so the loss is homogeneous. Every w then bounds the least norm
-    from above, and every direction from below; a solve with a ridge added gives one of each.
+    The loss is homogeneous. Every w then bounds the least norm from above, and every direction
+    from below; a solve with a ridge added gives one of each.
     """
-    g = slope.regularizer
-    norm, penalised = Regularizer(g.weights, groups=g.groups), g.weights > 0
-
-    def dual_norm(v: Floats) -> float:
-        return float(np.max(norm.magnitudes(v)[penalised] / g.weights[penalised]))
-
-    lower, upper = 0.0, dual_norm(slope.imbalance(w, np.ones(1)))
+    g, spread = derivative.regularizer, derivative.spread
+    limits = g.magnitudes(g.boundary(np.ones(len(g))))  # The dual ball's extent in each column.
+    lower, upper = 0.0, g.dual_norm(derivative.imbalance(w, derivative.q.weights))
     for _ in range(MAX_ROUNDS):
         width = upper - lower
-        if width <= PRECISION * upper or np.all(upper * g.weights <= NOTHING * slope.spread):
+        if width <= PRECISION * upper or np.all(upper * limits <= NOTHING * spread):
             break
-        weights, ridge = max(lower, upper / 4) * g.weights, (upper * g.weights.max()) ** 2
-        surrogate = replace(slope, regularizer=replace(norm, weights=weights, ridge=ridge))
-        point, bound = _solved(problem, surrogate)
-        if (size := norm.evaluate(point.delta)[0]) > 0:
+        trial = g.rescaled(max(lower, FIRST_GUESS * upper), ridge=(upper * limits.max()) ** 2)
+        point, bound = _solved(replace(derivative, regularizer=trial))
+        if (size := g.norm(point.delta)) > 0:
             lower = max(lower, float(point.w @ point.log_ratios) / size)
-        balanced = np.all(np.abs(bound.v) <= 10 * PRECISION * slope.spread, where=~penalised)
-        if balanced and dual_norm(bound.v) < upper:
-            upper, w = dual_norm(bound.v), bound.w
+        balanced = np.all(np.abs(bound.v) <= BALANCED * spread, where=~g.penalised)
+        if balanced and g.dual_norm(bound.v) < upper:
+            upper, w = g.dual_norm(bound.v), bound.w
         if upper - lower == width:
             break
     return upper, w
 
 
 def _needs_no_penalty(objective: Objective, w: Floats) -> bool:
-    n_q, m = objective.q.shape
-    v = objective.imbalance(w, np.full(n_q, 1 / n_q))
+    v = objective.imbalance(w, objective.q.weights)
     if np.any(np.abs(v) > np.sqrt(DEFAULT_TOL) * objective.spread):
         return False
-    bare = replace(objective, regularizer=Regularizer(np.zeros(m)))
-    return prove(bare, np.zeros(m), w, None, DEFAULT_TOL).bound.value >= -DEFAULT_TOL
+    zero = np.zeros(len(v))
+    bare = replace(objective, regularizer=Regularizer(zero))
+    return prove(bare, zero, w, None, DEFAULT_TOL).bound.value >= -DEFAULT_TOL
 
 
-def _solved(problem: Problem, objective: Objective) -> Proof:
+def _solved(objective: Objective) -> Proof:
     """Return the best proof within a fixed budget. What is built on it is certified later."""
-    run = Run.auxiliary(problem, objective, PRECISION**2, MAX_STEPS)
-    newton.minimise(run, run.best_delta, None)
-    return run.best_proof()
+    search = Search(objective, PRECISION**2, MAX_STEPS)
+    minimise(search, search.best_delta, None)
+    return search.best_proof()

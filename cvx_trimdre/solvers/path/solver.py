@@ -10,14 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...certificate import DEFAULT_TOL, certify
-from ...data.arrays import Floats
-from ...data.validation import Names, check_vector
-from ...errors import UnboundedProblemError, require_memory
+from ...core.objective import Unbounded
+from ...data.arrays import Floats, Names
+from ...data.memory import require_memory
+from ...data.validation import check_vector
+from ...data.weights import with_absent_rows
+from ...errors import UnboundedProblemError
 from ...problem import Problem, check_problem
 from ...solution import Solution
 from ..automatic import solve
-from ..run import progress_bar
-from ..working_set import cautious_duals
+from ..run import progress_bar, unbounded_error
+from ..start import cautious_weights
 from .largest_lam import largest_lam
 
 N_LAMS = 50
@@ -144,15 +147,19 @@ def solve_path(
 
 def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None]:
     """Return the default grid for a problem whose λ is 1, and a start for its first value."""
-    objective = problem._objective
-    if not objective.regularizer.weights.any():
-        if objective.regularizer.ridge == 0:
+    objective = problem.centred
+    if not objective.regularizer.penalised.any():
+        if objective.regularizer.curvature == 0:
             raise ValueError("the penalty's weights are all 0, so lam has no effect")
         # For a large λ, δ is about v/(2λ).
-        v = objective.imbalance(*cautious_duals(objective))
+        v = objective.imbalance(cautious_weights(objective), objective.q.weights)
         top = float(np.max(np.abs(v) * objective.spread)) / (2 * NEGLIGIBLE) or 1.0
         return np.geomspace(top, top * RIDGE_RANGE, N_LAMS), None
-    top, delta, w = largest_lam(problem)
+    try:
+        top, delta, w = largest_lam(objective)
+    except Unbounded as found:
+        raise unbounded_error(problem, found.direction) from None
+    w = with_absent_rows(w, problem.sample_weight[0])
     assert problem.penalty is not None
     start = certify(problem.with_penalty(replace(problem.penalty, lam=top)), delta, w, tol=tol)
     return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start

@@ -9,9 +9,8 @@ import cvxpy as cp
 import numpy as np
 
 from ...data.arrays import Floats, Mask
-from ...data.conditioning import median_and_spread, row_sizes
-from ...data.matrices import Dense
-from ...errors import require_memory
+from ...data.conditioning import median_and_spread
+from ...data.memory import require_memory
 from ...problem import Problem, check_problem
 
 #: Rows of a larger size, in scaled columns, ruin a back end's accuracy unless rescaled.
@@ -22,7 +21,7 @@ COPIES = 20
 
 @dataclass(frozen=True)
 class Model:
-    """The parts of (8), as CVXPY objects.
+    """The parts of (8), as CVXPY objects. Rows of weight 0 are left out.
 
     Attributes
     ----------
@@ -48,10 +47,12 @@ class Model:
 
 
 class Conditioned(NamedTuple):
-    """Centred rows, a scale for each column, a divisor for each row, and a unit of log ratio."""
+    """Centred rows and their weights, with scales for columns, constraints and log ratios."""
 
     p: Floats
     q: Floats
+    a: Floats
+    b: Floats
     scale: Floats
     p_divisors: Floats
     q_divisors: Floats
@@ -84,18 +85,18 @@ def build_model(problem: Problem) -> Model:
 
 def write_model(problem: Problem, data: Conditioned) -> Model:
     """Equation (8). Scaling a variable, or dividing a constraint, changes only the rounding."""
-    (n_p, m), n_q = data.p.shape, len(data.q)
+    n_p, m = data.p.shape
     delta = cp.multiply(data.unit / data.scale, cp.Variable(m, name="scaled_delta"))
     t = _variable((), "t", data.unit)
     slack = _variable(n_p, "slack", data.unit)
 
-    log_normalizer = cp.log_sum_exp(data.q @ delta) - np.log(n_q)
+    log_normalizer = cp.log_sum_exp(data.q @ delta + np.log(data.b))
     definitions: list[Any] = []
     if data.far.any():
         log_normalizer, definitions = far_log_normalizer(data, delta)
     log_ratio = data.p @ delta - log_normalizer
 
-    objective = cp.sum(slack) / n_p - problem.nu * t
+    objective = data.a @ slack - problem.nu * t
     constraints = [(log_ratio - (t - slack)) / data.p_divisors >= 0, *definitions]
     if problem.penalty is not None:
         objective += problem.penalty.expression(delta)
@@ -115,23 +116,33 @@ def far_log_normalizer(data: Conditioned, delta: Any) -> tuple[Any, list[Any]]:
     far, a = data.far, data.unit * cp.Variable(name="log_normalizer")
     u = cp.Variable(int(far.sum()), name="far_log_ratios")
     log_ratios = u if far.all() else cp.hstack([data.q[~far] @ delta - a, u])
+    log_b = np.log(np.concatenate([data.b[~far], data.b[far]]))
     return a, [
         (data.q[far] @ delta - a - u) / data.q_divisors[far] <= 0,
-        cp.log_sum_exp(log_ratios) <= np.log(len(far)),
+        cp.log_sum_exp(log_ratios + log_b) <= 0,
     ]
 
 
 def conditioned(problem: Problem, unit: float = 1.0) -> Conditioned:
     """Return the rows in the form that back ends solve well, for log ratios of about `unit`."""
-    objective = problem._objective
-    n, m = objective.p.shape[0] + objective.q.shape[0], problem.n_features
+    objective = problem.centred
+    n, m = len(objective.p) + len(objective.q), problem.n_features
     require_memory(COPIES * n * (m + 10), f"A CVXPY model of {n:,} × {m:,} entries", "use solve")
-    centre, scale = median_and_spread(objective.q)[0], objective.scale_at(unit)
-    p, q = objective.p.block() - centre, objective.q.block() - centre
-    p_sizes, q_sizes = (row_sizes(Dense(rows), scale) for rows in (p, q))
-    # A numerator row's slack may be as large as the row, so its constraint is scaled half way.
-    p_divisors = unit * np.where(p_sizes > FAR, np.sqrt(p_sizes), 1)
-    return Conditioned(p, q, scale, p_divisors, unit * np.where(q_sizes > FAR, q_sizes, 1), unit)
+    centre = median_and_spread(objective.q.rows, objective.q.weights)[0]
+    scale = objective.regularizer.scale(objective.spread, unit)
+    p, q = objective.p.dense(centre), objective.q.dense(centre)
+    p_sizes, q_sizes = p.row_sizes(scale), q.row_sizes(scale)
+    return Conditioned(
+        p=p.rows.block(),
+        q=q.rows.block(),
+        a=p.weights,
+        b=q.weights,
+        scale=scale,
+        # A numerator row's slack may be as large as the row, so its constraint is scaled half way.
+        p_divisors=unit * np.where(p_sizes > FAR, np.sqrt(p_sizes), 1),
+        q_divisors=unit * np.where(q_sizes > FAR, q_sizes, 1),
+        unit=unit,
+    )
 
 
 def write_slope_model(problem: Problem, data: Conditioned) -> tuple[Any, Any]:
@@ -143,7 +154,7 @@ def write_slope_model(problem: Problem, data: Conditioned) -> tuple[Any, Any]:
     scaled, top = cp.Variable(m, bounds=[-1, 1]), cp.Variable()
     t, slack = cp.Variable(), cp.Variable(n_p, nonneg=True)
     d = cp.multiply(1 / data.scale, scaled)
-    slope = cp.sum(slack) / n_p - problem.nu * (t - top)
+    slope = data.a @ slack - problem.nu * (t - top)
     if problem.penalty is not None:
         slope += problem.penalty.expression(d)
     constraints = [

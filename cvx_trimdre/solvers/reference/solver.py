@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ...certificate import DEFAULT_TOL
-from ...core.objective import LARGE, softmax
+from ...core.objective import LARGE
+from ...core.sample import softmax
 from ...data.arrays import Floats
+from ...data.memory import ProblemTooLargeError
 from ...data.validation import check_count
-from ...errors import ProblemTooLargeError
 from ...problem import Problem
 from ...solution import Solution
 from ..run import Run
@@ -60,13 +61,12 @@ def solve_reference(
     run = Run(problem, "reference", tol, max_iter, time_limit, strict)
     backends = choose(backend)
     check_size(problem, max_size)
-    run.failure = f"{' and '.join(backends)} could get no closer"
     return run.solve(lambda: _try_in_turn(run, backends))
 
 
 def check_size(problem: Problem, max_size: int | None) -> None:
     """Refuse a problem that would take the reference solver too long."""
-    rows = problem.numerator.shape[0] + problem.denominator.shape[0]
+    rows = len(problem.centred.p) + len(problem.centred.q)
     size = rows * (problem.n_features + ROW_COST)
     if max_size is not None and size > check_count("max_size", max_size):
         raise ProblemTooLargeError(
@@ -115,5 +115,6 @@ def _duals(problem: Problem, data: Conditioned, model: Model) -> tuple[Floats, F
         multipliers = np.nan_to_num(model.constraints[1].dual_value).clip(0)
         pi[far] = multipliers / data.q_divisors[far] / total
         if not far.all():
-            pi[~far] = max(1 - pi[far].sum(), 0) * softmax(data.q[~far] @ model.delta.value)[0]
+            near = softmax(data.q[~far] @ model.delta.value, data.b[~far])[0]
+            pi[~far] = max(1 - pi[far].sum(), 0) * near
     return w * (problem.nu / total), pi

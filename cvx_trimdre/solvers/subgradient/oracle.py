@@ -10,10 +10,13 @@ import numpy as np
 
 from ...core.objective import Objective
 from ...data.arrays import Floats
-from ..run import Run
+from ...data.rounding import magnitude
+from ..search import Search
 
 #: Ordinary rows give subgradients shorter than this, in scaled columns.
 STEEP = 10.0
+#: A proof needs up to m + 1 cuts that touch the optimum, and most recent cuts do not.
+CUTS_PER_COLUMN, SPARE_CUTS = 4, 50
 
 
 class Cut(NamedTuple):
@@ -27,13 +30,13 @@ class Cut(NamedTuple):
 class Oracle:
     """Evaluates P at ``δ = x / scale``, and remembers the best point and the recent cuts.
 
-    The ball becomes a charge of `toll` for each radius beyond it. That is exact if
-    ``toll > |P*|``, because P is convex and P(0) = 0.
+    The ball becomes a `charge` for each radius beyond it. That is exact if
+    ``charge > |P*|``, because P is convex and P(0) = 0.
     """
 
-    def __init__(self, objective: Objective, run: Run, delta: Floats, toll: float) -> None:
-        self.objective, self.run, self.toll = objective, run, toll
-        self.cuts: deque[Cut] = deque(maxlen=4 * len(delta) + 50)
+    def __init__(self, objective: Objective, search: Search, delta: Floats, charge: float) -> None:
+        self.objective, self.search, self.charge = objective, search, charge
+        self.cuts: deque[Cut] = deque(maxlen=CUTS_PER_COLUMN * len(delta) + SPARE_CUTS)
         self.best = Cut(delta, math.inf, delta)
         self(delta * objective.scale)
 
@@ -43,11 +46,12 @@ class Oracle:
         point = objective.evaluate(delta)
         value = point.value
         gradient = point.penalty_subgradient - objective.imbalance(point.w, point.pi)
-        if g.radius < math.inf and (beyond := np.abs(delta).sum() / g.radius - 1) > 0:
-            value += self.toll * beyond
-            gradient += self.toll / g.radius * np.sign(delta)
+        if g.has_ball and not g.contains(delta):
+            beyond, outwards = g.beyond_ball(delta)
+            value += self.charge * beyond
+            gradient += self.charge * outwards
         else:
-            self.run.offer(objective, delta, value)
+            self.search.offer(objective, delta, value)
         cut = Cut(x, value, gradient / objective.scale)
         self.cuts.append(cut)
         if value < self.best.value:
@@ -62,11 +66,11 @@ class Oracle:
 
     @property
     def size(self) -> float:
-        return max(1.0, abs(self.best.value))
+        return magnitude(self.best.value)
 
     @property
-    def toll_too_low(self) -> bool:
-        return self.objective.regularizer.radius < math.inf and self.best.value < -self.toll / 2
+    def charge_too_low(self) -> bool:
+        return self.objective.regularizer.has_ball and self.best.value < -self.charge / 2
 
     def averaged_duals(self, tol: float) -> tuple[Floats, Floats]:
         """Return the w and π of the shortest average of the cuts that nearly touch the best point.

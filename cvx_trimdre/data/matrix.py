@@ -1,4 +1,4 @@
-"""The one interface through which solvers reach feature rows, however they are stored."""
+"""The one interface to feature rows, however they are stored; dense arrays; and views."""
 
 from __future__ import annotations
 
@@ -73,12 +73,11 @@ class Matrix(ABC):
         """Return the matrix of the chosen rows, as a copy."""
         return Dense(self.block(rows))
 
-    def weighted_rows(self, weights: Floats) -> tuple[Matrix, Floats]:
-        """Drop the rows of weight 0, if that is cheap and speeds up repeated products."""
-        rows = np.flatnonzero(weights)
-        if 0 < 2 * len(rows) < len(weights) and len(rows) * self._row_length() <= SMALL:
-            return self.rows(rows), weights[rows]
-        return self, weights
+    def view_rows(self, rows: Indices) -> Matrix:
+        """Return the matrix of the chosen rows, as a copy only if that is small."""
+        if len(rows) * self._row_length() <= SMALL:
+            return self.rows(rows)
+        return RowView(self, rows)
 
     def _row_length(self) -> float:
         return self.shape[1]
@@ -133,47 +132,6 @@ class Dense(Matrix):
         return Dense(self.array, centre)
 
 
-class Sparse(Matrix):
-    """A SciPy CSR or CSC array."""
-
-    def __init__(self, array: Any) -> None:
-        self.array, self.shape = array, array.shape
-
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
-        part = self.array if rows is ALL else self.array[rows]
-        return np.asarray(part[:, columns].toarray(), dtype=float)
-
-    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
-        return np.asarray(self._mapped(entrywise) @ x, dtype=float)
-
-    def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
-        return np.asarray(self._mapped(entrywise).T @ w, dtype=float)
-
-    def scatter(self, weights: Floats) -> Floats:
-        total = self.transposed_times(weights)
-        gram: Floats = (self.array.T @ self.array.multiply(weights[:, None])).toarray()
-        return gram - np.outer(total, total / (weights.sum() or 1.0))
-
-    def rows(self, rows: Indices) -> Matrix:
-        return Sparse(self.array[rows])
-
-    def _row_length(self) -> float:
-        return float(self.array.nnz / self.shape[0])
-
-    def columns(self, columns: Indices) -> Matrix:
-        if self.shape[0] * len(columns) <= BLOCK:
-            return super().columns(columns)
-        if 2 * len(columns) > self.shape[1]:
-            return ColumnView(self, columns)
-        return Sparse(self.array[:, columns])
-
-    def _mapped(self, entrywise: Entrywise) -> Any:
-        a = self.array
-        if entrywise is None:
-            return a
-        return type(a)((entrywise(a.data, dtype=float), a.indices, a.indptr), shape=a.shape)
-
-
 class ColumnView(Matrix):
     """Some columns of a matrix, too many to copy."""
 
@@ -193,6 +151,36 @@ class ColumnView(Matrix):
 
     def columns(self, columns: Indices) -> Matrix:
         return self.base.columns(self.chosen[columns])
+
+
+class RowView(Matrix):
+    """Some rows of a matrix, too many to copy."""
+
+    def __init__(self, base: Matrix, rows: Indices) -> None:
+        self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
+
+    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+        return self.base.block(self.chosen[rows], columns)
+
+    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
+        return self.base.times(x, entrywise)[self.chosen]
+
+    def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
+        return self.base.transposed_times(self._padded(w), entrywise)
+
+    def scatter(self, weights: Floats) -> Floats:
+        return self.base.scatter(self._padded(weights))
+
+    def rows(self, rows: Indices) -> Matrix:
+        return self.base.rows(self.chosen[rows])
+
+    def columns(self, columns: Indices) -> Matrix:
+        return self.base.columns(columns).view_rows(self.chosen)
+
+    def _padded(self, w: Floats) -> Floats:
+        full = np.zeros(self.base.shape[0])
+        full[self.chosen] = w
+        return full
 
 
 class _CentredColumns(Matrix):
@@ -235,3 +223,10 @@ class Shifted(Matrix):
         if self.centre[columns].any():
             return super().columns(columns)
         return self.base.columns(columns)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Copy a small array and view a large one, leaving the caller's own flags alone."""
+    array = array.astype(float) if array.size <= SMALL else array.view()
+    array.flags.writeable = False
+    return array

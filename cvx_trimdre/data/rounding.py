@@ -1,0 +1,27 @@
+"""The rounding budget: every allowance that the proof makes for floating point, with its reason."""
+
+import numpy as np
+
+EPSILON = float(np.finfo(float).eps)
+TINY = float(np.finfo(float).tiny)
+
+#: The relative error allowed in a sum. That of n terms is about √n·EPSILON, which is 1e-12 at
+#: twenty million terms; pairwise summation, which NumPy uses, does far better.
+SUM_ROUNDING = 1e-12
+#: How far v may lie outside a norm's dual ball, relative to the terms that it sums. It is a
+#: difference of sums, of weights that are themselves right only to SUM_ROUNDING.
+RESIDUAL_ROUNDING = 10 * SUM_ROUNDING
+#: The relative error allowed in a value that comes out of a linear system, such as δ's norm or a
+#: log ratio: SUM_ROUNDING, at a condition number of a thousand.
+SOLVED_ROUNDING = 1000 * SUM_ROUNDING
+#: How much of v, in scaled columns, may be rounding. An error in v costs P about its square,
+#: which is then a tenth of the default tolerance.
+IMBALANCE_ROUNDING = 1e-4
+#: A running sum of weights that is this near a share, relatively, has reached it. Each weight is
+#: rounded once when scaled, and their total some ten times.
+SHARE_ROUNDING = 1e-14
+
+
+def magnitude(value: float) -> float:
+    """Return what a tolerance on the value is relative to: its size, but at least 1."""
+    return max(1.0, abs(value))

@@ -1,0 +1,121 @@
+"""Row weights: checking them, drawing rows by them, and the quantiles that they define."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .arrays import Floats, Indices
+from .frames import as_pandas, check_index
+from .rounding import EPSILON
+
+#: The numerator's weights and the denominator's. None means equal weights.
+WeightPair: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
+
+
+def split_pair(sample_weight: object) -> WeightPair:
+    """Return both samples' weights, unchecked."""
+    if sample_weight is None:
+        return None, None
+    if isinstance(sample_weight, tuple | list) and len(sample_weight) == 2:
+        numerator, denominator = sample_weight
+        if not isinstance(numerator, Real) and not isinstance(denominator, Real):
+            return numerator, denominator
+    raise ValueError(
+        "sample_weight must be a pair: (the numerator's weights, the denominator's weights), "
+        "of which either may be None"
+    )
+
+
+def check_weights(sample: str, weights: ArrayLike | None, n: int, row_labels: Any) -> Floats:
+    """Return a weight for each of a sample's n rows, as a copy."""
+    if weights is None:
+        return np.ones(n)
+    name = f"sample_weight for {sample}"
+    weights = as_pandas(name, weights)
+    values = _as_floats(name, weights)
+    if values.shape != (n,):
+        raise ValueError(
+            f"{name} has shape {values.shape}, but {sample} has {n} rows; give one weight per row"
+        )
+    check_index(name, weights, sample, row_labels)
+    faults = {"NaN": np.isnan(values), "infinite": np.isinf(values), "negative": values < 0}
+    for fault, found in faults.items():
+        if found.any():
+            raise ValueError(
+                f"{name} is {fault} at row {found.argmax()} ({found.sum()} of {n} rows); "
+                "every weight must be finite and at least 0"
+            )
+    if not values.any():
+        raise ValueError(f"{name} is zero in every row; at least one weight must be positive")
+    return values
+
+
+def _as_floats(name: str, weights: Any) -> Floats:
+    """Convert numbers to floats, and missing values of any kind to NaN."""
+    if np.ma.isMaskedArray(weights):
+        weights = np.where(np.ma.getmaskarray(weights), np.nan, weights.data)
+    values = np.asarray(weights)
+    if values.dtype.kind in "biuf":
+        return values.astype(float)
+    import pandas as pd
+
+    cells = np.array(weights, dtype=object)
+    cells[pd.isna(cells)] = np.nan
+    for row, cell in enumerate(cells.flat):
+        if values.dtype.kind in "mM" or not isinstance(cell, Real | np.bool_):
+            raise ValueError(f"{name} has {cell!r} at row {row}; every weight must be a number")
+    return cells.astype(float)
+
+
+def normalised(weights: Floats) -> Floats:
+    """Return weights that sum to 1."""
+    scaled: Floats = weights / weights.max()  # The plain sum could overflow.
+    scaled /= scaled.sum()
+    return scaled
+
+
+def draw_rows(weights: Floats, size: int) -> tuple[Indices, Floats]:
+    """Return at most `size` sorted rows, and weights with which they stand for all the rows.
+
+    One row is drawn from each of `size` stretches of equal weight, the same on every call.
+    """
+    if np.count_nonzero(weights) <= size:
+        rows = np.flatnonzero(weights)
+        return rows, normalised(weights[rows])
+    running = np.cumsum(weights)
+    positions = np.arange(size) + np.random.default_rng(0).random(size)
+    drawn = running.searchsorted(positions * (running[-1] / size))
+    rows, counts = np.unique(drawn, return_counts=True)
+    return rows, counts / size
+
+
+def column_quantiles(values: Floats, weights: Floats, shares: list[float]) -> list[Floats]:
+    """Return, for each share, every column's least value with that share of weight up to it.
+
+    `weights` has one entry per row, or one per cell. A column of no weight gives its least value.
+    """
+    order = np.argsort(values, axis=0)
+    cells = np.broadcast_to(weights.reshape(len(values), -1), values.shape)
+    running = np.take_along_axis(cells, order, axis=0).cumsum(axis=0)
+    columns = np.arange(values.shape[1])
+    totals = running[-1] * (1 - len(values) * EPSILON)  # Less the sum's rounding.
+    ranks = (np.argmax(running >= share * totals, axis=0) for share in shares)
+    return [values[order[rank, columns], columns] for rank in ranks]
+
+
+def without_absent_rows(values: NDArray[Any], weights: Floats) -> NDArray[Any]:
+    """Return the entries of the rows whose weight is not 0."""
+    return values if weights.all() else values[weights > 0]
+
+
+def with_absent_rows(values: NDArray[Any], weights: Floats) -> NDArray[Any]:
+    """Undo `without_absent_rows`, with 0 for the rows that were left out."""
+    if len(values) == len(weights):
+        return values
+    full = np.zeros(len(weights), dtype=values.dtype)
+    full[weights > 0] = values
+    return full

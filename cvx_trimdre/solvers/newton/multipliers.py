@@ -1,0 +1,189 @@
+"""The method of multipliers: rounds of Newton steps on ever less smoothed objectives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.objective import LARGE
+from ...data.arrays import Floats
+from ...data.rounding import SOLVED_ROUNDING, magnitude
+from ..search import CAUTION, Search
+from ..start import cautious_weights, remoteness
+from ..working_set import Candidate, WorkingSet
+from .smoothing import Point, Smoothed
+
+#: The Huber function's width, in units of log ratio, from a cold start and from a warm one.
+FIRST_WIDTH, WARM_WIDTH = 1.0, 0.02
+#: Each round narrows it by this factor, down to where rounding would decide who is in the band.
+NARROWING = 0.35
+#: A round ends when Newton's decrement is this share of the multipliers' movement.
+INEXACTNESS = 0.3
+#: The most that one step is trusted to have cut the decrement by, where the gradient says so.
+TRUSTED_GAIN = 100.0
+#: A round also ends when the optimum proves this many times deeper than its units assume.
+DEEPER = 10.0
+MAX_ROUNDS, MAX_STEPS_PER_ROUND = 100, 30
+#: A far row ends this share of tol, times its size, clear of its kink.
+MARGIN = 0.03
+#: Shares of tol: a certificate is first tried at this gap, and the band is narrow enough at this.
+FIRST_TRY, NARROW_ENOUGH = 0.5, 0.1
+
+
+@dataclass
+class Damping:
+    """Limits the length of Newton steps, in scaled columns, to what line searches accept."""
+
+    reach: float = 100.0
+
+    #: A line search that takes less than this share of a step has found it too long.
+    SHORT = 0.3
+    #: The reach then falls by at most this factor, to this multiple of the step that was taken.
+    CUT = 10.0
+    #: It grows by this factor after a full step, and never falls below the second number.
+    GROWTH, LEAST = 4.0, 1e-3
+
+    def update(self, alpha: float, length: float) -> None:
+        """Learn from a line search that took the share `alpha` of a step of this length."""
+        if alpha < self.SHORT:
+            wanted = min(self.reach, self.CUT * alpha * length)
+            self.reach = max(wanted, self.reach / self.CUT, self.LEAST)
+        elif alpha >= 1:
+            self.reach *= self.GROWTH
+
+
+@dataclass
+class Schedule:
+    """How smooth the objective is, and how accurately each round minimises it."""
+
+    width: float
+    #: The relative gap at which a certificate is worth trying.
+    target: float
+    #: The unit of log ratio, which is above 1 for a very deep optimum.
+    unit: float = 1.0
+
+    def widen(self) -> None:
+        self.width = min(self.width / NARROWING, FIRST_WIDTH)
+
+    def narrow(self) -> None:
+        self.width = max(self.width * NARROWING, SOLVED_ROUNDING / self.unit)
+
+    def enough(self, point: Point) -> float:
+        """Return the decrement at which a round may end."""
+        return INEXACTNESS * max(point.movement, self.target * magnitude(point.value))
+
+
+class Descent(NamedTuple):
+    """Where a round's steps ended, what was left to gain, and whether that is little."""
+
+    point: Point
+    decrement: float
+    settled: bool
+
+
+def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
+    """Work from δ, and from w if that is known, until the search is done or stuck."""
+    objective, far = search.objective, remoteness(search.objective)
+    schedule = Schedule(FIRST_WIDTH if w is None else WARM_WIDTH, FIRST_TRY * search.tol)
+    w = cautious_weights(objective, far) if w is None else w
+    v = np.zeros(len(delta))
+    if objective.regularizer.is_sparse:
+        v = objective.imbalance(w, objective.q.softmax(objective.q.scores(delta))[0])
+    working = WorkingSet(objective, delta, v)
+    working.drive(search, _rounds(search, working, schedule, far, delta, w))
+
+
+def _rounds(
+    search: Search, working: WorkingSet, schedule: Schedule, far: Floats, delta: Floats, w: Floats
+) -> Iterator[Candidate]:
+    """Minimise the smoothed objective, move the multipliers w and u, and adjust the smoothing."""
+    objective, g, damping = search.objective, search.objective.regularizer, Damping()
+    softness, margins = objective.p.weights / far**2, (far - 1) * (MARGIN * search.tol)
+    u, start = g.subgradient_near(delta, working.v), delta[working.columns]
+    scores = working.part.p.scores(start), working.part.q.scores(start)
+    level = objective.keep_set.threshold(scores[0])
+    for _ in range(MAX_ROUNDS):
+        part, width = working.part, schedule.width * schedule.unit
+        stiffness = part.regularizer.pooled(part.regularizer.scale(part.spread, schedule.unit)) ** 2
+        smoothed = Smoothed(
+            part,
+            w=w,
+            row_rates=softness / width,
+            u=u[working.columns],
+            column_rates=stiffness / width,
+            margins=margins,
+            temperature=max(1.0, width),
+        )
+        point = smoothed.at(delta[working.columns], *scores, level)
+        point, decrement, settled = _descend(search, smoothed, point, schedule, damping)
+        scores, level, w = (point.p_scores, point.q_scores), point.level, point.w
+        delta, u = part.embed(point.delta), part.embed(point.u)
+        schedule.unit = _unit(smoothed, point)
+
+        answer, gap = _answer(search, smoothed, point)
+        promising = gap + decrement <= schedule.target * magnitude(point.value)
+        yield Candidate(answer, part.embed(point.sparse_delta), w, point.pi, promising)
+
+        if working.joined.any():
+            u[working.joined] = g.boundary(working.v)[working.joined]
+        elif promising:
+            schedule.target /= CAUTION
+        if not settled:
+            schedule.widen()
+        elif gap > NARROW_ENOUGH * search.tol and working.nearly_settled:
+            schedule.narrow()
+
+
+def _unit(smoothed: Smoothed, point: Point) -> float:
+    return max(1.0, -point.value / (smoothed.objective.nu * LARGE))
+
+
+def _descend(
+    search: Search, smoothed: Smoothed, point: Point, schedule: Schedule, damping: Damping
+) -> Descent:
+    """Take Newton steps on the smoothed objective."""
+    part, decrement = smoothed.objective, math.inf
+    for _ in range(MAX_STEPS_PER_ROUND):
+        gradient = smoothed.gradient(point)
+        norm = float(np.linalg.norm(gradient / part.scale))
+        expected = norm**2 * schedule.unit
+        if max(expected, decrement / TRUSTED_GAIN) < schedule.enough(point):
+            return Descent(point, expected, settled=True)
+        step = smoothed.newton_step(point, gradient, norm / damping.reach)
+        decrement = -float(gradient @ step)
+        if not decrement > 0:
+            return Descent(point, 0.0, settled=True)
+        point, alpha = smoothed.line_search(point, step, decrement)
+        damping.update(alpha, float(np.linalg.norm(step * part.scale)))
+        search.step(decrement + point.movement)
+        if part.slope(point.value, point.pi) < 0:
+            part.check_bounded(point.delta)
+        if decrement < schedule.enough(point):
+            return Descent(point, decrement, settled=True)
+        if search.done or _unit(smoothed, point) > DEEPER * schedule.unit:
+            break
+    return Descent(point, decrement, settled=False)
+
+
+def _answer(search: Search, smoothed: Smoothed, point: Point) -> tuple[Floats, float]:
+    """Return the δ to certify, and its gap were the Newton steps to converge."""
+    part, g = smoothed.objective, smoothed.objective.regularizer
+    delta, y = point.delta, point.sparse_delta
+    normalizer = part.nu * point.log_normalizer
+    lagrangian = normalizer - float(point.w @ point.p_scores) + g.evaluate(y)[0]
+    lagrangian += float((point.u + g.curvature * (delta + y) / 2) @ (delta - y))
+    if smoothed.temperature > 1 or not g.contains(delta):
+        delta = g.into_ball(delta)
+        value = part.evaluate(delta).value
+    else:  # The scores at hand save two passes over the data.
+        kept = float(part.keep_set.minimiser(point.p_scores) @ point.p_scores)
+        value = normalizer - kept + g.evaluate(delta)[0]
+    # Exact zeros are wanted, unless they put a far row on the wrong side of its kink.
+    if g.is_sparse and (sparse_value := part.evaluate(y).value) <= value + search.tol:
+        delta, value = y, sparse_value
+    search.offer(part, delta, value)
+    return part.embed(delta), float(min(value, 0) - lagrangian)
