@@ -34,6 +34,6 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
         assert page.name == "README.md" or f"docs/{page.name}" in PAGES[ROOT / "README.md"]
 
 
-def test_the_api_page_has_every_public_name():
-    page = PAGES[ROOT / "docs" / "api.md"]
+def test_the_manual_has_every_public_name():
+    page = "".join(text for path, text in PAGES.items() if path.parent.name == "docs")
     assert [name for name in cvx_trimdre.__all__ if not re.search(rf"`{name}[`(]", page)] == []

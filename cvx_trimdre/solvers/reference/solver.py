@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ...core.objective import LARGE
 from ...core.sample import softmax
 from ...data.arrays import Floats
 from ...data.memory import ProblemTooLargeError
+from ...data.rounding import magnitude
 from ...data.validation import check_count
 from ...problem import Problem
 from ...solution import Solution
@@ -84,7 +86,7 @@ def _try_in_turn(run: Run, backends: list[str]) -> None:
         while True:
             model = write_model(problem, data)
             if _solved(run, model.cvxpy_problem, backend):
-                run.attempt(model.delta.value, *_duals(problem, data, model))
+                _certify(run, model.delta.value, *_duals(problem, data, model))
             if not run.done and run.objective.regularizer.is_norm:
                 direction, slope_model = write_slope_model(problem, data)
                 if _solved(run, slope_model, backend):
@@ -103,6 +105,19 @@ def _solved(run: Run, model: Any, backend: str) -> bool:
     seconds = max(run.time_limit - run.seconds, 1e-3)
     run.n_iter += run_backend(model, backend, run.max_iter - run.n_iter, seconds)
     return all(np.isfinite(variable.value).all() for variable in model.variables())
+
+
+def _certify(run: Run, delta: Floats, w: Floats, pi: Floats | None) -> None:
+    """Try the back end's w, and then that w with the rows clear of the threshold at their bounds.
+
+    An interior point leaves every weight a little inside its bounds, which adds up in the gap.
+    """
+    run.attempt(delta, w, pi)
+    if not run.certified:
+        point = run.objective.evaluate(delta)
+        t = run.objective.keep_set.threshold(point.log_ratios)
+        clear = np.abs(point.log_ratios - t) > math.sqrt(run.tol) * magnitude(point.value)
+        run.attempt(delta, np.where(clear, point.w, w), pi)
 
 
 def _duals(problem: Problem, data: Conditioned, model: Model) -> tuple[Floats, Floats | None]:

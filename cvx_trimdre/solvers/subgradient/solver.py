@@ -123,7 +123,10 @@ def _descend(oracle: Oracle, search: Search, rough_levels: list[float]) -> Itera
     levels, trigger = list(rough_levels), REACHED * search.tol
     for decrease in r_algorithm(oracle, search):
         if levels and decrease < REACHED * levels[0] * oracle.size:
-            yield candidate(levels.pop(0), promising=False)
+            level = levels.pop(0)
+            # Cuts that are less accurate than P is deep would let in columns at random.
+            if oracle.best.value < -level:
+                yield candidate(level, promising=False)
         elif decrease < trigger * oracle.size:
             trigger = max(trigger / CAUTION, STALLED)
             yield candidate(search.tol, promising=True)
