@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .data.arrays import Floats
+from .data.arrays import Floats, Mask
 from .data.validation import check_table
 from .solution import Solution
 from .solvers.path.solver import SolutionPath
@@ -20,57 +20,85 @@ if TYPE_CHECKING:
 
 #: More labels than this would overlap.
 MAX_LABELS, MAX_LEGEND = 25, 10
+BINS = 50
+#: The height of a row of ticks under a histogram, as a share of the axes.
+TICK_HEIGHT = 0.033
 #: Gaps below this are rounding.
 LEAST_GAP = 1e-12
 
 
 def plot_log_ratios(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Axes:
-    """Draw histograms of both samples' log ratios, and the threshold.
+    """Draw histograms of the log ratios of both samples' kept rows, and the threshold.
 
-    Outliers too far out to show are gathered in the first and the last bar.
+    Each row that was set aside is a tick below the axis, at its edge if it lies beyond. The label
+    says how much of a sample is too far out for the histograms.
     """
     estimator.summary()  # Raises if it is not fitted.
     ax = _axes(ax)
+    p_shares, q_shares = estimator._row_shares
     samples = {
-        "denominator": (estimator.denominator_log_ratios_, estimator.denominator_outliers_),
-        "numerator": (estimator.numerator_log_ratios_, estimator.numerator_outliers_),
+        "denominator": (
+            estimator.denominator_log_ratios_,
+            estimator.denominator_outliers_,
+            q_shares,
+        ),
+        "numerator": (estimator.numerator_log_ratios_, estimator.numerator_outliers_, p_shares),
     }
-    kept = np.concatenate([scores[~outliers] for scores, outliers in samples.values()])
-    everything = np.concatenate([scores for scores, _ in samples.values()])
-    low, high = np.quantile(kept, [0.005, 0.995])
-    margin = (high - low) / 2 or 1.0
-    low = max(everything.min(), low - margin) - margin / 50
-    high = max(min(everything.max(), high + margin), estimator.threshold_) + margin / 50
-    for name, (scores, outliers) in samples.items():
-        ax.hist(
-            scores.clip(low, high),
-            bins=50,
-            range=(low, high),
-            weights=np.full(len(scores), 1 / len(scores)),
-            alpha=0.55,
-            label=f"{name} ({outliers.sum():,} set aside)",
-        )
+    low, high = _shown_range([(x[w > 0], aside[w > 0]) for x, aside, w in samples.values()])
+    high = max(high, estimator.threshold_)
+    for row, (name, (scores, aside, shares)) in enumerate(samples.items()):
+        kept = np.where(aside, 0.0, shares)
+        if beyond := kept @ ((scores < low) | (scores > high)):
+            name += f" ({beyond:.2%} beyond the axis)"
+        edges = np.linspace(low, high, BINS + 1).tolist()
+        ax.hist(scores, edges, weights=kept, color=f"C{row}", alpha=0.55, label=name)
+        if len(marked := scores[aside & (shares > 0)].clip(low, high)):
+            ax.scatter(
+                marked,
+                np.full(len(marked), TICK_HEIGHT * (row + 0.7)),
+                color=f"C{row}",
+                marker="|",
+                transform=ax.get_xaxis_transform(),
+                label=f"{len(marked):,} set aside",
+            )
     ax.axvline(estimator.threshold_, color="black", linestyle="--", label="threshold")
-    gathered = everything.min() < low or everything.max() > high
-    ax.set(xlabel="log ratio" + " (end bars include rows beyond)" * bool(gathered))
-    ax.set(ylabel="share of rows")
-    ax.margins(y=0.3)
-    ax.legend(loc="upper left", fontsize="small")
+    top = ax.get_ylim()[1]
+    ax.set(xlabel="log ratio", ylabel="share of rows", ylim=(-0.13 * top, 1.4 * top))
+    ax.set_yticks([y for y in ax.get_yticks() if 0 <= y <= 1.4 * top])
+    ax.legend(loc="upper left", fontsize="small", ncols=2)
     return ax
 
 
+def _shown_range(samples: list[tuple[Floats, Mask]]) -> tuple[float, float]:
+    """Return the range of all the scores, but at most twice that of nearly all kept ones."""
+    kept = np.concatenate([scores[~aside] for scores, aside in samples])
+    everything = np.concatenate([scores for scores, _ in samples])
+    low, high = np.quantile(kept, [0.005, 0.995])
+    margin = (high - low) / 2 or 1.0
+    low, high = max(everything.min(), low - margin), min(everything.max(), high + margin)
+    return low - margin / BINS, high + margin / BINS
+
+
 def plot_balance(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Axes:
-    """Draw the samples' differences in mean before and after weighting, for up to 25 columns."""
+    """Draw the standardised differences before and after weighting, for up to 25 input columns.
+
+    A category shows its largest. Where numerator rows were set aside, a third mark compares the
+    weighted denominator with the whole numerator.
+    """
     from .estimators.summary import BALANCED
 
-    columns = sorted(estimator.summary().balance, key=lambda b: max(abs(b.before), abs(b.after)))
-    columns, ax = columns[-MAX_LABELS:], _axes(ax)
+    summary, ax = estimator.summary(), _axes(ax)
+    columns = sorted(summary.balance, key=lambda b: max(abs(b.before), abs(b.after), abs(b.whole)))
+    columns = columns[-MAX_LABELS:]
     before, after = [b.before for b in columns], [b.after for b in columns]
     rows = range(len(columns))
     ax.axvspan(-BALANCED, BALANCED, color="0.92")
     ax.hlines(rows, before, after, color="0.7", linewidth=1)
     ax.plot(before, rows, "o", markerfacecolor="white", label="before")
     ax.plot(after, rows, "o", label="after weighting")
+    if summary.numerator_share_set_aside:
+        label = f"after, with the {summary.numerator_share_set_aside:.1%} set aside"
+        ax.plot([b.whole for b in columns], rows, "x", label=label)
     ax.set_yticks(rows, [_literal(b.name) for b in columns])
     ax.set(xlabel="numerator − denominator, in standard deviations")
     ax.legend(fontsize="small")
@@ -113,7 +141,7 @@ def plot_change_matrix(
 
     names: Sequence[str] = []
     if hasattr(change, "summary"):
-        names = [column.name for column in change.summary().balance]
+        names = [x.name for column in change.summary().balance for x in column.levels or [column]]
         if not hasattr(change, "change_matrix_"):
             raise ValueError("the estimator has no change matrix; fit it with features='quadratic'")
     matrix = check_table("change", getattr(change, "change_matrix_", change))

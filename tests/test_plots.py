@@ -34,15 +34,18 @@ def ax():
 def test_log_ratios_show_every_row_and_the_threshold(ax, kind):
     model = kind().fit_samples(P, Q)
     assert plots.plot_log_ratios(model, ax) is ax
-    assert sum(bar.get_height() for bar in ax.patches) == pytest.approx(2)
+    aside = model.numerator_outliers_
+    assert sum(bar.get_height() for bar in ax.patches) == pytest.approx(2 - aside.mean())
+    assert len(ax.collections[0].get_offsets()) == aside.sum() > 0
     assert ax.lines[0].get_xdata()[0] == model.threshold_
     assert np.ptp(ax.get_xlim()) < 30
 
 
 def test_balance_shows_before_and_after(ax):
     model = RobustDensityRatio().fit_samples(P, Q)
-    before, after = (line.get_xdata() for line in plots.plot_balance(model, ax).lines)
+    before, after, whole = (line.get_xdata() for line in plots.plot_balance(model, ax).lines)
     assert sorted(before) == sorted(b.before for b in model.summary().balance)
+    assert sorted(whole) == sorted(b.whole for b in model.summary().balance)
     assert sorted(after) == sorted(b.after for b in model.summary().balance)
 
 

@@ -17,8 +17,8 @@ from sklearn.datasets import load_breast_cancer
 from ..data.validation import check_nu
 from ..errors import OverlapWarning
 from ..estimators import RobustDensityRatio
-from ..estimators.encoding import Encoding
 from ..estimators.feature_maps import FeatureMap
+from ..estimators.inputs import Reading
 from ..penalties import Penalty, SquaredL2
 from ..problem import Problem
 from .arguments import PENALTIES
@@ -68,11 +68,10 @@ def cross_validate(args: Namespace) -> int:
         raise ValueError("give both NUMERATOR and DENOMINATOR, or neither")
     else:
         samples = read_samples(args)
-    frames = {"numerator": samples[0].frame, "denominator": samples[1].frame}
-    encoding = Encoding.of(frames)
-    p, q = (encoding.encode(*item) for item in frames.items())
-    features = FeatureMap(args.features, p, q, encoding.names)
-    problem = Problem(features(p), features(q), nu, penalty, feature_names=features.names)
+    encoded = Reading(complete=True).pair(samples[0].frame, samples[1].frame)
+    inputs = [encoded.encoding.one_hot(x, dense=True) for x in encoded.values]
+    features, p, q = FeatureMap.fit(args.features, inputs, encoded.encoding.names)
+    problem = Problem(p, q, nu, penalty, feature_names=features.names)
 
     solvers = dict(DEFAULT_SOLVERS)
     if args.delta is not None:
@@ -82,7 +81,7 @@ def cross_validate(args: Namespace) -> int:
         problem,
         solvers,
         max_size=None if args.no_size_limit else MAX_SIZE,
-        progress=_progress(args, (len(p) + len(q)) * problem.n_features > LONG_CHECK),
+        progress=_progress(args, (p.shape[0] + q.shape[0]) * problem.n_features > LONG_CHECK),
     )
     if args.numerator is None and not args.json:
         print("Breast-cancer data (Wolberg, Street and Mangasarian): malignant over benign.")

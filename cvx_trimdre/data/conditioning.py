@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .arrays import Floats, Indices
+from .arrays import Floats
 from .matrix import BLOCK, SMALL, Matrix
 from .weights import column_quantiles, draw_rows
 
@@ -16,13 +16,6 @@ LEAST_ROWS = 32
 NORMAL_RANGE = 2.563
 #: Columns whose median is within this many spreads of 0 lose no digits that matter.
 HARMLESS_OFFSET = 8.0
-
-
-def sample_rows(n: int, size: int) -> Indices:
-    """Return at most `size` sorted row numbers, the same on every call."""
-    if n <= size:
-        return np.arange(n)
-    return np.sort(np.random.default_rng(0).choice(n, size, replace=False, shuffle=False))
 
 
 def median_and_spread(matrix: Matrix, weights: Floats) -> tuple[Floats, Floats]:

@@ -11,6 +11,18 @@ Table: TypeAlias = Sequence[Sequence[str]]
 #: Paragraphs and tables, in order.
 Document: TypeAlias = Sequence[str | Table]
 
+#: Longer tables show only their largest entries.
+MAX_LINES = 30
+
+
+def shortened(header: list[str], rows: Sequence[tuple[list[str], float]]) -> Table:
+    """Return a table of the rows of the largest size, in their order."""
+    largest = sorted(range(len(rows)), key=lambda i: -rows[i][1])[:MAX_LINES]
+    table = [header, *(rows[i][0] for i in sorted(largest))]
+    if len(rows) > MAX_LINES:
+        table.append([f"({len(rows) - MAX_LINES:,} smaller)"] + [""] * (len(header) - 1))
+    return table
+
 
 def as_text(document: Document) -> str:
     """Lay a document out for a terminal."""

@@ -27,6 +27,7 @@ def as_pandas(name: str, rows: Rows) -> Rows:
         return rows
     import narwhals.stable.v2 as nw
 
+    rows = _plain_arrow(rows)
     try:
         found = nw.from_native(rows, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -42,6 +43,8 @@ def as_pandas(name: str, rows: Rows) -> Rows:
     import pandas as pd
 
     if isinstance(found, nw.Series):
+        if found.dtype == nw.Array:  # Each cell is a row.
+            return np.array(found.to_list())
         return pd.Series(_values(found), name=found.name or None).rename_axis(_POSITIONS)
     columns = {column.name: _values(column) for column in found.iter_columns()}
     return pd.DataFrame(columns, copy=False).rename_axis(_POSITIONS)
@@ -49,6 +52,15 @@ def as_pandas(name: str, rows: Rows) -> Rows:
 
 #: Names the index of a frame that came without one.
 _POSITIONS = "cvx_trimdre.position"
+
+
+def _plain_arrow(rows: Rows) -> Rows:
+    """Return Arrow data as a table, without the columns in which pandas stored its index."""
+    arrow = sys.modules.get("pyarrow")
+    if arrow is None or not isinstance(rows, arrow.Table | arrow.RecordBatch):
+        return rows
+    index = (rows.schema.pandas_metadata or {}).get("index_columns", [])
+    return arrow.table(rows).drop_columns([x for x in index if x in rows.column_names])
 
 
 def _values(column: Any) -> Any:
@@ -99,7 +111,10 @@ def check_index(name: str, values: object, source: str, expected: Any) -> None:
     own = row_labels(values)
     if own is None or expected is None or own.equals(expected):
         return
-    row = next((i for i, (x, y) in enumerate(zip(own, expected, strict=True)) if x != y), 0)
+    differs = [i for i, (x, y) in enumerate(zip(own, expected, strict=True)) if str(x) != str(y)]
+    if not differs:  # Only the types do.
+        return
+    row = differs[0]
     raise ValueError(
         f"the index of {name} differs from that of {source}, first at row {row} "
         f"({own[row]} against {expected[row]}); reindex it, or match by position with .to_numpy()"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any
 
@@ -63,12 +64,17 @@ def check_vector(name: str, values: ArrayLike, length: int | None = None) -> Flo
     return np.array(table[:, 0], dtype=float)
 
 
-def check_table(name: str, rows: Rows) -> NDArray[Any]:
-    """Return a finite, real, two-dimensional array. Arrays are not copied or converted."""
+def check_table(name: str, rows: Rows, missing: bool = False) -> NDArray[Any]:
+    """Return a finite, real, two-dimensional array. Arrays are not copied or converted.
+
+    With `missing`, NaN is allowed, and masked values and None become NaN.
+    """
     rows = as_pandas(name, rows)
     names = column_names(name, rows)
     if isinstance(rows, list | tuple) and any(map(np.ma.is_masked, rows)):
         rows = np.ma.stack(rows)
+    if missing and np.ma.is_masked(rows):
+        rows = rows.astype(float).filled(np.nan)
     # Without a type, one boolean column would turn a whole frame into Python objects.
     dtypes = set(getattr(rows, "dtypes", ()) if names else ())
     mixed = len(dtypes) > 1 and all(isinstance(x, np.dtype) and x.kind in "biuf" for x in dtypes)
@@ -84,12 +90,15 @@ def check_table(name: str, rows: Rows) -> NDArray[Any]:
     if table.dtype.kind not in "biuf":
         # One text cell makes NumPy turn a whole list into text, which would hide the cell.
         cells = table if table.dtype.kind in "OmM" else np.asarray(rows, dtype=object)
+        if missing and cells.dtype == object:
+            cells = np.where(np.equal(cells, np.array(None)), np.nan, cells)
         table = _real_cells(name, names, cells.reshape(table.shape))
     step = max(1, CHUNK // table.shape[1])
     for start in range(0, len(table) if table.dtype.kind == "f" else 0, step):
         if not _is_moderate(chunk := table[start : start + step]):
-            for column in np.flatnonzero(~np.all(np.abs(chunk) <= LARGEST_VALUE, axis=0)):
-                for fault, found in _faults(table[:, column]):
+            faulty = np.abs(chunk) > LARGEST_VALUE if missing else ~(np.abs(chunk) <= LARGEST_VALUE)
+            for column in np.flatnonzero(faulty.any(axis=0)):
+                for fault, found in _faults(table[:, column], missing):
                     at = np.flatnonzero(found)
                     _refuse(name, names, fault, at, np.full(len(at), column))
     return table
@@ -130,12 +139,11 @@ def _is_moderate(values: NDArray[Any]) -> bool:
         return bool(flat @ flat < LARGEST_VALUE**2)
 
 
-def _faults(values: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
-    return [
-        ("NaN", np.isnan(values)),
-        ("Inf (infinity)", np.isinf(values)),
-        (f"values beyond ±{LARGEST_VALUE:g}", np.abs(values) > LARGEST_VALUE),
-    ]
+def _faults(values: NDArray[Any], missing: bool = False) -> Iterator[tuple[str, NDArray[Any]]]:
+    if not missing:
+        yield "NaN", np.isnan(values)
+    yield "Inf (infinity)", np.isinf(values)
+    yield f"values beyond ±{LARGEST_VALUE:g}", np.abs(values) > LARGEST_VALUE
 
 
 def _refuse(name: str, names: Names, fault: str, rows: NDArray[Any], columns: NDArray[Any]) -> None:

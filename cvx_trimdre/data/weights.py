@@ -36,7 +36,10 @@ def check_weights(sample: str, weights: ArrayLike | None, n: int, row_labels: An
         return np.ones(n)
     name = f"sample_weight for {sample}"
     weights = as_pandas(name, weights)
-    values = _as_floats(name, weights)
+    try:
+        values = _as_floats(weights)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must hold one number per row: {error}") from None
     if values.shape != (n,):
         raise ValueError(
             f"{name} has shape {values.shape}, but {sample} has {n} rows; give one weight per row"
@@ -54,7 +57,7 @@ def check_weights(sample: str, weights: ArrayLike | None, n: int, row_labels: An
     return values
 
 
-def _as_floats(name: str, weights: Any) -> Floats:
+def _as_floats(weights: Any) -> Floats:
     """Convert numbers to floats, and missing values of any kind to NaN."""
     if np.ma.isMaskedArray(weights):
         weights = np.where(np.ma.getmaskarray(weights), np.nan, weights.data)
@@ -67,7 +70,7 @@ def _as_floats(name: str, weights: Any) -> Floats:
     cells[pd.isna(cells)] = np.nan
     for row, cell in enumerate(cells.flat):
         if values.dtype.kind in "mM" or not isinstance(cell, Real | np.bool_):
-            raise ValueError(f"{name} has {cell!r} at row {row}; every weight must be a number")
+            raise ValueError(f"it has {cell!r} at row {row}")
     return cells.astype(float)
 
 

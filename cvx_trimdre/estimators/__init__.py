@@ -1,6 +1,6 @@
 """Density ratio estimators with scikit-learn's interface."""
 
-from .feature_maps import RBFFeatures
+from .rbf import RBFFeatures
 from .robust import RobustDensityRatio
 from .summary import Summary
 from .trimmed import TrimmedDensityRatio

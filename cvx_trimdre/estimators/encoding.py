@@ -1,107 +1,147 @@
-"""From data frames to numbers: columns matched by name, and categories one-hot encoded."""
+"""From raw tables to numbers: columns matched by name, and categories one-hot encoded."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Indices, Mask
 from ..data.frames import column_names, match_columns
 from ..data.memory import require_memory
 from ..data.validation import check_table
+from .columns import UNSEEN, Column, UnusableColumnError
+from .table import Moments, moments
+
+#: One-hot columns are kept sparse once they outnumber the input's columns this many times over.
+SPARSE_WIDTH = 20
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """The input's columns, and the levels of those that are categories.
+    """The input's columns, and whether they came with names or are called x0, x1, …"""
 
-    `columns` is None where the input had no names.
-    """
-
-    columns: tuple[Hashable, ...] | None
-    width: int
-    levels: dict[Hashable, list[Any]]
+    columns: tuple[Column, ...]
+    named: bool
 
     @classmethod
-    def of(cls, samples: dict[str, Any]) -> Encoding:
-        """Learn the encoding from named two-dimensional samples. The first sets the order."""
-        frames = {name: x for name, x in samples.items() if isinstance(x, pd.DataFrame)}
+    def of(cls, samples: dict[str, Any], repeats: Sequence[Floats] | None = None) -> Encoding:
+        """Learn the encoding from two-dimensional samples. The first sets the order.
+
+        `repeats` says how many rows each row of each sample counts as.
+        """
+        repeats = repeats or [np.ones(len(rows)) for rows in samples.values()]
+        frames = [
+            (name, rows, counts)
+            for (name, rows), counts in zip(samples.items(), repeats, strict=True)
+            if isinstance(rows, pd.DataFrame)
+        ]
         if not frames:
-            return cls(None, next(iter(samples.values())).shape[1], {})
-        source, first = next(iter(frames.items()))
-        columns = column_names(source, first) or ()
-        matched = [match_columns(name, x, columns, source) for name, x in frames.items()]
-        levels = {
-            column: sorted(
-                {v for x in matched for v in x[column].astype("category").cat.categories}, key=str
+            width = next(iter(samples.values())).shape[1]
+            return cls(tuple(Column(f"x{j}") for j in range(width)), named=False)
+        source, first, _ = frames[0]
+        labels = column_names(source, first) or ()
+        matched = [match_columns(name, rows, labels, source) for name, rows, _ in frames]
+        columns, faults = [], []
+        for j, label in enumerate(labels):
+            try:
+                cells = [rows.iloc[:, j] for rows in matched]
+                columns.append(Column.of(label, cells, [counts for *_, counts in frames]))
+            except UnusableColumnError as error:
+                faults.append(f"column {label!r} {error}")
+        if faults:
+            raise UnusableColumnError(
+                f"{'; '.join(faults)}. Leave such columns out or convert them; "
+                "one that does hold categories needs astype('category')"
             )
-            for column in columns
-            if any(isinstance(x[column].dtype, pd.CategoricalDtype) for x in matched)
-        }
-        return cls(columns, len(columns), levels)
+        return cls(tuple(columns), named=True)
 
     @property
     def names(self) -> list[str]:
-        """A name for each encoded column."""
-        return [name for _, name in self._outputs()]
+        """A name for each column of `one_hot`."""
+        return [name for column in self.columns for name in column.outputs]
 
     @property
-    def sources(self) -> list[str]:
-        """For each encoded column, the name of the input column that it comes from."""
-        return [source for source, _ in self._outputs()]
+    def sources(self) -> Indices:
+        """For each column of `one_hot`, the input column that it comes from."""
+        return np.repeat(np.arange(len(self.columns)), [len(c.outputs) for c in self.columns])
 
-    def encode(self, name: str, rows: Any) -> Floats:
-        """Return a two-dimensional sample as floats, or say what is wrong with it."""
-        if isinstance(rows, pd.DataFrame) and self.columns is not None:
-            rows = match_columns(name, rows, self.columns, "the fitted data")
-        elif rows.shape[1] != self.width:
+    @property
+    def categories(self) -> list[int]:
+        return [j for j, column in enumerate(self.columns) if column.kind == "category"]
+
+    def encode(self, name: str, rows: Any, missing: bool = True) -> Floats:
+        """Return a float for each cell, as `Column.encode` does. Extra columns are ignored."""
+        labels = [column.label for column in self.columns]
+        if isinstance(rows, pd.DataFrame) and self.named:
+            own = set(column_names(name, rows) or ())
+            if absent := [label for label in labels if label not in own]:
+                raise ValueError(f"{name} lacks the fitted columns {absent}")
+            rows = rows[labels]
+        elif rows.shape[1] != len(labels):
             raise ValueError(
                 f"{name} has {rows.shape[1]} features, but the estimator is expecting "
-                f"{self.width} features as input"
+                f"{len(labels)} features as input"
             )
-        elif self.levels:
-            raise TypeError(f"{name} must be a data frame, because the fitted data has categories")
+        elif any(column.kind != "number" for column in self.columns):
+            raise TypeError(f"{name} must be a data frame, since not all columns are numbers")
         if not isinstance(rows, pd.DataFrame):
-            return check_table(name, rows).astype(float, copy=False)
-        width = len(self.names)
+            return check_table(name, rows, missing=missing).astype(float, copy=False)
+        values = np.empty(rows.shape, order="F")
+        for j, column in enumerate(self.columns):
+            values[:, j] = column.encode(name, rows.iloc[:, j])
+        check_table(name, pd.DataFrame(values, columns=labels, copy=False), missing=missing)
+        return values
+
+    def check_levels(self, name: str, rows: Any, values: Floats, among: Mask | bool = True) -> None:
+        """Refuse a level that no fitted row had, given the rows and their encoded values."""
+        for j in self.categories:
+            if (unseen := np.flatnonzero((values[:, j] == UNSEEN) & among)).size:
+                label = self.columns[j].label
+                raise ValueError(
+                    f"{name} has the category {rows[label].iloc[unseen[0]]!r} in column {label!r} "
+                    f"(row {unseen[0]}), which neither sample had in fit"
+                )
+
+    def one_hot(self, values: Floats, fill: Floats | None = None, dense: bool = False) -> Any:
+        """Return encoded rows with a column per level, as a CSR array if those are many.
+
+        A missing cell takes its columns' entries of `fill`. An unseen level is 0 in all of them.
+        """
+        missing = None if fill is None or not np.isnan(values.sum()) else np.isnan(values)
+        if not self.categories:
+            return values if fill is None or missing is None else np.where(missing, fill, values)
+        n, sources = len(values), self.sources
+        columns = np.tile(np.searchsorted(sources, np.arange(len(self.columns))), (n, 1))
+        entries, codes = np.nan_to_num(values), values[:, self.categories]
+        entries[:, self.categories] = codes >= 0
+        columns[:, self.categories] += np.where(codes >= 0, codes, 0).astype(np.intp)
+        starts = np.arange(n + 1) * len(self.columns)
+        matrix = sparse.csr_array((entries.ravel(), columns.ravel(), starts), (n, len(sources)))
+        dense = dense or len(sources) <= SPARSE_WIDTH * len(self.columns)
+        filled = 0 if missing is None else missing.sum(axis=0)[sources].sum()
         require_memory(
-            2 * len(rows) * width,
-            f"Encoding {name} as {width:,} columns",
-            "leave out categories with many levels, such as ids",
+            (n * len(sources) if dense else 0) + 4 * filled,
+            f"Encoding {n:,} rows as {len(sources):,} columns",
+            "leave out categories with many levels",
         )
-        labels = self.columns or tuple(rows.columns)
-        return np.hstack([self._encode_column(name, rows, label) for label in labels], dtype=float)
+        if missing is not None:
+            fills = sparse.csr_array((fill, (sources, np.arange(len(sources)))))
+            matrix = matrix + sparse.csr_array(missing) @ fills
+        return matrix.toarray() if dense else matrix
 
-    def _encode_column(self, name: str, frame: Any, label: Hashable) -> Floats:
-        values = frame[label]
-        if (missing := np.flatnonzero(values.isna())).size:
-            raise ValueError(
-                f"{name} has NaN or missing values in column {label!r} ({len(missing)} in all, "
-                f"first at row {missing[0]}); drop or impute them"
-            )
-        if label not in self.levels:
-            try:
-                return check_table(name, values.to_frame())
-            except TypeError as error:
-                hint = "leave the column out, or use astype('category') if it holds categories"
-                raise TypeError(f"{error}: {hint}") from None
-        codes = pd.Index(self.levels[label], dtype=object).get_indexer(values.astype(object))
-        if (unknown := np.flatnonzero(codes < 0)).size:
-            raise ValueError(
-                f"{name} has the category {values.iloc[unknown[0]]!r} in column {label!r} (row "
-                f"{unknown[0]}), which neither sample had in fit"
-            )
-        return np.asarray(codes[:, None] == np.arange(len(self.levels[label])))
-
-    def _outputs(self) -> list[tuple[str, str]]:
-        return [
-            (str(column), f"{column}{suffix}")
-            for column in self.columns or (f"x{j}" for j in range(self.width))
-            for suffix in (
-                [f"={level}" for level in self.levels[column]] if column in self.levels else [""]
-            )
-        ]
+    def moments(self, values: Floats, weights: Floats) -> Moments:
+        """Return the moments of `one_hot`'s columns, without forming them."""
+        sources = self.sources
+        mean, variance = (x[sources] for x in moments(values, weights))
+        for j in self.categories:
+            present = values[:, j] >= 0
+            codes, count = values[present, j].astype(np.intp), len(self.columns[j].levels)
+            totals = np.bincount(codes, weights[present], count)
+            shares = totals / (totals.sum() or np.nan)
+            mean[sources == j], variance[sources == j] = shares, shares * (1 - shares)
+        return Moments(mean, variance)

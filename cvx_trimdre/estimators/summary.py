@@ -6,27 +6,56 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
+from ..data.documents import Document, Table, as_html, as_text, shortened
 
-from ..data.arrays import Floats
-from ..data.documents import Document, Table, as_html, as_text
-from .feature_maps import moments
-
-#: Longer tables show only their largest entries.
-MAX_LINES = 30
 #: The usual limit on a standardised mean difference.
 BALANCED = 0.1
 #: Clean numerators seldom lose a larger share of their rows.
 MANY_ASIDE = 0.03
+#: The text shows this many of a category's coefficients, and of the spellings that were merged.
+LEVELS_SHOWN, SPELLINGS_SHOWN = 4, 10
 
 
 @dataclass(frozen=True)
 class Coefficient:
-    """A feature's coefficient, and its effect on the log ratio per standard deviation."""
+    """A feature's coefficient, its effect on the log ratio per deviation, and its input column."""
 
     name: str
     value: float
     per_deviation: float
+    column: str
+
+
+@dataclass(frozen=True)
+class SubgroupTerms:
+    """A subgroup's rows in each sample, and what it adds to their log ratio.
+
+    That is `offset`, plus each slope times its column's distance from the subgroup's mean.
+    """
+
+    name: str
+    numerator: int
+    denominator: int
+    offset: float
+    slopes: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Missing:
+    """The share of each sample that lacks a value in a column."""
+
+    name: str
+    numerator: float
+    denominator: float
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A spelling in a text column, and the level that it was taken for."""
+
+    column: str
+    found: str
+    level: str
 
 
 @dataclass(frozen=True)
@@ -40,28 +69,28 @@ class SetAside:
 
 @dataclass(frozen=True)
 class Balance:
-    """A column's means over the rows kept.
+    """A column's means over the rows kept and the values present, and their differences.
 
-    `before` and `after` are the numerator's mean less the denominator's, plain and weighted, in
-    standard deviations of the two samples pooled.
+    A difference is the numerator's mean less the denominator's, over the root of their mean
+    variance. `before` has the plain denominator and `after` the weighted one. `whole` compares
+    that with the whole numerator, outliers and all. A category has no means: it has a balance for
+    each of its `levels`, and the largest of their differences.
     """
 
     name: str
-    numerator: float
-    denominator: float
-    weighted: float
+    numerator: float | None
+    denominator: float | None
+    weighted: float | None
     before: float
     after: float
+    whole: float
+    levels: tuple[Balance, ...] = ()
 
-
-def balance(names: list[str], p: Floats, q: Floats, weights: Floats) -> Iterator[Balance]:
-    """Compare each column's mean in p with its plain and its weighted mean in q."""
-    centre, deviations = moments(p, q)
-    centred = q - centre
-    means = (p - centre).mean(axis=0), centred.mean(axis=0), weights @ centred / weights.sum()
-    differences = [(means[0] - other) / deviations for other in means[1:]]
-    figures = np.column_stack([*(mean + centre for mean in means), *differences])
-    return (Balance(name, *row) for name, row in zip(names, figures.tolist(), strict=True))
+    @classmethod
+    def of_levels(cls, name: str, levels: tuple[Balance, ...]) -> Balance:
+        differences = zip(*((x.before, x.after, x.whole) for x in levels), strict=True)
+        before, after, whole = (max(column, key=abs) for column in differences)
+        return cls(name, None, None, None, before, after, whole, levels)
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,9 +102,13 @@ class Summary:
     overlap : str or None
         Why the weights cannot be trusted, if the samples barely overlap.
     numerator_rows, denominator_rows : int
+        Those whose weight is not 0.
     effective_sample_size : float
         ``(Σw)² / Σw²`` of the denominator's weights.
-    coefficients, set_aside, balance : tuples of records
+    costly_columns : tuple of str
+        The columns behind that size, if it is under a quarter of the unweighted one.
+    coefficients, subgroups, missing, spellings, set_aside, balance : tuples of records
+    numerator_share_set_aside : float
     objective, gap : float
         The last solve's objective and certified gap.
     """
@@ -84,8 +117,13 @@ class Summary:
     numerator_rows: int
     denominator_rows: int
     effective_sample_size: float
+    costly_columns: tuple[str, ...]
     coefficients: tuple[Coefficient, ...]
+    subgroups: tuple[SubgroupTerms, ...]
+    missing: tuple[Missing, ...]
+    spellings: tuple[Spelling, ...]
     set_aside: tuple[SetAside, ...]
+    numerator_share_set_aside: float
     balance: tuple[Balance, ...]
     objective: float
     gap: float
@@ -101,53 +139,113 @@ class Summary:
         return as_html(self._document())
 
     def _document(self) -> Document:
-        worst = max(self.balance, key=lambda b: abs(b.after))
-        aside = sum(s.numerator for s in self.set_aside) / self.numerator_rows
-        coefficients = [
-            ([c.name, f"{c.value:.4g}", f"{c.per_deviation:.3f}"], c.per_deviation)
-            for c in self.coefficients
+        return [
+            *self._overview(),
+            self._coefficients(),
+            *self._subgroups(),
+            *self._set_aside(),
+            *self._balance(),
+            f"The fit is certified optimal: objective {self.objective:.7g}, gap {self.gap:.1e}.",
         ]
-        reasons = [
+
+    def _overview(self) -> Iterator[str]:
+        if self.overlap:
+            yield f"WARNING: {self.overlap}"
+        lines = [
+            f"Density ratio of {self.numerator_rows:,} numerator rows over "
+            f"{self.denominator_rows:,} denominator rows.",
+            f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows "
+            "(its effective sample size).",
+        ]
+        if self.costly_columns:
+            lines.append(f"That is few, mostly to match {_listed(self.costly_columns)}.")
+        yield "\n".join(lines)
+        if self.spellings:
+            merged = [f"{x.found!r} as {x.level!r} in {x.column}" for x in self.spellings]
+            more = " and others" if len(merged) > SPELLINGS_SHOWN else ""
+            yield f"Spellings were merged: {', '.join(merged[:SPELLINGS_SHOWN])}{more}."
+
+    def _coefficients(self) -> Table:
+        by_column: dict[str, list[Coefficient]] = {}
+        for c in self.coefficients:
+            by_column.setdefault(c.column or c.name, []).append(c)
+        rows = []
+        for column, own in by_column.items():
+            largest = sorted(own, key=lambda c: -abs(c.per_deviation))[:LEVELS_SHOWN]
+            size = abs(largest[0].per_deviation)
+            for c in filter(largest.__contains__, own):
+                rows.append(([c.name, f"{c.value:.4g}", f"{c.per_deviation:z.3f}"], size))
+            if len(own) > len(largest):
+                rows.append(([f"({len(own) - len(largest):,} smaller in {column})", "", ""], size))
+        return shortened(["coefficient", "value", "per sd"], rows)
+
+    def _subgroups(self) -> Iterator[str | Table]:
+        if self.subgroups:
+            rows = [
+                (
+                    [s.name, f"{s.numerator:,}", f"{s.denominator:,}", f"{s.offset:z.3f}"],
+                    s.numerator,
+                )
+                for s in self.subgroups
+            ]
+            yield shortened(["subgroup", "numerator", "denominator", "offset"], rows)
+        if self.missing:
+            shares = [
+                (
+                    [m.name, f"{m.numerator:.1%}", f"{m.denominator:.1%}"],
+                    m.numerator + m.denominator,
+                )
+                for m in self.missing
+            ]
+            yield shortened(["missing cells", "numerator", "denominator"], shares)
+
+    def _set_aside(self) -> Iterator[str | Table]:
+        if not self.set_aside:
+            yield "No rows were set aside."
+            return
+        rows = [
             ([s.reason, f"{s.numerator:,}", f"{s.denominator:,}"], s.numerator + s.denominator)
             for s in self.set_aside
         ]
-        means = [
-            (
-                [b.name]
-                + [f"{x:.5g}" for x in (b.numerator, b.denominator, b.weighted)]
-                + [f"{x:z.3f}" for x in (b.before, b.after)],
-                max(abs(b.before), abs(b.after)),
+        yield shortened(["rows set aside", "numerator", "denominator"], rows)
+        if self.numerator_share_set_aside > MANY_ASIDE:
+            yield (
+                f"{self.numerator_share_set_aside:.0%} of the numerator was set aside, and the "
+                "weights do not stand for those rows."
             )
+
+    def _balance(self) -> Iterator[str | Table]:
+        header = ["balance", "numerator", "denominator", "weighted", "before", "after", "whole"]
+        key = "Means are of the rows kept; before and after are differences in standard deviations."
+        if any(b.levels for b in self.balance):
+            key += "\nA category shows the largest difference among its levels."
+        width = len(header) - 1
+        if self.numerator_share_set_aside:
+            width += 1
+            key += (
+                "\nwhole: the difference after weighting, against the numerator with its outliers."
+            )
+        rows = [
+            (_balance_cells(b)[:width], max(abs(b.before), abs(b.after), abs(b.whole)))
             for b in self.balance
         ]
-        parts: list[str | Table | None] = [
-            self.overlap and f"WARNING: {self.overlap}",
-            f"Density ratio of {self.numerator_rows:,} numerator rows over "
-            f"{self.denominator_rows:,} denominator rows.\n"
-            f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows "
-            "(its effective sample size).",
-            _table(["coefficient", "value", "per sd"], coefficients),
-            _table(["rows set aside", "numerator", "denominator"], reasons)
-            if reasons
-            else "No rows were set aside.",
-            f"{aside:.0%} of the numerator was set aside, and the weights do not stand for those "
-            "rows.\nIf they are real, transform the columns concerned, or make them categories."
-            if aside > MANY_ASIDE
-            else None,
-            _table(["balance", "numerator", "denominator", "weighted", "before", "after"], means),
-            "Means are of the rows kept; before and after are differences in standard deviations.",
-            f"The weights leave {worst.name!r} unbalanced, by {abs(worst.after):.2f} of them."
-            if abs(worst.after) > BALANCED
-            else None,
-            f"The fit is certified optimal: objective {self.objective:.7g}, gap {self.gap:.1e}.",
-        ]
-        return [part for part in parts if part]
+        yield shortened(header[:width], rows)
+        yield key
+        parts = [part for b in self.balance for part in b.levels or [b]]
+        worst, missed = (max(parts, key=lambda b: abs(getattr(b, x))) for x in ("after", "whole"))
+        if abs(worst.after) > BALANCED:
+            yield f"The weights leave {worst.name!r} unbalanced, by {abs(worst.after):.2f}."
+        elif abs(missed.whole) > BALANCED:
+            amount = abs(missed.whole)
+            yield f"The weights miss the whole numerator's {missed.name!r}, by {amount:.2f}."
 
 
-def _table(header: list[str], rows: list[tuple[list[str], Any]]) -> Table:
-    """Keep the rows of the largest absolute size, in their order."""
-    largest = sorted(range(len(rows)), key=lambda i: -abs(rows[i][1]))[:MAX_LINES]
-    table = [header, *(rows[i][0] for i in sorted(largest))]
-    if len(rows) > MAX_LINES:
-        table.append([f"({len(rows) - MAX_LINES:,} smaller)"] + [""] * (len(header) - 1))
-    return table
+def _balance_cells(b: Balance) -> list[str]:
+    name = f"{b.name} ({len(b.levels):,} levels)" if b.levels else b.name
+    means = ("" if x is None else f"{x:.5g}" for x in (b.numerator, b.denominator, b.weighted))
+    return [name, *means, *(f"{x:z.3f}" for x in (b.before, b.after, b.whole))]
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    more = " and others" if len(names) > LEVELS_SHOWN else ""
+    return ", ".join(map(repr, names[:LEVELS_SHOWN])) + more

@@ -9,17 +9,20 @@ import numpy as np
 
 from ..core.sample import softmax
 from ..core.trimming import KeepSet
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Rows
 from ..penalties import Penalty
 from ..problem import Problem
 from ..solution import Solution
 from ..solvers.automatic import solve
 from ..solvers.newton.solver import solve_newton
 from ..solvers.subgradient.solver import solve_subgradient
-from .base import DensityRatioEstimator, Fit
+from .base import DensityRatioEstimator
 from .encoding import Encoding
-from .feature_maps import FeatureMap
-from .summary import SetAside
+from .feature_maps import FeatureMap, feature_kind
+from .fit import Fit
+from .inputs import Reading, Samples
+from .screening.screen import KEPT
+from .table import Table
 
 
 class TrimmedDensityRatio(DensityRatioEstimator):
@@ -27,11 +30,13 @@ class TrimmedDensityRatio(DensityRatioEstimator):
 
     It is the one to verify and to cite. It resists only numerator outliers of high ratio, and
     is biased on clean data, so `RobustDensityRatio` is the better default for your own data.
+    It refuses missing cells and unseen levels. Whole-number row weights equal repeated rows,
+    except to a transformer or RBF features, which see each row once.
 
     Parameters
     ----------
     nu : float in (0, 1]
-        The share of numerator rows that is kept. 1 gives log-linear KLIEP.
+        The share of the numerator's weight that is kept. 1 gives log-linear KLIEP.
     penalty : L1, SquaredL2, ElasticNet, GroupLasso or None
         On the features in their own units. Without one, `fit` may raise
         `UnboundedProblemError`.
@@ -48,7 +53,8 @@ class TrimmedDensityRatio(DensityRatioEstimator):
         δ, in the units of the input, and the name of each feature.
     change_matrix_ : ndarray of shape (d, d)
         For quadratic features only: the symmetric Δ, such that the ratio is proportional to
-        ``exp(−Σ_{i ≤ j} Δ_ij·x_i·x_j)``.
+        ``exp(−Σ_{i ≤ j} Δ_ij·x_i·x_j)``. There are no linear terms, so it is the change in
+        two Gaussians' precisions only if both have mean 0.
     threshold_ : float
         t, the log ratio above which numerator rows are trimmed.
     solution_ : Solution
@@ -76,37 +82,51 @@ class TrimmedDensityRatio(DensityRatioEstimator):
         self.solver = solver
         self.numerator_label = numerator_label
 
-    def _fit(self, p: Floats, q: Floats, a: Floats, b: Floats, encoding: Encoding) -> Fit:
-        solver = _solver(self.solver)
-        self._feature_map = features = FeatureMap(self.features, p[a > 0], q[b > 0], encoding.names)
+    def _reading(self) -> Reading:
+        return Reading(complete=True)
+
+    def _fit(self, samples: Samples) -> Fit:
+        solver, encoding, tables = _solver(self.solver), samples.encoding, samples.tables()
+        inputs = [_inputs(encoding, feature_kind(self.features), x.values) for x in tables]
+        self._features, *rows = FeatureMap.fit(self.features, inputs, encoding.names)
         problem = Problem(
-            features(p),
-            features(q),
-            self.nu,
-            self.penalty,
-            sample_weight=(a, b),
-            feature_names=features.names,
+            rows[0],
+            rows[1],
+            nu=self.nu,
+            penalty=self.penalty,
+            sample_weight=(tables[0].weights, tables[1].weights),
+            feature_names=self._features.names if encoding.named else None,
         )
         solution = solver(problem)
-        scores = solution.log_ratio(problem.numerator), solution.log_ratio(problem.denominator)
+
+        def log_ratio(x: Floats) -> Floats:
+            return solution.log_ratio(self._features(_inputs(encoding, self._features.kind, x)))
+
+        present = [weights > 0 for weights in samples.weights]
+        reasons = [np.full(len(x), KEPT) for x in samples.values]
+        reasons[0][present[0]] = np.where(solution.trimmed, 0, KEPT)
         return Fit(
+            samples,
             solution,
+            self._features,
             delta=solution.delta.copy(),
             effects=solution.delta * problem.centred.spread,
-            log_ratios=scores,
-            outliers=(solution.trimmed.copy(), np.zeros(len(q), dtype=bool)),
-            set_aside=[SetAside("log ratio above the threshold", int(solution.trimmed.sum()), 0)],
-            kept_scores=(scores[0][~solution.trimmed], scores[1]),
+            log_ratios=samples.completed(list(map(solution.log_ratio, rows)), present, log_ratio),
+            reasons=reasons,
+            reason_texts=["log ratio above the threshold"],
         )
 
     def _log_ratio(self, x: Floats) -> Floats:
-        return self.solution_.log_ratio(self._feature_map(x))
+        inputs = _inputs(self._encoding, self._features.kind, x)
+        return self.solution_.log_ratio(self._features(inputs))
 
-    def _score(self, p: Floats, q: Floats) -> float:
-        scores = self._log_ratio(p) - softmax(self._log_ratio(q), np.ones(len(q)))[1]
-        return float(
-            KeepSet(np.full(len(p), 1 / len(p)), self.nu).minimiser(scores) @ scores / self.nu
-        )
+    def _score(self, p: Table, q: Table) -> float:
+        scores = self._log_ratio(p.values) - softmax(self._log_ratio(q.values), q.weights)[1]
+        return float(KeepSet(p.weights, self.nu).minimiser(scores) @ scores / self.nu)
+
+
+def _inputs(encoding: Encoding, kind: str, x: Floats) -> Rows:
+    return encoding.one_hot(x, dense=kind != "linear")
 
 
 def _solver(name: object) -> Callable[[Problem], Solution]:

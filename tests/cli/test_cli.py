@@ -61,7 +61,7 @@ def test_fit_writes_every_row(run):
     assert p.columns.tolist() == ["sample", "row", "log_ratio", "weight", "outlier"]
     assert p.row.tolist() == list(range(1, len(P) + 1))
     assert p.loc[3, ["sample", "weight", "outlier"]].tolist() == ["numerator", 0, 1]
-    np.testing.assert_allclose(p.log_ratio, EXPECTED.score_samples(P))
+    np.testing.assert_allclose(p.log_ratio, EXPECTED.numerator_log_ratios_)
     np.testing.assert_allclose(q.weight, EXPECTED.denominator_weights_)
 
 

@@ -11,7 +11,7 @@ from cvx_trimdre import Problem, QuadraticFeatures, RobustDensityRatio, TrimmedD
 from instances import gaussians
 
 P, Q = (pd.DataFrame(x * [1, 3, 0.2], columns=["a", "b", "c"]) for x in gaussians(m=3))
-KINDS = [pl.from_pandas, pa.table]
+KINDS = [pl.from_pandas, pa.table, pa.record_batch]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -38,6 +38,15 @@ def test_estimators_match_any_frame_by_name(kind, estimator):
         np.testing.assert_allclose(model.predict(shuffled), expected.predict(q))
 
 
+def test_a_stored_pandas_index_is_no_feature():
+    table = pa.table(P[P.a > 0])
+    assert Problem(table, table).feature_names == ("a", "b", "c")
+
+
+def test_a_series_of_arrays_is_rows():
+    np.testing.assert_array_equal(Problem(pl.Series(P.to_numpy()), Q).numerator, P)
+
+
 def test_decimals_are_numbers():
     rows = pl.DataFrame({"x": [Decimal("1.25"), Decimal("2.5")]})
     assert Problem(rows, rows["x"]).denominator.tolist() == [[1.25], [2.5]]
@@ -51,7 +60,6 @@ def test_decimals_are_numbers():
         (pl.DataFrame({"a": ["x"], "b": 1, "c": 1}), "text in column 'a'"),
         (pl.DataFrame({"a": [1], "b": 1, "d": 1}), r"different columns.*\['d'\]"),
         (pa.table([[1], [2]], names=["a", "a"]), "more than one column"),
-        (pa.record_batch({"a": [1]}), "RecordBatch"),
     ],
 )
 def test_bad_frames_are_named(rows, message):

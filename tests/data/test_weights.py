@@ -21,7 +21,9 @@ ROWS = pd.DataFrame({"x": [1.0, 2, 4]}, index=[10, 20, 30])
         ([0, 0, 0], "is zero in every row"),
         ([1, 1], r"has shape \(2,\), .* has 3 rows"),
         (np.ones((3, 1)), r"has shape \(3, 1\)"),
-        ([1, "2", 1], "has '2' at row 1"),
+        ([1, "2", 1], "must hold one number per row: it has '2' at row 1"),
+        ([[1], [1, 2], [1]], "must hold one number per row"),
+        ([10**400] * 3, "must hold one number per row"),
         (pd.Series([1, 2, 3], index=[10, 30, 20]), "differs from that of .* at row 1"),
         (pd.Series([1, 2, 3]), "differs from that of .* at row 0"),
     ],
@@ -44,6 +46,7 @@ def test_weights_must_be_a_pair(weights):
     ("rows", "weights"),
     [
         (ROWS, pd.Series([1, 3, 0], ROWS.index)),
+        (ROWS, pd.Series([1, 3, 0], ROWS.index.astype("Int64"))),
         (ROWS, pl.Series([1, 3, 0])),
         (ROWS.to_numpy(), pd.Series([1, 3, 0], ROWS.index)),
         (pl.from_pandas(ROWS), pd.Series([1, 3, 0], ROWS.index)),

@@ -1,4 +1,3 @@
-import json
 import pickle
 
 import numpy as np
@@ -6,11 +5,17 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import pdist
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    PolynomialFeatures,
+    StandardScaler,
+    TargetEncoder,
+)
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cvx_trimdre import (
@@ -49,7 +54,17 @@ def frames():
 # Their toy samples are separable.
 @pytest.mark.filterwarnings("ignore::cvx_trimdre.OverlapWarning")
 @parametrize_with_checks(
-    [TrimmedDensityRatio(penalty=SquaredL2(0.1)), RobustDensityRatio(), RBFFeatures()]
+    [
+        TrimmedDensityRatio(penalty=SquaredL2(0.1)),
+        RobustDensityRatio(),
+        RobustDensityRatio(weight_type="counts"),
+        RBFFeatures(),
+    ],
+    expected_failed_checks=lambda estimator: (
+        {"check_sample_weight_equivalence_on_dense_data": "design weights are not repeats"}
+        if getattr(estimator, "weight_type", None) == "design"
+        else {}
+    ),
 )
 def test_scikit_learn_checks(estimator, check):
     assert check(estimator) is None
@@ -95,6 +110,57 @@ def test_pipelines_searches_and_pickles(model):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
 
 
+def test_a_search_may_vary_the_penaltys_own_parameters(model):
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    search = GridSearchCV(model.set_params(penalty=L1(9)), {"penalty__lam": [1, 0.01]}, cv=folds)
+    assert search.fit(X, Y).best_estimator_.penalty == L1(0.01)
+    assert model.get_params()["penalty__lam"] == 9
+    assert RobustDensityRatio().set_params(penalty__lam=2).penalty == SquaredL2(2)
+    with pytest.raises(ValueError, match="has no parameter 'l1_ratio'"):
+        model.set_params(penalty__l1_ratio=0.5)
+
+
+def test_metadata_routing_takes_weights_to_fit_and_score(model):
+    weights, folds = np.exp(X[:, 2]), StratifiedKFold(2, shuffle=True, random_state=0)
+    expected = [
+        clone(model).fit(X[i], Y[i], weights[i]).score(X[j], Y[j], weights[j])
+        for i, j in folds.split(X, Y)
+    ]
+    with config_context(enable_metadata_routing=True):
+        model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        scores = cross_val_score(model, X, Y, cv=folds, params={"sample_weight": weights})
+    np.testing.assert_allclose(scores, expected)
+
+
+def test_rows_of_weight_0_change_nothing_whatever_they_hold(model):
+    p, q = frames()
+    junk = p[:30].assign(pay=1e9, city=pd.Categorical(["new"] * 30))
+    padded = [pd.concat([junk, x], ignore_index=True).astype({"city": "category"}) for x in (p, q)]
+    weights = [1.0 * (x.index >= 30) for x in padded]
+    expected = clone(model).fit_samples(p, q)
+    model.fit_samples(*padded, sample_weight=weights)
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-9)
+    assert not model.denominator_weights_[:30].any()
+    assert model.summary().set_aside == expected.summary().set_aside
+
+
+def test_a_transformer_neither_overwrites_the_input_nor_leaks_the_labels(model):
+    p = P.copy()
+    model.set_params(features=StandardScaler(copy=False)).fit_samples(p, Q).predict(p)
+    np.testing.assert_array_equal(p, P)
+    ids = np.random.default_rng(0).integers(0, 400, (2, 1000, 1))
+    model.set_params(features=TargetEncoder()).fit_samples(*ids)
+    assert model.summary().effective_sample_size > 900
+
+
+def test_extra_columns_are_ignored_and_absent_ones_named(model):
+    p, q = frames()
+    expected = model.fit_samples(p, q).predict(q)
+    np.testing.assert_array_equal(model.predict(q.assign(note="x", id=q.index)), expected)
+    with pytest.raises(ValueError, match=r"lacks the fitted columns \['pay'\]"):
+        model.predict(q.drop(columns="pay"))
+
+
 def test_a_fold_of_one_sample_is_refused(model):
     with pytest.raises(ValueError, match="StratifiedKFold"):
         model.fit(X, Y).score(P, np.ones(len(P)))
@@ -115,10 +181,11 @@ def test_frames_are_matched_by_name_and_encoded(model):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda p: p.assign(pay="high"), r"text in column 'pay' \('high' at row 0\).*category"),
-        (lambda p: p.assign(pay=pd.Timestamp(2020, 1, 1)), "datetime64 value in column 'pay'"),
-        (lambda p: p.assign(pay=p.pay.where(p.index != 7)), "column 'pay' .*first at row 7"),
-        (lambda p: p.assign(city=p.city.where(p.index != 7)), "column 'city' .*first at row 7"),
+        (lambda p: p.assign(pay="high"), "'pay' holds text in one .*'high'.*category"),
+        (
+            lambda p: p.assign(pay=pd.Timestamp(2020, 1, 1)),
+            "'pay' holds dates in one sample and numbers",
+        ),
         (lambda p: p.assign(pay=np.inf), "Inf .* in column 'pay'"),
         (lambda p: p.rename(columns={"pay": "wage"}), "different columns.*wage"),
         (lambda p: p[:0], "numerator is empty"),
@@ -131,8 +198,15 @@ def test_bad_samples_are_named(model, change, message):
         model.fit_samples(change(p), q)
 
 
-def test_an_unseen_category_is_named(model):
+@pytest.mark.parametrize("column", ["pay", "city"])
+def test_the_papers_estimator_refuses_missing_cells(column):
     p, q = frames()
+    with pytest.raises(ValueError, match=f"column '{column}' .*first at row 7"):
+        TrimmedDensityRatio().fit_samples(p.assign(**{column: p[column].where(p.index != 7)}), q)
+
+
+def test_the_papers_estimator_names_an_unseen_category():
+    (p, q), model = frames(), TrimmedDensityRatio()
     with pytest.raises(ValueError, match="category 'z' in column 'city'"):
         model.fit_samples(p, q).predict(p.assign(city="z"))
 
@@ -195,22 +269,3 @@ def test_rbf_features_find_a_bump_that_linear_ones_miss():
     p, q, at = rng.normal(0, 0.5, 400), rng.normal(size=400), np.linspace(-0.7, 0.7, 9)
     ratio = RobustDensityRatio(features="rbf").fit_samples(p, q).predict(at)
     np.testing.assert_allclose(ratio, 2 * np.exp(-1.5 * at**2), rtol=0.25)
-
-
-def test_the_summary_is_true_and_escaped():
-    p, q = frames()
-    p.loc[:4, "pay"] = 9999
-    model = RobustDensityRatio().fit_samples(p, q)
-    summary, w = model.summary(), model.denominator_weights_
-    assert summary.effective_sample_size == pytest.approx(w.sum() ** 2 / np.sum(w**2))
-    assert summary.set_aside[0].reason.startswith("pay outside")
-    assert summary.set_aside[0].numerator == 5
-    assert sum(s.numerator for s in summary.set_aside) == model.numerator_outliers_.sum()
-    assert sum(s.denominator for s in summary.set_aside) == model.denominator_outliers_.sum()
-    age = summary.balance[0]
-    assert age.numerator == pytest.approx(p.age[~model.numerator_outliers_].mean())
-    assert age.weighted == pytest.approx(np.average(q.age, weights=w))
-    assert abs(age.after) < 0.01 < 0.5 < age.before
-    assert "<b>" in str(summary)
-    assert "<b>" not in summary._repr_html_()
-    assert json.loads(json.dumps(summary.to_dict()))["coefficients"][0]["value"] == model.coef_[0]

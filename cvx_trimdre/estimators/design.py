@@ -1,0 +1,100 @@
+"""The matrix that `RobustDensityRatio` fits: standardised features, then the subgroups' terms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..data.arrays import Floats, Rows
+from ..penalties import L1, GroupLasso, Penalty
+from .encoding import Encoding
+from .feature_maps import FeatureMap, feature_kind
+from .imputation import Imputation
+from .screening import Screen, Subgroup, find_subgroups
+from .table import Table, moments, pooled
+
+
+@dataclass(frozen=True)
+class Design:
+    """The map from encoded rows to that matrix.
+
+    Linear features keep the values in a tail, so that the raw means balance. Other features get
+    them moved to the fence, where a square or a kernel can still make sense of them.
+    """
+
+    encoding: Encoding
+    screen: Screen
+    subgroups: tuple[Subgroup, ...]
+    features: FeatureMap
+    imputation: Imputation
+    centre: Floats | float = 0.0
+    scale: Floats | float = 1.0
+
+    @classmethod
+    def fit(
+        cls, encoding: Encoding, screen: Screen, p: Table, q: Table, features: Any, seed: Any
+    ) -> tuple[Design, Rows, Rows]:
+        """Return the design of both samples' kept rows, and their two matrices."""
+        kind = feature_kind(features)
+        x_p, x_q = (screen.values(x.values, tails=kind == "linear") for x in (p, q))
+        target = encoding.moments(x_p, p.weights)
+        means, units = np.nan_to_num(target.mean), None
+        if kind in ("quadratic", "rbf"):
+            units = pooled(target, encoding.moments(x_q, q.weights))
+        inputs = [encoding.one_hot(x, means, dense=kind != "linear") for x in (x_p, x_q)]
+        feature_map, f_p, f_q = FeatureMap.fit(features, inputs, encoding.names, units, seed)
+        imputation = Imputation.fit(encoding, feature_map, x_p, p.weights, means)
+        subgroups = find_subgroups(encoding, screen, p, q)
+        design = cls(encoding, screen, subgroups, feature_map, imputation)
+        f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
+        centre, scale = pooled(moments(f_p, p.weights), moments(f_q, q.weights))
+        design = replace(design, centre=centre, scale=scale)
+        return design, design._standardised(f_p), design._standardised(f_q)
+
+    def __call__(self, x: Floats) -> Rows:
+        is_linear = self.features.kind == "linear"
+        values = self.screen.values(x, tails=is_linear)
+        inputs = self.encoding.one_hot(values, self.imputation.means, dense=not is_linear)
+        return self._standardised(self._completed(self.features(inputs), values, x))
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each of the matrix's columns."""
+        names = list(self.features.names)
+        for subgroup in self.subgroups:
+            columns = (self.encoding.columns[slope.column].name for slope in subgroup.slopes)
+            names += [subgroup.name, *(f"{column} where {subgroup.name}" for column in columns)]
+        return names
+
+    def extended(self, penalty: Penalty | None) -> Penalty | None:
+        """Return a penalty on the features as one on the subgroups' terms too."""
+        m, extra = len(self.features.names), len(self.names) - len(self.features.names)
+        if not isinstance(penalty, L1 | GroupLasso) or not extra:
+            return penalty
+        penalty.check_columns(tuple(self.features.names))
+        penalty.regularizer(m)  # Refuses values per column of the wrong length.
+        if isinstance(penalty, GroupLasso):
+            return replace(penalty, groups=[*penalty.groups, *self.names[m:]])
+        if penalty.weights is None:
+            return penalty
+        return replace(penalty, weights=[*penalty.weights, *np.ones(extra)])
+
+    def _completed(self, features: Rows, values: Floats, x: Floats) -> Rows:
+        """Correct the features of missing values, and add the subgroups' terms."""
+        features = self.imputation.corrected(self.encoding, self.features, values, features)
+        terms = [term for subgroup in self.subgroups for term in subgroup.terms(self.screen, x)]
+        if not terms:
+            return features
+        if sparse.issparse(features):
+            return sparse.hstack([features, sparse.csr_array(np.column_stack(terms))], "csr")
+        return np.column_stack([features, *terms])
+
+    def _standardised(self, matrix: Rows) -> Rows:
+        if sparse.issparse(matrix):  # Centring would fill it, and changes no ratio.
+            return matrix @ sparse.diags_array(1 / self.scale)
+        centred = matrix - self.centre
+        centred /= self.scale
+        return centred

@@ -1,0 +1,173 @@
+"""The estimators' arguments, as two samples or as stacked rows with labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_array, column_or_1d
+
+from ..data.arrays import Floats, Mask, Rows
+from ..data.frames import as_pandas, row_labels
+from ..data.validation import check_table
+from ..data.weights import WeightPair, check_weights, split_pair
+from .encoding import Encoding
+from .table import Table
+
+SAMPLES = ("numerator", "denominator")
+
+
+class Samples(NamedTuple):
+    """Every row of the numerator and of the denominator, encoded, with the weights as given."""
+
+    encoding: Encoding
+    values: Sequence[Floats]
+    weights: Sequence[Floats]
+    counted: bool = False
+
+    def tables(self, among: Sequence[Mask] | None = None) -> tuple[Table, Table]:
+        """Return both samples without their rows of weight 0, or with only some rows."""
+        weights = self.weights if among is None else map(np.multiply, self.weights, among)
+        p, q = (Table.of(x, w, self.counted) for x, w in zip(self.values, weights, strict=True))
+        return p, q
+
+    def completed(
+        self, known: list[Floats], fitted: list[Mask], function: Callable[[Floats], Floats]
+    ) -> list[Floats]:
+        """Return a function's value at every row, given its values at the rows that were fitted."""
+        results = [np.empty(len(x)) for x in self.values]
+        for result, x, values, rows in zip(results, self.values, known, fitted, strict=True):
+            result[rows] = values
+            if not rows.all():
+                result[~rows] = function(x[~rows])
+        return results
+
+
+class Reading(NamedTuple):
+    """How an estimator reads its input.
+
+    `complete` refuses missing cells and unseen levels. `counted` says that weights count rows.
+    """
+
+    complete: bool = False
+    counted: bool = False
+
+    def pair(
+        self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
+    ) -> Samples:
+        """Check and encode two samples."""
+        tables = as_table("numerator", numerator), as_table("denominator", denominator)
+        weights = [
+            self._weights(f"the {name}", rows, given)
+            for name, rows, given in zip(SAMPLES, tables, split_pair(sample_weight), strict=True)
+        ]
+        encoding = self._learn(tables, weights)
+        values = [
+            self.encode(encoding, name, rows, own > 0)
+            for name, rows, own in zip(SAMPLES, tables, weights, strict=True)
+        ]
+        return Samples(encoding, values, weights, self.counted)
+
+    def stacked(
+        self,
+        X: Rows,
+        y: Any,
+        sample_weight: ArrayLike | None,
+        numerator_label: Any,
+        encoding: Encoding | None = None,
+    ) -> Samples:
+        """Check and encode both samples' rows, with a new encoding unless one is given."""
+        table = as_stacked(X)
+        is_numerator = _is_numerator(y, len(table), numerator_label)
+        sides, all_weights = (is_numerator, ~is_numerator), self._weights("X", table, sample_weight)
+        weights = [all_weights[side] for side in sides]
+        for name, own in zip(SAMPLES, weights, strict=True):
+            if not own.any():
+                raise ValueError(f"sample_weight is zero in every row of one class, the {name}")
+        if encoding is None:
+            parts = [table[side] if isinstance(table, pd.DataFrame) else table for side in sides]
+            encoding = self._learn(parts, weights)
+        values = self.encode(encoding, "X", table, all_weights > 0)
+        return Samples(encoding, [values[side] for side in sides], weights, self.counted)
+
+    def encode(
+        self, encoding: Encoding, name: str, rows: Any, present: Mask | bool = True
+    ) -> Floats:
+        """Encode every row. The levels of those that are not present need not be known."""
+        values = encoding.encode(name, rows, missing=not self.complete)
+        if self.complete:
+            encoding.check_levels(name, rows, values, present)
+        return values
+
+    def _weights(self, name: str, rows: Any, given: ArrayLike | None) -> Floats:
+        weights = check_weights(name, given, len(rows), row_labels(rows))
+        if self.counted and (fractional := np.flatnonzero(weights % 1)).size:
+            raise ValueError(
+                f"sample_weight for {name} is {weights[fractional[0]]:g} at row {fractional[0]}, "
+                "but counts are whole numbers; are these design weights?"
+            )
+        return weights
+
+    def _learn(self, tables: Sequence[Any], weights: list[Floats]) -> Encoding:
+        """Learn the encoding from the rows whose weight is not 0."""
+        present = {
+            name: rows[w > 0] if isinstance(rows, pd.DataFrame) and not w.all() else rows
+            for name, rows, w in zip(SAMPLES, tables, weights, strict=True)
+        }
+        return Encoding.of(present, [w[w > 0] for w in weights] if self.counted else None)
+
+
+def as_table(name: str, rows: Rows) -> Any:
+    """Return a pandas frame or a two-dimensional array. A vector is n rows of one column."""
+    rows = as_pandas(name, rows)
+    if isinstance(rows, pd.Series):
+        rows = rows.to_frame("x0" if rows.name is None else rows.name)
+    if sparse.issparse(rows):
+        raise TypeError(f"{name} is sparse; pass {name}.toarray(), or use Problem and solve")
+    if isinstance(rows, pd.DataFrame) and not rows.empty:
+        return rows
+    return check_table(name, rows, missing=True)
+
+
+def as_stacked(X: Rows) -> Any:
+    """Like `as_table`, but in the words that scikit-learn's checks require for faulty arrays."""
+    X = as_pandas("X", X)
+    if isinstance(X, pd.DataFrame) or np.ma.is_masked(X):
+        return as_table("X", X)
+    return check_array(X, ensure_all_finite=False, input_name="X")
+
+
+def _is_numerator(y: Any, n: int, chosen: Any) -> Mask:
+    if y is None:
+        raise ValueError("the estimator requires y to be passed, but the target y is None")
+    y = np.asarray(as_pandas("y", y))
+    if y.ndim == 2 and y.shape[1] > 1:
+        raise ValueError("y must hold a label per row; for two samples, call fit_samples")
+    labels = column_or_1d(y, warn=True)
+    if len(labels) != n:
+        raise ValueError(
+            f"X has {n} rows and y has {len(labels)}; for two samples, call fit_samples"
+        )
+    if pd.isna(labels).any():
+        raise ValueError(f"y has NaN at row {pd.isna(labels).argmax()}")
+    classes = pd.unique(labels).tolist()
+    if len(classes) == 1:
+        raise ValueError(
+            "y has only one class, so a sample is missing; in cross-validation, pass "
+            "cv=StratifiedKFold(shuffle=True, random_state=0) to keep both in every fold"
+        )
+    if len(classes) > 2:
+        raise ValueError(
+            "Only binary classification is supported: y must have one label for each of "
+            f"the two samples, but it is {type_of_target(labels)} with {len(classes)} values"
+        )
+    if chosen is None and not any(isinstance(label, str | bytes) for label in classes):
+        chosen = max(classes)
+    if chosen not in classes:
+        raise ValueError(f"set numerator_label to the one of {classes} that marks the numerator")
+    return np.asarray(labels == chosen)

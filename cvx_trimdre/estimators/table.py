@@ -1,0 +1,115 @@
+"""A sample as the estimators work on it: encoded rows, their weights, and what they are worth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ..data.arrays import Floats, Indices, Mask
+from ..data.matrix import BLOCK
+from ..data.rounding import SHARE_ROUNDING
+from ..data.weights import draw_rows, normalised
+
+
+@dataclass(frozen=True)
+class Table:
+    """Encoded rows, with positive weights that sum to 1.
+
+    `size` is the number of independent rows that they are worth: Kish's effective size for design
+    weights, and the sum for counts.
+    """
+
+    values: NDArray[Any]
+    weights: Floats
+    size: float
+    counted: bool = False
+
+    @classmethod
+    def of(cls, values: NDArray[Any], weights: Floats, counted: bool = False) -> Table:
+        """Return the table of the rows whose weight is not 0."""
+        if not weights.all():
+            values, weights = values[weights > 0], weights[weights > 0]
+        shares = normalised(weights)
+        return cls(
+            values, shares, float(weights.sum() if counted else 1 / (shares @ shares)), counted
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_rows(self) -> float:
+        """The number of rows, with those that are counted repeated."""
+        return self.size if self.counted else len(self)
+
+    def select(self, rows: Mask | Indices) -> Table:
+        if rows.dtype == bool and rows.all():
+            return self
+        return Table.of(self.values[rows], self.weights[rows] * self.size, self.counted)
+
+    def draw(self, size: int) -> Table:
+        """Return at most `size` rows that stand for all."""
+        if len(self) <= size:
+            return self
+        rows, weights = draw_rows(self.weights, size)
+        return Table(self.values[rows], weights, min(self.size, size), self.counted)
+
+
+def row_blocks(x: Floats) -> Iterator[slice]:
+    """Yield blocks of rows that are small enough to stay in the processor's cache."""
+    step = max(1, BLOCK // x.shape[1])
+    return (slice(start, start + step) for start in range(0, len(x), step))
+
+
+def zero_for_missing(x: Floats) -> Floats:
+    """Replace NaN with 0, in place."""
+    x[np.isnan(x)] = 0
+    return x
+
+
+class Moments(NamedTuple):
+    """Each column's weighted mean and variance, over the cells that are present."""
+
+    mean: Floats
+    variance: Floats
+
+
+def moments(x: Any, weights: Floats) -> Moments:
+    """Return the moments of an array, which may have NaN, or of a sparse one, which may not."""
+    if sparse.issparse(x):
+        mean = weights @ x / weights.sum()
+        entries = x.tocoo()
+        squares = weights[entries.row] * (entries.data - mean[entries.col]) ** 2
+        zeros = weights.sum() - np.bincount(entries.col, weights[entries.row], len(mean))
+        total = np.bincount(entries.col, squares, len(mean)) + zeros.clip(0) * mean**2
+        return Moments(mean, total / weights.sum())
+    origin = x[weights.argmax()].copy()  # Sums about a typical row keep their digits.
+    for j in np.flatnonzero(np.isnan(origin)):
+        origin[j] = x[np.isnan(x[:, j]).argmin(), j]
+    mass, first, second = np.zeros((3, x.shape[1]))
+    for rows in row_blocks(x):
+        block, w = x[rows] - origin, weights[rows]
+        total, present = w @ block, w.sum()
+        if np.isnan(total).any():
+            present = w @ ~np.isnan(block)
+            total = w @ zero_for_missing(block)
+        mass += present
+        first += total
+        second += w @ np.square(block, out=block)
+    mass[mass == 0] = np.nan
+    return Moments(origin + first / mass, (second / mass - (first / mass) ** 2).clip(0))
+
+
+def pooled(p: Moments, q: Moments) -> tuple[Floats, Floats]:
+    """Return the mean and the standard deviation of both samples, each counting equally.
+
+    A column that is constant up to rounding gets an infinite deviation, which scales it to 0.
+    """
+    mean = np.nan_to_num((p.mean + q.mean) / 2)
+    deviation = np.sqrt((p.variance + q.variance) / 2 + ((p.mean - q.mean) / 2) ** 2)
+    return mean, np.where(deviation > SHARE_ROUNDING * np.abs(mean), deviation, np.inf)
