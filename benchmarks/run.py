@@ -28,6 +28,8 @@ from sklearn.linear_model import LogisticRegression
 import cvx_trimdre as dre
 from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
 
+from real_data import real
+
 FIGURE = Path(__file__).parent.parent / "docs" / "scaling.png"
 RIDGE = dre.SquaredL2(0.01)
 
@@ -201,7 +203,7 @@ def limit() -> None:
 
 
 def main(names: list[str]) -> None:
-    sections = {f.__name__: f for f in (small, tall, estimator, wide, path, scaling, limit)}
+    sections = {f.__name__: f for f in (real, small, tall, estimator, wide, path, scaling, limit)}
     if set(names) - set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
     packages = ", ".join(f"{x} {version(x)}" for x in ("numpy", "scipy", "cvxpy", "scikit-learn"))

@@ -14,6 +14,7 @@ from .encoding import Encoding
 from .feature_maps import FeatureMap, feature_kind
 from .imputation import Imputation
 from .screening import Screen, Subgroup, find_subgroups
+from .screening.fences import Region
 from .table import Table, moments, pooled
 
 
@@ -21,8 +22,8 @@ from .table import Table, moments, pooled
 class Design:
     """The map from encoded rows to that matrix.
 
-    Linear features keep the values in a tail, so that the raw means balance. Other features get
-    them moved to the fence, where a square or a kernel can still make sense of them.
+    Far values enter the features moved to the fence, and a subgroup's slope takes up the rest. In
+    a tail with no slope, linear features keep the raw values, so the raw means always balance.
     """
 
     encoding: Encoding
@@ -39,7 +40,8 @@ class Design:
     ) -> tuple[Design, Rows, Rows]:
         """Return the design of both samples' kept rows, and their two matrices."""
         kind = feature_kind(features)
-        x_p, x_q = (screen.values(x.values, tails=kind == "linear") for x in (p, q))
+        subgroups = find_subgroups(encoding, screen, p, q)
+        x_p, x_q = (screen.values(x.values, _raw_tails(kind, screen, subgroups)) for x in (p, q))
         target = encoding.moments(x_p, p.weights)
         means, units = np.nan_to_num(target.mean), None
         if kind in ("quadratic", "rbf"):
@@ -47,7 +49,6 @@ class Design:
         inputs = [encoding.one_hot(x, means, dense=kind != "linear") for x in (x_p, x_q)]
         feature_map, f_p, f_q = FeatureMap.fit(features, inputs, encoding.names, units, seed)
         imputation = Imputation.fit(encoding, feature_map, x_p, p.weights, means)
-        subgroups = find_subgroups(encoding, screen, p, q)
         design = cls(encoding, screen, subgroups, feature_map, imputation)
         f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
         centre, scale = pooled(moments(f_p, p.weights), moments(f_q, q.weights))
@@ -56,7 +57,7 @@ class Design:
 
     def __call__(self, x: Floats) -> Rows:
         is_linear = self.features.kind == "linear"
-        values = self.screen.values(x, tails=is_linear)
+        values = self.screen.values(x, _raw_tails(self.features.kind, self.screen, self.subgroups))
         inputs = self.encoding.one_hot(values, self.imputation.means, dense=not is_linear)
         return self._standardised(self._completed(self.features(inputs), values, x))
 
@@ -98,3 +99,8 @@ class Design:
         centred = matrix - self.centre
         centred /= self.scale
         return centred
+
+
+def _raw_tails(kind: str, screen: Screen, subgroups: tuple[Subgroup, ...]) -> set[Region]:
+    sloped = {subgroup.region for subgroup in subgroups if subgroup.slopes}
+    return {x for x in screen.regions if x not in sloped} if kind == "linear" else set()

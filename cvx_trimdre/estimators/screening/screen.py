@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -77,8 +77,8 @@ class Screen:
                 found.append(rows.start + np.unique(np.flatnonzero(~ordinary) // x.shape[1]))
         return np.concatenate(found)
 
-    def values(self, x: Floats, tails: bool = False) -> Floats:
-        """Return x with far values moved to the fence, except for kept tails if `tails` is set.
+    def values(self, x: Floats, raw: Collection[Region] = ()) -> Floats:
+        """Return x with far values moved to the fence, except in the `raw` tails.
 
         Detached values and scattered noise say nothing about ordinary rows, and count as missing.
         """
@@ -91,7 +91,7 @@ class Screen:
             held = region.holds(cells)
             if not region.is_tail:
                 moved[held, region.column] = np.nan
-            elif tails:
+            elif region in raw:
                 moved[held, region.column] = cells[held, region.column]
         if self.scattered:
             moved[np.ix_(np.flatnonzero(self.far_in_several(cells)), np.array(self.scattered))] = (

@@ -18,13 +18,13 @@ from .screen import Screen
 
 #: A subgroup gets slopes if each sample has this many rows in it for each.
 ROWS_PER_SLOPE = 3
+#: Weights can match a mean that lies within this share of the way from the denominator's own mean
+#: to its last value. Any further, and they would rest on that one row.
+REACH = 0.75
 
 
 class Slope(NamedTuple):
-    """A column's value within a subgroup, less the denominator's mean there.
-
-    It is held to the denominator's range there, so that weights can always match it.
-    """
+    """A column's value within a subgroup, held between two limits, less a centre."""
 
     column: int
     low: float
@@ -66,9 +66,7 @@ def find_subgroups(encoding: Encoding, screen: Screen, p: Table, q: Table) -> tu
         if shares.lacked:
             continue
         if min(shares.rows) >= ROWS_PER_SLOPE * len(columns):
-            held = subgroup.holds(screen, rows.x_q)
-            slopes = _slopes(columns, rows.x_q[held], rows.b[held])
-            subgroup = replace(subgroup, slopes=tuple(slopes))
+            subgroup = replace(subgroup, slopes=tuple(_slopes(subgroup, columns, screen, rows)))
         found.append(subgroup)
     return tuple(found)
 
@@ -89,9 +87,26 @@ def _candidates(
         yield Subgroup("far in several columns"), screen.scattered
 
 
-def _slopes(columns: tuple[int, ...], x: Floats, weights: Floats) -> Iterator[Slope]:
+def _slopes(
+    subgroup: Subgroup, columns: tuple[int, ...], screen: Screen, rows: UnusualRows
+) -> Iterator[Slope]:
+    """Yield the slopes that weights can match, about the denominator's mean in the subgroup.
+
+    Where the numerator's mean is out of reach, a tail gets none, and leaves its raw values to the
+    column's own coefficient. Other subgroups' values are held to the denominator's range.
+    """
+    region = subgroup.region
+    in_p, in_q = subgroup.holds(screen, rows.x_p), subgroup.holds(screen, rows.x_q)
     for j in columns:
-        present = ~np.isnan(x[:, j])
-        if len(values := x[present, j]) and values.max() > values.min():
-            centre = np.average(values, weights=weights[present])
-            yield Slope(j, float(values.min()), float(values.max()), float(centre))
+        present = in_q & ~np.isnan(rows.x_q[:, j])
+        if not present.any() or not np.ptp(values := rows.x_q[present, j]):
+            continue
+        low, high = float(values.min()), float(values.max())
+        centre = float(np.average(values, weights=rows.b[present]))
+        if region is not None:
+            distance = np.average(rows.x_p[in_p, j], weights=rows.a[in_p]) - centre
+            if REACH * (low - centre) < distance < REACH * (high - centre):
+                low, high = region.low, region.high
+            elif region.is_tail:
+                continue
+        yield Slope(j, low, high, centre)

@@ -119,6 +119,14 @@ def test_a_far_value_that_both_samples_have_is_a_subgroup():
     assert subgroup.offset == pytest.approx(np.log(odds[0] / odds[1]), abs=0.02)
 
 
+def test_wrong_units_in_both_samples_leave_the_ordinary_rows_balanced():
+    p, q = (x + 1 for x in gaussians(n=1000, m=1, shift=0.5))
+    mixed = (np.where(np.arange(len(x))[:, None] < 30, 1000 * x, x) for x in (p, q))
+    model = fit(*mixed)
+    assert imbalance(p, q, model.denominator_weights_) < 0.02
+    assert model.coef_[0] == pytest.approx(fit(p, q).coef_[0], abs=0.03)
+
+
 def test_a_tail_that_both_samples_have_balances_the_raw_and_the_ordinary_mean():
     rng = np.random.default_rng(0)
     p, q = rng.lognormal(0.2, 1.3, 5000), rng.lognormal(0, 1.3, 5000)
