@@ -41,6 +41,10 @@ def parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="write a CSV of each row's sample, number, log ratio, weight and outlier flag",
     )
+    fit.add_argument("--id", metavar="COLUMN", help="copy this column into the output")
+    fit.add_argument(
+        "--counts", action="store_true", help="the weights count repeated rows, as in a tally"
+    )
     _add_model(fit, ["auto", "none", *PENALTIES], "standardised features")
     _add_tables(fit)
 
@@ -65,14 +69,22 @@ def parser() -> argparse.ArgumentParser:
     )
     _add_model(check, ["none", *PENALTIES], "features as they are")
     _add_tables(check)
+    check.set_defaults(id=None, counts=False)
     return top
 
 
 def _add_samples(command: argparse.ArgumentParser, nargs: str | None) -> None:
     for name in ("numerator", "denominator"):
         command.add_argument(
-            name, type=Path, nargs=nargs, metavar=name.upper(), help="a table, such as a CSV file"
+            name,
+            type=Path,
+            nargs=nargs,
+            metavar=name.upper(),
+            help="a table: CSV or other delimited text, .csv.gz, .parquet or .xlsx",
         )
+    command.add_argument(
+        "--weight", metavar="COLUMN", help="the rows' weights, in whichever tables have this column"
+    )
     command.add_argument("--json", action="store_true", help="print JSON in place of text")
     command.add_argument(
         "--progress",
@@ -99,27 +111,39 @@ def _add_model(command: argparse.ArgumentParser, penalties: list[str], units: st
 def _add_tables(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group(
         "tables",
-        "NAMES are separated by commas, in any letter case. Give any of the last five options "
+        "NAMES are separated by commas, in any letter case. Give any of the last seven options "
         "twice for a value per table.",
     ).add_argument
     names = {"type": _names, "action": "extend", "default": [], "metavar": "NAMES"}
     for flag, purpose in {
         "--columns": "use only these columns, in this order",
         "--exclude": "leave these columns out",
-        "--categorical": "treat these columns as categories",
+        "--categorical": "treat these columns as categories, even if they hold numbers",
     }.items():
         add(flag, help=purpose, **names)  # type: ignore[arg-type]
-    add("--drop-missing", action="store_true", help="leave out rows with empty cells or NA numbers")
+    add("--drop-missing", action="store_true", help="leave out rows with empty or NA cells")
     add(
         "--header",
         action=argparse.BooleanOptionalAction,
         help="say whether the first row holds names; without them, columns are 1, 2, ...",
     )
     add("--skip-rows", type=int, action="append", metavar="N", help="lines above the header")
-    add("--sep", action="append", metavar="CHAR", help="separator (default: detected)")
+    add(
+        "--sep",
+        type=_separator,
+        action="append",
+        metavar="CHAR",
+        help="separator (default: detected)",
+    )
     add("--decimal", choices=".,", action="append", metavar="CHAR", help="decimal mark")
     add("--thousands", action="append", metavar="CHAR", help="thousands separator")
+    add("--date-format", action="append", metavar="FORMAT", help="such as %%d/%%m/%%Y")
     add("--encoding", action="append", metavar="NAME", help="default: utf-8")
+    add("--sheet", action="append", metavar="NAME", help="of a workbook (default: its first table)")
+
+
+def _separator(text: str) -> str:
+    return "\t" if text == r"\t" else text
 
 
 def _names(text: str) -> list[str]:

@@ -6,14 +6,13 @@ import json
 import sys
 import warnings
 from argparse import Namespace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
+from ..data.memory import ProblemTooLargeError
 from ..data.validation import check_nu
 from ..errors import OverlapWarning
 from ..estimators import RobustDensityRatio
@@ -22,7 +21,11 @@ from ..estimators.inputs import Reading
 from ..penalties import Penalty, SquaredL2
 from ..problem import Problem
 from .arguments import PENALTIES
-from .samples import Sample, read_delta, read_samples
+from .delta import read_delta
+from .files import Dialect, read_table
+from .rows import check_rows_file, sample_rows, write_rows
+from .samples import Missing, Sample, read_samples
+from .selection import Selection
 
 #: Cells from which work takes long enough for a progress bar.
 LONG_FIT, LONG_CHECK = 2_000_000, 50_000
@@ -31,19 +34,23 @@ LONG_FIT, LONG_CHECK = 2_000_000, 50_000
 def fit(args: Namespace) -> int:
     """Print the summary of a robust fit, and write the weights if asked."""
     nu, penalty = check_nu(args.nu), _penalty(args)
+    if args.counts and args.weight is None:
+        raise ValueError("--counts needs --weight, which names the column of counts")
     if args.out is not None:
-        _check_output(args.out, [args.numerator, args.denominator])
-    samples = read_samples(args)
+        check_rows_file(args.out, [args.numerator, args.denominator])
+    p, q = samples = _samples(args, missing="keep")
     model = RobustDensityRatio(
         nu,
         "auto" if args.penalty in (None, "auto") else penalty,
         args.features,
-        progress=_progress(args, sum(s.frame.size for s in samples) > LONG_FIT),
+        weight_type="counts" if args.counts else "design",
+        progress=_progress(args, p.frame.size + q.frame.size > LONG_FIT),
     )
     with warnings.catch_warnings(action="ignore", category=OverlapWarning):
-        summary = model.fit_samples(samples[0].frame, samples[1].frame).summary()
+        model.fit_samples(p.frame, q.frame, sample_weight=(p.weights, q.weights))
+    summary = model.summary()
     if args.out is not None and not summary.overlap:
-        _write(args.out, _rows(model, samples))
+        write_rows(args.out, _fitted_rows(model, p, q), args.id)
     _print(args, summary, samples)
     if summary.overlap:
         unwritten = "" if args.out is None else "no weights were written. "
@@ -54,34 +61,35 @@ def fit(args: Namespace) -> int:
 def cross_validate(args: Namespace) -> int:
     """Print the solvers' cross-check, and return 0 if they agree or 1 if not."""
     from ..cross_validation.checks import DEFAULT_SOLVERS, cross_validate_solvers
-    from ..solvers.reference.solver import MAX_SIZE
+    from ..solvers.reference.solver import MAX_SIZE, check_size
 
     nu, penalty = check_nu(args.nu), _penalty(args)
     if args.numerator is None:
-        if args.columns or args.exclude or args.categorical:
-            raise ValueError(
-                "--columns, --exclude and --categorical need NUMERATOR and DENOMINATOR"
-            )
+        if _selection(args) != Selection():
+            raise ValueError("options that name columns need NUMERATOR and DENOMINATOR")
         samples = _breast_cancer()
         penalty = penalty if args.penalty else SquaredL2(1.0)
     elif args.denominator is None:
         raise ValueError("give both NUMERATOR and DENOMINATOR, or neither")
     else:
-        samples = read_samples(args)
-    encoded = Reading(complete=True).pair(samples[0].frame, samples[1].frame)
-    inputs = [encoded.encoding.one_hot(x, dense=True) for x in encoded.values]
-    features, p, q = FeatureMap.fit(args.features, inputs, encoded.encoding.names)
-    problem = Problem(p, q, nu, penalty, feature_names=features.names)
+        samples = _samples(args, missing="refuse")
+    problem, names = _problem(samples, nu, penalty, args.features)
+    max_size = None if args.no_size_limit else MAX_SIZE
+    try:
+        check_size(problem, max_size)
+    except ProblemTooLargeError as error:
+        raise ValueError(f"{error} (here: --no-size-limit)") from None
 
     solvers = dict(DEFAULT_SOLVERS)
     if args.delta is not None:
-        delta = read_delta(args.delta, features.names)
+        delta = read_delta(args.delta, names)
         solvers["--delta"] = lambda _: delta
+    n_rows = sum(len(sample.frame) for sample in samples)
     report = cross_validate_solvers(
         problem,
         solvers,
-        max_size=None if args.no_size_limit else MAX_SIZE,
-        progress=_progress(args, (p.shape[0] + q.shape[0]) * problem.n_features > LONG_CHECK),
+        max_size=max_size,
+        progress=_progress(args, n_rows * problem.n_features > LONG_CHECK),
     )
     if args.numerator is None and not args.json:
         print("Breast-cancer data (Wolberg, Street and Mangasarian): malignant over benign.")
@@ -89,10 +97,49 @@ def cross_validate(args: Namespace) -> int:
     return 0 if report.agree else 1
 
 
+def _samples(args: Namespace, missing: Missing) -> list[Sample]:
+    """Read both tables. `missing` says what becomes of incomplete rows without --drop-missing."""
+    paths = args.numerator, args.denominator
+    tables = [read_table(path, _dialect(args, i)) for i, path in enumerate(paths)]
+    missing = "drop" if args.drop_missing else missing
+    return read_samples(tables, _selection(args), missing, args.counts)
+
+
+def _selection(args: Namespace) -> Selection:
+    lists = tuple(args.columns), tuple(args.exclude), tuple(args.categorical)
+    return Selection(*lists, weight=args.weight, id=args.id)
+
+
+def _dialect(args: Namespace, table: int) -> Dialect:
+    """Return the first or the second table's dialect. An option given once holds for both."""
+    given = {}
+    for name in (field.name for field in fields(Dialect) if field.name != "header"):
+        values = getattr(args, name) or []
+        if len(values) > 2:
+            raise ValueError(f"--{name.replace('_', '-')} can be given once, or once per table")
+        if values:
+            given[name] = values[0] if table == 0 else values[-1]
+    return Dialect(header=args.header, **given)
+
+
+def _problem(
+    samples: list[Sample], nu: float, penalty: Penalty | None, kind: str
+) -> tuple[Problem, list[str]]:
+    """Return problem (8) on the samples' features of this kind, and the features' names."""
+    p, q = samples
+    encoded = Reading(complete=True).pair(p.frame, q.frame, (p.weights, q.weights))
+    tables, encoding = encoded.tables(), encoded.encoding
+    inputs = [encoding.one_hot(table.values, dense=True) for table in tables]
+    features, f_p, f_q = FeatureMap.fit(kind, inputs, encoding.names)
+    weights = tables[0].weights, tables[1].weights
+    problem = Problem(f_p, f_q, nu, penalty, sample_weight=weights, feature_names=features.names)
+    return problem, features.names
+
+
 def _breast_cancer() -> list[Sample]:
     x, benign = load_breast_cancer(return_X_y=True, as_frame=True)
     frames = [(x / x.std())[benign == label] for label in (0, 1)]
-    return [Sample(frame, np.ones(len(frame), dtype=bool)) for frame in frames]
+    return [Sample(x, np.ones(len(x)), np.ones(len(x), dtype=bool)) for x in frames]
 
 
 def _penalty(args: Namespace) -> Penalty | None:
@@ -120,9 +167,7 @@ def _progress(args: Namespace, long: bool) -> bool:
 
 
 def _print(args: Namespace, report: Any, samples: list[Sample]) -> None:
-    for note in (note for sample in samples for note in sample.notes):
-        print(f"cvx-trimdre: note: {note}", file=sys.stderr)
-    p, q = (int(np.sum(~sample.complete)) for sample in samples)
+    p, q = (int(np.sum(~sample.used)) for sample in samples)
     if args.json:
         dropped = {"incomplete_rows": {"numerator": p, "denominator": q}}
         print(json.dumps(report.to_dict() | dropped, indent=2))
@@ -132,38 +177,12 @@ def _print(args: Namespace, report: Any, samples: list[Sample]) -> None:
         print(f"\nLeft out for missing cells: {p:,} numerator and {q:,} denominator rows.")
 
 
-def _rows(model: RobustDensityRatio, samples: list[Sample]) -> Any:
-    """Return a line for every input row. No text of the user's is in it."""
-    kept = ~model.numerator_outliers_
-    results = {
-        "numerator": (model.numerator_log_ratios_, kept / kept.mean(), ~kept),
-        "denominator": (
-            model.denominator_log_ratios_,
-            model.denominator_weights_,
-            model.denominator_outliers_,
-        ),
-    }
-    parts = []
-    for (name, (log_ratio, weight, outlier)), sample in zip(results.items(), samples, strict=True):
-        columns = {"log_ratio": log_ratio, "weight": weight, "outlier": pd.array(outlier, "Int64")}
-        part = pd.DataFrame(columns, index=np.flatnonzero(sample.complete) + 1)
-        part = part.reindex(pd.RangeIndex(1, len(sample.complete) + 1, name="row")).reset_index()
-        part.insert(0, "sample", name)
-        parts.append(part.fillna({"weight": 0.0}))
-    return pd.concat(parts)
-
-
-def _check_output(out: Path, inputs: list[Path]) -> None:
-    if not out.resolve().parent.is_dir():
-        raise ValueError(f"--out {out} is in a folder that does not exist")
-    if out.exists() and not out.is_file():
-        raise ValueError(f"--out {out} must name a file")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise ValueError(f"--out {out} is an input, which would be overwritten")
-
-
-def _write(out: Path, rows: Any) -> None:
-    """Write the whole file or none of it."""
-    with TemporaryDirectory(dir=out.resolve().parent) as folder:
-        rows.to_csv(draft := Path(folder, "weights.csv"), index=False)
-        draft.replace(out.resolve())
+def _fitted_rows(model: RobustDensityRatio, p: Sample, q: Sample) -> list[Any]:
+    """Return each sample's lines of output. The numerator keeps its own weights."""
+    p_outliers, q_outliers = model.numerator_outliers_, model.denominator_outliers_
+    kept = np.where(p_outliers, 0, p.weights)
+    p_weights, q_weights = kept / kept.mean(), model.denominator_weights_
+    return [
+        sample_rows("numerator", p, model.numerator_log_ratios_, p_weights, p_outliers),
+        sample_rows("denominator", q, model.denominator_log_ratios_, q_weights, q_outliers),
+    ]

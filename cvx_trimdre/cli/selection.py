@@ -1,0 +1,117 @@
+"""Which of the tables' columns are features."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from .files import Table, name_key
+from .notes import note
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The options of the same names, which say what each column is for."""
+
+    columns: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    weight: str | None = None
+    id: str | None = None
+
+    @property
+    def special(self) -> dict[str, str]:
+        """The columns that are no features, and that one table alone may have, by option."""
+        named = {"--weight": self.weight, "--id": self.id}
+        return {option: name for option, name in named.items() if name is not None}
+
+    def is_categorical(self, name: str) -> bool:
+        return name_key(name) in _keys(self.categorical)
+
+    def features(self, tables: Sequence[Table]) -> list[str]:
+        """Return the features' names, in the first table's spelling and, unless listed, order."""
+        spellings = {name_key(x): x for table in reversed(tables) for x in reversed(table.names)}
+        self._check_options(tables)
+        left_out = _keys([*self.exclude, *self.special.values()])
+        if self.columns:
+            wanted = [name_key(name) for name in self.columns]
+            features = [spellings[key] for key in dict.fromkeys(wanted) if key not in left_out]
+            for table in tables:
+                require_columns(table, features)
+            if self.weight is not None and not all(self.weight in table for table in tables):
+                self._check_spelling(tables)
+        else:
+            features = self._shared(tables, left_out)
+        if not features:
+            raise ValueError("no column is left to compare; check --columns and --exclude")
+        return features
+
+    def _check_options(self, tables: Sequence[Table]) -> None:
+        """Refuse a name that no table has, and a column with two uses."""
+        features = [("--columns", name) for name in self.columns]
+        features += [("--categorical", name) for name in self.categorical]
+        excluded = [("--exclude", name) for name in self.exclude]
+        for option, name in [*features, *excluded, *self.special.items()]:
+            if not any(name in table for table in tables):
+                names = list(dict.fromkeys(x for table in tables for x in table.names))
+                raise ValueError(f"{option} names {name!r}, but the columns are {names}")
+        for option, name in self.special.items():
+            for other, taken in [*features, *self.special.items()]:
+                if other != option and name_key(taken) == name_key(name):
+                    raise ValueError(f"{option} and {other} both name {name!r}; choose one")
+
+    def _shared(self, tables: Sequence[Table], left_out: set[str]) -> list[str]:
+        """Return the columns that every table has, and say which others are left out."""
+        index = _keys(name for table in tables for name in table.index)
+        usable = [[x for x in table.names if name_key(x) not in left_out] for table in tables]
+        for table, names in zip(tables, usable, strict=True):
+            for name in names:
+                if name not in table.index:
+                    table.check_named(name)
+        self._check_spelling(tables)
+        for table, names in zip(tables, usable, strict=True):
+            if labels := [name for name in names if name in table.index]:
+                note(f"columns {labels} of {table.path} are row labels, and are left out")
+            own = [x for x in _unshared(names, tables) if x not in table.index]
+            if own and not table.has_header:
+                raise ValueError(
+                    f"only {table.path} has a column {own[0]}, and without names the columns "
+                    "cannot be matched; choose them with --columns or --exclude"
+                )
+            if own:
+                note(f"only {table.path} has the columns {own}, which are left out")
+        shared = [name for name in usable[0] if all(name in table for table in tables)]
+        return [name for name in shared if name_key(name) not in index]
+
+    def _check_spelling(self, tables: Sequence[Table]) -> None:
+        """Refuse tables that each have columns of their own. A weight counts, and an id not."""
+        ignored = _keys(self.exclude) - _keys([self.weight or ""])
+        ignored |= _keys([self.id or ""])
+        own = [
+            [
+                x
+                for x in _unshared(t.names, tables)
+                if x not in t.index and name_key(x) not in ignored
+            ]
+            for t in tables
+        ]
+        if all(own):
+            found = [f"only {t.path} has {names}" for t, names in zip(tables, own, strict=True)]
+            raise ValueError(
+                f"{', and '.join(found)}. If a name is misspelt, rename the column; if not, "
+                "leave one table's out with --exclude"
+            )
+
+
+def require_columns(table: Table, names: Iterable[str]) -> None:
+    """Refuse a table that lacks any of these columns."""
+    if absent := [name for name in names if name not in table]:
+        raise ValueError(f"{table.path} has no column {absent[0]!r}; it has {table.names}")
+
+
+def _unshared(names: Iterable[str], tables: Sequence[Table]) -> list[str]:
+    return [name for name in names if not all(name in table for table in tables)]
+
+
+def _keys(names: Iterable[str]) -> set[str]:
+    return {name_key(name) for name in names}

@@ -1,0 +1,222 @@
+import gzip
+import json
+
+import openpyxl
+import pandas as pd
+import pytest
+from cli.tables import (
+    EXPECTED,
+    HEADER,
+    LINES,
+    NAMES,
+    PLAIN,
+    RAW_P,
+    RAW_Q,
+    P,
+    Q,
+    coefficients,
+    csv,
+    fitted,
+)
+
+GROUPED = P.assign(**{"net pay": P["net pay"].map("{:,.2f}".format)})
+SAME = {
+    "semicolons": (csv(sep=";"), []),
+    "tabs": (csv(sep="\t"), []),
+    "byte-order mark": ("\ufeff" + PLAIN, []),
+    "CRLF": (csv(lineterminator="\r\n"), []),
+    "CR": (csv(lineterminator="\r"), []),
+    "mixed line ends": (PLAIN.replace("\n", "\r\n", 5), []),
+    "empty rows": ("".join(["\n", HEADER, ",,\n", *LINES[:9], "  \n\n", *LINES[9:], ",,,\n"]), []),
+    "other order": (csv(P[NAMES[::-1]]), []),
+    "upper case": (HEADER.upper() + "".join(LINES), []),
+    "padding": (PLAIN.replace(",", " , "), []),
+    "decomposed accent": (PLAIN.replace("â", "a\u0302"), []),
+    "quoted": (csv(quoting=1), []),
+    "trailing separator": (PLAIN.replace("\n", ",\n"), []),
+    "separator line": ("sep=;\n" + csv(sep=";"), []),
+    "typeset minus": (PLAIN.replace("-", "−"), []),
+    "title": ("Staff survey\n\n" + PLAIN, []),
+    "padded title": ("Staff survey,,\n" + PLAIN, []),
+    "totals": (PLAIN + "Total,360000,9999\n", []),
+    "row numbers": (csv(index=True), []),
+    "extra column": (csv(P.assign(note="x")), []),
+}
+NOTES = {
+    "empty rows": "rows of empty cells",
+    "title": "the title 'Staff survey'",
+    "padded title": "the title 'Staff survey'",
+    "totals": "holds totals",
+    "row numbers": "['1'] of p.csv are row labels",
+    "extra column": "only p.csv has the columns ['note']",
+}
+#: Each is refused with a message that names the first option, and read right with the options.
+WITH_OPTIONS = {
+    "wide title": ("Staff survey,May\n\n" + PLAIN, ["--skip-rows", "1", "--skip-rows", "0"]),
+    "decimal commas": (csv(sep=";", decimal=","), ["--decimal", ",", "--decimal", "."]),
+    "thousands": (csv(GROUPED), ["--thousands", ","]),
+    "cp1252": (PLAIN.encode("cp1252"), ["--encoding", "cp1252", "--encoding", "utf-8"]),
+    "utf-16": (PLAIN.encode("utf-16"), ["--encoding", "utf-16", "--encoding", "utf-8"]),
+    "spaces": (csv(sep=" ").replace(" ", "   "), ["--sep", " ", "--sep", ","]),
+}
+
+
+@pytest.mark.parametrize("name", SAME | WITH_OPTIONS)
+def test_files_as_people_save_them(run, name):
+    text, options = (SAME | WITH_OPTIONS)[name]
+    if options:
+        status, out, err = run("fit", "p.csv", "q.csv", p=text)
+        assert (status, out) == (2, "")
+        assert options[0] in err
+    status, out, err = run("fit", "p.csv", "q.csv", "--json", *options, p=text)
+    assert status == 0
+    assert NOTES[name] in err if name in NOTES else not err
+    found = {c["name"].lower(): c["value"] for c in json.loads(out)["coefficients"]}
+    assert found == pytest.approx(dict(zip(NAMES, EXPECTED.coef_, strict=True)))
+
+
+@pytest.mark.parametrize("columns", [NAMES, NAMES[:1]])
+def test_the_first_row_of_a_file_without_a_header_is_not_lost(run, columns):
+    Q[columns].to_csv("q.csv", index=False, header=False)
+    text = csv(P[columns], header=False)
+    assert "--no-header" in run("fit", "p.csv", "q.csv", p=text)[2]
+    summary = json.loads(run("fit", "p.csv", "q.csv", "--no-header", "--json", p=text)[1])
+    assert (summary["numerator_rows"], summary["denominator_rows"]) == (len(P), len(Q))
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (PLAIN + "1,,2\n", ["--drop-missing"]),
+        (PLAIN + "1,NA,2\n", ["--drop-missing"]),
+        (csv(P.assign(note="x"), index=True), ["--exclude", "1,NOTE"]),
+        ("Staff survey\n\n" + PLAIN, ["--skip-rows", "1", "--skip-rows", "0"]),
+        (csv(sep="\t"), ["--sep", r"\t", "--sep", ","]),
+    ],
+    ids=["empty cell", "NA cell", "excluded", "title", "tab"],
+)
+def test_options_leave_the_clean_table(run, text, options):
+    assert coefficients(run("fit", "p.csv", "q.csv", "--json", *options, p=text)) == fitted(P, Q)
+
+
+def test_a_level_named_total_keeps_its_last_row(fit):
+    p, q = (x.assign(kind=["Part", "Total"] * 60)[["kind", *NAMES]] for x in (P, Q[:120]))
+    assert coefficients(fit(p, q)) == fitted(p, q)
+
+
+def save(frame, path):
+    if path.suffix == ".parquet":
+        frame.to_parquet(path)
+    elif path.suffix == ".xlsx":
+        frame.to_excel(path, index=False)
+    else:
+        frame.to_csv(path, index=False)
+
+
+@pytest.mark.parametrize("extension", [".csv", ".csv.gz", ".parquet", ".xlsx"])
+def test_every_kind_of_file_is_read_from_the_path_as_given(run, tmp_path, extension):
+    folder = tmp_path / "year=2024"
+    folder.mkdir()
+    save(RAW_P, folder / f"p[1]{extension}")
+    save(RAW_Q, folder / f"p1{extension}")  # What the first name matches as a pattern.
+    RAW_Q.to_csv("q.csv", index=False)
+    result = run("fit", str(folder / f"p[1]{extension}"), "q.csv", "--json")
+    assert coefficients(result) == fitted(RAW_P, RAW_Q)
+    assert result[2] == ""
+
+
+@pytest.mark.parametrize("name", [None, "person"])
+def test_a_stored_index_is_no_feature(run, name):
+    for path, frame in {"p.parquet": P, "q.parquet": Q}.items():
+        frame.set_axis(pd.Index(frame.index**2, name=name)).to_parquet(path)
+    options = ["--id", name, "--out", "w.csv"] if name else []
+    assert coefficients(run("fit", "p.parquet", "q.parquet", "--json", *options)) == fitted(P, Q)
+    if name:
+        assert pd.read_csv("w.csv").person[:4].tolist() == [0, 1, 4, 9]
+
+
+def test_parquet_keeps_its_categories_and_time_zones(run):
+    p, q = (
+        x.assign(grade=pd.Categorical(x.index % 3), joined=x.joined.dt.tz_localize("Asia/Tokyo"))
+        for x in (RAW_P, RAW_Q)
+    )
+    p.to_parquet("p.parquet")
+    q.to_csv("q.csv", index=False)
+    assert coefficients(run("fit", "p.parquet", "q.csv", "--json")) == fitted(p, q)
+
+
+def test_parquet_columns_of_one_name_are_refused(run):
+    P.assign(pairs=[{"a": [1], "b": 2}] * len(P), SCORE=1.0).to_parquet("p.parquet")
+    assert "more than one column named 'score'" in run("fit", "p.parquet", "q.csv")[2]
+
+
+def test_a_workbook_as_people_lay_it_out(run):
+    p, q = (x.assign(town=["Bern"] * 50 + ["Chur"] * (len(x) - 50)) for x in (P, Q))
+    q.to_csv("q.csv", index=False)
+    with pd.ExcelWriter("p.xlsx") as book:
+        pd.DataFrame({"About": ["Staff survey"]}).to_excel(book, sheet_name="Cover", index=False)
+        p.to_excel(book, sheet_name="Now", index=False, startrow=2, startcol=1)
+        q.to_excel(book, sheet_name="Then", index=False)
+        book.sheets["Now"]["A1"] = "Staff survey"
+        book.sheets["Now"].append([None, "Total", 360000])
+        book.sheets["Now"].merge_cells("E4:E53")
+    result = run("fit", "p.xlsx", "q.csv", "--json", "--decimal", ",", "--decimal", ".")
+    assert coefficients(result) == fitted(p, q)
+    assert "the sheet 'Now' of p.xlsx is read, not ['Cover', 'Then']" in result[2]
+    result = run("fit", "p.xlsx", "p.xlsx", "--json", "--sheet", "Now", "--sheet", "Then")
+    assert coefficients(result) == fitted(p, q)
+    assert "has ['Cover', 'Now', 'Then']" in run("fit", "p.xlsx", "q.csv", "--sheet", "May")[2]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "message"),
+    [
+        ("B6", "#DIV/0!", "p.xlsx has '#DIV/0!' in column 'net pay', data row 5"),
+        ("D6", 1, "column 4 of p.xlsx has no name, but a cell in data row 5"),
+    ],
+)
+def test_a_faulty_cell_of_a_workbook_is_named(run, cell, value, message):
+    P.to_excel("p.xlsx", index=False)
+    book = openpyxl.load_workbook("p.xlsx")
+    book.active[cell] = value
+    book.save("p.xlsx")
+    status, _, err = run("fit", "p.xlsx", "q.csv")
+    assert status == 2
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("x.parquet", PLAIN.encode(), "x.parquet cannot be read as a Parquet file"),
+        ("x.xlsx", PLAIN.encode(), "x.xlsx cannot be read as an Excel workbook"),
+        ("x.csv.gz", PLAIN.encode(), "x.csv.gz is not a whole gzip file"),
+        ("x.csv.gz", gzip.compress(PLAIN.encode())[:-20], "x.csv.gz is not a whole gzip file"),
+        ("x.csv", P.to_parquet(), "x.csv cannot be read as text"),
+        ("x.csv", "a,b\n1,2\n".encode("utf-16-le"), "x.csv has zero bytes"),
+    ],
+    ids=["parquet", "xlsx", "gzip", "cut gzip", "binary", "utf-16"],
+)
+def test_a_file_of_the_wrong_kind_exits_2(run, tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    status, _, err = run("fit", name, "q.csv")
+    assert status == 2
+    assert message in err
+
+
+@pytest.mark.parametrize("before", [5, 30_000])
+@pytest.mark.parametrize("row", ["0,1,0.5,\n", '0,1,0.5,""\n', "0,1,0.5,x\n"])
+def test_a_cell_too_many_is_refused_with_its_line_even_if_empty(run, before, row):
+    lines = ["Title\n", "a,b,note\n", '1,2,"two\n', 'lines"\n', "\n", *["1,2,\n"] * before, row]
+    status, _, err = run("fit", "p.csv", "q.csv", "--columns", "a,b", p="".join(lines))
+    assert status == 2
+    assert f"line {len(lines)} of p.csv has more cells" in err
+
+
+@pytest.mark.parametrize("name", ["length", "length, cm"])
+def test_a_lone_column_is_not_split_at_its_decimal_commas(run, tmp_path, name):
+    p, q = (x[["âge"]].set_axis([name], axis=1) for x in (P, Q))
+    texts = ["\n".join([name, *(str(v).replace(".", ",") for v in x[name])]) for x in (p, q)]
+    (tmp_path / "q.csv").write_text(texts[1])
+    result = run("fit", "p.csv", "q.csv", "--json", "--decimal", ",", p=texts[0])
+    assert coefficients(result) == fitted(p, q)
