@@ -9,6 +9,7 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
+import duckdb
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
@@ -100,9 +101,12 @@ def cross_validate(args: Namespace) -> int:
 def _samples(args: Namespace, missing: Missing) -> list[Sample]:
     """Read both tables. `missing` says what becomes of incomplete rows without --drop-missing."""
     paths = args.numerator, args.denominator
-    tables = [read_table(path, _dialect(args, i)) for i, path in enumerate(paths)]
     missing = "drop" if args.drop_missing else missing
-    return read_samples(tables, _selection(args), missing, args.counts)
+    try:
+        tables = [read_table(path, _dialect(args, i)) for i, path in enumerate(paths)]
+        return read_samples(tables, _selection(args), missing, args.counts)
+    except duckdb.OutOfMemoryException:
+        raise MemoryError(f"{paths[0]} and {paths[1]} do not fit in memory") from None
 
 
 def _selection(args: Namespace) -> Selection:

@@ -55,6 +55,7 @@ def test_dropped_rows_are_reported_and_keep_their_place(run):
         (PLAIN + '1,"2,3\n4,5,6\n', [], "line 122 of p.csv has a quote that is not closed"),
         (PLAIN + "1,inf,3\n", [], "p.csv has 'inf' in column 'net pay', data row 121"),
         (PLAIN + "1,1e999,3\n", [], "'1e999' in column 'net pay', data row 121"),
+        (PLAIN + "1,+-1,3\n", [], "'+-1' in column 'net pay', data row 121"),
         (PLAIN + "1,2024_01,3\n", [], "'2024_01' in column 'net pay', data row 121"),
         (PLAIN + '1,"1,5",3\n', ["--thousands", ","], "'1,5' in column 'net pay'"),
         (P.to_json(orient="records"), [], "line 1 of p.csv is JSON"),

@@ -104,6 +104,12 @@ def test_a_level_named_total_keeps_its_last_row(fit):
     assert coefficients(fit(p, q)) == fitted(p, q)
 
 
+def test_the_header_of_a_saved_series_is_no_title(run):
+    Q.score.to_csv("q.csv")
+    result = run("fit", "p.csv", "q.csv", "--json", p=P.score.to_csv())
+    assert coefficients(result) == fitted(P[["score"]], Q[["score"]])
+
+
 def save(frame, path):
     if path.suffix == ".parquet":
         frame.to_parquet(path)

@@ -74,9 +74,13 @@ class Dialect:
         A title is a row with one filled cell, above a table whose rows have more.
         """
         filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        is_wide = median_high(count for count in filled if count) > 1
-        least = 2 if is_wide and self.header is not False else 1
-        return next(i for i, count in enumerate(filled) if count >= least)
+        width = median_high(count for count in filled if count)
+        first = next(i for i, count in enumerate(filled) if count)
+        # Above row labels and one column, R and pandas write a header with one name.
+        names_one_column = width == len(rows[first]) == 2 and not rows[first][0]
+        if width == 1 or names_one_column or self.header is False:
+            return first
+        return next(i for i, count in enumerate(filled) if count > 1)
 
 
 def _equal_rows(lines: Sequence[str], sep: str) -> int:

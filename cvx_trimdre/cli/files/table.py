@@ -157,6 +157,10 @@ class Table:
             CASE WHEN regexp_full_match({text}, $1) THEN try_cast({digits} AS DOUBLE)
                  WHEN regexp_full_match({text}, $2) THEN 'nan'::DOUBLE END
         """
+        if self._dialect.decimal == "." and self._dialect.thousands is None:
+            # DuckDB's own cast is over twice as fast, but would take 2024_01 and +-1 for numbers.
+            is_plain = f"NOT contains({text}, '_') AND NOT contains({text}, '+-')"
+            number = f"coalesce(if({is_plain}, try_cast({text} AS DOUBLE), NULL), {number})"
         pattern = f"{SPACE}*{self._dialect.number_pattern}{SPACE}*"
         values: Floats = self._select(number, [pattern, MISSING_CELL])
         return values
