@@ -9,7 +9,7 @@ from . import datasets, plots
 from .certificate import certify
 from .data.memory import ProblemTooLargeError
 from .data.quadratic import QuadraticFeatures
-from .errors import ConvergenceError, OverlapWarning, UnboundedProblemError
+from .errors import ConvergenceError, InfeasibleProblemError, OverlapWarning, UnboundedProblemError
 from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
 from .problem import Problem
 from .solution import Solution
@@ -32,6 +32,7 @@ __all__ = [
     "ConvergenceError",
     "ElasticNet",
     "GroupLasso",
+    "InfeasibleProblemError",
     "OverlapWarning",
     "Penalty",
     "Problem",

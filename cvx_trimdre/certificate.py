@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .core.duality import Bound, lower_bound, repair
+from .core.duality import Bound, conic_lower_bound, lower_bound, repair
 from .core.objective import Evaluation, Objective
 from .data.arrays import Floats
-from .data.rounding import SOLVED_ROUNDING, magnitude
+from .data.rounding import SOLVED_ROUNDING, VALUE_ROUNDING, WEIGHTLESS, magnitude
 from .data.validation import check_number, check_vector
 from .data.weights import with_absent_rows, without_absent_rows
 from .problem import Problem, check_coefficients, check_problem
@@ -20,6 +20,11 @@ from .solution import LogRatio, Solution
 DEFAULT_TOL = 1e-7
 #: Each repair may push a few more columns out of the dual ball. Two or three usually settle.
 MAX_REPAIRS = 8
+#: Weights of the proximal term that finds a user's model's dual variables, in the order of trial.
+#: A heavy one leaves the error in v to the repair, and a light one leaves it to g*.
+PROXIMAL_WEIGHTS = (1.0, 1e-3, 1e-6, 1e-9)
+#: Exact zeros may cost at most this share of what δ gains over 0, however small that is.
+ZEROS_COST = 1e-3
 
 
 class Proof(NamedTuple):
@@ -46,7 +51,8 @@ def certify(
     """Return the `Solution` that δ and the dual variables prove.
 
     The dual variables are first moved onto their constraints, so approximate ones serve. Where
-    they show that a coefficient, or all of δ, belongs at 0, it is set to 0.
+    they show that a coefficient, or all of δ, belongs at 0, it is set to 0. For a penalty or
+    constraints written in CVXPY, the cones' dual variables are found here, and nothing is set to 0.
 
     Parameters
     ----------
@@ -67,7 +73,7 @@ def certify(
     check_problem(problem)
     objective, tol = problem.centred, check_number("tol", tol, positive=True)
     coefficients = check_coefficients(problem, "delta", delta)
-    if violation := objective.regularizer.violation(coefficients):
+    if violation := objective.violation(coefficients, tol):
         raise ValueError(f"delta {violation}")
     a, b = problem.sample_weight
     w = without_absent_rows(check_vector("keep_weights", keep_weights, len(a)), a)
@@ -82,18 +88,60 @@ def certify(
 
 def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float) -> Proof:
     """Make the best proof that a nearly optimal δ, w and π allow."""
-    point = objective.evaluate(objective.regularizer.into_ball(delta))
+    point = _feasible_point(objective, delta)
+    w = objective.keep_set.nearest(w)
     pi = point.pi if pi is None else pi / pi.sum()
-    bound = lower_bound(objective, objective.keep_set.nearest(w), pi, point.delta)
-    return polished(objective, Proof(point, bound), tol)
+    if objective.user_model is not None:
+        return _conic_proof(objective, point, w, pi, tol)
+    return polished(objective, Proof(point, lower_bound(objective, w, pi, point.delta)), tol)
+
+
+def _feasible_point(objective: Objective, delta: Floats) -> Evaluation:
+    """Evaluate P at a feasible point near δ. Where none is found, P is infinite."""
+    if objective.user_model is None:
+        return objective.evaluate(objective.regularizer.into_ball(delta))
+    nearest = objective.user_model.nearest(delta)
+    if nearest is None:
+        return objective.evaluate(delta)._replace(value=math.inf)
+    return objective.evaluate(nearest)
+
+
+def _conic_proof(
+    objective: Objective, point: Evaluation, w: Floats, pi: Floats, tol: float
+) -> Proof:
+    """Bound a user's g* at a point near v, and tilt w and π until v is that point."""
+    assert objective.user_model is not None
+    program, delta = objective.user_model.program, point.delta
+    v, columns = objective.imbalance(w, pi), np.ones(len(delta), dtype=bool)
+    proofs = []
+    for weight in PROXIMAL_WEIGHTS:
+        x, y = program.proximal(delta, v, weight)
+        target = program.minorant(x, y).slope
+        bound = conic_lower_bound(objective, w, pi, delta, x, y)
+        for _ in range(MAX_REPAIRS):
+            if bound.value > -math.inf:
+                break
+            tilted = repair(objective, bound, target, columns)
+            bound = conic_lower_bound(objective, *tilted, delta, x, y)
+        proofs.append(Proof(point, bound))
+        if proofs[-1].relative_gap <= tol:
+            break
+    return min(proofs, key=lambda proof: proof.relative_gap)
+
+
+def price_of_zeros(value: float, tol: float) -> float:
+    """Return by how much P may rise from this value for the sake of exact zeros."""
+    return min(tol * magnitude(value), ZEROS_COST * abs(value) + VALUE_ROUNDING)
 
 
 def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
     """Repair the dual variables if the gap needs it, and make exact the zeros that they show."""
+    if objective.user_model is not None:  # What follows takes g to be least at 0.
+        return proof
     g, point = objective.regularizer, proof.point
     if proof.relative_gap > tol and proof.bound.value < -tol:
         proof = _repaired(objective, proof, tol)
-    if proof.bound.value >= -tol:
+    if proof.bound.value >= -tol and not point.value < -VALUE_ROUNDING:
         return Proof(objective.evaluate(np.zeros(len(point.delta))), proof.bound)
     if proof.relative_gap > tol:
         return proof
@@ -103,7 +151,7 @@ def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
         if delta.any() and g.ball_multiplier(point.delta, proof.bound.v) > 0:
             delta *= np.abs(point.delta).sum() / np.abs(delta).sum()  # Stay on the ball's surface.
         sparser = objective.evaluate(delta)
-        if sparser.value <= point.value + tol * magnitude(point.value):
+        if sparser.value <= point.value + price_of_zeros(point.value, tol):
             return Proof(sparser, proof.bound)
     return proof
 
@@ -134,18 +182,23 @@ def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
     t = problem.centred.keep_set.threshold(point.log_ratios)
     log_ratio = LogRatio(point.delta, point.log_normalizer, problem.centre, problem.input_names)
     log_ratios = point.log_ratios if a.all() else log_ratio(problem.numerator)
+    w = with_absent_rows(bound.w, a)
+    # Rows that tie with t at the optimum scatter around it at a δ nearby. Their weight shows them.
+    trimmed = (log_ratios > t + SOLVED_ROUNDING * magnitude(t)) & (w <= WEIGHTLESS * a)
     return Solution(
         delta=point.delta + 0.0,  # No −0.
         threshold=t,
         slack=np.maximum(t - log_ratios, 0),
-        keep_weights=with_absent_rows(bound.w, a),
+        keep_weights=w,
         probabilities=with_absent_rows(bound.pi, b),
-        trimmed=log_ratios > t + SOLVED_ROUNDING * magnitude(t),
+        trimmed=trimmed,
         log_normalizer=point.log_normalizer + float(problem.centre @ point.delta),
         objective=point.value,
         lower_bound=bound.value,
         dual_residual=bound.residual,
         converged=proof.relative_gap <= tol,
         lam=problem.penalty.lam if problem.penalty else 0.0,
+        cone_point=bound.cone_point,
+        cone_duals=bound.cone_duals,
         _log_ratio=log_ratio,
     )

@@ -14,7 +14,8 @@ class UnboundedProblemError(ValueError):
     Attributes
     ----------
     direction : ndarray of shape (m,)
-        The proof: a d with ``-T(F_p d) + ν·max(F_q d) + g(d) < 0``.
+        The proof: a d with ``-T(F_p d) + ν·max(F_q d) + g(d) < 0``. For a user's model, g(d)
+        is the penalty's slope at infinity along d, and the constraints never end that ray.
     """
 
     def __init__(self, message: str, direction: Floats) -> None:
@@ -23,6 +24,23 @@ class UnboundedProblemError(ValueError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.direction)
+
+
+class InfeasibleProblemError(ValueError):
+    """No δ meets the constraints.
+
+    Attributes
+    ----------
+    cone_duals : ndarray
+        The proof: a y in the dual cone of `Problem.cone_program`, with ``Aᵀy = 0`` and ``b·y < 0``.
+    """
+
+    def __init__(self, message: str, cone_duals: Floats) -> None:
+        super().__init__(message)
+        self.cone_duals = cone_duals
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.cone_duals)
 
 
 class ConvergenceError(RuntimeError):

@@ -1,7 +1,7 @@
 """The penalties g(δ) = λR(δ).
 
-Each is written twice, for NumPy and in CVXPY atoms. The two share no arithmetic, so that the
-solvers can check each other.
+Each of ours is written twice, for NumPy and in CVXPY atoms. The two share no arithmetic, so that
+the solvers can check each other.
 """
 
 from __future__ import annotations
@@ -23,7 +23,11 @@ from .regularizer import Regularizer
 
 @dataclass(frozen=True)
 class Penalty(ABC):
-    """A convex penalty with strength `lam`, which is 0 at δ = 0."""
+    """A convex penalty with strength `lam`.
+
+    A subclass needs only `expression`, and `solve_reference` then solves it. With `regularizer`
+    too, the fast solvers take it.
+    """
 
     lam: float
     #: The index of per-column values that came as a series.
@@ -36,13 +40,13 @@ class Penalty(ABC):
         """Refuse values per column that came as a series with other labels than these."""
         check_labels("penalty", self._labels, names)
 
-    @abstractmethod
-    def regularizer(self, n_features: int) -> Regularizer:
-        """Return the penalty in the form that the NumPy solvers and the certificate use."""
+    def regularizer(self, n_features: int) -> Regularizer | None:
+        """Return the penalty in the form that the NumPy solvers use, if it has one."""
+        return None
 
     @abstractmethod
     def expression(self, delta: Any) -> Any:
-        """Return the penalty of a CVXPY expression."""
+        """Return the penalty of a CVXPY expression, with the factor `lam`."""
 
     def constraints(self, delta: Any) -> list[Any]:
         """Return the CVXPY constraints that go with `expression`."""
@@ -168,6 +172,35 @@ class GroupLasso(Penalty):
         for column, label in enumerate(self.groups):
             members.setdefault(label, []).append(column)
         return sum(cp.norm2(self.lam * delta[columns]) for columns in members.values())
+
+
+def numpy_form(penalty: Penalty, n_features: int) -> Regularizer | None:
+    """Return the penalty's `Regularizer`, unless its CVXPY methods may say more than that does."""
+    regularizer = penalty.regularizer(n_features)
+    if regularizer is None:
+        return None
+    if not isinstance(regularizer, Regularizer):
+        raise TypeError(
+            "the penalty's regularizer must return a Regularizer or None, "
+            f"not {type(regularizer).__name__}"
+        )
+    if len(regularizer) != n_features:
+        raise ValueError(
+            f"the penalty's regularizer has {len(regularizer)} weights, not {n_features}"
+        )
+    for ancestor in type(penalty).__mro__:
+        if "regularizer" in vars(ancestor):
+            break
+        if "expression" in vars(ancestor) or "constraints" in vars(ancestor):
+            return None
+    if type(penalty).constraints in (Penalty.constraints, L1.constraints):
+        return regularizer
+    import cvxpy as cp
+
+    # The one constraint that a `Regularizer` can hold is its ball.
+    constraints = penalty.constraints(cp.Variable(n_features))
+    fits = isinstance(constraints, list | tuple) and len(constraints) <= int(regularizer.has_ball)
+    return regularizer if fits else None
 
 
 def _check_length(name: str, length: int, n_features: int) -> None:

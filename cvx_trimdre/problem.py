@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import combinations_with_replacement
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,8 +21,14 @@ from .data.quadratic import QuadraticFeatures
 from .data.rows import Labelled, as_given, read_rows
 from .data.validation import check_nu, check_vector
 from .data.weights import WeightPair, check_weights, normalised, split_pair
-from .penalties import Penalty
+from .penalties import Penalty, numpy_form
 from .regularizer import Regularizer
+
+if TYPE_CHECKING:
+    from .core.conic.program import ConeProgram
+
+#: From δ, as a CVXPY expression, to a list of CVXPY constraints.
+Constraints: TypeAlias = Callable[[Any], Sequence[Any]]
 
 #: A message names at most this many columns, and only those with this share of the top effect.
 NAMED_COLUMNS, NAMED_EFFECT = 5, 0.1
@@ -36,7 +43,8 @@ class Problem:
         minimise    a·ε − ν·t + g(δ)        over δ, ε ≥ 0, t ≥ 0
         subject to  log r(x_i) ≥ t − ε_i    for every numerator row
 
-    A problem is read-only.
+    With `constraints`, or a penalty that only CVXPY can express, t may be negative too, as in the
+    paper's (9). A problem is read-only.
 
     Parameters
     ----------
@@ -49,10 +57,13 @@ class Problem:
     nu : float in (0, 1]
         The share of the numerator's weight that is **kept**. 1 gives log-linear KLIEP,
         equation (6).
-    penalty : L1, SquaredL2, ElasticNet, GroupLasso or None
+    penalty : L1, SquaredL2, ElasticNet, GroupLasso, another Penalty or None
     sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
         Either may be None. Whole numbers equal repeated rows, 0 equals an absent row, and the
         scale does not matter. A pandas series must have its frame's index.
+    constraints : callable, optional
+        Maps δ, a CVXPY expression in the units of the input, to a list of convex CVXPY
+        constraints, as ``lambda delta: [delta >= 0]`` does.
     feature_names : sequence of m names, optional
         For messages and plots. The default is the frames' column names.
 
@@ -70,9 +81,15 @@ class Problem:
         penalty: Penalty | None = None,
         *,
         sample_weight: WeightPair | None = None,
+        constraints: Constraints | None = None,
         feature_names: Iterable[Hashable] | None = None,
     ) -> None:
         nu = check_nu(nu)
+        if constraints is not None and not callable(constraints):
+            raise TypeError(
+                "constraints must be a function of delta, such as lambda delta: [delta >= 0], "
+                f"not {type(constraints).__name__}"
+            )
         p = read_rows("numerator", numerator)
         q = read_rows("denominator", denominator, p.names, "numerator")
         m, m_q = p.matrix.shape[1], q.matrix.shape[1]
@@ -86,11 +103,10 @@ class Problem:
         self._rows = as_given(p.matrix), as_given(q.matrix)
         self._weights = a, b
         self._input_names, self._feature_names = _names(p if p.names else q, feature_names)
-        self._penalty = penalty
-        regularizer = self._regularizer(penalty, m)
+        self._penalty, self._constraints = penalty, constraints
         centred_p, centred_q, self._centre, spread = condition(p.matrix, q.matrix, a, b)
         samples = Sample.of(centred_p, a), Sample.of(centred_q, b)
-        self._centred = Objective(*samples, nu, regularizer, spread)
+        self._centred = self._penalised(Objective(*samples, nu, Regularizer(np.zeros(m)), spread))
 
     @property
     def numerator(self) -> Rows:
@@ -114,6 +130,16 @@ class Problem:
     @property
     def penalty(self) -> Penalty | None:
         return self._penalty
+
+    @property
+    def constraints(self) -> Constraints | None:
+        return self._constraints
+
+    @property
+    def cone_program(self) -> ConeProgram | None:
+        """The penalty and the constraints as CVXPY compiles them, or None if NumPy has them."""
+        model = self._centred.user_model
+        return None if model is None else model.program
 
     @property
     def n_features(self) -> int:
@@ -142,19 +168,18 @@ class Problem:
 
     def with_penalty(self, penalty: Penalty | None) -> Problem:
         """Return the same problem under another penalty. The data is shared, not checked again."""
-        regularizer = self._regularizer(penalty, self.n_features)
         other = copy(self)
         other._penalty = penalty
-        other._centred = replace(self._centred, regularizer=regularizer)
+        other._centred = other._penalised(self._centred)
         return other
 
     def objective(self, delta: ArrayLike) -> float:
-        """Return P(δ): the value of (8) with t and ε at their best, and inf outside the ball.
+        """Return P(δ): the value of (8) with t and ε at their best, and inf if δ is infeasible.
 
         Where δ is worse than 0, the best t may be negative, as in the equivalent problem (9).
         """
         coefficients = check_coefficients(self, "delta", delta)
-        if not self._centred.regularizer.contains(coefficients):
+        if self._centred.violation(coefficients):
             return math.inf
         return self._centred.evaluate(coefficients).value
 
@@ -163,24 +188,38 @@ class Problem:
             f"{len(weights)} weighted" if np.ptp(weights) else len(weights)
             for weights in self._weights
         )
+        constrained = "" if self.constraints is None else ", with constraints"
         return (
             f"Problem({p_rows} numerator rows, {q_rows} denominator rows, "
-            f"{self.n_features} columns, nu={self.nu}, penalty={self.penalty})"
+            f"{self.n_features} columns, nu={self.nu}, penalty={self.penalty}{constrained})"
         )
 
-    def _regularizer(self, penalty: Penalty | None, m: int) -> Regularizer:
-        if penalty is None:
-            return Regularizer(np.zeros(m))
-        if not isinstance(penalty, Penalty):
-            raise TypeError(
-                "penalty must be None, L1(lam), SquaredL2(lam), ElasticNet(lam) or "
-                f"GroupLasso(lam, groups), not {penalty!r}"
-            )
-        penalty.check_columns(self._feature_names)
-        regularizer = penalty.regularizer(m)
-        if len(regularizer) != m:
-            raise ValueError(f"the penalty's regularizer has {len(regularizer)} weights, not {m}")
-        return regularizer
+    def _penalised(self, objective: Objective) -> Objective:
+        """Return the objective with this problem's g, in NumPy where that can express it."""
+        penalty, zero = self._penalty, Regularizer(np.zeros(self.n_features))
+        regularizer: Regularizer | None = zero
+        if penalty is not None:
+            if not isinstance(penalty, Penalty):
+                raise TypeError(
+                    "penalty must be None, L1(lam), SquaredL2(lam), ElasticNet(lam), "
+                    f"GroupLasso(lam, groups) or another Penalty, not {penalty!r}"
+                )
+            penalty.check_columns(self._feature_names)
+            regularizer = numpy_form(penalty, self.n_features)
+        if regularizer is not None and self._constraints is None:
+            return replace(objective, regularizer=regularizer, user_model=None)
+
+        from .core.conic.user_model import UserModel
+
+        writers: dict[str, Constraints] = {}
+        if penalty is not None:
+            writers["the penalty's constraints"] = penalty.constraints
+        if self._constraints is not None:
+            writers["constraints"] = self._constraints
+        expression = None if penalty is None else penalty.expression
+        scale = objective.spread if regularizer is None else regularizer.scale(objective.spread)
+        model = UserModel(expression, writers, scale)
+        return replace(objective, regularizer=zero, user_model=model)
 
 
 def check_problem(problem: object) -> None:
@@ -189,6 +228,17 @@ def check_problem(problem: object) -> None:
         raise TypeError(
             f"problem must be a Problem(numerator, denominator), not {type(problem).__name__}"
         )
+
+
+def refuse_user_model(problem: Problem, solver: str) -> None:
+    """Refuse, for a NumPy solver, a penalty or constraints that only CVXPY can express."""
+    check_problem(problem)
+    if problem.cone_program is not None:
+        cause = "constraints"
+        if problem.constraints is None:
+            name = type(problem.penalty).__name__
+            cause = f"the penalty {name}, whose expression or constraints only CVXPY can read"
+        raise ValueError(f"{solver} cannot handle {cause}; use solve or solve_reference")
 
 
 def check_coefficients(problem: Problem, name: str, values: ArrayLike) -> Floats:

@@ -201,6 +201,10 @@ class Regularizer:
         outside *= self.signs(v)
         return float(outside @ outside) / (4 * self.ridge)
 
+    def conjugate_rise(self, v: Floats, errors: Floats) -> float:
+        """Return the most by which errors of these sizes in v can raise `conjugate`."""
+        return self.conjugate(np.abs(v) + errors) - self.conjugate(v)
+
     def ball_multiplier(self, delta: Floats, v: Floats) -> float:
         """Estimate the multiplier of the ball from a nearly optimal δ and v."""
         if np.abs(delta).sum() < self.radius * (1 - NEAR_SURFACE):

@@ -57,7 +57,7 @@ class Solution:
     probabilities : ndarray of shape (n_q,)
         π, a distribution on the denominator's rows. The second half of the proof.
     trimmed : boolean ndarray of shape (n_p,)
-        The rows whose log ratio exceeds t beyond rounding: at most 1 − ν of the weight.
+        The rows whose log ratio exceeds t and whose w is 0: at most 1 − ν of the weight.
     log_normalizer : float
         A(δ).
     objective : float
@@ -74,6 +74,9 @@ class Solution:
         ``(iteration, seconds, objective, lower_bound)`` along the way.
     lam : float
         The penalty's strength, and 0 without a penalty.
+    cone_point, cone_duals : ndarray or None
+        For a penalty or constraints written in CVXPY, the rest of the proof: the x and y of
+        `Problem.cone_program` that bound the penalty's conjugate.
     """
 
     delta: Floats
@@ -92,6 +95,8 @@ class Solution:
     solver: str = "certify"
     history: tuple[Record, ...] = ()
     lam: float = 0.0
+    cone_point: Floats | None = None
+    cone_duals: Floats | None = None
     _log_ratio: LogRatio | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:

@@ -32,6 +32,11 @@ class Bound(NamedTuple):
     v: Floats
     value: float
     residual: float
+    #: What was taken off the value for the rounding in v.
+    charge: float = 0.0
+    #: For a user's model, the x and y of its cone program that bound g*.
+    cone_point: Floats | None = None
+    cone_duals: Floats | None = None
 
 
 def lower_bound(
@@ -40,29 +45,74 @@ def lower_bound(
     """Return D(w, π), which is −inf unless they are feasible. Pass their `v` if it is at hand.
 
     A residual within rounding is charged at what it is worth at δ. That is next to nothing,
-    unless nearly equal columns have huge coefficients that cancel.
+    unless nearly equal columns have huge coefficients that cancel. Where g* is finite everywhere,
+    the charge is the most that v's rounding can add to it.
     """
     g = objective.regularizer
     v = objective.imbalance(w, pi) if v is None else v
     outside = g.infeasibility(v)
-    residual = _residual(objective, w, pi, v, outside)
+    if _rounding_is_negligible(objective, v, outside):
+        residual = charge = 0.0
+    else:
+        terms = _terms(objective, w, pi)
+        residual = _residual(objective, v, outside, terms)
+        charge = float(outside @ np.abs(delta))
+        if not g.is_norm:
+            residual = max(residual, EPSILON)
+            charge = g.conjugate_rise(v, EPSILON * terms)
+    value = _value(objective, w, pi, g.conjugate(v) + charge, residual)
+    return Bound(w, pi, v, value, residual, charge)
+
+
+def conic_lower_bound(
+    objective: Objective, w: Floats, pi: Floats, delta: Floats, x: Floats, y: Floats
+) -> Bound:
+    """Return D(w, π) for a user's model, where the x and y of its cone program bound g*.
+
+    They bound it at one point only, and v must equal that within rounding.
+    """
+    assert objective.user_model is not None
+    minorant = objective.user_model.program.minorant(x, y)
+    v = objective.imbalance(w, pi)
+    outside = np.abs(v - minorant.slope)
+    # The slope comes from a solve in scaled columns, so it has rounding even where v has none.
+    residual = _residual(objective, v, outside, _terms(objective, w, pi) + objective.scale)
     charge = float(outside @ np.abs(delta))
-    value = -objective.nu * objective.q.divergence(pi) - g.conjugate(v) - charge
+    value = _value(objective, w, pi, minorant.conjugate + charge, residual)
+    return Bound(w, pi, v, value, max(residual, minorant.residual), charge, x, y)
+
+
+def _value(objective: Objective, w: Floats, pi: Floats, conjugate: float, residual: float) -> float:
+    value = -objective.nu * objective.q.divergence(pi) - conjugate
     feasible = residual <= RESIDUAL_ROUNDING and objective.keep_set.contains(w)
-    return Bound(w, pi, v, value if feasible and math.isfinite(value) else -math.inf, residual)
+    return value if feasible and math.isfinite(value) else -math.inf
 
 
-def _residual(objective: Objective, w: Floats, pi: Floats, v: Floats, outside: Floats) -> float:
+def _terms(objective: Objective, w: Floats, pi: Floats) -> Floats:
+    """Return the sizes of the terms that v sums. It takes two passes over the rows."""
+    return objective.p.total(w, np.abs) + objective.nu * objective.q.total(pi, np.abs)
+
+
+def _rounding_is_negligible(objective: Objective, v: Floats, outside: Floats) -> bool:
+    """Whether v is feasible, and even a crude bound on its rounding does not matter."""
+    if outside.any():
+        return False
+    error = EPSILON * (objective.p.rows.entry_bound + objective.q.rows.entry_bound)
+    if not error <= _allowed_rounding(objective, v).min():
+        return False
+    return objective.regularizer.conjugate_rise(v, np.full(len(v), error)) <= SOLVED_ROUNDING
+
+
+def _allowed_rounding(objective: Objective, v: Floats) -> Floats:
+    return IMBALANCE_ROUNDING * objective.scale + SOLVED_ROUNDING * np.abs(v)
+
+
+def _residual(objective: Objective, v: Floats, outside: Floats, terms: Floats) -> float:
     """Return `outside` relative to the terms that v sums, or inf if their rounding drowns v."""
-    p, q = objective.p, objective.q
-    allowed = IMBALANCE_ROUNDING * objective.scale + SOLVED_ROUNDING * np.abs(v)
-    if not outside.any() and EPSILON * (p.rows.entry_bound + q.rows.entry_bound) <= allowed.min():
-        return 0.0
-    terms = p.total(w, np.abs) + objective.nu * q.total(pi, np.abs)
     relative = outside / np.maximum(terms, TINY)
     # Far rows that cancel make the terms huge, and a real imbalance would pass for rounding.
     doubt = EPSILON * terms + np.where(relative <= RESIDUAL_ROUNDING, outside, 0)
-    return float(relative.max()) if np.all(doubt <= allowed) else math.inf
+    return float(relative.max()) if np.all(doubt <= _allowed_rounding(objective, v)) else math.inf
 
 
 def repair(

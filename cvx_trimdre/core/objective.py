@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..data.arrays import Floats, Indices
-from ..data.rounding import SUM_ROUNDING
+from ..data.rounding import SOLVED_ROUNDING, SUM_ROUNDING
 from ..regularizer import Regularizer
 from .sample import Sample
 from .trimming import KeepSet
+
+if TYPE_CHECKING:
+    from .conic.user_model import UserModel
 
 #: Where |P| is well beyond this, solvers measure log ratios in a larger unit.
 LARGE = 5.0
@@ -36,6 +39,7 @@ class Evaluation(NamedTuple):
     log_ratios: Floats
     log_normalizer: float
     penalty_subgradient: Floats
+    penalty: float
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ class Objective:
     """The centred samples `p` and `q`, ν, g, and each column's spread.
 
     Vectors with an entry per row leave out the rows of weight 0. A restriction to some of the
-    columns remembers them, and the whole, in `origin`.
+    columns remembers them, and the whole, in `origin`. Where only CVXPY can express g, all of it
+    is in `user_model`, and `regularizer` is 0.
     """
 
     p: Sample
@@ -52,6 +57,7 @@ class Objective:
     regularizer: Regularizer
     spread: Floats
     origin: tuple[Objective, Indices] | None = None
+    user_model: UserModel | None = None
 
     @cached_property
     def keep_set(self) -> KeepSet:
@@ -86,14 +92,22 @@ class Objective:
         return full
 
     def evaluate(self, delta: Floats) -> Evaluation:
-        """Evaluate P at δ, leaving the ball aside."""
+        """Evaluate P at δ, leaving the ball and any constraints aside."""
         pi, log_normalizer = self.q.softmax(self.q.scores(delta))
         log_ratios = self.p.scores(delta)
         log_ratios -= log_normalizer
         w = self.keep_set.minimiser(log_ratios)
         penalty, subgradient = self.regularizer.evaluate(delta)
+        if self.user_model is not None:
+            penalty = self.user_model.value(delta)
         value = penalty - float(w @ log_ratios)
-        return Evaluation(delta, value, w, pi, log_ratios, log_normalizer, subgradient)
+        return Evaluation(delta, value, w, pi, log_ratios, log_normalizer, subgradient, penalty)
+
+    def violation(self, delta: Floats, tol: float = SOLVED_ROUNDING) -> str | None:
+        """Say how δ lies outside the ball, or breaks a user's constraints by over `tol`."""
+        if self.user_model is not None:
+            return self.user_model.violation(delta, tol)
+        return self.regularizer.violation(delta)
 
     def imbalance(self, w: Floats, pi: Floats) -> Floats:
         """Return ``v = F_pᵀw − ν·F_qᵀπ``, which is minus the loss's subgradient."""
@@ -111,12 +125,15 @@ class Objective:
             return False
         p_scores, q_scores = self.p.scores(direction), self.q.scores(direction)
         penalty = self.regularizer.evaluate(direction)[0]
+        if self.user_model is not None:
+            penalty = self.user_model.slope(direction)
         if not self._slope_at_infinity(p_scores, q_scores, penalty) < 0:
             return False
         rounding = SUM_ROUNDING * np.abs(direction)
         p_scores -= self.p.scores(rounding, np.abs)
         q_scores += self.q.scores(rounding, np.abs)
-        return self._slope_at_infinity(p_scores, q_scores, penalty * (1 + SUM_ROUNDING)) < 0
+        penalty += SUM_ROUNDING * abs(penalty)
+        return self._slope_at_infinity(p_scores, q_scores, penalty) < 0
 
     def check_bounded(self, direction: Floats) -> None:
         """Raise `Unbounded` if the direction proves that."""

@@ -3,54 +3,41 @@
 from __future__ import annotations
 
 import math
-import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..certificate import DEFAULT_TOL
 from ..core.objective import Evaluation
 from ..data.rounding import magnitude
-from ..data.validation import check_vector
-from ..errors import UnboundedProblemError
-from ..problem import Problem, check_coefficients, check_problem, describe_columns
-from ..solution import Solution
+from ..data.validation import check_number
+from ..data.weights import without_absent_rows
+from ..problem import Problem, check_problem
+from ..solvers.automatic import solve
 from ..solvers.newton.solver import solve_newton
-from ..solvers.reference.solver import MAX_SIZE, check_size, solve_reference
+from ..solvers.reference.solver import MAX_SIZE, able_backends, check_size, solve_reference
 from ..solvers.run import progress_bar
 from ..solvers.subgradient.solver import solve_subgradient
-from .claims import false_claims, proved_bound
+from .answers import DEFAULT_CHECK_TOL, Answer, Solver, ask
+from .evidence import DEPTH_SHARE, Evidence
+from .flatness import explain_difference
 from .report import CrossValidationReport, SolverResult
 
-#: The gap that any solver is allowed, relative to max(1, |P|).
-TOLERANCE = 1e-6
-#: A difference in a coefficient, times its column's spread, that is worth a note.
-VISIBLE = 0.05
-DEFAULT_SOLVERS: Mapping[str, Callable[[Problem], Any]] = {
-    "subgradient": solve_subgradient,
-    "newton": solve_newton,
-}
-
-
-@dataclass
-class _Answer:
-    """What one solver gave, before it is compared with the others."""
-
-    name: str
-    seconds: float = 0.0
-    reasons: list[str] = field(default_factory=list)
-    unbounded: bool = False
-    point: Evaluation | None = None
-    solution: Solution | None = None
-    bound: float = -math.inf
+#: Our solvers aim at this share of the gap that is allowed, which leaves the rest to the others.
+HEADROOM = 0.1
+#: One closer look finds a shallow optimum's depth, and a second solves to a share of it.
+CLOSER_LOOKS = 2
+DEFAULT_SOLVERS: Mapping[str, Solver] = {"subgradient": solve_subgradient, "newton": solve_newton}
+OURS = (solve, solve_newton, solve_reference, solve_subgradient)
 
 
 def cross_validate_solvers(
     problem: Problem,
-    solvers: Mapping[str, Callable[[Problem], Any]] | None = None,
+    solvers: Mapping[str, Solver] | None = None,
     *,
+    tol: float = DEFAULT_CHECK_TOL,
     max_size: int | None = MAX_SIZE,
     progress: bool = False,
 ) -> CrossValidationReport:
@@ -58,7 +45,9 @@ def cross_validate_solvers(
 
     This is not k-fold validation. Each solver's δ must pass three checks:
 
-    1. P(δ) is within ``1e-6·max(1, |P|)`` of the best certified lower bound.
+    1. It is feasible, and P(δ) is within ``tol·max(1, |P|)`` of the best certified lower bound.
+       Where even δ = 0 is that near without being optimal, P(δ) must be within a hundredth of
+       the optimum's depth.
     2. Its fitted distribution π is as close to the reference's as that gap implies. The δ
        themselves may differ, since the optimal δ need not be unique.
     3. If it returns a `Solution`, the objective, t, slacks, weights and bound in it are true.
@@ -67,8 +56,11 @@ def cross_validate_solvers(
     ----------
     problem : Problem
     solvers : mapping of names to callables, optional
-        Each takes the problem and returns a `Solution` or a bare δ. One that raises is a failed
-        row. The default is the subgradient and the Newton solver. The reference always runs.
+        Each takes the problem and returns a `Solution` or a bare δ. The reference always runs.
+        The default is the subgradient and the Newton solver, or the other back ends where only
+        CVXPY can express the problem.
+    tol : float
+        The gap that is allowed. A first-order method may need 1e-4.
     max_size : int or None
         As in `solve_reference`.
     progress : bool
@@ -77,6 +69,8 @@ def cross_validate_solvers(
     Returns
     -------
     CrossValidationReport
+        Its verdict is "inconclusive" if a solver raised, or fell short and said so, while
+        nothing is shown to be wrong.
 
     Raises
     ------
@@ -84,8 +78,35 @@ def cross_validate_solvers(
         If the problem is past the reference solver's limit.
     """
     check_problem(problem)
-    if solvers is None:
-        solvers = DEFAULT_SOLVERS
+    tol = check_number("tol", tol, positive=True)
+    others = _default_solvers(problem, max_size) if solvers is None else _checked(solvers)
+    check_size(problem, max_size)
+    reference: Solver = partial(solve_reference, max_size=max_size)
+    everyone = {"reference": reference, **others}
+
+    answers, own_tol = [], min(DEFAULT_TOL, HEADROOM * tol)
+    with progress_bar("cross-validate", " solvers", len(everyone), shown=progress) as bar:
+        for name, solver in everyone.items():
+            bar.set_postfix_str(f"running {name}")
+            answers.append(ask(problem, str(name), _tightened(solver, own_tol), tol))
+            bar.update()
+    with np.errstate(all="ignore"):
+        for _ in range(CLOSER_LOOKS):
+            answers = _look_closer(problem, list(everyone.values()), answers, tol)
+        evidence = Evidence.of(problem, answers, tol)
+        rows = tuple(_judge(problem, answer, answers[0], evidence) for answer in answers)
+        notes = tuple(_notes(problem, rows, evidence))
+    return CrossValidationReport(repr(problem), rows, evidence.bound, notes, evidence.allowed)
+
+
+def _default_solvers(problem: Problem, max_size: int | None) -> Mapping[str, Solver]:
+    if problem.cone_program is None:
+        return DEFAULT_SOLVERS
+    _, *others = able_backends(problem)  # The reference starts with the first.
+    return {name: partial(solve_reference, backend=name, max_size=max_size) for name in others}
+
+
+def _checked(solvers: Any) -> Mapping[str, Solver]:
     if not isinstance(solvers, Mapping) or not all(map(callable, solvers.values())):
         raise TypeError(
             'solvers must map names to callables, as in {"mine": lambda problem: delta}'
@@ -94,120 +115,142 @@ def cross_validate_solvers(
         raise ValueError("solvers is empty, so there is nothing to compare with the reference")
     if "reference" in solvers:
         raise ValueError("solvers cannot use the name 'reference', which always runs")
-    check_size(problem, max_size)
-
-    everyone: dict[str, Callable[[Problem], Any]] = {
-        "reference": partial(solve_reference, max_size=max_size),
-        **solvers,
-    }
-    answers = []
-    with progress_bar("cross-validate", " solvers", len(everyone), shown=progress) as bar:
-        for name, solver in everyone.items():
-            bar.set_postfix_str(f"running {name}")
-            answers.append(_ask(problem, str(name), solver))
-            bar.update()
-    bound, unbounded = max(a.bound for a in answers), any(a.unbounded for a in answers)
-    with np.errstate(all="ignore"):
-        rows = tuple(_judge(problem, a, answers[0].point, bound, unbounded) for a in answers)
-    return CrossValidationReport(repr(problem), rows, bound, tuple(_flat_notes(problem, rows)))
+    return solvers
 
 
-def _ask(problem: Problem, name: str, solver: Callable[[Problem], Any]) -> _Answer:
-    answer, started = _Answer(name), time.perf_counter()
-    try:
-        result = solver(problem)
-    except UnboundedProblemError as error:
-        result = error
-    except Exception as error:  # A solver's failure is a finding, whatever its kind.
-        reason = f"it raised {type(error).__name__}: {error}"
-        return _Answer(name, time.perf_counter() - started, [reason])
-    answer.seconds = time.perf_counter() - started
-    try:
-        with np.errstate(all="ignore"):
-            _read(problem, result, answer)
-    except (TypeError, ValueError) as error:
-        answer.reasons.append(f"its answer is not usable: {error}")
-    return answer
+def _is_ours(solver: Solver) -> bool:
+    """Whether it is one of the package's certified solvers, with its tolerance left open."""
+    if isinstance(solver, partial):
+        return "tol" not in solver.keywords and _is_ours(solver.func)
+    return any(solver is ours for ours in OURS)
 
 
-def _read(problem: Problem, result: Any, answer: _Answer) -> None:
-    objective, g, m = problem.centred, problem.centred.regularizer, problem.n_features
-    if isinstance(result, UnboundedProblemError):
-        answer.unbounded = objective.falls_forever(check_vector("direction", result.direction, m))
-        if not answer.unbounded:
-            answer.reasons.append("it calls the problem unbounded, but its direction is no proof")
-        return
-    answer.solution = solution = result if isinstance(result, Solution) else None
-    delta = check_coefficients(problem, "delta", result if solution is None else solution.delta)
-    if violation := g.violation(delta):
-        answer.reasons.append(f"its delta {violation}")
-        return
-    answer.point = point = objective.evaluate(delta)
-    if solution is not None:
-        answer.bound = proved_bound(problem, point, solution)
-        answer.reasons += false_claims(problem, point, solution, answer.bound, _allowed(point))
+def _tightened(solver: Solver, tol: float) -> Solver:
+    options = {"tol": tol, "strict": False}
+    return partial(solver, **options) if _is_ours(solver) else solver
 
 
-def _allowed(point: Evaluation) -> float:
-    return TOLERANCE * magnitude(point.value)
+def _look_closer(
+    problem: Problem, solvers: list[Solver], answers: list[Answer], tol: float
+) -> list[Answer]:
+    """Where the optimum is shallow, or may be, run our solvers again to a share of its depth."""
+    evidence = Evidence.of(problem, answers, tol)
+    depth = evidence.depth if evidence.is_shallow else evidence.origin - evidence.bound
+    if not (evidence.is_shallow or evidence.noise < depth <= tol * magnitude(evidence.best)):
+        return answers
+    target = max(HEADROOM * DEPTH_SHARE * depth, evidence.noise)
+    closer = []
+    for solver, answer in zip(solvers, answers, strict=True):
+        is_coarse = answer.point is not None and answer.point.value - evidence.bound > target
+        if _is_ours(solver) and is_coarse:
+            again = ask(problem, answer.name, _tightened(solver, target), tol)
+            again.seconds += answer.seconds
+            again.bound = max(again.bound, answer.bound)
+            answer = again
+        closer.append(answer)
+    return closer
 
 
-def _judge(
-    problem: Problem, answer: _Answer, reference: Evaluation | None, bound: float, unbounded: bool
-) -> SolverResult:
-    point, reasons = answer.point, []
+def _judge(problem: Problem, answer: Answer, reference: Answer, evidence: Evidence) -> SolverResult:
+    faults, doubts = list(answer.faults), list(answer.doubts)
     figures: dict[str, Any] = {}
-    if point is not None:
-        figures = {"delta": point.delta, "objective": point.value, "gap": point.value - bound}
-        if unbounded:
-            reasons.append("it returns a delta, but the problem is proved to be unbounded")
-        elif bound == -math.inf:
-            reasons.append("no solver gave a lower bound to hold its objective against")
-        elif not abs(point.value - bound) <= _allowed(point) < math.inf:
-            reasons.append(
-                f"its objective is {point.value - bound:.2g} from the certified lower bound, "
-                f"and {_allowed(point):.2g} is allowed"
-            )
-    if point is not None and reference is not None:
-        figures |= _distances(problem, point, reference)
-        # Pinsker's inequality, with P(δ) − P* ≥ ν·KL(π* ‖ π_δ).
-        limit = sum(math.sqrt(2 * _allowed(x) / problem.nu) for x in (point, reference))
-        if not figures["probability_distance"] <= limit:
-            reasons.append(
-                f"its fitted distribution is {figures['probability_distance']:.2g} from the "
-                f"reference's, and {limit:.2g} is allowed"
-            )
+    if answer.unbounded and evidence.infeasible:
+        faults.append("it calls the problem unbounded, but the problem is proved to be infeasible")
+    if (point := answer.point) is not None:
+        gap = point.value - evidence.bound
+        figures = {"delta": point.delta, "objective": point.value, "gap": gap}
+        shortfalls = list(_objective_shortfalls(point, evidence))
+        if reference.point is not None:
+            figures |= _distances(problem, answer, reference, evidence)
+            distance = figures["probability_distance"]
+            shortfalls += _distribution_shortfalls(problem, distance, reference.point, evidence)
+        if _is_refuted(point, evidence) and not answer.gave_up:
+            faults = shortfalls + faults
+        else:
+            doubts += shortfalls
+        if shortfalls and answer.gave_up and not answer.doubts:
+            doubts.append("it says itself that it has not converged")
     return SolverResult(
         answer.name,
         answer.seconds,
-        (*reasons, *answer.reasons),
-        answer.unbounded,
+        reasons=(*faults, *doubts),
+        unbounded=answer.unbounded,
+        infeasible=answer.infeasible,
+        inconclusive=bool(doubts) and not faults,
         solution=answer.solution,
         **figures,
     )
 
 
-def _distances(problem: Problem, point: Evaluation, reference: Evaluation) -> dict[str, Any]:
-    t, t_reference = (problem.centred.keep_set.threshold(x.log_ratios) for x in (point, reference))
-    above, above_reference = point.log_ratios - t, reference.log_ratios - t_reference
-    # Log ratios are accurate only to about the square root of the gap.
-    untied = np.minimum(np.abs(above), np.abs(above_reference)) > math.sqrt(_allowed(reference))
-    effects = np.abs(point.delta - reference.delta) * problem.centred.spread
+def _is_refuted(point: Evaluation, evidence: Evidence) -> bool:
+    """Whether δ is shown not to be optimal. A loose bound alone shows nothing."""
+    if evidence.unbounded or evidence.infeasible or not math.isfinite(point.value):
+        return True
+    return not evidence.bound - evidence.allowed <= point.value <= evidence.best + evidence.allowed
+
+
+def _objective_shortfalls(point: Evaluation, evidence: Evidence) -> Iterator[str]:
+    gap = point.value - evidence.bound
+    if evidence.unbounded or evidence.infeasible:
+        kind = "infeasible" if evidence.infeasible else "unbounded"
+        yield f"it returns a delta, but the problem is proved to be {kind}"
+    elif evidence.bound == -math.inf and _is_refuted(point, evidence):
+        yield f"its objective is {point.value - evidence.best:.2g} above that of another delta"
+    elif evidence.bound == -math.inf:
+        yield "no solver gave a lower bound to compare its objective with"
+    elif not abs(gap) <= evidence.allowed:
+        yield (
+            f"its objective is {gap:.2g} from the certified lower bound, "
+            f"and {evidence.allowed:.2g} is allowed"
+        )
+
+
+def _distribution_shortfalls(
+    problem: Problem, distance: float, reference: Evaluation, evidence: Evidence
+) -> Iterator[str]:
+    # Pinsker's inequality, with P(δ) − P* ≥ ν·KL(π* ‖ π_δ).
+    gaps = evidence.allowed, max(evidence.allowed, reference.value - evidence.bound)
+    limit = sum(math.sqrt(2 * gap / problem.nu) for gap in gaps)
+    if not distance <= limit:
+        yield (
+            f"its fitted distribution is {distance:.2g} from the reference's, "
+            f"and {limit:.2g} is allowed"
+        )
+
+
+def _distances(
+    problem: Problem, answer: Answer, reference: Answer, evidence: Evidence
+) -> dict[str, Any]:
+    point, other = answer.point, reference.point
+    assert point is not None
+    assert other is not None
+    t, t_other = (problem.centred.keep_set.threshold(x.log_ratios) for x in (point, other))
+    if answer.solution is not None and reference.solution is not None and not answer.faults:
+        differs = np.not_equal(answer.solution.trimmed, reference.solution.trimmed)
+        differs = without_absent_rows(differs * 1.0, problem.sample_weight[0])
+    else:
+        # A bare δ does not say which rows tie, and its log ratios are right to about √gap.
+        above, above_other = point.log_ratios - t, other.log_ratios - t_other
+        untied = np.minimum(np.abs(above), np.abs(above_other)) > math.sqrt(evidence.allowed)
+        differs = untied & (above * above_other < 0)
+    effects = np.abs(point.delta - other.delta) * problem.centred.spread
     return {
-        "probability_distance": float(np.abs(point.pi - reference.pi).sum()),
+        "probability_distance": float(np.abs(point.pi - other.pi).sum()),
         "delta_distance": float(effects.max()),
-        "threshold_distance": abs(t - t_reference),
-        "trimmed_difference": int(np.sum(untied & (above * above_reference < 0))),
+        "threshold_distance": abs(t - t_other),
+        "trimmed_difference": int(differs.sum()),
     }
 
 
-def _flat_notes(problem: Problem, rows: tuple[SolverResult, ...]) -> Iterator[str]:
-    reference = rows[0].delta
-    for row in rows[1:]:
-        if row.passed and row.delta is not None and reference is not None:
-            effects = np.abs(row.delta - reference) * problem.centred.spread
-            if effects.max() > VISIBLE:
-                yield (
-                    f"The optimum is flat: {row.name} and the reference differ in "
-                    f"{describe_columns(problem, effects)}, and both are optimal."
-                )
+def _notes(problem: Problem, rows: tuple[SolverResult, ...], evidence: Evidence) -> Iterator[str]:
+    if evidence.is_shallow:
+        yield (
+            f"The optimum is only {evidence.depth:.2g} below the objective at delta = 0, so a gap "
+            f"of {evidence.allowed:.2g} is allowed in place of tol."
+        )
+    reference, *others = rows
+    for row in others:
+        if reference.passed and row.passed and reference.delta is not None:
+            assert row.delta is not None
+            if note := explain_difference(problem, row.name, row.delta, reference.delta):
+                yield note

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.duality import lower_bound
+from ..core.duality import conic_lower_bound, lower_bound
 from ..core.objective import Evaluation
 from ..data.arrays import Floats
-from ..data.rounding import SUM_ROUNDING
+from ..data.rounding import SUM_ROUNDING, WEIGHTLESS
 from ..data.validation import check_vector
 from ..data.weights import without_absent_rows
 from ..problem import Problem
@@ -24,9 +24,17 @@ def proved_bound(problem: Problem, point: Evaluation, solution: Solution) -> flo
     """Return the lower bound that the solution's dual variables prove as they stand."""
     try:
         w, pi = _duals(problem, solution)
+        if (program := problem.cone_program) is None:
+            return lower_bound(problem.centred, w, pi, point.delta).value
+        x = _cone_vector(solution, "cone_point", len(program.c))
+        y = _cone_vector(solution, "cone_duals", len(program.b))
     except (TypeError, ValueError):
         return -math.inf
-    return lower_bound(problem.centred, w, pi, point.delta).value
+    return conic_lower_bound(problem.centred, w, pi, point.delta, x, y).value
+
+
+def _cone_vector(solution: Solution, name: str, length: int) -> Floats:
+    return check_vector(name, getattr(solution, name), length) if length else np.zeros(0)
 
 
 def _duals(problem: Problem, solution: Solution) -> tuple[Floats, Floats]:
@@ -64,19 +72,23 @@ def false_claims(
         yield f"it states the log_normalizer {solution.log_normalizer:.10g}, not {normalizer:.10g}"
     # Each row is allowed its own rounding, which for a far row exceeds `allowed`.
     rounding = allowed + SUM_ROUNDING * np.abs(log_ratios)
-    if min(t, slack.min()) < -allowed or np.any(log_ratios < t - slack - rounding):
+    least = min(t, slack.min()) if problem.cone_program is None else slack.min()
+    if least < -allowed or np.any(log_ratios < t - slack - rounding):
         yield "its threshold and slacks are infeasible in (8)"
-    value = objective.p.weights @ slack - nu * t + objective.regularizer.evaluate(point.delta)[0]
+    value = objective.p.weights @ slack - nu * t + point.penalty
     if abs(value - point.value) > allowed:
         yield f"its threshold and slacks give (8) the value {value:.10g}, not {point.value:.10g}"
-    if np.any(np.where(trimmed, t - log_ratios, log_ratios - t) > rounding):
+    weightless = w <= WEIGHTLESS * objective.p.weights
+    if np.any(np.where(trimmed, t - log_ratios, weightless * (log_ratios - t)) > rounding):
         yield "the rows that it calls trimmed are not those above its threshold"
+    elif np.any(trimmed & ~weightless):
+        yield "some rows that it calls trimmed carry weight"
     if not objective.keep_set.contains(w):
         yield (
             "its keep_weights must lie between 0 and each row's share of the weight, "
             f"and sum to nu = {nu:g} (sum {w.sum():g})"
         )
-    elif (w - point.w) @ log_ratios > allowed:
+    elif solution.converged and (w - point.w) @ log_ratios > allowed:
         yield "its keep_weights do not keep the rows with the smallest log ratios"
     if objective.q.divergence(pi) == math.inf:
         yield "its probabilities are not a distribution"

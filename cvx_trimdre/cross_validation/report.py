@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal
 
 from ..data.arrays import Floats
 from ..data.documents import Document, as_html, as_text
@@ -19,9 +19,12 @@ class SolverResult:
     ----------
     name, seconds
     reasons : tuple of str
-        Why it was rejected. Empty if it passed.
-    unbounded : bool
-        Whether it proved the problem unbounded.
+        Why it did not pass. Empty if it did.
+    unbounded, infeasible : bool
+        Whether it proved the problem to be so.
+    inconclusive : bool
+        Whether it did not pass, yet is not shown to be wrong: it raised, or it says that it has
+        not converged, or no bound is near enough to judge it by.
     objective, gap : float or None
         P(δ), and its distance from the best certified lower bound.
     probability_distance : float or None
@@ -30,7 +33,7 @@ class SolverResult:
         The largest difference in a coefficient, times that column's spread.
     threshold_distance : float or None
     trimmed_difference : int or None
-        Rows that one of the two trims and the other keeps, ties aside.
+        Rows that one of the two trims and the other keeps. For a bare δ, ties are left aside.
     delta : ndarray or None
     solution : Solution or None
     """
@@ -39,6 +42,8 @@ class SolverResult:
     seconds: float
     reasons: tuple[str, ...] = ()
     unbounded: bool = False
+    infeasible: bool = False
+    inconclusive: bool = False
     objective: float | None = None
     gap: float | None = None
     probability_distance: float | None = None
@@ -73,12 +78,23 @@ class CrossValidationReport:
         The best certified lower bound on the optimum, or −inf.
     notes : tuple of str
         Remarks that are not failures, such as that the optimum is flat.
+    allowed_gap : float
+        How far above the lower bound an objective may be.
     """
 
     problem: str
     rows: tuple[SolverResult, ...]
     lower_bound: float
     notes: tuple[str, ...] = ()
+    allowed_gap: float = math.nan
+
+    @property
+    def verdict(self) -> Literal["agree", "disagree", "inconclusive"]:
+        """Whether all solvers passed, one is shown to be wrong, or neither."""
+        if self.agree:
+            return "agree"
+        undecided = all(row.passed or row.inconclusive for row in self.rows)
+        return "inconclusive" if undecided else "disagree"
 
     @property
     def agree(self) -> bool:
@@ -95,8 +111,10 @@ class CrossValidationReport:
         """Return the report as plain values that are valid JSON."""
         return {
             "agree": self.agree,
+            "verdict": self.verdict,
             "problem": self.problem,
             "lower_bound": _finite(self.lower_bound),
+            "allowed_gap": _finite(self.allowed_gap),
             "solvers": [row.to_dict() for row in self.rows],
             "notes": list(self.notes),
         }
@@ -109,8 +127,12 @@ class CrossValidationReport:
 
     def _document(self) -> Document:
         header = ["solver", "result", "objective", "gap", "pi", "delta", "t", "trimmed", "seconds"]
-        if not self.agree:
+        if self.verdict == "disagree":
             verdict = "The solvers DISAGREE."
+        elif self.verdict == "inconclusive":
+            verdict = "The check is inconclusive: a solver gave up, and none is shown to be wrong."
+        elif self.rows[0].infeasible:
+            verdict = "The solvers agree: each proves that the problem is infeasible."
         elif self.rows[0].unbounded:
             verdict = "The solvers agree: each proves that the problem is unbounded."
         else:
@@ -136,8 +158,16 @@ def _cells(row: SolverResult) -> list[str]:
         (row.trimmed_difference, "d"),
         (row.seconds, ".3f"),
     ]
-    result = "FAILED" if row.reasons else "unbounded" if row.unbounded else "ok"
-    return [row.name, result, *("-" if x is None else format(x, spec) for x, spec in figures)]
+    cells = ["-" if x is None else format(x, spec) for x, spec in figures]
+    return [row.name, _result(row), *cells]
+
+
+def _result(row: SolverResult) -> str:
+    if row.reasons:
+        return "inconclusive" if row.inconclusive else "FAILED"
+    if row.infeasible:
+        return "infeasible"
+    return "unbounded" if row.unbounded else "ok"
 
 
 def _finite(value: Any) -> Any:

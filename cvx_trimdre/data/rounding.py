@@ -20,6 +20,10 @@ IMBALANCE_ROUNDING = 1e-4
 #: A running sum of weights that is this near a share, relatively, has reached it. Each weight is
 #: rounded once when scaled, and their total some ten times.
 SHARE_ROUNDING = 1e-14
+#: The error in P near δ = 0, where its terms are logarithms of sums that are about 1.
+VALUE_ROUNDING = 50 * EPSILON
+#: A trimmed row keeps less than this share of its weight. Interior points never reach 0 itself.
+WEIGHTLESS = 1e-4
 
 
 def magnitude(value: float) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..certificate import DEFAULT_TOL
 from ..core.curvature import DIRECT_COLUMNS
 from ..data.arrays import Floats
-from ..problem import Problem
+from ..problem import Problem, check_problem
 from ..solution import Solution
 from .newton import solver as newton
 from .run import Run, Start
@@ -28,8 +28,17 @@ def solve(
     and none at all on wide data. Should it stall, `solve_subgradient` takes over on problems of
     up to 1,000 columns. `Solution.solver` names the one that finished.
 
-    The parameters, result and errors are those of `solve_subgradient`.
+    The parameters, result and errors are those of `solve_subgradient`. A problem with
+    constraints, or with a penalty that only CVXPY can express, goes to `solve_reference`, which
+    has no use for `start` or `progress` and may raise `InfeasibleProblemError`.
     """
+    check_problem(problem)
+    if problem.cone_program is not None:
+        from .reference.solver import solve_reference
+
+        return solve_reference(
+            problem, tol=tol, max_iter=max_iter, time_limit=time_limit, strict=strict
+        )
     run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
     delta, w = run.warm_start(start)
     return run.solve(lambda: _in_turn(run, delta, w))

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ..certificate import as_solution
 from ..core.objective import Unbounded
 from ..data.arrays import Floats
+from ..data.rounding import magnitude
 from ..data.validation import check_count, check_number
 from ..data.weights import without_absent_rows
 from ..errors import ConvergenceError, UnboundedProblemError
@@ -95,8 +96,9 @@ class Run(Search):
                 self._bar.close()
 
     def _verdict(self, stop: Stop | None) -> Solution:
+        proof = self.best_proof()
         solution = replace(
-            as_solution(self.problem, self.best_proof(), self.tol),
+            as_solution(self.problem, proof, self.tol),
             n_iter=self.n_iter,
             seconds=self.seconds,
             solver=self.solver,
@@ -106,7 +108,9 @@ class Run(Search):
             self._bar.set_postfix_str(f"objective {solution.objective:.7g}, gap {solution.gap:.1e}")
         if solution.converged or not self.strict:
             return solution
-        if solution.dual_residual == math.inf:
+        # A charge for rounding that takes half of the tolerance is what stood in the way.
+        is_costly = 2 * proof.bound.charge > self.tol * magnitude(solution.objective)
+        if solution.dual_residual == math.inf or (is_costly and solution.gap < math.inf):
             stop = Stop.ROUNDING
         stop = self.exhausted or stop or Stop.STALLED
         cause = stop.value.format(max_iter=self.max_iter, time_limit=self.time_limit)
@@ -122,6 +126,13 @@ class Run(Search):
 def unbounded_error(problem: Problem, direction: Floats) -> UnboundedProblemError:
     """Explain a direction along which the objective falls forever."""
     columns = describe_columns(problem, np.abs(direction) * problem.centred.spread)
+    if problem.cone_program is not None:
+        return UnboundedProblemError(
+            f"the problem is unbounded: along {columns}, the objective falls without limit, and "
+            "neither the penalty nor a constraint stops it. Bound those coefficients or add a "
+            "ridge; if outliers are the cause, lower nu",
+            direction,
+        )
     stronger = "Raise lam, or use" if problem.penalty else "Use"
     return UnboundedProblemError(
         f"the problem is unbounded: along {columns}, the kept numerator rows lie on average "

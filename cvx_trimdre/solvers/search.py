@@ -24,7 +24,7 @@ class Stop(Enum):
     MAX_ITER = "it reached max_iter={max_iter}"
     TIME_LIMIT = "it reached time_limit={time_limit:g} s"
     OVERFLOW = "its steps were too long and overflowed"
-    ROUNDING = "rows far beyond the others (fill values?) leave too few digits"
+    ROUNDING = "huge columns, or rows far beyond the others (fill values?), leave too few digits"
 
 
 class Search:
@@ -40,7 +40,8 @@ class Search:
         self.objective, self.tol = objective, tol
         self.max_iter, self.time_limit = max_iter, time_limit
         self.n_iter = 0
-        self.best_value = 0.0
+        # P(0) = 0, unless a user's model charges for δ = 0 or rules it out.
+        self.best_value = 0.0 if objective.user_model is None else math.inf
         self.best_delta: Floats = np.zeros(len(objective.spread))
         self.best_bound = -math.inf
         self.proof: Proof | None = None
@@ -84,9 +85,7 @@ class Search:
         """Keep the proof if it is the best so far."""
         self.offer(self.objective, proof.point.delta, proof.point.value)
         self.best_bound = max(self.best_bound, proof.bound.value)
-        if math.isfinite(proof.point.value) and (
-            self.proof is None or proof.relative_gap <= self.proof.relative_gap
-        ):
+        if self.proof is None or proof.relative_gap <= self.proof.relative_gap:
             self.proof = proof
         self._record()
 
@@ -96,7 +95,8 @@ class Search:
             point = self.objective.evaluate(self.best_delta)
             self.attempt(point.delta, point.w, point.pi)
         assert self.proof is not None
-        if not self.certified:
+        if not self.certified and self.best_value < math.inf:
+            point = self.objective.evaluate(self.best_delta)
             self.proof = polished(self.objective, Proof(point, self.proof.bound), self.tol)
         return self.proof
 

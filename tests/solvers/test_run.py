@@ -21,7 +21,7 @@ from cvx_trimdre import (
     solve_reference,
     solve_subgradient,
 )
-from cvx_trimdre.solvers.reference.backends import choose
+from cvx_trimdre.core.conic.backends import choose
 
 from instances import assert_optimal, gaussians
 
@@ -103,7 +103,7 @@ ENDLESS = """
 import signal
 import numpy as np
 import cvx_trimdre as c
-from cvx_trimdre.solvers.reference import backends
+from cvx_trimdre.core.conic import backends
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for name, (call, limit) in backends.BACKENDS.items():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...certificate import price_of_zeros
 from ...core.objective import LARGE
 from ...data.arrays import Floats
 from ...data.rounding import SOLVED_ROUNDING, magnitude
@@ -183,7 +184,9 @@ def _answer(search: Search, smoothed: Smoothed, point: Point) -> tuple[Floats, f
         kept = float(part.keep_set.minimiser(point.p_scores) @ point.p_scores)
         value = normalizer - kept + g.evaluate(delta)[0]
     # Exact zeros are wanted, unless they put a far row on the wrong side of its kink.
-    if g.is_sparse and (sparse_value := part.evaluate(y).value) <= value + search.tol:
-        delta, value = y, sparse_value
+    if g.is_sparse:
+        sparse_value = part.evaluate(y).value
+        if sparse_value <= value + min(search.tol, price_of_zeros(value, search.tol)):
+            delta, value = y, sparse_value
     search.offer(part, delta, value)
     return part.embed(delta), float(min(value, 0) - lagrangian)

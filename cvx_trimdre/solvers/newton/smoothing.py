@@ -12,7 +12,7 @@ import numpy as np
 from ...core.curvature import solve_scatter
 from ...core.objective import Objective
 from ...data.arrays import Floats
-from ...data.rounding import EPSILON, magnitude
+from ...data.rounding import VALUE_ROUNDING, magnitude
 from ...regularizer import BlockHessian
 
 #: A line search ends where the slope is this share of the first, or at this multiple of the step.
@@ -23,8 +23,6 @@ EXPANSION = 2.5
 INSET = 0.1
 #: Enough to close in on the wall of a row that is 1e18 times too far.
 MAX_TRIES = 60
-#: A relative rise in the value that is only rounding.
-VALUE_ROUNDING = 50 * EPSILON
 #: The relative residual at which an iteratively solved Newton step is good enough.
 CG_TOLERANCE = 0.03
 

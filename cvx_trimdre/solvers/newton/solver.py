@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...certificate import DEFAULT_TOL
 from ...core.objective import Unbounded
 from ...data.arrays import Floats
-from ...problem import Problem
+from ...problem import Problem, refuse_user_model
 from ...solution import Solution
 from ..run import Run, Start
 from ..search import Search
@@ -32,6 +32,7 @@ def solve_newton(
     m × m beyond 1,000 columns. The parameters, result and errors are those of
     `solve_subgradient`. A `Solution` as `start` lends its dual variables as well as its δ.
     """
+    refuse_user_model(problem, "solve_newton")
     run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
     delta, w = run.warm_start(start)
     return run.solve(lambda: minimise(run, delta, w))

@@ -28,6 +28,10 @@ N_LAMS = 50
 SPARSE_RANGE, RIDGE_RANGE = 1e-2, 1e-4
 #: A ridge path starts where no coefficient, times its column's spread, is much above this.
 NEGLIGIBLE = 0.01
+#: A user's penalty may be of either kind, so its range lies between theirs.
+MODEL_RANGE = 1e-3
+#: Enough doublings of λ for columns in any units from 1e-9 to 1e9.
+MAX_DOUBLINGS = 80
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,6 +104,8 @@ def solve_path(
         log scale. For a sparse penalty they run from the least λ at which every penalised
         coefficient is 0 down to a hundredth of it; if that λ is 0, it is the only one. A ridge
         has no such λ, so its values start where δ is negligible, and span a factor of 10⁴.
+        With constraints, or a penalty that only CVXPY can express, they start about where a
+        larger λ no longer moves δ, and span a factor of 10³.
     tol, max_iter, time_limit, strict
         As in `solve_subgradient`, for each λ.
     progress : bool
@@ -114,7 +120,7 @@ def solve_path(
     ------
     UnboundedProblemError
         If even the largest λ is unbounded.
-    ConvergenceError
+    InfeasibleProblemError, ConvergenceError
     """
     check_problem(problem)
     if (penalty := problem.penalty) is None:
@@ -148,6 +154,9 @@ def solve_path(
 def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None]:
     """Return the default grid for a problem whose λ is 1, and a start for its first value."""
     objective = problem.centred
+    if problem.cone_program is not None:
+        top = _saturating_lam(problem)
+        return np.geomspace(top, top * MODEL_RANGE, N_LAMS), None
     if not objective.regularizer.penalised.any():
         if objective.regularizer.curvature == 0:
             raise ValueError("the penalty's weights are all 0, so lam has no effect")
@@ -163,3 +172,27 @@ def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None
     assert problem.penalty is not None
     start = certify(problem.with_penalty(replace(problem.penalty, lam=top)), delta, w, tol=tol)
     return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start
+
+
+def _saturating_lam(problem: Problem) -> float:
+    """Double λ until that hardly moves δ further, with a quadratic in place of the loss."""
+    objective, penalty = problem.centred, problem.penalty
+    assert penalty is not None
+    v = objective.imbalance(cautious_weights(objective), objective.q.weights)
+
+    def effects(lam: float) -> Floats:
+        program = problem.with_penalty(replace(penalty, lam=lam)).cone_program
+        assert program is not None
+        weight = float(np.mean((objective.spread / program.scale) ** 2))
+        x, _ = program.proximal(np.zeros(len(v)), v, weight)
+        return program.delta(x) * objective.spread
+
+    # A norm saturates at about max |v|, and a ridge above max |v·spread|.
+    first = MODEL_RANGE * float(min(np.abs(v).max(), np.abs(v * objective.spread).max()) or 1)
+    lam, unpenalised, moved = first, effects(0.0), 0.0
+    for _ in range(MAX_DOUBLINGS):
+        before, moved = moved, float(np.linalg.norm(effects(lam) - unpenalised))
+        if before > NEGLIGIBLE**2 and moved <= (1 + NEGLIGIBLE) * before:
+            return lam
+        lam *= 2
+    return first / MODEL_RANGE  # The penalty moves nothing, so any values serve.

@@ -1,1 +1,1 @@
-"""The CVXPY model of (8), and the conic back ends that solve it."""
+"""The CVXPY model of (8), and the solver that hands it to the conic back ends."""

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
+from ...core.conic.backends import choose, run_backend
+from ...core.conic.guards import BackendError
 from ...data.arrays import Floats, Mask
 from ...data.conditioning import median_and_spread
 from ...data.memory import require_memory
@@ -28,11 +33,13 @@ class Model:
     delta : Expression of shape (m,)
         δ in the units of the input: a diagonal scaling of the variable that is solved for.
     threshold : Variable
-        t ≥ 0.
+        t ≥ 0. With constraints, or a penalty that only CVXPY can express, t is free.
     slack : Variable of shape (n_p,)
         ε ≥ 0.
     log_ratio : concave Expression of shape (n_p,)
         log r at the numerator's rows.
+    log_normalizer : convex Expression
+        A(δ), so that ``rows @ delta - log_normalizer`` is log r at any rows.
     constraints : list
         First ``log_ratio ≥ t − ε``, then those of far denominator rows and of the penalty.
     cvxpy_problem : cvxpy.Problem
@@ -42,8 +49,31 @@ class Model:
     threshold: Any
     slack: Any
     log_ratio: Any
+    log_normalizer: Any
     constraints: list[Any]
     cvxpy_problem: Any
+
+    def solve(self, objective: Any = None, constraints: Iterable[Any] = ()) -> float:
+        """Solve with another objective or more constraints, and return the optimal value.
+
+        It tries each back end, with settings that suit these exponential cones better than
+        CVXPY's defaults, and leaves the answer in each part's `value`. There is no certificate.
+
+        Raises
+        ------
+        cvxpy.SolverError
+            If no back end reports an optimum.
+        """
+        if objective is None:
+            objective = self.cvxpy_problem.objective
+        changed = cp.Problem(objective, [*self.constraints, *constraints])
+        for backend in choose(None, changed):
+            with suppress(BackendError), np.errstate(all="ignore"):
+                if run_backend(changed, backend, math.inf, math.inf).solved:
+                    return float(changed.value)
+        raise cp.SolverError(
+            "no back end found an optimum; the model may be infeasible or unbounded"
+        )
 
 
 class Conditioned(NamedTuple):
@@ -53,6 +83,7 @@ class Conditioned(NamedTuple):
     q: Floats
     a: Floats
     b: Floats
+    centre: Floats
     scale: Floats
     p_divisors: Floats
     q_divisors: Floats
@@ -73,11 +104,10 @@ def build_model(problem: Problem) -> Model:
     --------
     Fixing t gives the paper's problem (7):
 
-    >>> import cvxpy as cp
     >>> model = build_model(Problem([1.0, 2.0, 9.0], [0.0, 1.0, 3.0]))
-    >>> constraints = [*model.constraints, model.threshold == 1]
-    >>> cp.Problem(model.cvxpy_problem.objective, constraints).is_dcp()
-    True
+    >>> value = model.solve(constraints=[model.threshold == 1])
+    >>> round(float(model.threshold.value), 6)
+    1.0
     """
     check_problem(problem)
     return write_model(problem, conditioned(problem))
@@ -87,8 +117,9 @@ def write_model(problem: Problem, data: Conditioned) -> Model:
     """Equation (8). Scaling a variable, or dividing a constraint, changes only the rounding."""
     n_p, m = data.p.shape
     delta = cp.multiply(data.unit / data.scale, cp.Variable(m, name="scaled_delta"))
-    t = _variable((), "t", data.unit)
-    slack = _variable(n_p, "slack", data.unit)
+    # t ≥ 0 cuts off no optimum if g is least at δ = 0, which a user's need not be.
+    t = _variable((), "t", data.unit, nonneg=problem.cone_program is None)
+    slack = _variable(n_p, "slack", data.unit, nonneg=True)
 
     log_normalizer = cp.log_sum_exp(data.q @ delta + np.log(data.b))
     definitions: list[Any] = []
@@ -96,18 +127,25 @@ def write_model(problem: Problem, data: Conditioned) -> Model:
         log_normalizer, definitions = far_log_normalizer(data, delta)
     log_ratio = data.p @ delta - log_normalizer
 
-    objective = data.a @ slack - problem.nu * t
-    constraints = [(log_ratio - (t - slack)) / data.p_divisors >= 0, *definitions]
-    if problem.penalty is not None:
-        objective += problem.penalty.expression(delta)
-        constraints += problem.penalty.constraints(delta)
+    penalty, restrictions = _write_penalty(problem, delta)
+    objective = data.a @ slack - problem.nu * t + penalty
+    constraints = [(log_ratio - (t - slack)) / data.p_divisors >= 0, *definitions, *restrictions]
 
     cvxpy_problem = cp.Problem(cp.Minimize(objective / data.unit), constraints)
-    return Model(delta, t, slack, log_ratio, constraints, cvxpy_problem)
+    uncentred = log_normalizer + data.centre @ delta
+    return Model(delta, t, slack, log_ratio, uncentred, constraints, cvxpy_problem)
 
 
-def _variable(shape: int | tuple[()], name: str, unit: float) -> Any:
-    variable = cp.Variable(shape, name=name, nonneg=True)
+def _write_penalty(problem: Problem, delta: Any) -> tuple[Any, list[Any]]:
+    if (user_model := problem.centred.user_model) is not None:
+        return user_model.write(delta)
+    if problem.penalty is None:
+        return 0.0, []
+    return problem.penalty.expression(delta), problem.penalty.constraints(delta)
+
+
+def _variable(shape: int | tuple[()], name: str, unit: float, nonneg: bool) -> Any:
+    variable = cp.Variable(shape, name=name, nonneg=nonneg)
     return variable if unit == 1 else unit * variable
 
 
@@ -130,6 +168,8 @@ def conditioned(problem: Problem, unit: float = 1.0) -> Conditioned:
     require_memory(COPIES * n * (m + 10), f"A CVXPY model of {n:,} × {m:,} entries", "use solve")
     centre = median_and_spread(objective.q.rows, objective.q.weights)[0]
     scale = objective.regularizer.scale(objective.spread, unit)
+    if problem.cone_program is not None:
+        scale = problem.cone_program.scale
     p, q = objective.p.dense(centre), objective.q.dense(centre)
     p_sizes, q_sizes = p.row_sizes(scale), q.row_sizes(scale)
     return Conditioned(
@@ -137,6 +177,7 @@ def conditioned(problem: Problem, unit: float = 1.0) -> Conditioned:
         q=q.rows.block(),
         a=p.weights,
         b=q.weights,
+        centre=problem.centre + centre,
         scale=scale,
         # A numerator row's slack may be as large as the row, so its constraint is scaled half way.
         p_divisors=unit * np.where(p_sizes > FAR, np.sqrt(p_sizes), 1),
@@ -148,17 +189,20 @@ def conditioned(problem: Problem, unit: float = 1.0) -> Conditioned:
 def write_slope_model(problem: Problem, data: Conditioned) -> tuple[Any, Any]:
     """Return a direction d, and the problem of minimising P's slope at infinity along it.
 
-    It is (8) with a maximum in place of the log-sum-exp, over a box of scaled directions.
+    It is (8) with a maximum in place of the log-sum-exp, over a box of scaled directions. A
+    user's g need not be its own slope, so that model has no box. It is then unbounded exactly when
+    (8) is, and a back end's last iterate is the direction.
     """
     n_p, m = data.p.shape
-    scaled, top = cp.Variable(m, bounds=[-1, 1]), cp.Variable()
+    box = [-1, 1] if problem.cone_program is None else None
+    scaled, top = cp.Variable(m, bounds=box), cp.Variable()
     t, slack = cp.Variable(), cp.Variable(n_p, nonneg=True)
     d = cp.multiply(1 / data.scale, scaled)
-    slope = data.a @ slack - problem.nu * (t - top)
-    if problem.penalty is not None:
-        slope += problem.penalty.expression(d)
+    penalty, restrictions = _write_penalty(problem, d)
+    slope = data.a @ slack - problem.nu * (t - top) + penalty
     constraints = [
         (data.p @ d - (t - slack)) / data.p_divisors >= 0,
         (data.q @ d - top) / data.q_divisors <= 0,
+        *restrictions,
     ]
     return d, cp.Problem(cp.Minimize(slope), constraints)

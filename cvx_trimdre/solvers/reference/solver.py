@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from ...certificate import DEFAULT_TOL
+from ...core.conic.backends import choose, run_backend
+from ...core.conic.guards import BackendError
 from ...core.objective import LARGE
 from ...core.sample import softmax
 from ...data.arrays import Floats
 from ...data.memory import ProblemTooLargeError
 from ...data.rounding import magnitude
 from ...data.validation import check_count
+from ...errors import InfeasibleProblemError
 from ...problem import Problem
 from ...solution import Solution
 from ..run import Run
-from .backends import choose, run_backend
 from .model import Conditioned, Model, conditioned, write_model, write_slope_model
 
 #: At this size a solve takes a minute or two; docs/benchmarks.md has the measurements.
@@ -42,7 +44,8 @@ def solve_reference(
     ----------
     problem : Problem
     backend : {"clarabel", "ecos", "scs"} or None
-        In any letter case. None tries those installed, in this order, until one certifies.
+        In any letter case. None tries those that are installed and have the problem's cones, in
+        this order, until one certifies.
     tol, strict
         As in `solve_subgradient`.
     max_iter : int or None
@@ -58,12 +61,18 @@ def solve_reference(
 
     Raises
     ------
-    UnboundedProblemError, ConvergenceError, ProblemTooLargeError
+    UnboundedProblemError, InfeasibleProblemError, ConvergenceError, ProblemTooLargeError
     """
     run = Run(problem, "reference", tol, max_iter, time_limit, strict)
-    backends = choose(backend)
+    backends = able_backends(problem, backend)
     check_size(problem, max_size)
     return run.solve(lambda: _try_in_turn(run, backends))
+
+
+def able_backends(problem: Problem, backend: str | None = None) -> list[str]:
+    """Return the back ends that can take the problem: all of them, or the one that is named."""
+    user_model = problem.centred.user_model
+    return choose(backend, None if user_model is None else user_model.cvxpy_problem())
 
 
 def check_size(problem: Problem, max_size: int | None) -> None:
@@ -81,6 +90,7 @@ def check_size(problem: Problem, max_size: int | None) -> None:
 
 def _try_in_turn(run: Run, backends: list[str]) -> None:
     problem, data = run.problem, conditioned(run.problem)
+    _check_feasible(problem)
     for backend in backends:
         run.solver = f"reference ({backend})"
         while True:
@@ -90,7 +100,7 @@ def _try_in_turn(run: Run, backends: list[str]) -> None:
             if not run.done and run.objective.regularizer.is_norm:
                 direction, slope_model = write_slope_model(problem, data)
                 if _solved(run, slope_model, backend):
-                    run.objective.check_bounded(direction.value)
+                    _check_bounded(run, direction.value)
             if run.done:
                 return
             # A very deep optimum is out of the back ends' reach until the model is scaled to it.
@@ -100,24 +110,50 @@ def _try_in_turn(run: Run, backends: list[str]) -> None:
             data = conditioned(problem, unit)
 
 
+def _check_feasible(problem: Problem) -> None:
+    if problem.cone_program is None:
+        return
+    if (proof := problem.cone_program.infeasibility_proof()) is not None:
+        raise InfeasibleProblemError(
+            "the problem is infeasible: no delta meets all the constraints, within the penalty's "
+            "domain. Remove or relax some of them",
+            proof,
+        )
+
+
+def _check_bounded(run: Run, direction: Floats) -> None:
+    """Raise if the direction, or the nearest that the constraints allow, proves P unbounded."""
+    program = run.problem.cone_program
+    if program is None:
+        run.objective.check_bounded(direction)
+    elif direction.any():
+        start = program.nearest(np.zeros(len(direction)))
+        ray = program.recession().nearest(direction / np.abs(program.scale * direction).max())
+        if start is not None and ray is not None:
+            run.objective.check_bounded(ray)
+
+
 def _solved(run: Run, model: Any, backend: str) -> bool:
     """Run a back end within the remaining budget, and say whether it left finite values."""
     seconds = max(run.time_limit - run.seconds, 1e-3)
-    run.n_iter += run_backend(model, backend, run.max_iter - run.n_iter, seconds)
+    try:
+        run.n_iter += run_backend(model, backend, run.max_iter - run.n_iter, seconds).n_iter
+    except BackendError:
+        return False
     return all(np.isfinite(variable.value).all() for variable in model.variables())
 
 
 def _certify(run: Run, delta: Floats, w: Floats, pi: Floats | None) -> None:
-    """Try the back end's w, and then that w with the rows clear of the threshold at their bounds.
+    """Try the back end's w with the rows clear of the threshold at their bounds, then as it is.
 
     An interior point leaves every weight a little inside its bounds, which adds up in the gap.
     """
-    run.attempt(delta, w, pi)
+    point = run.objective.evaluate(delta)
+    t = run.objective.keep_set.threshold(point.log_ratios)
+    clear = np.abs(point.log_ratios - t) > math.sqrt(run.tol) * magnitude(point.value)
+    run.attempt(delta, np.where(clear, point.w, w), pi)
     if not run.certified:
-        point = run.objective.evaluate(delta)
-        t = run.objective.keep_set.threshold(point.log_ratios)
-        clear = np.abs(point.log_ratios - t) > math.sqrt(run.tol) * magnitude(point.value)
-        run.attempt(delta, np.where(clear, point.w, w), pi)
+        run.attempt(delta, w, pi)
 
 
 def _duals(problem: Problem, data: Conditioned, model: Model) -> tuple[Floats, Floats | None]:

@@ -10,7 +10,7 @@ from cvx_trimdre import (
     solve,
     solve_reference,
 )
-from cvx_trimdre.solvers.reference import backends
+from cvx_trimdre.core.conic import backends
 
 from instances import assert_optimal, gaussians, penalties
 
@@ -36,7 +36,7 @@ def test_the_next_back_end_is_tried_when_one_falls_short(monkeypatch):
 def test_unknown_and_missing_back_ends_are_named(monkeypatch):
     with pytest.raises(ValueError, match=r"backend must be one of .*not 'mosek'"):
         solve_reference(Problem(P, Q), "mosek")
-    monkeypatch.setattr(cp, "installed_solvers", lambda: ["CLARABEL", "SCS"])
+    monkeypatch.setattr(backends, "_installed", lambda: ["clarabel", "scs"])
     with pytest.raises(ValueError, match="'ecos' is not installed; `pip install ecos`"):
         solve_reference(Problem(P, Q), "ecos")
 

@@ -1,0 +1,1 @@
+"""Penalties and constraints that users write in CVXPY, and the back ends. This loads CVXPY."""

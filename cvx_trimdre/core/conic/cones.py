@@ -1,0 +1,96 @@
+"""The cones that CVXPY compiles to, and tests in NumPy of membership in them and their duals."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy.special import rel_entr
+
+from ...data.arrays import Floats
+
+Kind = Literal["zero", "nonnegative", "second-order", "semidefinite", "exponential", "power"]
+
+
+class Cone(NamedTuple):
+    """The cone in which some rows of a vector s lie.
+
+    ============  ==========================================================================
+    zero          s = 0
+    nonnegative   s ≥ 0
+    second-order  ‖s[1:]‖ ≤ s[0]
+    semidefinite  s is such a matrix's lower triangle, row by row, times √2 off the diagonal
+    exponential   s[1]·exp(s[0]/s[1]) ≤ s[2]
+    power         abs(s[-1]) ≤ Π s[:-1]**exponents
+    ============  ==========================================================================
+    """
+
+    kind: Kind
+    rows: slice
+    exponents: tuple[float, ...] = ()
+
+    @property
+    def is_entrywise(self) -> bool:
+        """Whether each row is a constraint of its own."""
+        return self.kind in ("zero", "nonnegative")
+
+    def contains(self, vector: Floats, margins: Floats) -> bool:
+        """Whether the cone's rows of the vector lie in it, once moved by about their margins."""
+        return self._holds(vector[self.rows], margins[self.rows])
+
+    def dual_contains(self, vector: Floats, margins: Floats) -> bool:
+        """Likewise for the dual cone, which but for the zero cone's is a linear image of it."""
+        y = vector[self.rows]
+        if self.kind == "zero":
+            return True
+        if self.kind == "exponential":
+            y = np.array([y[0] - y[1], -y[0], y[2]])
+        elif self.kind == "power":
+            y = y / np.append(self.exponents, 1)
+        return self._holds(y, margins[self.rows])
+
+    def _holds(self, s: Floats, margins: Floats) -> bool:
+        margin = margins.max()
+        match self.kind:
+            case "zero":
+                holds = np.all(np.abs(s) <= margins)
+            case "nonnegative":
+                holds = np.all(s >= -margins)
+            case "second-order":
+                holds = np.linalg.norm(s[1:]) <= s[0] + margin
+            case "semidefinite":
+                holds = np.linalg.eigvalsh(_lower_triangle(s))[0] >= -margin
+            case "exponential":
+                holds = rel_entr(s[1] + margin, s[2] + margin) <= margin - s[0]
+            case "power":
+                bases = s[:-1] + margin
+                holds = bases.min() >= 0 and abs(s[-1]) <= np.prod(bases**self.exponents) + margin
+        return bool(holds)
+
+
+def list_cones(dims: Any) -> list[Cone]:
+    """Return the cones of the `ConeDims` that CVXPY compiled for Clarabel, in its order."""
+    blocks: list[tuple[Kind, int, tuple[float, ...]]] = [
+        ("zero", dims.zero, ()),
+        ("nonnegative", dims.nonneg, ()),
+    ]
+    blocks += [("second-order", size, ()) for size in dims.soc]
+    blocks += [("semidefinite", side * (side + 1) // 2, ()) for side in dims.psd]
+    blocks += [("exponential", 3, ())] * dims.exp
+    blocks += [("power", 3, (alpha, 1 - alpha)) for alpha in dims.p3d]
+    blocks += [("power", len(alphas) + 1, tuple(alphas)) for alphas in getattr(dims, "pnd", [])]
+    cones, start = [], 0
+    for kind, size, exponents in blocks:
+        if size:
+            cones.append(Cone(kind, slice(start, start + size), exponents))
+        start += size
+    return cones
+
+
+def _lower_triangle(s: Floats) -> Floats:
+    side = math.isqrt(2 * len(s))
+    i, j = np.tril_indices(side)
+    matrix = np.zeros((side, side))
+    matrix[i, j] = np.where(i == j, s, s / math.sqrt(2))
+    return matrix

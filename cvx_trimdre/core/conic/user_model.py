@@ -1,0 +1,191 @@
+"""A penalty and constraints that only CVXPY can express: checked, compiled and evaluated."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from ...data.arrays import Floats
+from ...data.rounding import EPSILON, SOLVED_ROUNDING, magnitude
+from .program import ConeProgram
+from .scaling import rescaled
+
+#: A function of δ, as a CVXPY expression.
+Writer = Callable[[Any], Any]
+
+
+class UserModel:
+    """g(δ), which is infinite where δ breaks a constraint.
+
+    The user's functions are called once, so that what they refer to may change afterwards.
+
+    Parameters
+    ----------
+    expression : callable or None
+        Gives the penalty.
+    constraints : mapping
+        From a name for messages to a function that gives a list of constraints.
+    spread : ndarray of shape (m,)
+        Distances in δ are measured in these units of the columns.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If they do not make a convex model in continuous variables.
+    """
+
+    def __init__(
+        self, expression: Writer | None, constraints: Mapping[str, Writer], spread: Floats
+    ) -> None:
+        self._delta = cp.Variable(len(spread), name="delta")
+        self._penalty = _checked_penalty(expression(self._delta) if expression else 0.0)
+        self._constraints = [
+            constraint
+            for name, write in constraints.items()
+            for constraint in _checked_constraints(name, write(self._delta))
+        ]
+        self.program = rescaled(_compiled(self.cvxpy_problem(), self._delta), spread)
+
+    def cvxpy_problem(self) -> Any:
+        """Return the problem of minimising g alone."""
+        # The last term keeps δ among the variables even if g does not mention it.
+        objective = cp.Minimize(self._penalty + 0 * cp.sum(self._delta))
+        return cp.Problem(objective, self._constraints)
+
+    def write(self, delta: Any) -> tuple[Any, list[Any]]:
+        """Return the penalty and the constraints of another CVXPY expression."""
+        swap = {id(self._delta): delta}
+        return self._penalty.tree_copy(swap), [c.tree_copy(swap) for c in self._constraints]
+
+    def value(self, delta: Floats) -> float:
+        """Return the penalty of a δ that is feasible, or nearly so."""
+        value = self._at(delta, self._penalty)
+        if np.isfinite(value):
+            return float(value)
+        # It has variables of its own to minimise over, or δ is just outside its domain.
+        nearest = self.nearest(delta)
+        return math.inf if nearest is None else self.program.value(nearest)
+
+    def nearest(self, delta: Floats) -> Floats | None:
+        """Return δ if it is plainly feasible, and else the nearest that is, if one is found."""
+        conditions = [*self._constraints, *self._penalty.domain]
+        has_value = np.isfinite(self._at(delta, self._penalty))
+        if has_value and all(self._plainly_holds(delta, condition) for condition in conditions):
+            return delta
+        return self.program.nearest(delta)
+
+    def violation(self, delta: Floats, tol: float) -> str | None:
+        """Say how δ breaks the constraints, if by more than `tol` in scaled columns."""
+        nearest, scale = self.nearest(delta), self.program.scale
+        if nearest is None:
+            return "breaks the constraints, and no delta was found that meets them"
+        distances = np.abs(nearest - delta)
+        if np.max(scale * distances) <= tol * magnitude(np.abs(scale * delta).max()):
+            return None
+        return f"breaks the constraints: to meet them, it must move by {distances.max():.2g}"
+
+    def slope(self, direction: Floats) -> float:
+        """Return an upper bound on g's slope at infinity: inf if the constraints end the ray."""
+        scale, recession = self.program.scale, self.program.recession()
+        length = float(np.abs(scale * direction).max())
+        if not 0 < length < math.inf:
+            return math.inf
+        unit = direction / length
+        slope = recession.value(unit) + SOLVED_ROUNDING
+        # Within rounding, the cones of a weak superlinear penalty can pass for a linear one's.
+        # No secant of a convex function is steeper than its slope at infinity.
+        near, far = (self._at(unit * k / EPSILON, self._penalty) for k in (1, 2))
+        secant = math.inf if far == math.inf else (far - near) * EPSILON
+        return length * float(np.fmax(slope, secant))
+
+    def _at(self, delta: Floats, expression: Any) -> Any:
+        """Return an expression's value at δ, which is NaN if it has other variables."""
+        fixed = expression.tree_copy({id(self._delta): cp.Constant(delta)})
+        with np.errstate(all="ignore"):
+            return math.nan if fixed.variables() else fixed.value
+
+    def _plainly_holds(self, delta: Floats, constraint: Any) -> bool:
+        is_inequality = isinstance(constraint, cp.constraints.Inequality)
+        return is_inequality and bool(np.all(self._at(delta, constraint.expr) <= 0))
+
+
+def _checked_penalty(penalty: Any) -> Any:
+    name = "the penalty's expression"
+    if isinstance(penalty, Real) and not isinstance(penalty, bool):
+        penalty = cp.Constant(penalty)
+    if not isinstance(penalty, cp.Expression):
+        raise TypeError(f"{name} must return a CVXPY expression, not {type(penalty).__name__}")
+    if penalty.size != 1 or penalty.is_complex():
+        raise ValueError(
+            f"{name} must be one real number, but {penalty} has the shape {penalty.shape}; "
+            "use cp.sum or a norm"
+        )
+    penalty = _checked_leaves(name, penalty)
+    if not penalty.is_convex():
+        raise ValueError(f"{name} is not convex by CVXPY's rules (DCP): {penalty}")
+    return cp.sum(penalty)
+
+
+def _checked_constraints(name: str, constraints: Any) -> list[Any]:
+    wanted = f"{name} must return a list of CVXPY constraints, such as [delta >= 0]"
+    if not isinstance(constraints, list | tuple):
+        raise TypeError(f"{wanted}, not {type(constraints).__name__}")
+    checked = []
+    for number, constraint in enumerate(constraints):
+        if not isinstance(constraint, cp.constraints.constraint.Constraint):
+            raise TypeError(f"{wanted}, but item {number} is {type(constraint).__name__}")
+        item = f"item {number} of {name}"
+        if isinstance(constraint, cp.FiniteSet):
+            raise ValueError(f"{item} needs integer variables, so the model is not convex")
+        checked.append(_checked_leaves(item, constraint))
+        if not checked[-1].is_dcp():
+            raise ValueError(f"{item} is not convex by CVXPY's rules (DCP): {constraint}")
+    return checked
+
+
+def _checked_leaves(name: str, tree: Any) -> Any:
+    """Return an expression or a constraint with its parameters fixed at their present values."""
+    for variable in tree.variables():
+        if variable.attributes["integer"] or variable.attributes["boolean"]:
+            raise ValueError(
+                f"{name} has the integer or boolean variable {variable.name()}, so the model is "
+                "not convex"
+            )
+    for parameter in tree.parameters():
+        if parameter.value is None:
+            raise ValueError(f"{name} has the parameter {parameter.name()}, which has no value")
+    return tree.tree_copy({id(x): cp.Constant(x.value) for x in tree.parameters()})
+
+
+def _compiled(problem: Any, delta: Any) -> ConeProgram:
+    """Return the cone program of a CVXPY problem, with δ as its first variables."""
+    data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
+    n, start = len(data["c"]), data["param_prob"].var_id_to_col[delta.id]
+    own = np.arange(start, start + delta.size)
+    order = np.append(own, np.delete(np.arange(n), own))
+    quadratic = sparse.csc_array(data.get("P", (n, n)))
+    program = ConeProgram(
+        P=quadratic[order][:, order],
+        c=data["c"][order],
+        offset=float(inverse[-1]["offset"]),
+        A=sparse.csc_array(data["A"])[:, order],
+        b=data["b"],
+        dims=data["dims"],
+        scale=np.ones(delta.size),
+    )
+    # An infinite bound is no constraint, so its row becomes 0 ≤ 1.
+    inequalities = np.arange(program.dims.nonneg) + program.dims.zero
+    absent = np.isin(np.arange(len(program.b)), inequalities) & (program.b == math.inf)
+    present = sparse.diags_array(np.where(absent, 0.0, 1.0))
+    program = replace(program, A=present @ program.A, b=np.where(absent, 1.0, program.b))
+    numbers = [program.P.data, program.c, [program.offset], program.A.data, program.b]
+    if not np.isfinite(np.concatenate(numbers)).all():
+        raise ValueError("the penalty or the constraints have NaN or Inf; use finite numbers")
+    return program
