@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
+from .core.curvature import DIRECT_COLUMNS
 from .core.duality import Bound, conic_lower_bound, lower_bound, repair
 from .core.objective import Evaluation, Objective
 from .data.arrays import Floats
-from .data.rounding import SOLVED_ROUNDING, VALUE_ROUNDING, WEIGHTLESS, magnitude
+from .data.rounding import SOLVED_ROUNDING, VALUE_ROUNDING, WEIGHTLESS, magnitude, tie_width
 from .data.validation import check_number, check_vector
 from .data.weights import with_absent_rows, without_absent_rows
 from .problem import Problem, check_coefficients, check_problem
@@ -20,8 +23,8 @@ from .solution import LogRatio, Solution
 DEFAULT_TOL = 1e-7
 #: Each repair may push a few more columns out of the dual ball. Two or three usually settle.
 MAX_REPAIRS = 8
-#: Weights of the proximal term that finds a user's model's dual variables, in the order of trial.
-#: A heavy one leaves the error in v to the repair, and a light one leaves it to g*.
+#: Weights of the proximal term that finds a user's model's dual variables. A heavy one leaves the
+#: error in v to the repair, and a light one leaves it to g*.
 PROXIMAL_WEIGHTS = (1.0, 1e-3, 1e-6, 1e-9)
 #: Exact zeros may cost at most this share of what δ gains over 0, however small that is.
 ZEROS_COST = 1e-3
@@ -83,7 +86,24 @@ def certify(
         if not pi.any():
             raise ValueError("probabilities must have a positive entry")
     with np.errstate(all="ignore"):
-        return as_solution(problem, prove(objective, coefficients, w, pi, tol), tol)
+        settled = settled_weights(objective, coefficients, w, tol)
+        proof = prove(objective, coefficients, settled, pi, tol)
+        if proof.relative_gap > tol:
+            proof = prove(objective, coefficients, w, pi, tol)
+        return as_solution(problem, proof, tol)
+
+
+def settled_weights(objective: Objective, delta: Floats, w: Floats, tol: float) -> Floats:
+    """Return w with the rows that are clear of the threshold at their bounds.
+
+    An interior point leaves every weight a little inside its bounds, which adds up in the gap.
+    """
+    point = objective.evaluate(delta)
+    t = objective.keep_set.threshold(point.log_ratios)
+    clear = np.abs(point.log_ratios - t) > math.sqrt(tol) * magnitude(point.value)
+    # The rows near the threshold share what is left in the same proportions as before.
+    left, given = point.w[~clear].sum(), w[~clear].sum()
+    return np.where(clear, point.w, w * (left / given if given > 0 else 1))
 
 
 def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float) -> Proof:
@@ -114,8 +134,8 @@ def _conic_proof(
     program, delta = objective.user_model.program, point.delta
     v, columns = objective.imbalance(w, pi), np.ones(len(delta), dtype=bool)
     proofs = []
-    for weight in PROXIMAL_WEIGHTS:
-        x, y = program.proximal(delta, v, weight)
+    for metric in _proximal_metrics(objective, w, pi, program.scale):
+        x, y = program.proximal(delta, v, metric)
         target = program.minorant(x, y).slope
         bound = conic_lower_bound(objective, w, pi, delta, x, y)
         for _ in range(MAX_REPAIRS):
@@ -127,6 +147,17 @@ def _conic_proof(
         if proofs[-1].relative_gap <= tol:
             break
     return min(proofs, key=lambda proof: proof.relative_gap)
+
+
+def _proximal_metrics(objective: Objective, w: Floats, pi: Floats, scale: Floats) -> Iterator[Any]:
+    """Yield diagonal metrics, which are cheap, and then the one that suits the repair."""
+    for weight in PROXIMAL_WEIGHTS:
+        yield sparse.diags_array(weight * scale**2)
+    if len(scale) <= DIRECT_COLUMNS:
+        # This moves v only where a tilt can follow, which matters if columns are dependent.
+        scatter = objective.q.scatter(objective.nu * pi)
+        scatter += objective.p.scatter(objective.keep_set.mobility(w))
+        yield scatter + np.diag(SOLVED_ROUNDING * scale**2)
 
 
 def price_of_zeros(value: float, tol: float) -> float:
@@ -183,8 +214,8 @@ def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
     log_ratio = LogRatio(point.delta, point.log_normalizer, problem.centre, problem.input_names)
     log_ratios = point.log_ratios if a.all() else log_ratio(problem.numerator)
     w = with_absent_rows(bound.w, a)
-    # Rows that tie with t at the optimum scatter around it at a δ nearby. Their weight shows them.
-    trimmed = (log_ratios > t + SOLVED_ROUNDING * magnitude(t)) & (w <= WEIGHTLESS * a)
+    # Rows that tie with t at the optimum scatter around it at a δ nearby. Most keep some weight.
+    trimmed = (log_ratios > t + tie_width(t, point.value)) & (w <= WEIGHTLESS * a)
     return Solution(
         delta=point.delta + 0.0,  # No −0.
         threshold=t,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import rel_entr, softmax
 
-from cvx_trimdre import L1, Problem, SquaredL2, certify, solve_reference
+from cvx_trimdre import L1, ElasticNet, Problem, SquaredL2, certify, solve_reference
 from cvx_trimdre.core.duality import lower_bound
 
 from instances import assert_optimal, dual_value, gaussians, objective, penalties
@@ -32,7 +32,8 @@ def test_a_worse_delta_is_not_certified_by_the_optimal_duals(solved):
     problem, best = solved
     worse = certify(problem, 0.98 * best.delta, best.keep_weights, best.probabilities)
     assert not worse.converged
-    assert worse.gap >= worse.objective - best.objective > 1e-6
+    # The bound is exact here, so it may pass the optimum by the last digit.
+    assert worse.gap + 1e-15 >= worse.objective - best.objective > 1e-6
 
 
 def test_no_dual_variables_prove_more_than_the_optimum(solved):
@@ -87,3 +88,12 @@ def test_coefficients_that_the_duals_remove_become_exactly_zero():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         certify(Problem(P, Q, penalty=L1(0.1, radius=1)), *arguments)
+
+
+@pytest.mark.parametrize("penalty", [SquaredL2(1), ElasticNet(1, 1e-5)])
+def test_a_delta_that_beats_zero_is_kept_however_slightly(penalty):
+    problem = Problem(1e-4 * P, 1e-4 * Q, 1, penalty)
+    delta = 1e-4 * (P.mean(axis=0) - Q.mean(axis=0)) / 2
+    result = certify(problem, delta, np.full(len(P), 1 / len(P)))
+    assert result.converged
+    assert result.objective <= 0.99 * objective(problem, delta) < 0

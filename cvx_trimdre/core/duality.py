@@ -13,7 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.arrays import Floats, Mask
-from ..data.rounding import EPSILON, IMBALANCE_ROUNDING, RESIDUAL_ROUNDING, SOLVED_ROUNDING, TINY
+from ..data.rounding import (
+    EPSILON,
+    IMBALANCE_ROUNDING,
+    PRODUCT_ROUNDING,
+    RESIDUAL_ROUNDING,
+    SOLVED_ROUNDING,
+    TINY,
+)
 from ..regularizer import BlockHessian
 from .curvature import deviations, solve_scatter
 from .objective import Objective
@@ -58,8 +65,8 @@ def lower_bound(
         residual = _residual(objective, v, outside, terms)
         charge = float(outside @ np.abs(delta))
         if not g.is_norm:
-            residual = max(residual, EPSILON)
-            charge = g.conjugate_rise(v, EPSILON * terms)
+            residual = max(residual, PRODUCT_ROUNDING)
+            charge = g.conjugate_rise(v, PRODUCT_ROUNDING * terms)
     value = _value(objective, w, pi, g.conjugate(v) + charge, residual)
     return Bound(w, pi, v, value, residual, charge)
 

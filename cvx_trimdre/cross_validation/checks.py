@@ -13,7 +13,6 @@ from ..certificate import DEFAULT_TOL
 from ..core.objective import Evaluation
 from ..data.rounding import magnitude
 from ..data.validation import check_number
-from ..data.weights import without_absent_rows
 from ..problem import Problem, check_problem
 from ..solvers.automatic import solve
 from ..solvers.newton.solver import solve_newton
@@ -225,9 +224,12 @@ def _distances(
     assert point is not None
     assert other is not None
     t, t_other = (problem.centred.keep_set.threshold(x.log_ratios) for x in (point, other))
-    if answer.solution is not None and reference.solution is not None and not answer.faults:
-        differs = np.not_equal(answer.solution.trimmed, reference.solution.trimmed)
-        differs = without_absent_rows(differs * 1.0, problem.sample_weight[0])
+    marks, other_marks = (
+        np.asarray(getattr(x.solution, "trimmed", ())) for x in (answer, reference)
+    )
+    present = problem.sample_weight[0] > 0
+    if marks.shape == other_marks.shape == present.shape:
+        differs = present & (marks != other_marks)
     else:
         # A bare δ does not say which rows tie, and its log ratios are right to about √gap.
         above, above_other = point.log_ratios - t, other.log_ratios - t_other

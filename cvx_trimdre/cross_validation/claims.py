@@ -10,7 +10,7 @@ import numpy as np
 from ..core.duality import conic_lower_bound, lower_bound
 from ..core.objective import Evaluation
 from ..data.arrays import Floats
-from ..data.rounding import SUM_ROUNDING, WEIGHTLESS
+from ..data.rounding import SUM_ROUNDING, WEIGHTLESS, tie_width
 from ..data.validation import check_vector
 from ..data.weights import without_absent_rows
 from ..problem import Problem
@@ -79,7 +79,8 @@ def false_claims(
     if abs(value - point.value) > allowed:
         yield f"its threshold and slacks give (8) the value {value:.10g}, not {point.value:.10g}"
     weightless = w <= WEIGHTLESS * objective.p.weights
-    if np.any(np.where(trimmed, t - log_ratios, weightless * (log_ratios - t)) > rounding):
+    above = log_ratios - t - tie_width(t, point.value)
+    if np.any(np.where(trimmed, t - log_ratios, weightless * above) > rounding):
         yield "the rows that it calls trimmed are not those above its threshold"
     elif np.any(trimmed & ~weightless):
         yield "some rows that it calls trimmed carry weight"

@@ -14,6 +14,8 @@ RESIDUAL_ROUNDING = 10 * SUM_ROUNDING
 #: The relative error allowed in a value that comes out of a linear system, such as δ's norm or a
 #: log ratio: SUM_ROUNDING, at a condition number of a thousand.
 SOLVED_ROUNDING = 1000 * SUM_ROUNDING
+#: By how much two ways of computing v differ in practice, relative to the terms that it sums.
+PRODUCT_ROUNDING = 4 * EPSILON
 #: How much of v, in scaled columns, may be rounding. An error in v costs P about its square,
 #: which is then a tenth of the default tolerance.
 IMBALANCE_ROUNDING = 1e-4
@@ -23,9 +25,16 @@ SHARE_ROUNDING = 1e-14
 #: The error in P near δ = 0, where its terms are logarithms of sums that are about 1.
 VALUE_ROUNDING = 50 * EPSILON
 #: A trimmed row keeps less than this share of its weight. Interior points never reach 0 itself.
-WEIGHTLESS = 1e-4
+WEIGHTLESS = 1e-6
+#: The default tolerance leaves log ratios this uncertain, or this share of a smaller |P|.
+TIE_WIDTH, TIE_SHARE = 1e-4, 0.01
 
 
 def magnitude(value: float) -> float:
     """Return what a tolerance on the value is relative to: its size, but at least 1."""
     return max(1.0, abs(value))
+
+
+def tie_width(threshold: float, value: float) -> float:
+    """Return how far above the threshold a log ratio still ties with it, where P is `value`."""
+    return max(SOLVED_ROUNDING * magnitude(threshold), min(TIE_WIDTH, TIE_SHARE * abs(value)))

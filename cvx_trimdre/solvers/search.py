@@ -11,6 +11,7 @@ import numpy as np
 from ..certificate import Proof, polished, prove
 from ..core.objective import Objective
 from ..data.arrays import Floats
+from ..data.rounding import VALUE_ROUNDING
 from ..solution import Record
 
 #: Each failed certificate makes the next wait for a gap that is smaller by this factor.
@@ -95,7 +96,8 @@ class Search:
             point = self.objective.evaluate(self.best_delta)
             self.attempt(point.delta, point.w, point.pi)
         assert self.proof is not None
-        if not self.certified and self.best_value < math.inf:
+        beats_zero = self.best_value < -VALUE_ROUNDING and not self.proof.point.delta.any()
+        if self.best_value < math.inf and (beats_zero or not self.certified):
             point = self.objective.evaluate(self.best_delta)
             self.proof = polished(self.objective, Proof(point, self.proof.bound), self.tol)
         return self.proof

@@ -20,7 +20,7 @@ def likely_slips(problem: Problem, delta: Floats, gap: float) -> list[str]:
     """Name the slips under which a δ with this gap would be nearly optimal, the best fit first."""
     gaps = {"the sign of delta is flipped": _gap(problem, -delta)}
     for slip, slipped in _slipped_problems(problem):
-        gaps[slip] = _gap(slipped, delta)
+        gaps[slip] = min(_gap(slipped, delta), gaps.get(slip, math.inf))
     fitting = [slip for slip in gaps if gaps[slip] < UNEXPLAINED * gap]
     return sorted(fitting, key=gaps.__getitem__)
 

@@ -7,6 +7,7 @@ from sklearn.datasets import load_wine
 
 from cvx_trimdre import (
     L1,
+    ConvergenceError,
     ElasticNet,
     GroupLasso,
     Problem,
@@ -18,7 +19,14 @@ from cvx_trimdre import (
     solve_subgradient,
 )
 
-from instances import assert_optimal, assert_unbounded, gaussians, penalties, random_problem
+from instances import (
+    assert_optimal,
+    assert_unbounded,
+    dual_value,
+    gaussians,
+    penalties,
+    random_problem,
+)
 
 SOLVERS = [solve_reference, solve_subgradient, solve_newton, solve]
 P, Q = gaussians()
@@ -244,3 +252,33 @@ def test_a_small_ball_leaves_exact_zeros(solver, radius):
     delta = proved(solver, p, q, 1, L1(0, radius=radius)).delta
     assert np.all((delta == 0) | (np.abs(delta) > 1e-3 * radius))
     assert np.count_nonzero(delta) < 15
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_solver_trims_the_same_rows_and_they_carry_no_weight(seed):
+    problem = Problem(*gaussians(seed, n=300, m=25), 0.9, L1(0.02))
+    first, *others = solutions = [solver(problem) for solver in SOLVERS]
+    assert 15 < first.trimmed.sum() < 30  # Several rows tie with the threshold.
+    assert all(np.array_equal(first.trimmed, other.trimmed) for other in others)
+    assert max(s.keep_weights[s.trimmed].max() for s in solutions) <= 1e-6 / 300
+
+
+def test_a_shallow_optimum_is_not_replaced_by_zero(solver):
+    # To first order in the unit, the loss is linear and δ is half the difference of the means.
+    delta = proved(solver, 1e-4 * P, 1e-4 * Q, 1, SquaredL2(1)).delta
+    np.testing.assert_allclose(delta, 1e-4 * (P.mean(axis=0) - Q.mean(axis=0)) / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e8, 1e11, 1e23])
+@pytest.mark.parametrize("penalty", [SquaredL2(0.01), ElasticNet(0.02), L1(0, radius=100)])
+def test_a_bound_holds_in_other_arithmetic_however_large_the_columns(solver, penalty, unit):
+    problem = Problem(P * unit, Q * unit, 0.9, penalty)
+    solution = solver(problem, strict=False, max_iter=300)
+    proof = solution.keep_weights, solution.probabilities, solution.delta
+    assert solution.lower_bound <= dual_value(problem, *proof) + 1e-8
+    assert solution.converged or solution.dual_residual > 0
+
+
+def test_rounding_that_drowns_a_ridge_is_named():
+    with pytest.raises(ConvergenceError, match="huge columns"):
+        solve(Problem(P * 1e23, Q * 1e23, 0.9, SquaredL2(0.01)))

@@ -6,6 +6,7 @@ import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import rel_entr
 
 from ...data.arrays import Floats
@@ -60,7 +61,9 @@ class Cone(NamedTuple):
             case "second-order":
                 holds = np.linalg.norm(s[1:]) <= s[0] + margin
             case "semidefinite":
-                holds = np.linalg.eigvalsh(_lower_triangle(s))[0] >= -margin
+                side = math.isqrt(2 * len(s))
+                matrix = (triangle_to_square(side) @ s).reshape(side, side)
+                holds = np.linalg.eigvalsh(matrix)[0] >= -margin
             case "exponential":
                 holds = rel_entr(s[1] + margin, s[2] + margin) <= margin - s[0]
             case "power":
@@ -88,9 +91,9 @@ def list_cones(dims: Any) -> list[Cone]:
     return cones
 
 
-def _lower_triangle(s: Floats) -> Floats:
-    side = math.isqrt(2 * len(s))
-    i, j = np.tril_indices(side)
-    matrix = np.zeros((side, side))
-    matrix[i, j] = np.where(i == j, s, s / math.sqrt(2))
-    return matrix
+def triangle_to_square(side: int) -> Any:
+    """Return the sparse map from a semidefinite cone's rows to its matrix's entries."""
+    i, j = np.indices((side, side)).reshape(2, -1)
+    row, column = np.maximum(i, j), np.minimum(i, j)
+    places = np.arange(side * side), row * (row + 1) // 2 + column
+    return sparse.csr_array((np.where(i == j, 1, 1 / math.sqrt(2)), places))

@@ -103,11 +103,12 @@ class ConeProgram:
         _, y = replace(self, P=0 * self.P, c=0 * self.c)._solve()
         return y if self.proves_infeasible(y) else None
 
-    def proximal(self, delta: Floats, v: Floats, weight: float) -> tuple[Floats, Floats]:
-        """Return the x and y that minimise ``g(δ′) − v·δ′ + ½·weight·‖scale·(δ′ − δ)‖²``."""
-        pick = self._pick()
-        pull = v / self.scale + weight * self.scale * delta
-        return replace(self, P=self.P + weight * pick.T @ pick, c=self.c - pick.T @ pull)._solve()
+    def proximal(self, delta: Floats, v: Floats, metric: Any) -> tuple[Floats, Floats]:
+        """Return the x and y that minimise ``g(δ′) − v·δ′ + ½(δ′ − δ)ᵀ·metric·(δ′ − δ)``."""
+        to_delta = sparse.diags_array(1 / self.scale) @ self._pick()
+        quadratic = self.P + to_delta.T @ sparse.csc_array(metric) @ to_delta
+        linear = self.c - to_delta.T @ (v + metric @ delta)
+        return replace(self, P=quadratic, c=linear)._solve()
 
     def nearest(self, delta: Floats) -> Floats | None:
         """Return a feasible δ′ with the least ``max |scale·(δ′ − δ)|``, if one is found."""
@@ -126,17 +127,35 @@ class ConeProgram:
 
     def value(self, delta: Floats) -> float:
         """Return g at a feasible δ, or inf if no x is found to show it."""
-        x, _ = self._with_rows("zero", self._pick(), self.scale * delta)._solve()
-        x[: len(delta)] = self.scale * delta
+        x = self.scale * delta
+        if len(self.c) > len(x):
+            x = np.append(x, self._given(x)._solve()[0])
         return self.cost(x) if self.is_feasible(x) else math.inf
 
     def recession(self) -> ConeProgram:
         """Return the program of g's slope at infinity, along the directions that stay feasible."""
-        sizes = abs(self.P) @ np.ones(len(self.c))
-        curved = np.flatnonzero(sizes)
-        rows = sparse.diags_array(1 / np.where(sizes, sizes, 1)) @ self.P
+        curved = sparse.csr_array(self.P)[np.flatnonzero(self.P.diagonal())]
         linear = replace(self, P=0 * self.P, offset=0.0, b=0 * self.b)
-        return linear._with_rows("zero", sparse.csr_array(rows)[curved], np.zeros(len(curved)))
+        flat = linear._with_rows("zero", curved, np.zeros(curved.shape[0]))
+        # A weak ridge or a far bound ends a ray like any other, so each gets a row of size 1.
+        sizes = abs(flat.A) @ np.ones(len(self.c))
+        sizes[flat.dims.zero + flat.dims.nonneg :] = 1
+        return replace(flat, A=sparse.diags_array(1 / np.where(sizes, sizes, 1)) @ flat.A)
+
+    def _given(self, z: Floats) -> ConeProgram:
+        """Return the program of the other variables, with δ's entries of x fixed at z."""
+        m, quadratic, rows = len(z), sparse.csc_array(self.P), sparse.csc_array(self.A)
+        limits = self.b - rows[:, :m] @ z
+        # A row of δ alone may miss by a rounding error, which no other variable can make up for.
+        is_settled = abs(rows[:, m:]) @ np.ones(len(self.c) - m) == 0
+        is_settled[self.dims.zero + self.dims.nonneg :] = False
+        return replace(
+            self,
+            P=quadratic[m:, m:],
+            c=self.c[m:] + quadratic[m:, :m] @ z,
+            A=rows[:, m:],
+            b=np.where(is_settled, np.arange(len(limits)) >= self.dims.zero, limits),
+        )
 
     def _pick(self) -> Any:
         """Return the matrix that takes δ's entries out of x."""

@@ -32,6 +32,9 @@ def rescaled(program: ConeProgram, scale: Floats) -> ConeProgram:
         sizes = np.where(sizes, sizes, terms)
         reached = _largest(entries.col, sizes[entries.row] / entries.data, len(units))
         units = np.where(units, units, reached)
+    # A bound far beyond its row's terms, such as 1e9 for "none", would magnify its multiplier.
+    bounds = slice(program.dims.zero, program.dims.zero + program.dims.nonneg)
+    sizes[bounds] = np.maximum(sizes[bounds], program.b[bounds])
     units, sizes = _power_of_two(units), _power_of_two(sizes)
     columns, rows = sparse.diags_array(units), sparse.diags_array(1 / sizes)
     return replace(

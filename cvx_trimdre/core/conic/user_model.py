@@ -51,18 +51,10 @@ class UserModel:
             for name, write in constraints.items()
             for constraint in _checked_constraints(name, write(self._delta))
         ]
-        self.program = rescaled(_compiled(self.cvxpy_problem(), self._delta), spread)
-
-    def cvxpy_problem(self) -> Any:
-        """Return the problem of minimising g alone."""
         # The last term keeps δ among the variables even if g does not mention it.
         objective = cp.Minimize(self._penalty + 0 * cp.sum(self._delta))
-        return cp.Problem(objective, self._constraints)
-
-    def write(self, delta: Any) -> tuple[Any, list[Any]]:
-        """Return the penalty and the constraints of another CVXPY expression."""
-        swap = {id(self._delta): delta}
-        return self._penalty.tree_copy(swap), [c.tree_copy(swap) for c in self._constraints]
+        compiled = _compiled(cp.Problem(objective, self._constraints), self._delta)
+        self.program = rescaled(compiled, spread)
 
     def value(self, delta: Floats) -> float:
         """Return the penalty of a δ that is feasible, or nearly so."""
@@ -75,11 +67,7 @@ class UserModel:
 
     def nearest(self, delta: Floats) -> Floats | None:
         """Return δ if it is plainly feasible, and else the nearest that is, if one is found."""
-        conditions = [*self._constraints, *self._penalty.domain]
-        has_value = np.isfinite(self._at(delta, self._penalty))
-        if has_value and all(self._plainly_holds(delta, condition) for condition in conditions):
-            return delta
-        return self.program.nearest(delta)
+        return delta if self._is_plainly_feasible(delta) else self.program.nearest(delta)
 
     def violation(self, delta: Floats, tol: float) -> str | None:
         """Say how δ breaks the constraints, if by more than `tol` in scaled columns."""
@@ -111,9 +99,16 @@ class UserModel:
         with np.errstate(all="ignore"):
             return math.nan if fixed.variables() else fixed.value
 
-    def _plainly_holds(self, delta: Floats, constraint: Any) -> bool:
-        is_inequality = isinstance(constraint, cp.constraints.Inequality)
-        return is_inequality and bool(np.all(self._at(delta, constraint.expr) <= 0))
+    def _is_plainly_feasible(self, delta: Floats) -> bool:
+        """Whether it shows without a solve: all conditions are inequalities in δ, and they hold."""
+        try:
+            conditions = [*self._constraints, *self._penalty.domain]
+        except TypeError:  # The domain of CVXPY's `indicator` is a method, which its atoms trip on.
+            return False
+        if not all(isinstance(x, cp.constraints.Inequality) for x in conditions):
+            return False
+        has_value = bool(np.isfinite(self._at(delta, self._penalty)))
+        return has_value and all(np.all(self._at(delta, x.expr) <= 0) for x in conditions)
 
 
 def _checked_penalty(penalty: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from ...certificate import DEFAULT_TOL, certify
 from ...core.objective import Unbounded
@@ -183,8 +184,7 @@ def _saturating_lam(problem: Problem) -> float:
     def effects(lam: float) -> Floats:
         program = problem.with_penalty(replace(penalty, lam=lam)).cone_program
         assert program is not None
-        weight = float(np.mean((objective.spread / program.scale) ** 2))
-        x, _ = program.proximal(np.zeros(len(v)), v, weight)
+        x, _ = program.proximal(np.zeros(len(v)), v, sparse.diags_array(objective.spread**2))
         return program.delta(x) * objective.spread
 
     # A norm saturates at about max |v|, and a ridge above max |v·spread|.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -13,6 +13,7 @@ import numpy as np
 
 from ...core.conic.backends import choose, run_backend
 from ...core.conic.guards import BackendError
+from ...core.conic.writing import write_program
 from ...data.arrays import Floats, Mask
 from ...data.conditioning import median_and_spread
 from ...data.memory import require_memory
@@ -92,7 +93,7 @@ class Conditioned(NamedTuple):
     @property
     def far(self) -> Mask:
         """The denominator rows that are too large to exponentiate as they are."""
-        return self.q_divisors > 1
+        return self.q_divisors > min(1, self.unit)
 
 
 def build_model(problem: Problem) -> Model:
@@ -125,9 +126,11 @@ def write_model(problem: Problem, data: Conditioned) -> Model:
     definitions: list[Any] = []
     if data.far.any():
         log_normalizer, definitions = far_log_normalizer(data, delta)
+    elif data.unit < 1:
+        log_normalizer = shallow_log_normalizer(data, delta)
     log_ratio = data.p @ delta - log_normalizer
 
-    penalty, restrictions = _write_penalty(problem, delta)
+    penalty, restrictions = _write_penalty(problem, delta, data.unit)
     objective = data.a @ slack - problem.nu * t + penalty
     constraints = [(log_ratio - (t - slack)) / data.p_divisors >= 0, *definitions, *restrictions]
 
@@ -136,12 +139,16 @@ def write_model(problem: Problem, data: Conditioned) -> Model:
     return Model(delta, t, slack, log_ratio, uncentred, constraints, cvxpy_problem)
 
 
-def _write_penalty(problem: Problem, delta: Any) -> tuple[Any, list[Any]]:
-    if (user_model := problem.centred.user_model) is not None:
-        return user_model.write(delta)
-    if problem.penalty is None:
+def _write_penalty(problem: Problem, delta: Any, unit: float) -> tuple[Any, list[Any]]:
+    if problem.cone_program is not None:
+        return write_program(problem.cone_program, delta, unit)
+    if (penalty := problem.penalty) is None:
         return 0.0, []
-    return problem.penalty.expression(delta), problem.penalty.constraints(delta)
+    if unit >= 1:
+        return penalty.expression(delta), penalty.constraints(delta)
+    # With the unit inside λ, the variables that CVXPY adds for the penalty are near 1 too.
+    magnified = replace(penalty, lam=penalty.lam / unit)
+    return unit * magnified.expression(delta), penalty.constraints(delta)
 
 
 def _variable(shape: int | tuple[()], name: str, unit: float, nonneg: bool) -> Any:
@@ -159,6 +166,13 @@ def far_log_normalizer(data: Conditioned, delta: Any) -> tuple[Any, list[Any]]:
         (data.q[far] @ delta - a - u) / data.q_divisors[far] <= 0,
         cp.log_sum_exp(log_ratios + log_b) <= 0,
     ]
+
+
+def shallow_log_normalizer(data: Conditioned, delta: Any) -> Any:
+    """Return A(δ) to second order, for log ratios so small that exponential cones drown them."""
+    mean = data.b @ data.q
+    deviations = np.sqrt(data.b / data.unit)[:, None] * (data.q - mean)
+    return mean @ delta + data.unit / 2 * cp.sum_squares(deviations @ delta)
 
 
 def conditioned(problem: Problem, unit: float = 1.0) -> Conditioned:
@@ -189,16 +203,16 @@ def conditioned(problem: Problem, unit: float = 1.0) -> Conditioned:
 def write_slope_model(problem: Problem, data: Conditioned) -> tuple[Any, Any]:
     """Return a direction d, and the problem of minimising P's slope at infinity along it.
 
-    It is (8) with a maximum in place of the log-sum-exp, over a box of scaled directions. A
-    user's g need not be its own slope, so that model has no box. It is then unbounded exactly when
-    (8) is, and a back end's last iterate is the direction.
+    It is (8) with a maximum in place of the log-sum-exp, over a box of scaled directions.
     """
     n_p, m = data.p.shape
-    box = [-1, 1] if problem.cone_program is None else None
-    scaled, top = cp.Variable(m, bounds=box), cp.Variable()
+    scaled, top = cp.Variable(m, bounds=[-1, 1]), cp.Variable()
     t, slack = cp.Variable(), cp.Variable(n_p, nonneg=True)
     d = cp.multiply(1 / data.scale, scaled)
-    penalty, restrictions = _write_penalty(problem, d)
+    if problem.cone_program is None:
+        penalty, restrictions = _write_penalty(problem, d, 1.0)  # A norm is its own slope.
+    else:
+        penalty, restrictions = write_program(problem.cone_program.recession(), d)
     slope = data.a @ slack - problem.nu * (t - top) + penalty
     constraints = [
         (data.p @ d - (t - slack)) / data.p_divisors >= 0,

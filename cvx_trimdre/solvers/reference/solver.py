@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
-from ...certificate import DEFAULT_TOL
+from ...certificate import DEFAULT_TOL, settled_weights
 from ...core.conic.backends import choose, run_backend
 from ...core.conic.guards import BackendError
+from ...core.conic.writing import write_program
 from ...core.objective import LARGE
 from ...core.sample import softmax
 from ...data.arrays import Floats
 from ...data.memory import ProblemTooLargeError
-from ...data.rounding import magnitude
 from ...data.validation import check_count
 from ...errors import InfeasibleProblemError
 from ...problem import Problem
@@ -26,6 +27,10 @@ from .model import Conditioned, Model, conditioned, write_model, write_slope_mod
 MAX_SIZE = 2_000_000
 #: A row's cones and constraints cost about as much as this many columns.
 ROW_COST = 30
+#: At less than this depth, log ratios are below about 1e-3 and A(δ) is nearly quadratic.
+SHALLOW = 1e-6
+#: Each finds an optimum about ten times deeper. More only chase an objective that has no bottom.
+MAX_RESCALINGS = 12
 
 
 def solve_reference(
@@ -71,8 +76,10 @@ def solve_reference(
 
 def able_backends(problem: Problem, backend: str | None = None) -> list[str]:
     """Return the back ends that can take the problem: all of them, or the one that is named."""
-    user_model = problem.centred.user_model
-    return choose(backend, None if user_model is None else user_model.cvxpy_problem())
+    if problem.cone_program is None:
+        return choose(backend)
+    cost, constraints = write_program(problem.cone_program, cp.Variable(problem.n_features))
+    return choose(backend, cp.Problem(cp.Minimize(cost), constraints))
 
 
 def check_size(problem: Problem, max_size: int | None) -> None:
@@ -93,21 +100,29 @@ def _try_in_turn(run: Run, backends: list[str]) -> None:
     _check_feasible(problem)
     for backend in backends:
         run.solver = f"reference ({backend})"
-        while True:
-            model = write_model(problem, data)
-            if _solved(run, model.cvxpy_problem, backend):
-                _certify(run, model.delta.value, *_duals(problem, data, model))
-            if not run.done and run.objective.regularizer.is_norm:
-                direction, slope_model = write_slope_model(problem, data)
-                if _solved(run, slope_model, backend):
-                    _check_bounded(run, direction.value)
-            if run.done:
-                return
-            # A very deep optimum is out of the back ends' reach until the model is scaled to it.
+        _attempt(run, data, backend)
+        # A very deep or shallow optimum is out of reach until the model is scaled to it.
+        for _ in range(MAX_RESCALINGS):
             unit = -run.best_value / LARGE
-            if unit < 2 * data.unit:
+            if run.done or unit < 2 * data.unit:
                 break
             data = conditioned(problem, unit)
+            _attempt(run, data, backend)
+        if not run.done and 0 < -run.best_bound < SHALLOW:
+            _attempt(run, conditioned(problem, -run.best_bound), backend)
+        if run.done:
+            return
+
+
+def _attempt(run: Run, data: Conditioned, backend: str) -> None:
+    """Try to certify an optimum, and failing that, to prove that there is none."""
+    problem, model = run.problem, write_model(run.problem, data)
+    if _solved(run, model.cvxpy_problem, backend):
+        _certify(run, model.delta.value, *_duals(problem, data, model))
+    if not run.done and run.objective.regularizer.is_norm and run.best_bound == -math.inf:
+        direction, slope_model = write_slope_model(problem, data)
+        if _solved(run, slope_model, backend):
+            _check_bounded(run, direction.value)
 
 
 def _check_feasible(problem: Problem) -> None:
@@ -144,14 +159,7 @@ def _solved(run: Run, model: Any, backend: str) -> bool:
 
 
 def _certify(run: Run, delta: Floats, w: Floats, pi: Floats | None) -> None:
-    """Try the back end's w with the rows clear of the threshold at their bounds, then as it is.
-
-    An interior point leaves every weight a little inside its bounds, which adds up in the gap.
-    """
-    point = run.objective.evaluate(delta)
-    t = run.objective.keep_set.threshold(point.log_ratios)
-    clear = np.abs(point.log_ratios - t) > math.sqrt(run.tol) * magnitude(point.value)
-    run.attempt(delta, np.where(clear, point.w, w), pi)
+    run.attempt(delta, settled_weights(run.objective, delta, w, run.tol), pi)
     if not run.certified:
         run.attempt(delta, w, pi)
 

@@ -28,7 +28,8 @@ def lbfgs(oracle: Oracle, search: Search) -> None:
         start = oracle.best
         gap = float(start.gradient @ start.gradient)
         search.step(gap)
-        if gap < PROMISING * search.tol * oracle.size:
+        # Where the optimum is shallow, δ = 0 is within the tolerance, but a step does better.
+        if gap < PROMISING * search.tol * oracle.size and oracle.delta.any():
             search.attempt(oracle.delta, *oracle.best_duals)
         if search.done:
             return

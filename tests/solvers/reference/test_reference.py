@@ -1,6 +1,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 from cvx_trimdre import (
     Problem,
@@ -11,6 +12,7 @@ from cvx_trimdre import (
     solve_reference,
 )
 from cvx_trimdre.core.conic import backends
+from cvx_trimdre.datasets import make_outlier_setting
 
 from instances import assert_optimal, gaussians, penalties
 
@@ -56,15 +58,28 @@ def test_the_model_solves_in_the_users_units():
     np.testing.assert_allclose(model.log_ratio.value, expected.log_ratio(P * 1e3 + 5), atol=1e-2)
 
 
-def test_a_constraint_of_ones_own_equals_dropping_the_column():
-    model = build_model(Problem(P, Q))
-    extended = cp.Problem(model.cvxpy_problem.objective, [*model.constraints, model.delta[0] == 0])
-    expected = solve(Problem(P[:, 1:], Q[:, 1:])).objective
-    assert extended.solve("CLARABEL") == pytest.approx(expected, abs=1e-6)
+def test_the_log_normalizer_is_in_the_users_units():
+    p, q = P * 1e3 + 5e3, Q * 1e3 + 5e3
+    model = build_model(Problem(p, q))
+    model.solve()
+    expected = logsumexp(q @ model.delta.value, b=1 / len(q))
+    assert model.log_normalizer.value == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_constraint_of_ones_own_equals_dropping_the_column(seed):
+    p, q, _, _ = make_outlier_setting(200, 6, random_state=seed)
+    model, expected = build_model(Problem(p, q)), solve(Problem(p[:, 1:], q[:, 1:])).objective
+    assert model.solve(constraints=[model.delta[0] == 0]) == pytest.approx(expected, abs=1e-6)
 
 
 def test_fixing_the_threshold_at_its_optimum_gives_the_same_delta_from_problem_7():
     model, expected = build_model(Problem(P, Q)), solve(Problem(P, Q))
-    fixed = [*model.constraints, model.threshold == expected.threshold]
-    cp.Problem(cp.Minimize(cp.sum(model.slack)), fixed).solve("CLARABEL")
+    model.solve(cp.Minimize(cp.sum(model.slack)), [model.threshold == expected.threshold])
     np.testing.assert_allclose(model.delta.value, expected.delta, atol=2e-3)
+
+
+def test_a_changed_model_without_an_optimum_raises():
+    model = build_model(Problem(P, Q))
+    with pytest.raises(cp.SolverError, match="no back end found an optimum"):
+        model.solve(constraints=[model.threshold <= -1])

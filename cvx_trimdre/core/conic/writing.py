@@ -1,0 +1,50 @@
+"""A cone program back in CVXPY.
+
+Its rows and variables are scaled, which those of the user's own expressions are not. Back ends
+lose as many digits as the columns' units are far from 1 if they are given those.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from .cones import Cone, triangle_to_square
+from .program import ConeProgram
+
+
+def write_program(program: ConeProgram, delta: Any, unit: float = 1.0) -> tuple[Any, list[Any]]:
+    """Return g of a CVXPY expression, and its constraints, where ``scale·δ`` is about `unit`."""
+    x = cp.multiply(program.scale / unit, delta)
+    if (others := len(program.c) - len(program.scale)) > 0:
+        x = cp.hstack([x, cp.Variable(others, name="penalty_variables")])
+    cost = unit * program.c @ x + program.offset
+    curved = np.flatnonzero(program.P.diagonal())
+    if len(curved):
+        matrix = sparse.csc_array(program.P)[curved][:, curved]
+        cost += unit * cp.quad_form(x[curved], cp.psd_wrap(unit * matrix / 2))
+    rows, limits = sparse.csr_array(program.A), program.b / unit
+    return cost, [_membership(k, limits[k.rows] - rows[k.rows] @ x) for k in program.cones]
+
+
+def _membership(cone: Cone, s: Any) -> Any:
+    match cone.kind:
+        case "zero":
+            return s == 0
+        case "nonnegative":
+            return s >= 0
+        case "second-order":
+            return cp.SOC(s[0], s[1:])
+        case "semidefinite":
+            side = math.isqrt(2 * s.size)
+            return cp.reshape(triangle_to_square(side) @ s, (side, side), order="C") >> 0
+        case "exponential":
+            return cp.ExpCone(s[0], s[1], s[2])
+        case "power" if s.size == 3:
+            return cp.PowCone3D(s[0], s[1], s[2], cone.exponents[0])
+        case "power":
+            return cp.PowConeND(s[:-1], s[-1], np.array(cone.exponents))
