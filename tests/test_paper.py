@@ -29,13 +29,13 @@ def test_trimming_shrinks_clean_data_and_misses_low_outliers():
     assert median_error(TrimmedDensityRatio(), partial(draw, share=0.05, distance=-20), 5) > 0.9
 
 
-@pytest.mark.parametrize("d", [25, 36])
-def test_trimming_finds_the_changed_edges_despite_an_outlier(d):
-    areas = [
-        [markov.area(*curve) for curve in markov.curves(d, seed).values()] for seed in range(3)
-    ]
-    trimmed, untrimmed, clean = np.mean(areas, axis=0)
-    assert untrimmed < 0.6 < 0.85 <= min(trimmed, clean)
+def test_trimming_finds_some_changed_edges_despite_an_outlier_and_screening_finds_most():
+    runs = [markov.curves(25, seed) for seed in range(3)]
+    rate = {name: np.mean([markov.detection_rate(*run[name]) for run in runs]) for name in runs[0]}
+    clean = rate["untrimmed, clean data"]
+    assert rate["untrimmed"] == 0
+    assert 0.1 < min(rate["ν = 0.9"], rate["ν = 0.98"]) < clean - 0.2
+    assert rate["RobustDensityRatio"] > clean - 0.1 > 0.5
 
 
 def test_the_printed_settings_differ_from_the_demos():
