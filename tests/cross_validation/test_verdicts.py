@@ -165,6 +165,14 @@ def test_duals_that_balance_but_leave_the_cone_prove_nothing():
     assert report.lower_bound <= solution.objective + 1e-9
 
 
+def test_huge_duals_that_cancel_hide_no_residual():
+    extra = cp.Variable()
+    program = Problem(P, Q, constraints=lambda d: [d[0] == extra, d[0] == extra]).cone_program
+    x = np.zeros(len(program.c))
+    assert program.minorant(x, np.array([1.0, -1.0])).conjugate == 0
+    assert program.minorant(x, np.array([1e12 + 1, -1e12])).conjugate == np.inf
+
+
 def test_infeasibility_counts_only_with_its_proof():
     def claims(problem):
         raise InfeasibleProblemError("infeasible", np.ones(len(problem.cone_program.b)))

@@ -269,6 +269,11 @@ def test_a_shallow_optimum_is_not_replaced_by_zero(solver):
     np.testing.assert_allclose(delta, 1e-4 * (P.mean(axis=0) - Q.mean(axis=0)) / 2, atol=1e-6)
 
 
+@pytest.mark.parametrize("penalty", [ElasticNet(1, 1e-5), L1(0, radius=1e-4)])
+def test_nor_is_a_shallow_sparse_optimum(solver, penalty):
+    assert proved(solver, 1e-4 * P, 1e-4 * Q, 0.9, penalty).objective < -1e-10
+
+
 @pytest.mark.parametrize("unit", [1e8, 1e11, 1e23])
 @pytest.mark.parametrize("penalty", [SquaredL2(0.01), ElasticNet(0.02), L1(0, radius=100)])
 def test_a_bound_holds_in_other_arithmetic_however_large_the_columns(solver, penalty, unit):

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.arrays import Floats
-from ...data.rounding import SOLVED_ROUNDING, SUM_ROUNDING, magnitude
+from ...data.rounding import EPSILON, SOLVED_ROUNDING, SUM_ROUNDING, magnitude
 from .backends import call_clarabel
 from .cones import Cone, list_cones
 from .guards import BackendError
@@ -81,10 +81,14 @@ class ConeProgram:
         leaves of it there is charged at what it is worth at x.
         """
         m = len(self.scale)
-        r = self.P @ x + self.c + self.A.T @ y
-        terms = abs(self.P) @ np.abs(x) + np.abs(self.c) + abs(self.A.T) @ np.abs(y)
-        residual = float(np.max(np.abs(r[m:]) / np.maximum(terms[m:], 1), initial=0))
-        conjugate = x @ (self.P @ x) / 2 + self.b @ y - self.offset + np.abs(r[m:]) @ np.abs(x[m:])
+        gradient = self.P @ x + self.c
+        r = gradient + self.A.T @ y
+        # Huge multipliers that cancel must not hide a residual, nor enlarge what is allowed.
+        errors = EPSILON * (abs(self.A.T) @ np.abs(y))
+        errors[m:] += np.abs(r[m:])
+        residual = float(errors.max() / magnitude(np.abs(np.append(gradient, r[:m])).max()))
+        charge = errors @ np.abs(x) + EPSILON * np.abs(self.b) @ np.abs(y)
+        conjugate = x @ (self.P @ x) / 2 + self.b @ y - self.offset + charge
         if not (residual <= SOLVED_ROUNDING and self.is_dual_feasible(y)):
             conjugate = math.inf
         return Minorant(r[:m] * self.scale, float(conjugate), residual)

@@ -85,6 +85,15 @@ def minimise(search: Search, delta: Floats) -> None:
         v = objective.imbalance(cautious_weights(objective), objective.evaluate(delta).pi)
     working = WorkingSet(objective, delta, v)
     working.drive(search, _candidates(search, working, delta))
+    if search.proof is not None and not search.best_delta.any():
+        _step_from_zero(search, search.proof.bound.v)
+
+
+def _step_from_zero(search: Search, v: Floats) -> None:
+    """Offer one proximal step, as δ = 0 is certified at once where the optimum is shallow."""
+    objective, g = search.objective, search.objective.regularizer
+    delta = g.into_ball(g.split(v, g.pooled(objective.scale) ** 2)[0])
+    search.offer(objective, delta, objective.evaluate(delta).value)
 
 
 def _candidates(search: Search, working: WorkingSet, delta: Floats) -> Iterator[Candidate]:

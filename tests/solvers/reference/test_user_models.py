@@ -113,6 +113,10 @@ def test_dependent_columns_and_uneven_weights_are_certified(seed):
     )
 
 
+@pytest.mark.skipif(
+    tuple(map(int, cp.__version__.split(".")[:2])) < (1, 10),
+    reason="older CVXPY cannot copy an indicator",
+)
 def test_an_indicator_is_a_constraint():
     penalty = Written(1, lambda d: cp.transforms.indicator([d >= 0]))
     expected = plain_optimum("sign", P, Q)
