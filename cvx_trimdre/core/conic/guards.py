@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
@@ -33,16 +33,18 @@ def run_watched(
     if threading.current_thread() is not threading.main_thread():
         return _contained(work)
     handler = signal.getsignal(signal.SIGINT)
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(_contained, work)
-        try:
-            while not wait([future], timeout=POLL).done:
-                if keep_handler and handler is not None:
-                    signal.signal(signal.SIGINT, handler)
-        except KeyboardInterrupt:
-            while stop is not None and not wait([future], timeout=POLL).done:
+    future: Future[Any] = Future()
+    try:
+        # Ctrl-C may come while the thread starts, since the work can hold the interpreter by then.
+        threading.Thread(target=_fulfil, args=(future, work)).start()
+        while not wait([future], timeout=POLL).done:
+            if keep_handler and handler is not None:
+                signal.signal(signal.SIGINT, handler)
+    except BaseException:
+        while not future.cancel() and not wait([future], timeout=POLL).done:
+            if stop is not None:
                 stop()
-            raise
+        raise
     return future.result()
 
 
@@ -72,6 +74,14 @@ def forward_ctrl_c() -> None:
         signal.pthread_kill(main.ident, signal.SIGINT)  # This wakes it if it is waiting.
     else:
         signal.raise_signal(signal.SIGINT)
+
+
+def _fulfil(future: Future[Any], work: Callable[[], Any]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(_contained(work))
+        except BaseException as error:
+            future.set_exception(error)
 
 
 def _contained(work: Callable[[], Any]) -> Any:

@@ -1,10 +1,12 @@
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from cvx_trimdre import ConvergenceError, Problem, solve_reference
 from cvx_trimdre.core.conic.backends import choose
+from cvx_trimdre.core.conic.guards import run_watched
 
 from instances import gaussians
 
@@ -62,3 +64,17 @@ def test_a_back_ends_own_error_and_printing_stay_inside(monkeypatch, capfd):
         with pytest.raises(ConvergenceError, match="found no certificate"):
             solve_reference(PROBLEM, backend)
     assert capfd.readouterr() == ("", "")
+
+
+def test_ctrl_c_while_the_thread_starts_still_stops_the_work(monkeypatch):
+    start, running, stopped = threading.Thread.start, threading.Event(), threading.Event()
+
+    def interrupted_start(thread):
+        start(thread)
+        running.wait()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    with pytest.raises(KeyboardInterrupt):
+        run_watched(lambda: running.set() or stopped.wait(30), stopped.set)
+    assert stopped.is_set()
