@@ -5,25 +5,29 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import datasets, plots
-from .certificate import certify
-from .data.memory import ProblemTooLargeError
-from .data.quadratic import QuadraticFeatures
-from .errors import ConvergenceError, InfeasibleProblemError, OverlapWarning, UnboundedProblemError
-from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
-from .problem import Problem
-from .solution import Solution
-from .solvers.algorithm1 import solve_algorithm1
-from .solvers.automatic import solve
-from .solvers.newton.solver import solve_newton
-from .solvers.path.solver import SolutionPath, solve_path
-from .solvers.subgradient.solver import solve_subgradient
-
 if TYPE_CHECKING:
+    from . import datasets, plots
+    from .certificate import certify
     from .cross_validation import cross_validate_solvers
+    from .data.memory import ProblemTooLargeError
+    from .data.quadratic import QuadraticFeatures
+    from .errors import (
+        ConvergenceError,
+        InfeasibleProblemError,
+        OverlapWarning,
+        UnboundedProblemError,
+    )
     from .estimators import RBFFeatures, RobustDensityRatio, TrimmedDensityRatio
+    from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
+    from .problem import Problem
+    from .solution import Solution
+    from .solvers.algorithm1 import solve_algorithm1
+    from .solvers.automatic import solve
+    from .solvers.newton.solver import solve_newton
+    from .solvers.path.solver import SolutionPath, solve_path
     from .solvers.reference.model import build_model
     from .solvers.reference.solver import solve_reference
+    from .solvers.subgradient.solver import solve_subgradient
 
 __version__ = "0.1.0"
 
@@ -58,18 +62,40 @@ __all__ = [
     "solve_subgradient",
 ]
 
-#: These load CVXPY or scikit-learn, which takes a second, so they are imported on first use.
+#: Each name is imported on first use, so that the command handles Ctrl-C before NumPy loads.
 _ON_USE = {
+    "ConvergenceError": ".errors",
+    "ElasticNet": ".penalties",
+    "GroupLasso": ".penalties",
+    "L1": ".penalties",
+    "InfeasibleProblemError": ".errors",
+    "OverlapWarning": ".errors",
+    "Penalty": ".penalties",
+    "Problem": ".problem",
+    "ProblemTooLargeError": ".data.memory",
+    "QuadraticFeatures": ".data.quadratic",
     "RBFFeatures": ".estimators",
     "RobustDensityRatio": ".estimators",
+    "Solution": ".solution",
+    "SolutionPath": ".solvers.path.solver",
+    "SquaredL2": ".penalties",
     "TrimmedDensityRatio": ".estimators",
+    "UnboundedProblemError": ".errors",
     "build_model": ".solvers.reference.model",
+    "certify": ".certificate",
     "cross_validate_solvers": ".cross_validation",
+    "solve": ".solvers.automatic",
+    "solve_algorithm1": ".solvers.algorithm1",
+    "solve_newton": ".solvers.newton.solver",
+    "solve_path": ".solvers.path.solver",
     "solve_reference": ".solvers.reference.solver",
+    "solve_subgradient": ".solvers.subgradient.solver",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("datasets", "plots"):
+        return import_module(f".{name}", __name__)
     if name not in _ON_USE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_ON_USE[name], __name__), name)

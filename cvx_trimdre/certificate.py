@@ -15,8 +15,8 @@ from .core.duality import Bound, conic_lower_bound, lower_bound, repair
 from .core.objective import Evaluation, Objective
 from .data.arrays import Floats
 from .data.rounding import SOLVED_ROUNDING, VALUE_ROUNDING, WEIGHTLESS, magnitude, tie_width
-from .data.validation import check_number, check_vector
-from .data.weights import with_absent_rows, without_absent_rows
+from .data.validation import check_number
+from .data.weights import with_absent_rows
 from .problem import Problem, check_coefficients, check_problem
 from .solution import LogRatio, Solution
 
@@ -78,11 +78,9 @@ def certify(
     coefficients = check_coefficients(problem, "delta", delta)
     if violation := objective.violation(coefficients, tol):
         raise ValueError(f"delta {violation}")
-    a, b = problem.sample_weight
-    w = without_absent_rows(check_vector("keep_weights", keep_weights, len(a)), a)
-    pi = None
+    w, pi = problem.per_row("keep_weights", keep_weights, 0), None
     if probabilities is not None:
-        pi = without_absent_rows(check_vector("probabilities", probabilities, len(b)), b).clip(0)
+        pi = problem.per_row("probabilities", probabilities, 1).clip(0)
         if not pi.any():
             raise ValueError("probabilities must have a positive entry")
     with np.errstate(all="ignore"):

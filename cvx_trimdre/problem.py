@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from copy import copy
 from dataclasses import replace
 from itertools import combinations_with_replacement
@@ -16,11 +16,11 @@ from .core.objective import Objective
 from .core.sample import Sample
 from .data.arrays import Floats, Names, Rows
 from .data.conditioning import condition
-from .data.frames import check_labels, value_labels
+from .data.frames import check_index, check_labels, value_labels
 from .data.quadratic import QuadraticFeatures
 from .data.rows import Labelled, as_given, read_rows
 from .data.validation import check_nu, check_vector
-from .data.weights import WeightPair, check_weights, normalised, split_pair
+from .data.weights import WeightPair, check_weights, normalised, split_pair, without_absent_rows
 from .penalties import Penalty, numpy_form
 from .regularizer import Regularizer
 
@@ -105,6 +105,8 @@ class Problem:
         self._input_names, self._feature_names = _names(p if p.names else q, feature_names)
         self._penalty, self._constraints = penalty, constraints
         centred_p, centred_q, self._centre, spread = condition(p.matrix, q.matrix, a, b)
+        self._centre.flags.writeable = spread.flags.writeable = False
+        self._row_labels = p.row_labels, q.row_labels
         samples = Sample.of(centred_p, a), Sample.of(centred_q, b)
         self._centred = self._penalised(Objective(*samples, nu, Regularizer(np.zeros(m)), spread))
 
@@ -165,6 +167,16 @@ class Problem:
     def centred(self) -> Objective:
         """P as solvers and the proof work on it: on centred columns, less the rows of weight 0."""
         return self._centred
+
+    def per_row(self, name: str, values: ArrayLike, sample: int) -> Floats:
+        """Check a value per row of the numerator (0) or denominator (1), less its absent rows."""
+        weights = self._weights[sample]
+        if np.shape(values) == weights.shape:
+            check_index(name, values, "its sample", self._row_labels[sample])
+            values = without_absent_rows(np.asanyarray(values), weights)
+        elif not weights.all():
+            raise ValueError(f"{name} must be of shape {weights.shape}, not {np.shape(values)}")
+        return check_vector(name, values, np.count_nonzero(weights))
 
     def with_penalty(self, penalty: Penalty | None) -> Problem:
         """Return the same problem under another penalty. The data is shared, not checked again."""
@@ -269,8 +281,9 @@ def _names(rows: Labelled, given: Iterable[Hashable] | None) -> tuple[Names, Nam
     """Return the names of the input's columns, and those of the features."""
     is_products = isinstance(rows.matrix, QuadraticFeatures)
     if given is not None:
-        names, m = tuple(given), rows.matrix.shape[1]
-        if isinstance(given, str) or len(names) != m or len(set(names)) != m:
+        is_sequence = isinstance(given, Iterable) and not isinstance(given, str | Set)
+        names, m = tuple(given) if is_sequence else (), rows.matrix.shape[1]
+        if len(names) != m or len(set(names)) != m:
             raise ValueError(f"feature_names must be {m} different names, one per column")
         return (rows.names if is_products else rows.names or names), names
     if is_products and rows.names:

@@ -141,6 +141,8 @@ def test_a_problem_is_read_only_and_detached_from_small_input():
     np.testing.assert_array_equal(problem.numerator, P)
     with pytest.raises(ValueError, match="read-only"):
         problem.numerator[0, 0] = 1
+    with pytest.raises(ValueError, match="read-only"):
+        problem.centre[0] = 1
     with pytest.raises(AttributeError):
         problem.nu = 0.5
 
@@ -191,6 +193,6 @@ def test_feature_names_name_the_columns_of_arrays():
     problem = Problem(P, Q, feature_names=NAMES)
     solution, frame = solve(problem), pd.DataFrame(P, columns=NAMES)
     np.testing.assert_array_equal(solution.log_ratio(frame[NAMES[::-1]]), solution.log_ratio(P))
-    for names in (NAMES[:2], "abc", ["a", "a", "b"]):
+    for names in (NAMES[:2], "abc", 3, set(NAMES), ["a", "a", "b"]):
         with pytest.raises(ValueError, match="feature_names must be 3 different names"):
             Problem(P, Q, feature_names=names)

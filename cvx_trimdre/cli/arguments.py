@@ -54,9 +54,13 @@ def parser() -> argparse.ArgumentParser:
         description="Solve the paper's problem (8) with CVXPY and with the fast solvers, and check "
         "that they agree. This is not k-fold validation. With no tables, it takes scikit-learn's "
         "breast-cancer data in standard units, malignant over benign, with a ridge of 1.",
-        epilog="Exit status: 0 if the solvers agree, 1 if they disagree, 2 on bad input.",
+        epilog="Exit status: 0 if the solvers agree, 1 if they disagree, 2 if that is "
+        "inconclusive or on bad input.",
     )
     _add_samples(check, "?")
+    check.add_argument(
+        "--tol", type=float, default=1e-6, help="the gap that a solver is allowed (default: 1e-6)"
+    )
     check.add_argument(
         "--delta",
         type=Path,

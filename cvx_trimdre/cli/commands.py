@@ -30,6 +30,7 @@ from .selection import Selection
 
 #: Cells from which work takes long enough for a progress bar.
 LONG_FIT, LONG_CHECK = 2_000_000, 50_000
+STATUSES = {"agree": 0, "disagree": 1, "inconclusive": 2}
 
 
 def fit(args: Namespace) -> int:
@@ -60,7 +61,7 @@ def fit(args: Namespace) -> int:
 
 
 def cross_validate(args: Namespace) -> int:
-    """Print the solvers' cross-check, and return 0 if they agree or 1 if not."""
+    """Print the solvers' cross-check, and return the exit status for its verdict."""
     from ..cross_validation.checks import DEFAULT_SOLVERS, cross_validate_solvers
     from ..solvers.reference.solver import MAX_SIZE, check_size
 
@@ -89,13 +90,14 @@ def cross_validate(args: Namespace) -> int:
     report = cross_validate_solvers(
         problem,
         solvers,
+        tol=args.tol,
         max_size=max_size,
         progress=_progress(args, n_rows * problem.n_features > LONG_CHECK),
     )
     if args.numerator is None and not args.json:
         print("Breast-cancer data (Wolberg, Street and Mangasarian): malignant over benign.")
     _print(args, report, samples)
-    return 0 if report.agree else 1
+    return STATUSES[report.verdict]
 
 
 def _samples(args: Namespace, missing: Missing) -> list[Sample]:

@@ -12,7 +12,6 @@ from ..core.objective import Evaluation
 from ..data.arrays import Floats
 from ..data.rounding import SUM_ROUNDING, WEIGHTLESS, tie_width
 from ..data.validation import check_vector
-from ..data.weights import without_absent_rows
 from ..problem import Problem
 from ..solution import Solution
 
@@ -38,23 +37,24 @@ def _cone_vector(solution: Solution, name: str, length: int) -> Floats:
 
 
 def _duals(problem: Problem, solution: Solution) -> tuple[Floats, Floats]:
-    a, b = problem.sample_weight
-    return _per_row(solution, "keep_weights", a), _per_row(solution, "probabilities", b)
-
-
-def _per_row(solution: Solution, name: str, weights: Floats) -> Floats:
-    return without_absent_rows(check_vector(name, getattr(solution, name), len(weights)), weights)
+    duals = []
+    for sample, name in enumerate(("keep_weights", "probabilities")):
+        values = getattr(solution, name)
+        duals.append(problem.per_row(name, values, sample))
+        if np.asarray(values)[problem.sample_weight[sample] == 0].any():
+            raise ValueError(f"its {name} are not 0 on the rows of weight 0")
+    return duals[0], duals[1]
 
 
 def false_claims(
     problem: Problem, point: Evaluation, solution: Solution, proved: float, allowed: float
 ) -> Iterator[str]:
     """Yield each claim that is off by more than `allowed`. Any NaN makes a claim false."""
-    objective, a = problem.centred, problem.sample_weight[0]
+    objective = problem.centred
     nu, log_ratios = objective.nu, point.log_ratios
     try:
-        slack = _per_row(solution, "slack", a)
-        trimmed = _per_row(solution, "trimmed", a) > 0
+        slack = problem.per_row("slack", solution.slack, 0)
+        trimmed = problem.per_row("trimmed", solution.trimmed, 0) > 0
         w, pi = _duals(problem, solution)
         stated, t, bound = check_vector(
             "(objective, threshold, lower_bound)",

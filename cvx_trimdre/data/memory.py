@@ -1,11 +1,24 @@
-"""The guard that refuses work before it exhausts the machine's memory."""
+"""The guard that refuses work before it exhausts the memory that this process may use."""
 
 from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
 
 import psutil
 
 #: Bytes below which nothing is checked: asking the system takes longer than a small solve.
 NEGLIGIBLE = 2**26
+#: Address space that threads and BLAS reserve once work starts, without using it.
+RESERVED = 2**28
+#: Where Linux lists this process's control groups, and where it shows their limits.
+OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+#: For versions 2 and 1 of those: the controller, its files, and the cache that it can free.
+CONTROLLERS = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 
 class ProblemTooLargeError(ValueError):
@@ -13,13 +26,45 @@ class ProblemTooLargeError(ValueError):
 
 
 def require_memory(n_floats: float, purpose: str, advice: str) -> None:
-    """Refuse an allocation of `n_floats` numbers that the free memory cannot hold."""
-    needed = 8 * n_floats
-    if needed < NEGLIGIBLE:
-        return
-    available = psutil.virtual_memory().available
-    if needed > available:
+    """Refuse work whose peak of `n_floats` numbers the free memory cannot hold."""
+    if not fits(n_floats):
         raise ProblemTooLargeError(
-            f"{purpose} needs about {needed / 1e9:,.1f} GB of memory, and "
-            f"{available / 1e9:,.1f} GB is free; {advice}"
+            f"{purpose} needs about {8 * n_floats / 1e9:,.1f} GB of memory, and "
+            f"{max(free_bytes(), 0) / 1e9:,.1f} GB is free; {advice}"
         )
+
+
+def fits(n_floats: float) -> bool:
+    return 8 * n_floats < NEGLIGIBLE or 8 * n_floats <= free_bytes()
+
+
+def free_bytes() -> float:
+    """Return the least that the machine, ``ulimit -v`` and a container still allow."""
+    return float(min(psutil.virtual_memory().available, _address_space(), *_container_room()))
+
+
+def _address_space() -> float:
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return math.inf
+    process = psutil.Process()
+    limit, _ = process.rlimit(psutil.RLIMIT_AS)
+    if limit == psutil.RLIM_INFINITY:
+        return math.inf
+    return float(limit - process.memory_info().vms - RESERVED)
+
+
+def _container_room() -> Iterator[float]:
+    """Yield the room under the limit of this process's control group, and of each above it."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
+        _, controller, path = line.split(":", 2)
+        if controller not in CONTROLLERS:
+            continue
+        limit_file, usage_file, cache = CONTROLLERS[controller]
+        for group in (Path(path), *Path(path).parents):
+            folder = GROUPS / controller / group.relative_to("/")
+            try:
+                limit, usage = (int((folder / x).read_text()) for x in (limit_file, usage_file))
+                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            except (OSError, ValueError):  # The group is hidden, or its limit is "max".
+                continue
+            yield limit - usage + int(counts.get(cache, 0))

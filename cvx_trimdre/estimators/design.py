@@ -9,13 +9,31 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Floats, Rows
-from ..penalties import L1, GroupLasso, Penalty
+from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
 from .encoding import Encoding
 from .feature_maps import FeatureMap, feature_kind
 from .imputation import Imputation
 from .screening import Screen, Subgroup, find_subgroups
 from .screening.fences import Region
 from .table import Table, moments, pooled
+
+#: The ridge on the subgroups' terms beside a user's own penalty: enough to keep them finite.
+SUBGROUP_RIDGE = 1e-4
+
+
+@dataclass(frozen=True)
+class _OnFeatures(Penalty):
+    """A penalty in CVXPY that knows of the first m coefficients only."""
+
+    penalty: Penalty
+    m: int
+
+    def expression(self, delta: Any) -> Any:
+        ridge = SquaredL2(SUBGROUP_RIDGE).expression(delta[self.m :])
+        return self.penalty.expression(delta[: self.m]) + ridge
+
+    def constraints(self, delta: Any) -> list[Any]:
+        return self.penalty.constraints(delta[: self.m])
 
 
 @dataclass(frozen=True)
@@ -73,10 +91,13 @@ class Design:
     def extended(self, penalty: Penalty | None) -> Penalty | None:
         """Return a penalty on the features as one on the subgroups' terms too."""
         m, extra = len(self.features.names), len(self.names) - len(self.features.names)
-        if not isinstance(penalty, L1 | GroupLasso) or not extra:
+        if not extra or not isinstance(penalty, Penalty):
+            return penalty
+        if numpy_form(penalty, m) is None:
+            return _OnFeatures(penalty.lam, penalty, m)
+        if not isinstance(penalty, L1 | GroupLasso):
             return penalty
         penalty.check_columns(tuple(self.features.names))
-        penalty.regularizer(m)  # Refuses values per column of the wrong length.
         if isinstance(penalty, GroupLasso):
             return replace(penalty, groups=[*penalty.groups, *self.names[m:]])
         if penalty.weights is None:

@@ -11,7 +11,7 @@ from ..core.sample import softmax
 from ..core.trimming import KeepSet
 from ..data.arrays import Floats, Rows
 from ..penalties import Penalty
-from ..problem import Problem
+from ..problem import Constraints, Problem
 from ..solution import Solution
 from ..solvers.automatic import solve
 from ..solvers.newton.solver import solve_newton
@@ -37,13 +37,15 @@ class TrimmedDensityRatio(DensityRatioEstimator):
     ----------
     nu : float in (0, 1]
         The share of the numerator's weight that is kept. 1 gives log-linear KLIEP.
-    penalty : L1, SquaredL2, ElasticNet, GroupLasso or None
+    penalty : L1, SquaredL2, ElasticNet, GroupLasso, another Penalty or None
         On the features in their own units. Without one, `fit` may raise
         `UnboundedProblemError`.
     features : {"linear", "quadratic", "rbf"} or scikit-learn transformer
         "quadratic" is the products x_i·x_j, i ≤ j, alone, and "rbf" is `RBFFeatures()`. A
         transformer is fitted on both samples' encoded columns, with y = 1 for the numerator.
     solver : {"auto", "newton", "subgradient", "reference"}
+    constraints : callable, optional
+        Maps δ, in the order of `coef_names_`, to a list of CVXPY constraints.
     numerator_label : optional
         The label in `fit`'s y that marks the numerator. The default is the larger one.
 
@@ -74,12 +76,14 @@ class TrimmedDensityRatio(DensityRatioEstimator):
         features: Any = "linear",
         solver: str = "auto",
         *,
+        constraints: Constraints | None = None,
         numerator_label: Any = None,
     ) -> None:
         self.nu = nu
         self.penalty = penalty
         self.features = features
         self.solver = solver
+        self.constraints = constraints
         self.numerator_label = numerator_label
 
     def _reading(self) -> Reading:
@@ -95,6 +99,7 @@ class TrimmedDensityRatio(DensityRatioEstimator):
             nu=self.nu,
             penalty=self.penalty,
             sample_weight=(tables[0].weights, tables[1].weights),
+            constraints=self.constraints,
             feature_names=self._features.names if encoding.named else None,
         )
         solution = solver(problem)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from cli.tables import EXPECTED, HEADER, LINES, PLAIN, P, Q, csv
 
 from cvx_trimdre import L1, Problem, __version__, solve
+from cvx_trimdre.cross_validation import checks
 
 
 def test_with_no_arguments_the_solvers_agree_on_real_data(run):
@@ -153,6 +155,17 @@ def test_a_delta_from_another_language_is_judged(run, tmp_path, template):
         text = template.format(*(factor * x for x in DELTA))
         (tmp_path / "d.txt").write_text(text, encoding="utf-8")
         assert run(*CHECK.split())[0] == status
+
+
+def test_tol_sets_the_gap_that_a_delta_is_allowed(run, tmp_path):
+    (tmp_path / "d.txt").write_text("\n".join(str(1.02 * x) for x in DELTA))
+    assert [run(*CHECK.split(), "--tol", tol)[0] for tol in ("1e-6", "1e-3")] == [1, 0]
+
+
+def test_a_solver_that_gives_up_is_inconclusive(run, monkeypatch):
+    monkeypatch.setitem(checks.DEFAULT_SOLVERS, "newton", partial(solve, max_iter=1))
+    status, out, _ = run("cross-validate", "--json")
+    assert (status, json.loads(out)["verdict"]) == (2, "inconclusive")
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,16 @@ def test_the_papers_estimator_names_the_column_that_makes_it_unbounded():
         TrimmedDensityRatio().fit_samples(p.assign(pay=p.pay + 30), q)
 
 
+def test_the_papers_estimator_takes_constraints():
+    def capped(delta):
+        return [delta <= 0.2]
+
+    model = clone(TrimmedDensityRatio(constraints=capped)).fit(X, Y)
+    expected = solve_reference(Problem(P, Q, constraints=capped))
+    assert model.coef_.max() == pytest.approx(0.2)
+    np.testing.assert_allclose(model.coef_, expected.delta, atol=1e-6)
+
+
 def test_labels_choose_the_numerator(model):
     expected = clone(model).fit_samples(P, Q).coef_
     assert expected[0] > 0

@@ -1,6 +1,9 @@
 """Row weights, through every solver, the path and the proof."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -12,6 +15,7 @@ from cvx_trimdre import (
     UnboundedProblemError,
     build_model,
     certify,
+    cross_validate_solvers,
     solve,
     solve_algorithm1,
     solve_newton,
@@ -98,6 +102,31 @@ def test_weights_over_eight_orders_of_magnitude_are_certified(solver, name):
     weights = [10 ** np.random.default_rng(0).uniform(-4, 4, len(x)) for x in (p, q)]
     problem = Problem(p, q, 0.9, penalties(4)[name], sample_weight=weights)
     assert_optimal(problem, solver(problem))
+
+
+@pytest.mark.parametrize("seed", range(11))
+def test_the_reference_certifies_far_rows_of_tiny_weight(seed):
+    rng = np.random.default_rng(seed)
+    p, q = rng.normal(size=(100, 5)) * 0.8 + 0.2, rng.normal(size=(100, 5))
+    p[:3] *= 1e6
+    problem = Problem(p, q, 0.9, L1(0.2), sample_weight=(10 ** rng.uniform(-8, 0, 100), None))
+    assert_optimal(problem, solve_reference(problem))
+
+
+def test_the_cross_check_ignores_absent_rows_but_for_weight_put_on_them():
+    p = np.r_[P / 10, np.full((1, 4), -1e150)]
+    problem = Problem(p, Q / 10, sample_weight=(np.arange(len(p)) < len(P), None))
+    right = solve(problem)
+    wrong = replace(right, keep_weights=np.append(right.keep_weights[:-1], 5))
+    report = cross_validate_solvers(problem, {"right": solve, "wrong": lambda _: wrong})
+    assert [row.name for row in report.rows if row.passed] == ["reference", "right"]
+
+
+def test_dual_variables_in_another_order_than_their_frame_are_refused():
+    problem = Problem(pd.DataFrame(P), pd.DataFrame(Q))
+    solution = solve(problem)
+    with pytest.raises(ValueError, match="the index of keep_weights differs"):
+        certify(problem, solution.delta, pd.Series(solution.keep_weights)[::-1])
 
 
 @every_solver

@@ -119,8 +119,12 @@ def write_model(problem: Problem, data: Conditioned) -> Model:
     n_p, m = data.p.shape
     delta = cp.multiply(data.unit / data.scale, cp.Variable(m, name="scaled_delta"))
     # t ≥ 0 cuts off no optimum if g is least at δ = 0, which a user's need not be.
-    t = _variable((), "t", data.unit, nonneg=problem.cone_program is None)
-    slack = _variable(n_p, "slack", data.unit, nonneg=True)
+    t = cp.Variable(name="t", nonneg=problem.cone_program is None)
+    if data.unit != 1:
+        t = data.unit * t
+    slack = cp.Variable(n_p, name="slack", nonneg=True)
+    if np.any(data.p_divisors != 1):
+        slack = cp.multiply(data.p_divisors, slack)
 
     log_normalizer = cp.log_sum_exp(data.q @ delta + np.log(data.b))
     definitions: list[Any] = []
@@ -149,11 +153,6 @@ def _write_penalty(problem: Problem, delta: Any, unit: float) -> tuple[Any, list
     # With the unit inside λ, the variables that CVXPY adds for the penalty are near 1 too.
     magnified = replace(penalty, lam=penalty.lam / unit)
     return unit * magnified.expression(delta), penalty.constraints(delta)
-
-
-def _variable(shape: int | tuple[()], name: str, unit: float, nonneg: bool) -> Any:
-    variable = cp.Variable(shape, name=name, nonneg=nonneg)
-    return variable if unit == 1 else unit * variable
 
 
 def far_log_normalizer(data: Conditioned, delta: Any) -> tuple[Any, list[Any]]:
