@@ -11,9 +11,17 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .core.curvature import DIRECT_COLUMNS
-from .core.duality import Bound, conic_lower_bound, lower_bound, repair
+from .core.duality import (
+    MAX_REPAIRS,
+    Bound,
+    conic_lower_bound,
+    lower_bound,
+    relative_gap,
+    repair,
+    repaired,
+)
 from .core.objective import Evaluation, Objective
-from .data.arrays import Floats
+from .data.arrays import Floats, Mask
 from .data.rounding import SOLVED_ROUNDING, VALUE_ROUNDING, WEIGHTLESS, magnitude, tie_width
 from .data.validation import check_number
 from .data.weights import with_absent_rows
@@ -21,8 +29,6 @@ from .problem import Problem, check_coefficients, check_problem
 from .solution import LogRatio, Solution
 
 DEFAULT_TOL = 1e-7
-#: Each repair may push a few more columns out of the dual ball. Two or three usually settle.
-MAX_REPAIRS = 8
 #: Weights of the proximal term that finds a user's model's dual variables. A heavy one leaves the
 #: error in v to the repair, and a light one leaves it to g*.
 PROXIMAL_WEIGHTS = (1.0, 1e-3, 1e-6, 1e-9)
@@ -38,9 +44,7 @@ class Proof(NamedTuple):
 
     @property
     def relative_gap(self) -> float:
-        """The gap over max(1, |P|). One far below 0 shows lost digits, and counts as much."""
-        gap = abs(self.point.value - self.bound.value) / magnitude(self.point.value)
-        return math.inf if math.isnan(gap) else gap
+        return relative_gap(self.point.value, self.bound.value)
 
 
 def certify(
@@ -73,7 +77,7 @@ def certify(
     Solution
         With ``converged=False`` where the proof falls short. That is not an error.
     """
-    check_problem(problem)
+    check_problem(problem, "certify")
     objective, tol = problem.centred, check_number("tol", tol, positive=True)
     coefficients = check_coefficients(problem, "delta", delta)
     if violation := objective.violation(coefficients, tol):
@@ -169,7 +173,8 @@ def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
         return proof
     g, point = objective.regularizer, proof.point
     if proof.relative_gap > tol and proof.bound.value < -tol:
-        proof = _repaired(objective, proof, tol)
+        goal = point.value - tol * magnitude(point.value)
+        proof = Proof(point, repaired(objective, point.delta, proof.bound, goal))
     if proof.bound.value >= -tol and not point.value < -VALUE_ROUNDING:
         return Proof(objective.evaluate(np.zeros(len(point.delta))), proof.bound)
     if proof.relative_gap > tol:
@@ -185,23 +190,12 @@ def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
     return proof
 
 
-def _repaired(objective: Objective, proof: Proof, tol: float) -> Proof:
-    """Move v to a subgradient of g at δ, on the support and on every column violated so far."""
-    g, delta, bound = objective.regularizer, proof.point.delta, proof.bound
-    level = g.ball_multiplier(delta, bound.v)
-    columns = (g.magnitudes(delta) > 0) & ~g.removed(delta, bound.v, objective.scale)
-    for _ in range(MAX_REPAIRS):
-        columns |= g.excess(bound.v) >= level
-        if not columns.any():
-            break
-        target = g.boundary(bound.v, level) + g.curvature * delta
-        bound = lower_bound(objective, *repair(objective, bound, target, columns), delta)
-        improved = bound.value > proof.bound.value
-        if improved or proof.bound.value == -math.inf:
-            proof = Proof(proof.point, bound)
-        if proof.relative_gap <= tol or (bound.value > -math.inf and not improved):
-            break
-    return proof
+def trimmed_rows(log_ratios: Floats, t: float, value: float, w: Floats, a: Floats) -> Mask:
+    """Mark the rows that are above the threshold and keep no weight, where P is `value`.
+
+    Rows that tie with t at the optimum scatter around it at a δ nearby. Most keep some weight.
+    """
+    return (log_ratios > t + tie_width(t, value)) & (w <= WEIGHTLESS * a)
 
 
 def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
@@ -212,15 +206,13 @@ def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
     log_ratio = LogRatio(point.delta, point.log_normalizer, problem.centre, problem.input_names)
     log_ratios = point.log_ratios if a.all() else log_ratio(problem.numerator)
     w = with_absent_rows(bound.w, a)
-    # Rows that tie with t at the optimum scatter around it at a δ nearby. Most keep some weight.
-    trimmed = (log_ratios > t + tie_width(t, point.value)) & (w <= WEIGHTLESS * a)
     return Solution(
         delta=point.delta + 0.0,  # No −0.
         threshold=t,
         slack=np.maximum(t - log_ratios, 0),
         keep_weights=w,
         probabilities=with_absent_rows(bound.pi, b),
-        trimmed=trimmed,
+        trimmed=trimmed_rows(log_ratios, t, point.value, w, a),
         log_normalizer=point.log_normalizer + float(problem.centre @ point.delta),
         objective=point.value,
         lower_bound=bound.value,

@@ -14,11 +14,15 @@ from numpy.typing import ArrayLike
 
 from .core.objective import Objective
 from .core.sample import Sample
+from .core.streaming.stream import Stream
+from .core.streaming.survey import surveyed
+from .core.streaming.value import value_at
 from .data.arrays import Floats, Names, Rows
 from .data.conditioning import condition
+from .data.foreign import is_lazy
 from .data.frames import check_index, check_labels, value_labels
 from .data.quadratic import QuadraticFeatures
-from .data.rows import Labelled, as_given, read_rows
+from .data.rows import Labelled, as_given, check_same_device, read_rows
 from .data.validation import check_nu, check_vector
 from .data.weights import WeightPair, check_weights, normalised, split_pair, without_absent_rows
 from .penalties import Penalty, numpy_form
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
 
 #: From δ, as a CVXPY expression, to a list of CVXPY constraints.
 Constraints: TypeAlias = Callable[[Any], Sequence[Any]]
+GivenNames: TypeAlias = Iterable[Hashable] | None
 
 #: A message names at most this many columns, and only those with this share of the top effect.
 NAMED_COLUMNS, NAMED_EFFECT = 5, 0.1
@@ -50,7 +55,8 @@ class Problem:
     ----------
     numerator, denominator : of shapes (n_p, m) and (n_q, m)
         Feature rows f(x): lists, arrays, memory maps, data frames (pandas, Polars or Arrow),
-        SciPy sparse matrices or `QuadraticFeatures`. A one-dimensional array is n rows of one
+        SciPy sparse matrices, `QuadraticFeatures`, Dask arrays and frames, or arrays of the array
+        API standard, which stay on their device. A one-dimensional array is n rows of one
         feature. Two frames are matched by column name, in the numerator's order. Sparse matrices,
         and arrays of over 2²¹ entries, are viewed and not copied: do not change them while the
         problem is in use.
@@ -82,7 +88,7 @@ class Problem:
         *,
         sample_weight: WeightPair | None = None,
         constraints: Constraints | None = None,
-        feature_names: Iterable[Hashable] | None = None,
+        feature_names: GivenNames = None,
     ) -> None:
         nu = check_nu(nu)
         if constraints is not None and not callable(constraints):
@@ -90,25 +96,51 @@ class Problem:
                 "constraints must be a function of delta, such as lambda delta: [delta >= 0], "
                 f"not {type(constraints).__name__}"
             )
+        self._penalty, self._constraints = penalty, constraints
+        self._stream: Stream | None = None
+        weights = split_pair(sample_weight)
+        if is_lazy(numerator) or is_lazy(denominator):
+            objective = self._read_lazily(numerator, denominator, nu, weights, feature_names)
+        else:
+            objective = self._read(numerator, denominator, nu, weights, feature_names)
+        self._centre.flags.writeable = objective.spread.flags.writeable = False
+        self._penalise(objective)
+
+    def _read(
+        self, numerator: Rows, denominator: Rows, nu: float, weights: WeightPair, names: GivenNames
+    ) -> Objective:
+        """Check and centre rows that are in memory or on a device. Return P with no penalty."""
         p = read_rows("numerator", numerator)
         q = read_rows("denominator", denominator, p.names, "numerator")
-        m, m_q = p.matrix.shape[1], q.matrix.shape[1]
-        if m != m_q:
-            raise ValueError(
-                f"numerator has {m} columns and denominator has {m_q}; "
-                "both need the same features, with one row per observation"
-            )
-        a, b = split_pair(sample_weight)
-        a, b = _shares("the numerator", a, p), _shares("the denominator", b, q)
+        m = _common_width(p.matrix.shape, q.matrix.shape)
+        check_same_device(p.matrix, q.matrix)
+        a, b = _shares("the numerator", weights[0], p), _shares("the denominator", weights[1], q)
         self._rows = as_given(p.matrix), as_given(q.matrix)
-        self._weights = a, b
-        self._input_names, self._feature_names = _names(p if p.names else q, feature_names)
-        self._penalty, self._constraints = penalty, constraints
+        self._weights, self._row_labels = (a, b), (p.row_labels, q.row_labels)
+        named = p if p.names else q
+        is_products = isinstance(named.matrix, QuadraticFeatures)
+        self._input_names, self._feature_names = _names(named.names, names, m, is_products)
         centred_p, centred_q, self._centre, spread = condition(p.matrix, q.matrix, a, b)
-        self._centre.flags.writeable = spread.flags.writeable = False
-        self._row_labels = p.row_labels, q.row_labels
         samples = Sample.of(centred_p, a), Sample.of(centred_q, b)
-        self._centred = self._penalised(Objective(*samples, nu, Regularizer(np.zeros(m)), spread))
+        return Objective(*samples, nu, Regularizer(np.zeros(m)), spread)
+
+    def _read_lazily(
+        self, numerator: Rows, denominator: Rows, nu: float, weights: WeightPair, names: GivenNames
+    ) -> Objective:
+        """Check Dask's rows in one pass. Return P with no penalty, on the rows that were drawn."""
+        from .data.lazy import LazyBlocks, lazy_weights, read_lazily
+
+        p = read_lazily("numerator", numerator)
+        q = read_lazily("denominator", denominator, p.names, "numerator")
+        m = _common_width(p.array.shape, q.array.shape)
+        self._rows = p.array, q.array
+        self._input_names, self._feature_names = _names(p.names or q.names, names, m, False)
+        p_blocks = LazyBlocks(p.array, lazy_weights("the numerator", weights[0], p))
+        q_blocks = LazyBlocks(q.array, lazy_weights("the denominator", weights[1], q))
+        self._stream, self._centre, self._weights = surveyed(
+            p_blocks, q_blocks, self._feature_names, nu
+        )
+        return self._stream.drawn
 
     @property
     def numerator(self) -> Rows:
@@ -166,7 +198,18 @@ class Problem:
     @property
     def centred(self) -> Objective:
         """P as solvers and the proof work on it: on centred columns, less the rows of weight 0."""
+        check_problem(self, "this")
         return self._centred
+
+    @property
+    def stream(self) -> Stream | None:
+        """What takes the place of `centred` for rows in Dask, and otherwise None."""
+        return self._stream
+
+    @property
+    def spread(self) -> Floats:
+        """A robust measure of each column's spread, which is positive."""
+        return self._centred.spread
 
     def per_row(self, name: str, values: ArrayLike, sample: int) -> Floats:
         """Check a value per row of the numerator (0) or denominator (1), less its absent rows."""
@@ -176,13 +219,13 @@ class Problem:
             values = without_absent_rows(np.asanyarray(values), weights)
         elif not weights.all():
             raise ValueError(f"{name} must be of shape {weights.shape}, not {np.shape(values)}")
-        return check_vector(name, values, np.count_nonzero(weights))
+        return check_vector(name, values, int(np.count_nonzero(weights)))
 
     def with_penalty(self, penalty: Penalty | None) -> Problem:
         """Return the same problem under another penalty. The data is shared, not checked again."""
         other = copy(self)
         other._penalty = penalty
-        other._centred = other._penalised(self._centred)
+        other._penalise(self._centred)
         return other
 
     def objective(self, delta: ArrayLike) -> float:
@@ -193,11 +236,13 @@ class Problem:
         coefficients = check_coefficients(self, "delta", delta)
         if self._centred.violation(coefficients):
             return math.inf
+        if self._stream is not None:
+            return value_at(self._stream, coefficients)
         return self._centred.evaluate(coefficients).value
 
     def __repr__(self) -> str:
         p_rows, q_rows = (
-            f"{len(weights)} weighted" if np.ptp(weights) else len(weights)
+            f"{len(weights)} weighted" if self._stream is None and np.ptp(weights) else len(weights)
             for weights in self._weights
         )
         constrained = "" if self.constraints is None else ", with constraints"
@@ -206,8 +251,8 @@ class Problem:
             f"{self.n_features} columns, nu={self.nu}, penalty={self.penalty}{constrained})"
         )
 
-    def _penalised(self, objective: Objective) -> Objective:
-        """Return the objective with this problem's g, in NumPy where that can express it."""
+    def _penalise(self, objective: Objective) -> None:
+        """Give the objective this problem's g, in NumPy where that can express it."""
         penalty, zero = self._penalty, Regularizer(np.zeros(self.n_features))
         regularizer: Regularizer | None = zero
         if penalty is not None:
@@ -219,7 +264,11 @@ class Problem:
             penalty.check_columns(self._feature_names)
             regularizer = numpy_form(penalty, self.n_features)
         if regularizer is not None and self._constraints is None:
-            return replace(objective, regularizer=regularizer, user_model=None)
+            self._centred = replace(objective, regularizer=regularizer, user_model=None)
+            if self._stream is not None:
+                self._stream = replace(self._stream, regularizer=regularizer)
+            return
+        check_problem(self, "a CVXPY model of constraints or of a penalty")
 
         from .core.conic.user_model import UserModel
 
@@ -231,14 +280,19 @@ class Problem:
         expression = None if penalty is None else penalty.expression
         scale = objective.spread if regularizer is None else regularizer.scale(objective.spread)
         model = UserModel(expression, writers, scale)
-        return replace(objective, regularizer=zero, user_model=model)
+        self._centred = replace(objective, regularizer=zero, user_model=model)
 
 
-def check_problem(problem: object) -> None:
-    """Refuse anything but a `Problem`."""
+def check_problem(problem: object, in_memory_for: str | None = None) -> None:
+    """Refuse anything but a `Problem`, and rows in Dask for work that needs them in memory."""
     if not isinstance(problem, Problem):
         raise TypeError(
             f"problem must be a Problem(numerator, denominator), not {type(problem).__name__}"
+        )
+    if in_memory_for is not None and problem.stream is not None:
+        raise TypeError(
+            f"{in_memory_for} needs the rows in memory, and this problem's are in Dask; use solve "
+            "or solve_path with a built-in penalty, or call .compute() on the rows if they fit"
         )
 
 
@@ -272,21 +326,31 @@ def describe_columns(problem: Problem, effects: Floats) -> str:
 
 def _shares(sample: str, weights: ArrayLike | None, rows: Labelled) -> Floats:
     n = rows.matrix.shape[0]
-    shares = normalised(check_weights(sample, weights, n, rows.row_labels))
+    if weights is None:
+        shares = np.full(n, 1 / n)
+    else:
+        shares = normalised(check_weights(sample, weights, n, rows.row_labels))
     shares.flags.writeable = False
     return shares
 
 
-def _names(rows: Labelled, given: Iterable[Hashable] | None) -> tuple[Names, Names]:
+def _common_width(p_shape: tuple[int, int], q_shape: tuple[int, int]) -> int:
+    if p_shape[1] != q_shape[1]:
+        raise ValueError(
+            f"numerator has {p_shape[1]} columns and denominator has {q_shape[1]}; "
+            "both need the same features, with one row per observation"
+        )
+    return p_shape[1]
+
+
+def _names(columns: Names, given: GivenNames, m: int, is_products: bool) -> tuple[Names, Names]:
     """Return the names of the input's columns, and those of the features."""
-    is_products = isinstance(rows.matrix, QuadraticFeatures)
     if given is not None:
         is_sequence = isinstance(given, Iterable) and not isinstance(given, str | Set)
-        names, m = tuple(given) if is_sequence else (), rows.matrix.shape[1]
+        names = tuple(given) if is_sequence else ()
         if len(names) != m or len(set(names)) != m:
             raise ValueError(f"feature_names must be {m} different names, one per column")
-        return (rows.names if is_products else rows.names or names), names
-    if is_products and rows.names:
-        pairs = combinations_with_replacement(rows.names, 2)
-        return rows.names, tuple(f"{a}*{b}" for a, b in pairs)
-    return rows.names, rows.names
+        return (columns if is_products else columns or names), names
+    if is_products and columns:
+        return columns, tuple(f"{a}*{b}" for a, b in combinations_with_replacement(columns, 2))
+    return columns, columns

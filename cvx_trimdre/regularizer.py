@@ -80,6 +80,14 @@ class Regularizer:
         return self.radius < math.inf
 
     @property
+    def has_groups(self) -> bool:
+        return self.groups is not None
+
+    def l1_form(self) -> tuple[Floats, float]:
+        """Return the weights of the ℓ1 norm and the ball's radius, where there are no groups."""
+        return self.weights, self.radius
+
+    @property
     def curvature(self) -> float:
         """The second derivative of the ridge, in any direction."""
         return 2 * self.ridge

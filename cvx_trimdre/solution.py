@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .data.arrays import Floats, Mask, Names, Rows
+from .data.foreign import is_lazy
 from .data.rows import read_rows
 
 
@@ -29,19 +30,33 @@ class LogRatio(NamedTuple):
     input_names: Names = None
 
     def __call__(self, rows: Rows) -> Floats:
+        if is_lazy(rows):
+            from .data.lazy import read_lazily
+
+            array = read_lazily("rows", rows, self.input_names, "the problem").array
+            self._check_width(array.shape[1])
+            lazy: Floats = array.map_blocks(self._of_partition, drop_axis=1, meta=np.empty(0))
+            return lazy
         matrix = read_rows("rows", rows, self.input_names, "the problem").matrix
-        if matrix.shape[1] != len(self.delta):
-            raise ValueError(
-                f"rows has {matrix.shape[1]} columns and the problem has {len(self.delta)}; "
-                "pass one row as [row]"
-            )
+        self._check_width(matrix.shape[1])
         centred = matrix.shifted(self.centre) if self.centre.any() else matrix
         return centred.times(self.delta) - self.log_normalizer
+
+    def _of_partition(self, rows: Floats) -> Floats:
+        return self(rows) if len(rows) else np.empty(0)
+
+    def _check_width(self, m: int) -> None:
+        if m != len(self.delta):
+            raise ValueError(
+                f"rows has {m} columns and the problem has {len(self.delta)}; pass one row as [row]"
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """A point of problem (8), and the dual variables that bound its distance from the optimum.
+
+    For rows in Dask, the results with an entry per row are lazy Dask arrays.
 
     Attributes
     ----------
@@ -117,9 +132,10 @@ class Solution:
         return function(rows)
 
     def __repr__(self) -> str:
+        trimmed = "some" if is_lazy(self.trimmed) else self.trimmed.sum()
         return (
             f"Solution(solver={self.solver!r}, converged={self.converged}, "
             f"objective={self.objective:.9g}, gap={self.gap:.1e}, "
-            f"trimmed={self.trimmed.sum()} of {len(self.trimmed)}, "
+            f"trimmed={trimmed} of {len(self.trimmed)}, "
             f"delta={np.array2string(self.delta, precision=4, threshold=8, max_line_width=200)})"
         )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..data.arrays import Floats
@@ -14,6 +16,8 @@ DIRECT_COLUMNS = 1000
 ALWAYS_DIRECT = 250
 #: Relative to the diagonal: enough to make a singular matrix solvable, and no more.
 JITTER = 1e-14
+#: Where that is not enough for a Cholesky factor, it grows by this factor until it is.
+JITTER_GROWTH = 30.0
 MAX_CG_STEPS = 1000
 
 
@@ -39,15 +43,41 @@ def solve_scatter(
     for sample, weights in terms[1:]:
         system += sample.scatter(weights)
     extra.add_to(system)
-    diagonal = system.diagonal()
-    unit = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
-    system *= unit
-    system *= unit[:, None]
-    system.flat[:: len(rhs) + 1] = 1 + JITTER
+    unit = _equilibrate(system)
     try:
         return np.asarray(unit * np.linalg.solve(system, unit * rhs))
     except np.linalg.LinAlgError:
         return np.zeros(len(rhs))
+
+
+def factorise(system: Floats) -> Callable[[Floats], Floats]:
+    """Return a solver for a finite, positive semidefinite matrix, which is overwritten."""
+    from scipy.linalg import solve_triangular
+
+    unit, jitter = _equilibrate(system), JITTER
+    while True:
+        try:
+            lower = np.linalg.cholesky(system)
+            break
+        except np.linalg.LinAlgError:  # Rounding has made it indefinite.
+            jitter *= JITTER_GROWTH
+            system.flat[:: len(system) + 1] = 1 + jitter
+
+    def solve(rhs: Floats) -> Floats:
+        half = solve_triangular(lower, unit * rhs, lower=True, check_finite=False)
+        return np.asarray(unit * solve_triangular(lower.T, half, check_finite=False))
+
+    return solve
+
+
+def _equilibrate(system: Floats) -> Floats:
+    """Scale a matrix in place to a diagonal just above 1, and return the scaling."""
+    diagonal = system.diagonal()
+    unit: Floats = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+    system *= unit
+    system *= unit[:, None]
+    system.flat[:: len(system) + 1] = 1 + JITTER
+    return unit
 
 
 def _conjugate_gradients(

@@ -20,11 +20,14 @@ from ..data.rounding import (
     RESIDUAL_ROUNDING,
     SOLVED_ROUNDING,
     TINY,
+    magnitude,
 )
 from ..regularizer import BlockHessian
 from .curvature import deviations, solve_scatter
 from .objective import Objective
 
+#: Each repair may push a few more columns out of the dual ball. Two or three usually settle.
+MAX_REPAIRS = 8
 #: A weight that a repair shrinks to less than this share of itself was meant to be 0.
 VANISHED = 1e-6
 #: The relative residual of an iteratively solved repair. Two repairs then reach rounding.
@@ -46,22 +49,30 @@ class Bound(NamedTuple):
     cone_duals: Floats | None = None
 
 
+def relative_gap(value: float, bound: float) -> float:
+    """Return the gap over max(1, |P|). One far below 0 shows lost digits, and counts as much."""
+    gap = abs(value - bound) / magnitude(value)
+    return math.inf if math.isnan(gap) else gap
+
+
 def lower_bound(
-    objective: Objective, w: Floats, pi: Floats, delta: Floats, v: Floats | None = None
+    objective: Objective, w: Floats, pi: Floats, delta: Floats, terms: Floats | None = None
 ) -> Bound:
-    """Return D(w, π), which is −inf unless they are feasible. Pass their `v` if it is at hand.
+    """Return D(w, π), which is −inf unless they are feasible.
 
     A residual within rounding is charged at what it is worth at δ. That is next to nothing,
     unless nearly equal columns have huge coefficients that cancel. Where g* is finite everywhere,
-    the charge is the most that v's rounding can add to it.
+    the charge is the most that v's rounding can add to it. `terms` are the sizes of what v sums,
+    for rows that do not show them.
     """
     g = objective.regularizer
-    v = objective.imbalance(w, pi) if v is None else v
+    v = objective.imbalance(w, pi)
     outside = g.infeasibility(v)
-    if _rounding_is_negligible(objective, v, outside):
+    entries = objective.p.entry_bound + objective.q.entry_bound
+    if terms is None and not outside.any() and not rounding_matters(objective, v, entries):
         residual = charge = 0.0
     else:
-        terms = _terms(objective, w, pi)
+        terms = _terms(objective, w, pi) if terms is None else terms
         residual = _residual(objective, v, outside, terms)
         charge = float(outside @ np.abs(delta))
         if not g.is_norm:
@@ -100,14 +111,12 @@ def _terms(objective: Objective, w: Floats, pi: Floats) -> Floats:
     return objective.p.total(w, np.abs) + objective.nu * objective.q.total(pi, np.abs)
 
 
-def _rounding_is_negligible(objective: Objective, v: Floats, outside: Floats) -> bool:
-    """Whether v is feasible, and even a crude bound on its rounding does not matter."""
-    if outside.any():
-        return False
-    error = EPSILON * (objective.p.rows.entry_bound + objective.q.rows.entry_bound)
-    if not error <= _allowed_rounding(objective, v).min():
-        return False
-    return objective.regularizer.conjugate_rise(v, np.full(len(v), error)) <= SOLVED_ROUNDING
+def rounding_matters(objective: Objective, v: Floats, entries: Floats | float) -> bool:
+    """Whether v's rounding may matter, by a crude bound from the size of the rows' entries."""
+    errors = np.broadcast_to(EPSILON * entries, v.shape)
+    if not np.all(errors <= _allowed_rounding(objective, v)):
+        return True
+    return objective.regularizer.conjugate_rise(v, errors) > SOLVED_ROUNDING
 
 
 def _allowed_rounding(objective: Objective, v: Floats) -> Floats:
@@ -145,6 +154,27 @@ def repair(
     new_pi = _flushed(pi * (1 + deviations(part.q, pi, tilt)), pi)
     new_w = _flushed(w - mobility * deviations(part.p, mobility, tilt), w)
     return objective.keep_set.nearest(new_w), new_pi / new_pi.sum()
+
+
+def repaired(objective: Objective, delta: Floats, bound: Bound, goal: float) -> Bound:
+    """Move v to a subgradient of g at δ, until the bound reaches the goal or stops rising.
+
+    That is done on δ's support, and on every column that has been violated so far.
+    """
+    g, best = objective.regularizer, bound
+    level = g.ball_multiplier(delta, bound.v)
+    columns = (g.magnitudes(delta) > 0) & ~g.removed(delta, bound.v, objective.scale)
+    for _ in range(MAX_REPAIRS):
+        columns |= g.excess(bound.v) >= level
+        if best.value >= goal or not columns.any():
+            break
+        target = g.boundary(bound.v, level) + g.curvature * delta
+        bound = lower_bound(objective, *repair(objective, bound, target, columns), delta)
+        if bound.value > best.value or best.value == -math.inf:
+            best = bound
+        elif bound.value > -math.inf:
+            break
+    return best
 
 
 def _flushed(new: Floats, old: Floats) -> Floats:

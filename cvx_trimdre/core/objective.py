@@ -93,8 +93,12 @@ class Objective:
 
     def evaluate(self, delta: Floats) -> Evaluation:
         """Evaluate P at δ, leaving the ball and any constraints aside."""
-        pi, log_normalizer = self.q.softmax(self.q.scores(delta))
-        log_ratios = self.p.scores(delta)
+        return self.from_scores(delta, self.p.scores(delta), self.q.scores(delta))
+
+    def from_scores(self, delta: Floats, p_scores: Floats, q_scores: Floats) -> Evaluation:
+        """Evaluate P given ``F_p δ``, which becomes the log ratios, and ``F_q δ``."""
+        pi, log_normalizer = self.q.softmax(q_scores)
+        log_ratios = p_scores
         log_ratios -= log_normalizer
         w = self.keep_set.minimiser(log_ratios)
         penalty, subgradient = self.regularizer.evaluate(delta)

@@ -15,7 +15,7 @@ import numpy as np
 from ..data.arrays import Floats, Indices
 from ..data.matrix import Dense, Entrywise, Matrix
 from ..data.rounding import SUM_ROUNDING, TINY
-from ..data.weights import draw_rows, normalised
+from ..data.weights import normalised
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Sample:
 
     def __len__(self) -> int:
         return self.rows.shape[0]
+
+    @property
+    def entry_bound(self) -> float:
+        """An upper bound on every entry's absolute value, or inf if there is no cheap one."""
+        return self.rows.entry_bound
 
     def scores(self, delta: Floats, entrywise: Entrywise = None) -> Floats:
         """Return ``F @ delta``."""
@@ -70,11 +75,6 @@ class Sample:
     def select(self, rows: Indices) -> Sample:
         """Return the sample of some of the rows."""
         return Sample(self.rows.view_rows(rows), normalised(self.weights[rows]))
-
-    def draw(self, size: int, w: Floats | None = None) -> Sample:
-        """Return at most `size` rows that stand for all, under their weights or under w."""
-        rows, weights = draw_rows(self.weights if w is None else w, size)
-        return Sample(self.rows.rows(rows), weights)
 
     def dense(self, centre: Floats) -> Sample:
         """Return the rows less a centre, in one array."""

@@ -76,7 +76,7 @@ def cross_validate_solvers(
     ProblemTooLargeError
         If the problem is past the reference solver's limit.
     """
-    check_problem(problem)
+    check_problem(problem, "cross_validate_solvers")
     tol = check_number("tol", tol, positive=True)
     others = _default_solvers(problem, max_size) if solvers is None else _checked(solvers)
     check_size(problem, max_size)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Names, Rows
+from .foreign import refuse_lazy
 
 
 def is_pandas(rows: object) -> bool:
@@ -25,6 +26,7 @@ def as_pandas(name: str, rows: Rows) -> Rows:
     """
     if isinstance(rows, np.ndarray | list | tuple) or is_pandas(rows):
         return rows
+    refuse_lazy(name, rows)
     import narwhals.stable.v2 as nw
 
     rows = _plain_arrow(rows)

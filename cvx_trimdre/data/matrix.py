@@ -20,6 +20,9 @@ Entrywise: TypeAlias = np.ufunc | None
 ALL = slice(None)
 #: Entries in a block of rows: 1 MB, which stays in the processor's cache.
 BLOCK = 2**17
+#: A pass has many small steps in Python for each block, so its blocks are larger: up to 4 MB of
+#: entries, and as many rows as keep its vectors in the cache.
+PASS_BLOCK, PASS_ROWS = 2**19, 2**15
 #: Entries up to which a dense copy is made, because that is quicker to work on: 16 MB.
 SMALL = 2**21
 
@@ -69,6 +72,15 @@ class Matrix(ABC):
             mean, mass = mean + share * shift, mass + block_mass
         return total
 
+    @property
+    def rows_per_block(self) -> int:
+        """The rows in one block of a pass."""
+        return max(1, min(PASS_BLOCK // self.shape[1], PASS_ROWS))
+
+    def consecutive(self, rows: slice) -> Matrix:
+        """Return a block of rows in the form that is quickest to multiply."""
+        return Dense(self.block(rows))
+
     def rows(self, rows: Indices) -> Matrix:
         """Return the matrix of the chosen rows, as a copy."""
         return Dense(self.block(rows))
@@ -103,9 +115,13 @@ class Matrix(ABC):
 class Dense(Matrix):
     """An array or memory map of any real type, converted and centred a block at a time."""
 
-    def __init__(self, array: NDArray[Any], centre: Floats | None = None) -> None:
+    def __init__(
+        self, array: NDArray[Any], centre: Floats | None = None, bound: float | None = None
+    ) -> None:
         self.array, self.centre, self.shape = array, centre, (array.shape[0], array.shape[1])
-        contiguous = array.flags.c_contiguous or array.flags.f_contiguous
+        if bound is not None:
+            self.entry_bound = bound
+        contiguous = array.itemsize in array.strides and min(array.strides) > 0
         self._suits_blas = centre is None and array.dtype == np.float64 and contiguous
 
     @cached_property
@@ -129,7 +145,7 @@ class Dense(Matrix):
     def shifted(self, centre: Floats) -> Matrix:
         if self.array.size <= SMALL:
             return Dense(np.subtract(self.array, centre, order="F", dtype=float))
-        return Dense(self.array, centre)
+        return Dense(self.array, centre, self.entry_bound + float(np.abs(centre).max()))
 
 
 class ColumnView(Matrix):
@@ -158,6 +174,17 @@ class RowView(Matrix):
 
     def __init__(self, base: Matrix, rows: Indices) -> None:
         self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
+        self.entry_bound = base.entry_bound
+
+    @property
+    def rows_per_block(self) -> int:
+        return self.base.rows_per_block
+
+    def consecutive(self, rows: slice) -> Matrix:
+        chosen = self.chosen[rows]
+        return self.base.consecutive(slice(int(chosen[0]), int(chosen[-1]) + 1)).view_rows(
+            chosen - chosen[0]
+        )
 
     def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
         return self.base.block(self.chosen[rows], columns)

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 from scipy import sparse
 
 from .arrays import Names, Rows
+from .device import OnDevice
+from .foreign import DLPACK_CPU, has_double_precision, is_on_device, to_host
 from .frames import as_pandas, column_names, match_columns, row_labels
 from .matrix import Dense, Matrix, read_only
 from .memory import require_memory
 from .quadratic import QuadraticFeatures
 from .sparse import Sparse
-from .validation import check_sparse, check_table
+from .validation import check_sparse, check_table_and_norm
 
 #: Vectors, of one number per row or per column, that a fast solver holds at its peak.
 VECTORS_PER_ROW, VECTORS_PER_COLUMN = 20, 80
@@ -35,15 +37,37 @@ def read_rows(name: str, rows: Rows, names: Names = None, source: str = "") -> L
     if sparse.issparse(rows):
         _require_room(name, rows)
         return Labelled(Sparse(check_sparse(name, rows)), None, None)
+    if is_on_device(rows):
+        _require_room(name, rows)
+        if has_double_precision(rows):
+            return Labelled(OnDevice.checked(name, rows), None, None)
+        if rows.__dlpack_device__()[0] != DLPACK_CPU:
+            raise TypeError(
+                f"{name} is on a device with no double precision, which the proof needs; move it "
+                "to another, or in JAX set jax_enable_x64"
+            )
+        rows = to_host(rows)  # It is there already, so this is a view.
     rows = match_columns(name, as_pandas(name, rows), names, source)
     _require_room(name, rows)
-    matrix = Dense(read_only(check_table(name, rows)))
-    return Labelled(matrix, column_names(name, rows), row_labels(rows))
+    table, norm = check_table_and_norm(name, rows)
+    return Labelled(Dense(read_only(table), bound=norm), column_names(name, rows), row_labels(rows))
+
+
+def check_same_device(p: Matrix, q: Matrix) -> None:
+    """Refuse samples that lie on different devices, or in different libraries' arrays on one."""
+    places = [
+        f"on {x.device} in a {type(x.array).__name__}" if isinstance(x, OnDevice) else "on the host"
+        for x in (p, q)
+    ]
+    if places[0] != places[1]:
+        raise ValueError(
+            f"numerator is {places[0]} and denominator is {places[1]}; put both on the same device"
+        )
 
 
 def as_given(matrix: Matrix) -> Rows:
     """Return the array that a matrix wraps, or the matrix if users know it as it is."""
-    return matrix.array if isinstance(matrix, Dense | Sparse) else matrix
+    return matrix.array if isinstance(matrix, Dense | Sparse | OnDevice) else matrix
 
 
 def _require_room(name: str, rows: Rows) -> None:

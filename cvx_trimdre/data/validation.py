@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from .arrays import Floats, Names, Rows
+from .foreign import is_on_device, to_host
 from .frames import as_pandas, column_names
 
 #: Squares and their sums must not overflow.
@@ -56,7 +57,7 @@ def check_vector(name: str, values: ArrayLike, length: int | None = None) -> Flo
     """Return a finite one-dimensional array, as a copy."""
     if isinstance(values, Real):
         raise TypeError(f"{name} must be a sequence of numbers, such as [{values}]")
-    values = as_pandas(name, values)
+    values = to_host(values) if is_on_device(values) else as_pandas(name, values)
     table = check_table(name, values)
     if np.ndim(values) != 1 or length not in (None, len(table)):
         wanted = "one-dimensional" if length is None else f"of shape ({length},)"
@@ -69,6 +70,36 @@ def check_table(name: str, rows: Rows, missing: bool = False) -> NDArray[Any]:
 
     With `missing`, NaN is allowed, and masked values and None become NaN.
     """
+    return check_table_and_norm(name, rows, missing)[0]
+
+
+def check_table_and_norm(
+    name: str, rows: Rows, missing: bool = False
+) -> tuple[NDArray[Any], float]:
+    """Return `check_table`'s array, and its Frobenius norm or inf, which the check yields."""
+    table, names = _real_table(name, rows, missing)
+    if table.dtype.kind != "f":
+        return table, math.inf
+    is_flat = table.dtype == np.float64 and (table.flags.c_contiguous or table.flags.f_contiguous)
+    step = len(table) if is_flat else max(1, CHUNK // table.shape[1])
+    squares = sum(_squares(table[start : start + step]) for start in range(0, len(table), step))
+    if squares < LARGEST_VALUE**2:
+        return table, math.sqrt(squares)
+    ends = (np.fmax, np.fmin) if missing else (np.maximum, np.minimum)
+    largest = np.abs([end.reduce(table, axis=0) for end in ends]).max(axis=0)
+    for column in np.flatnonzero(~(largest <= LARGEST_VALUE)).tolist():
+        check_column(name, names[column] if names else column, table[:, column], missing)
+    return table, math.inf
+
+
+def check_column(name: str, label: Hashable, values: NDArray[Any], missing: bool = False) -> None:
+    """Refuse a column that has NaN, unless that is allowed, or values that are too large."""
+    for fault, found in faults_in(values, missing):
+        at = np.flatnonzero(found)
+        _refuse(name, (label,), fault, at, np.zeros_like(at))
+
+
+def _real_table(name: str, rows: Rows, missing: bool) -> tuple[NDArray[Any], Names]:
     rows = as_pandas(name, rows)
     names = column_names(name, rows)
     if isinstance(rows, list | tuple) and any(map(np.ma.is_masked, rows)):
@@ -80,11 +111,17 @@ def check_table(name: str, rows: Rows, missing: bool = False) -> NDArray[Any]:
     mixed = len(dtypes) > 1 and all(isinstance(x, np.dtype) and x.kind in "biuf" for x in dtypes)
     try:
         table = np.asarray(rows, dtype=float if mixed else None)
+    except (RuntimeError, TypeError):
+        if not is_on_device(rows):
+            raise
+        raise TypeError(
+            f"{name} is on a device, where only Problem and the solvers work; copy it to the host"
+        ) from None
     except ValueError as error:
         raise ValueError(f"{name} must have rows of equal length: {error}") from None
     if table.ndim == 1:
         table = table[:, None]
-    _check_shape(name, table.shape)
+    check_shape(name, table.shape)
     if np.ma.is_masked(rows):
         _refuse(name, names, "masked values", *np.nonzero(rows.mask.reshape(table.shape)))
     if table.dtype.kind not in "biuf":
@@ -93,36 +130,28 @@ def check_table(name: str, rows: Rows, missing: bool = False) -> NDArray[Any]:
         if missing and cells.dtype == object:
             cells = np.where(np.equal(cells, np.array(None)), np.nan, cells)
         table = _real_cells(name, names, cells.reshape(table.shape))
-    step = max(1, CHUNK // table.shape[1])
-    for start in range(0, len(table) if table.dtype.kind == "f" else 0, step):
-        if not _is_moderate(chunk := table[start : start + step]):
-            faulty = np.abs(chunk) > LARGEST_VALUE if missing else ~(np.abs(chunk) <= LARGEST_VALUE)
-            for column in np.flatnonzero(faulty.any(axis=0)):
-                for fault, found in _faults(table[:, column], missing):
-                    at = np.flatnonzero(found)
-                    _refuse(name, names, fault, at, np.full(len(at), column))
-    return table
+    return table, names
 
 
 def check_sparse(name: str, rows: Any) -> Any:
     """Return a finite, real CSR or CSC array, which shares the data of one given as such."""
     if rows.ndim == 1:
         rows = rows.reshape(-1, 1)
-    _check_shape(name, rows.shape)
+    check_shape(name, rows.shape)
     if rows.dtype.kind not in "biuf":
         raise TypeError(f"{name} has {rows.dtype} values; pass real numbers")
     table = sparse.csc_array(rows) if rows.format == "csc" else sparse.csr_array(rows)
     if not table.has_canonical_format:
         table = table.copy()  # SciPy would otherwise sort the caller's arrays in place.
         table.sum_duplicates()
-    if table.dtype.kind == "f" and not _is_moderate(table.data):
+    if table.dtype.kind == "f" and not _squares(table.data) < LARGEST_VALUE**2:
         entries = table.tocoo()
-        for fault, found in _faults(entries.data):
+        for fault, found in faults_in(entries.data):
             _refuse(name, None, fault, entries.row[found], entries.col[found])
     return table
 
 
-def _check_shape(name: str, shape: tuple[int, ...]) -> None:
+def check_shape(name: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"{name} must be a list, array or data frame with one or two dimensions, "
@@ -132,14 +161,14 @@ def _check_shape(name: str, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} is empty: it has {shape[0]} rows and {shape[1]} columns")
 
 
-def _is_moderate(values: NDArray[Any]) -> bool:
-    """Rule out NaN, Inf and huge values by one dot product, the quickest pass there is."""
+def _squares(values: NDArray[Any]) -> float:
+    """Return the sum of squares, the quickest pass that shows NaN, Inf and huge values."""
     flat = values.ravel(order="K")
     with np.errstate(all="ignore"):
-        return bool(flat @ flat < LARGEST_VALUE**2)
+        return float(flat @ flat)
 
 
-def _faults(values: NDArray[Any], missing: bool = False) -> Iterator[tuple[str, NDArray[Any]]]:
+def faults_in(values: NDArray[Any], missing: bool = False) -> Iterator[tuple[str, NDArray[Any]]]:
     if not missing:
         yield "NaN", np.isnan(values)
     yield "Inf (infinity)", np.isinf(values)

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import Floats, Indices
+from .arrays import Floats, Indices, Mask
+from .foreign import is_on_device, to_host
 from .frames import as_pandas, check_index
 from .rounding import EPSILON
 
@@ -35,7 +36,7 @@ def check_weights(sample: str, weights: ArrayLike | None, n: int, row_labels: An
     if weights is None:
         return np.ones(n)
     name = f"sample_weight for {sample}"
-    weights = as_pandas(name, weights)
+    weights = to_host(weights) if is_on_device(weights) else as_pandas(name, weights)
     try:
         values = _as_floats(weights)
     except (ValueError, OverflowError) as error:
@@ -45,8 +46,7 @@ def check_weights(sample: str, weights: ArrayLike | None, n: int, row_labels: An
             f"{name} has shape {values.shape}, but {sample} has {n} rows; give one weight per row"
         )
     check_index(name, weights, sample, row_labels)
-    faults = {"NaN": np.isnan(values), "infinite": np.isinf(values), "negative": values < 0}
-    for fault, found in faults.items():
+    for fault, found in weight_faults(values):
         if found.any():
             raise ValueError(
                 f"{name} is {fault} at row {found.argmax()} ({found.sum()} of {n} rows); "
@@ -55,6 +55,11 @@ def check_weights(sample: str, weights: ArrayLike | None, n: int, row_labels: An
     if not values.any():
         raise ValueError(f"{name} is zero in every row; at least one weight must be positive")
     return values
+
+
+def weight_faults(weights: Floats) -> list[tuple[str, Mask]]:
+    """Return each fault that a weight may have, with the rows that have it."""
+    return [("NaN", np.isnan(weights)), ("infinite", np.isinf(weights)), ("negative", weights < 0)]
 
 
 def _as_floats(weights: Any) -> Floats:

@@ -115,7 +115,7 @@ class TrimmedDensityRatio(DensityRatioEstimator):
             solution,
             self._features,
             delta=solution.delta.copy(),
-            effects=solution.delta * problem.centred.spread,
+            effects=solution.delta * problem.spread,
             log_ratios=samples.completed(list(map(solution.log_ratio, rows)), present, log_ratio),
             reasons=reasons,
             reason_texts=["log ratio above the threshold"],

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..certificate import DEFAULT_TOL
 from ..core.curvature import DIRECT_COLUMNS
 from ..data.arrays import Floats
@@ -24,22 +26,28 @@ def solve(
 ) -> Solution:
     """Solve (8) by the quickest method for the problem's shape, and certify the result.
 
-    That is `solve_newton`, with sampled Hessians on tall data, factorised ones on small data
-    and none at all on wide data. Should it stall, `solve_subgradient` takes over on problems of
-    up to 1,000 columns. `Solution.solver` names the one that finished.
+    That is `solve_newton`. Should it stall, `solve_subgradient` takes over on problems of up to
+    1,000 columns, and then `solve_reference` on those within its limit. `Solution.solver` names the
+    one that finished.
 
     The parameters, result and errors are those of `solve_subgradient`. A problem with
     constraints, or with a penalty that only CVXPY can express, goes to `solve_reference`, which
     has no use for `start` or `progress` and may raise `InfeasibleProblemError`.
     """
     check_problem(problem)
+    options: dict[str, Any] = {
+        "tol": tol,
+        "max_iter": max_iter,
+        "time_limit": time_limit,
+        "strict": strict,
+    }
     if problem.cone_program is not None:
         from .reference.solver import solve_reference
 
-        return solve_reference(
-            problem, tol=tol, max_iter=max_iter, time_limit=time_limit, strict=strict
-        )
-    run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
+        return solve_reference(problem, **options)
+    if problem.stream is not None:
+        return newton.solve_newton(problem, **options, start=start, progress=progress)
+    run = Run(problem, "newton", **options, progress=progress)
     delta, w = run.warm_start(start)
     return run.solve(lambda: _in_turn(run, delta, w))
 
@@ -49,3 +57,8 @@ def _in_turn(run: Run, delta: Floats, w: Floats | None) -> None:
     if not run.done and len(delta) <= DIRECT_COLUMNS:
         run.solver = "subgradient"
         subgradient.minimise(run, run.best_delta)
+    if not run.done:
+        from .reference import solver as reference
+
+        if reference.size_of(run.problem) <= reference.MAX_SIZE:
+            reference.minimise(run, reference.able_backends(run.problem))

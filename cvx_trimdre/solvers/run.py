@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..certificate import as_solution
-from ..core.objective import Unbounded
+from ..core.objective import Objective, Unbounded
 from ..data.arrays import Floats
 from ..data.rounding import magnitude
 from ..data.validation import check_count, check_number
@@ -44,8 +44,8 @@ class Run(Search):
         strict: bool,
         progress: bool = False,
     ) -> None:
-        check_problem(problem)
-        super().__init__(problem.centred, check_number("tol", tol, positive=True))
+        objective = self._objective_of(problem, solver)
+        super().__init__(objective, check_number("tol", tol, positive=True))
         if max_iter is not None:
             self.max_iter = check_count("max_iter", max_iter)
         if time_limit is not None:
@@ -53,6 +53,10 @@ class Run(Search):
         self.problem, self.solver = problem, solver
         self.strict, self.progress = strict, progress
         self._bar: Any = None
+
+    def _objective_of(self, problem: Problem, solver: str) -> Objective:
+        check_problem(problem, f"the {solver} solver")
+        return problem.centred
 
     def starting_point(self, start: Start) -> Floats:
         """Return the user's start, inside the ball, or 0 where that is better."""
@@ -95,10 +99,15 @@ class Run(Search):
             if self._bar is not None:
                 self._bar.close()
 
-    def _verdict(self, stop: Stop | None) -> Solution:
+    def solution(self) -> tuple[Solution, float]:
+        """Return the best solution, and what its bound was charged for rounding."""
         proof = self.best_proof()
+        return as_solution(self.problem, proof, self.tol), proof.bound.charge
+
+    def _verdict(self, stop: Stop | None) -> Solution:
+        solution, charge = self.solution()
         solution = replace(
-            as_solution(self.problem, proof, self.tol),
+            solution,
             n_iter=self.n_iter,
             seconds=self.seconds,
             solver=self.solver,
@@ -109,7 +118,7 @@ class Run(Search):
         if solution.converged or not self.strict:
             return solution
         # A charge for rounding that takes half of the tolerance is what stood in the way.
-        is_costly = 2 * proof.bound.charge > self.tol * magnitude(solution.objective)
+        is_costly = 2 * charge > self.tol * magnitude(solution.objective)
         if solution.dual_residual == math.inf or (is_costly and solution.gap < math.inf):
             stop = Stop.ROUNDING
         stop = self.exhausted or stop or Stop.STALLED
@@ -125,7 +134,7 @@ class Run(Search):
 
 def unbounded_error(problem: Problem, direction: Floats) -> UnboundedProblemError:
     """Explain a direction along which the objective falls forever."""
-    columns = describe_columns(problem, np.abs(direction) * problem.centred.spread)
+    columns = describe_columns(problem, np.abs(direction) * problem.spread)
     if problem.cone_program is not None:
         return UnboundedProblemError(
             f"the problem is unbounded: along {columns}, the objective falls without limit, and "

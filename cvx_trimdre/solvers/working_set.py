@@ -57,13 +57,16 @@ class WorkingSet:
     def nearly_settled(self) -> bool:
         return bool(self.joined.sum() < SETTLED * self.columns.sum())
 
-    def drive(self, search: Search, candidates: Iterator[Candidate]) -> None:
-        """Grow the set by each of a solver's candidates, or else certify it, until done."""
+    def drive(self, search: Search, candidates: Iterator[Candidate], until: float = np.inf) -> None:
+        """Grow the set by each of a solver's candidates, or else certify it, until done.
+
+        It also pauses once the search has taken `until` steps.
+        """
         for candidate in candidates:
             self._admit(candidate)
             if candidate.promising and not self.joined.any():
                 search.attempt(candidate.delta, candidate.w, candidate.pi)
-            if search.done:
+            if search.done or search.n_iter >= until:
                 return
 
     def _admit(self, candidate: Candidate) -> None:

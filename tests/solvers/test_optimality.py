@@ -229,9 +229,11 @@ def test_newton_steps_and_repairs_need_no_square_matrix(monkeypatch, name):
     proved(solve_newton, *gaussians(m=12), 0.9, penalties(12)[name])
 
 
-def test_solve_falls_back_where_newton_stalls(monkeypatch):
-    monkeypatch.setattr("cvx_trimdre.solvers.newton.multipliers.MAX_ROUNDS", 1)
+def test_solve_falls_back_on_each_other_solver_in_turn(monkeypatch):
+    monkeypatch.setattr("cvx_trimdre.solvers.newton.direct.minimise", lambda *_: None)
     assert proved(solve, P, Q).solver == "subgradient"
+    monkeypatch.setattr("cvx_trimdre.solvers.subgradient.solver.minimise", lambda *_: None)
+    assert proved(solve, P, Q).solver == "reference (clarabel)"
 
 
 @pytest.mark.parametrize("name", ["none", "ridge", "l1"])

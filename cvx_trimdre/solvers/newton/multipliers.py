@@ -86,8 +86,10 @@ class Descent(NamedTuple):
     settled: bool
 
 
-def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
-    """Work from δ, and from w if that is known, until the search is done or stuck."""
+def start(
+    search: Search, delta: Floats, w: Floats | None
+) -> tuple[WorkingSet, Iterator[Candidate]]:
+    """Return a working set and the rounds for it to drive, from δ, and from w if that is known."""
     objective, far = search.objective, remoteness(search.objective)
     schedule = Schedule(FIRST_WIDTH if w is None else WARM_WIDTH, FIRST_TRY * search.tol)
     w = cautious_weights(objective, far) if w is None else w
@@ -95,7 +97,7 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     if objective.regularizer.is_sparse:
         v = objective.imbalance(w, objective.q.softmax(objective.q.scores(delta))[0])
     working = WorkingSet(objective, delta, v)
-    working.drive(search, _rounds(search, working, schedule, far, delta, w))
+    return working, _rounds(search, working, schedule, far, delta, w)
 
 
 def _rounds(
@@ -104,8 +106,8 @@ def _rounds(
     """Minimise the smoothed objective, move the multipliers w and u, and adjust the smoothing."""
     objective, g, damping = search.objective, search.objective.regularizer, Damping()
     softness, margins = objective.p.weights / far**2, (far - 1) * (MARGIN * search.tol)
-    u, start = g.subgradient_near(delta, working.v), delta[working.columns]
-    scores = working.part.p.scores(start), working.part.q.scores(start)
+    u, first = g.subgradient_near(delta, working.v), delta[working.columns]
+    scores = working.part.p.scores(first), working.part.q.scores(first)
     level = objective.keep_set.threshold(scores[0])
     for _ in range(MAX_ROUNDS):
         part, width = working.part, schedule.width * schedule.unit

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ...certificate import DEFAULT_TOL, certify
-from ...core.objective import Unbounded
+from ...core.objective import Objective, Unbounded
 from ...data.arrays import Floats, Names
 from ...data.memory import require_memory
 from ...data.validation import check_vector
@@ -31,6 +31,8 @@ SPARSE_RANGE, RIDGE_RANGE = 1e-2, 1e-4
 NEGLIGIBLE = 0.01
 #: A user's penalty may be of either kind, so its range lies between theirs.
 MODEL_RANGE = 1e-3
+#: For rows in Dask, the first λ overshoots each estimate by this factor, to end the search.
+LAZY_GROWTH = 1.02
 #: Enough doublings of λ for columns in any units from 1e-9 to 1e9.
 MAX_DOUBLINGS = 80
 
@@ -132,6 +134,7 @@ def solve_path(
     elif (values := -np.sort(-check_vector("lams", lams)))[-1] < 0:
         raise ValueError(f"lams must all be at least 0, but one is {values[-1]:g}")
     size = 3 * problem.numerator.shape[0] + problem.denominator.shape[0] + problem.n_features
+    size = size if problem.stream is None else problem.n_features  # The rest is lazy.
     require_memory(len(values) * size, f"Keeping {len(values):,} solutions", "pass fewer lams")
 
     solutions: list[Solution] = []
@@ -154,7 +157,7 @@ def solve_path(
 
 def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None]:
     """Return the default grid for a problem whose λ is 1, and a start for its first value."""
-    objective = problem.centred
+    objective = problem.centred if problem.stream is None else problem.stream.drawn
     if problem.cone_program is not None:
         top = _saturating_lam(problem)
         return np.geomspace(top, top * MODEL_RANGE, N_LAMS), None
@@ -165,6 +168,8 @@ def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None
         v = objective.imbalance(cautious_weights(objective), objective.q.weights)
         top = float(np.max(np.abs(v) * objective.spread)) / (2 * NEGLIGIBLE) or 1.0
         return np.geomspace(top, top * RIDGE_RANGE, N_LAMS), None
+    if problem.stream is not None:
+        return _lazy_lams(problem, objective, tol)
     try:
         top, delta, w = largest_lam(objective)
     except Unbounded as found:
@@ -172,6 +177,23 @@ def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None
     w = with_absent_rows(w, problem.sample_weight[0])
     assert problem.penalty is not None
     start = certify(problem.with_penalty(replace(problem.penalty, lam=top)), delta, w, tol=tol)
+    return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start
+
+
+def _lazy_lams(problem: Problem, drawn: Objective, tol: float) -> tuple[Floats, Solution]:
+    """Start from the drawn rows' largest λ, and raise it until all the rows bear it out."""
+    assert problem.penalty is not None
+    g = drawn.regularizer
+    try:
+        top = largest_lam(drawn)[0]
+    except Unbounded:  # The whole need not be, and `solve` says so if it is.
+        top = 0.0
+    for _ in range(MAX_DOUBLINGS):
+        start = solve(problem.with_penalty(replace(problem.penalty, lam=top)), tol=tol)
+        if not (size := g.norm(start.delta)):
+            break
+        # P is convex and δ would fall to 0 in a straight line if it were quadratic.
+        top = LAZY_GROWTH * (top - 2 * start.objective / size)
     return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start
 
 

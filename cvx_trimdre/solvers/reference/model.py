@@ -110,7 +110,7 @@ def build_model(problem: Problem) -> Model:
     >>> round(float(model.threshold.value), 6)
     1.0
     """
-    check_problem(problem)
+    check_problem(problem, "build_model")
     return write_model(problem, conditioned(problem))
 
 

@@ -18,7 +18,7 @@ from ...data.arrays import Floats
 from ...data.memory import ProblemTooLargeError
 from ...data.validation import check_count
 from ...errors import InfeasibleProblemError
-from ...problem import Problem
+from ...problem import Problem, check_problem
 from ...solution import Solution
 from ..run import Run
 from .model import Conditioned, Model, conditioned, write_model, write_slope_model
@@ -68,10 +68,11 @@ def solve_reference(
     ------
     UnboundedProblemError, InfeasibleProblemError, ConvergenceError, ProblemTooLargeError
     """
+    check_problem(problem, "solve_reference")
     run = Run(problem, "reference", tol, max_iter, time_limit, strict)
     backends = able_backends(problem, backend)
     check_size(problem, max_size)
-    return run.solve(lambda: _try_in_turn(run, backends))
+    return run.solve(lambda: minimise(run, backends))
 
 
 def able_backends(problem: Problem, backend: str | None = None) -> list[str]:
@@ -82,10 +83,15 @@ def able_backends(problem: Problem, backend: str | None = None) -> list[str]:
     return choose(backend, cp.Problem(cp.Minimize(cost), constraints))
 
 
+def size_of(problem: Problem) -> int:
+    """Return the measure of a problem that the reference solver's time follows."""
+    return (len(problem.centred.p) + len(problem.centred.q)) * (problem.n_features + ROW_COST)
+
+
 def check_size(problem: Problem, max_size: int | None) -> None:
     """Refuse a problem that would take the reference solver too long."""
-    rows = len(problem.centred.p) + len(problem.centred.q)
-    size = rows * (problem.n_features + ROW_COST)
+    size = size_of(problem)
+    rows = size // (problem.n_features + ROW_COST)
     if max_size is not None and size > check_count("max_size", max_size):
         raise ProblemTooLargeError(
             f"the problem is too large for the reference solver: {rows:,} rows × "
@@ -95,7 +101,8 @@ def check_size(problem: Problem, max_size: int | None) -> None:
         )
 
 
-def _try_in_turn(run: Run, backends: list[str]) -> None:
+def minimise(run: Run, backends: list[str]) -> None:
+    """Try the back ends in turn, until the run is done."""
     problem, data = run.problem, conditioned(run.problem)
     _check_feasible(problem)
     for backend in backends:

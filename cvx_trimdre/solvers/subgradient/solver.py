@@ -9,7 +9,7 @@ import numpy as np
 from ...certificate import DEFAULT_TOL
 from ...data.arrays import Floats
 from ...data.memory import require_memory
-from ...problem import Problem, refuse_user_model
+from ...problem import Problem, check_problem, refuse_user_model
 from ...solution import Solution
 from ..run import Run, Start
 from ..search import CAUTION, Search
@@ -72,6 +72,7 @@ def solve_subgradient(
     ProblemTooLargeError
         If the square matrix would not fit in memory.
     """
+    check_problem(problem, "solve_subgradient")
     refuse_user_model(problem, "solve_subgradient")
     run = Run(problem, "subgradient", tol, max_iter, time_limit, strict, progress)
     delta = run.starting_point(start)

@@ -1,0 +1,98 @@
+"""A small weighted problem that behaves like the whole near a pass's δ, and has its slope there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.arrays import Floats
+from ...data.matrix import Dense
+from ...data.rounding import SOLVED_ROUNDING
+from ...data.weights import normalised
+from ..objective import Objective
+from ..sample import Sample, softmax
+from .sketch import Draw
+from .stream import Snapshot, Stream
+
+
+@dataclass(frozen=True)
+class Model:
+    """The objective, whose numerator begins with the held rows, and the draws behind it.
+
+    Its log normaliser is ``A(δ) − shift·δ − offset``.
+    """
+
+    objective: Objective
+    draws: tuple[Draw, Draw]
+    shift: Floats
+    offset: float = 0.0
+    #: The w of the pass's rule on the objective's rows.
+    w: Floats | None = None
+
+    @classmethod
+    def of_draws(cls, stream: Stream) -> Model:
+        return cls(stream.drawn, stream.draws, np.zeros(len(stream.spread)))
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Model:
+        """Make up for the sampling error in the numerator's slope by shifting the denominator."""
+        stream, sketches = snapshot.stream, (snapshot.p.sketch, snapshot.q.sketch)
+        p, w, error = _numerator(snapshot)
+        rows, log_weights = _denominator(snapshot)
+        weights, offset = softmax(log_weights, np.ones(len(rows)), total=1.0)
+        shift = error / stream.nu
+        q = Sample.of(Dense(rows - shift), weights)
+        return cls(stream.small(p, q), (sketches[0].draw, sketches[1].draw), shift, offset, w)
+
+    def log_normalizer(self, delta: Floats) -> float:
+        """Predict A(δ)."""
+        q = self.objective.q
+        return q.softmax(q.scores(delta))[1] + float(self.shift @ delta) + self.offset
+
+
+def _numerator(snapshot: Snapshot) -> tuple[Sample, Floats, Floats]:
+    """Return rows that stand for all, the rule's w on them, and what their ``Σ w·f`` misses.
+
+    The held rows take on the weight of the others, scaled so that the weights are right that lie
+    below the tie, above it, and within it on either side of the rule.
+    """
+    sketch, rule = snapshot.p.sketch, snapshot.p_pass.rule
+    held = sketch.held
+    shares = held.loads / held.weights[:, None]  # Kept, and not kept.
+    tied = np.abs(held.rows @ rule.delta - rule.level) <= rule.width
+    parts = np.hstack([shares, shares * tied[:, None]])
+    wanted = np.concatenate([sketch.masses, snapshot.p.tied - tied @ held.loads])
+    surplus = held.weights * (sketch.draw.multiples - 1)
+    change = np.linalg.lstsq(parts.T * surplus @ parts, wanted - surplus @ parts)[0]
+    surplus *= np.maximum(1 + parts @ change, 0)
+    # A group in which no row was drawn is stood for by its mean.
+    lacking = sketch.masses - surplus @ shares
+    groups = np.flatnonzero(lacking > SOLVED_ROUNDING * sketch.masses)
+    rows = np.vstack([held.rows, sketch.moments[groups] / sketch.masses[groups, None]])
+    weights = np.concatenate([held.weights + surplus, lacking[groups]])
+    w = weights * np.concatenate([shares[:, 0], groups == 0])
+    error = sketch.moments[0] + held.loads[:, 0] @ held.rows - w @ rows
+    return Sample(Dense(rows), normalised(weights)), w, error
+
+
+def _denominator(snapshot: Snapshot) -> tuple[Floats, Floats]:
+    """Return rows and log weights with A's value and slope at δ, and about its curvature.
+
+    Rows that were sure to be held stay as they are. The bulk becomes 2m rows with its mean and
+    covariance under π.
+    """
+    sketch, scale = snapshot.q.sketch, snapshot.stream.spread
+    held, multiples, m = sketch.held, sketch.draw.multiples, len(scale)
+    sure = multiples == 1
+    rows, log_weights = held.rows[sure], np.log(held.weights[sure])
+    loads = np.where(sure, 0.0, held.loads[:, 0])
+    if not (mass := sketch.masses[0] + loads.sum()) > 0:
+        return rows, log_weights
+    mean = (sketch.moments[0] + loads @ held.rows) / mass
+    covariance = Dense(held.rows).scatter(loads * multiples) / (loads @ multiples or 1.0)
+    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    offsets = (axes * np.sqrt(m * variances.clip(0))).T * scale
+    bulk = np.vstack([mean + offsets, mean - offsets])
+    bulk_weights = np.log(mass / len(bulk)) + snapshot.q_pass.origin - bulk @ snapshot.delta
+    return np.vstack([rows, bulk]), np.concatenate([log_weights, bulk_weights])

@@ -1,0 +1,138 @@
+"""One pass over each sample at a given δ: the terms of P, and a sketch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from ...data.arrays import Floats, Indices
+from ...data.blocks import Block
+from ...data.matrix import Matrix
+from .sketch import Sketch
+
+#: Log ratios are cut off here, so that sums of their exponentials times a row stay finite.
+LARGEST_LOG = 300.0
+#: A far denominator row counts as if it had at least this ratio, since a step may raise its own.
+LEAST_RATIO = 0.1
+
+
+class Scan(NamedTuple):
+    """A sketch, and the largest score δ·f.
+
+    For the numerator it also has ``Σ a·min(score, level)``, and the weight that the tied rows keep
+    and do not keep.
+    """
+
+    sketch: Sketch
+    top: float
+    capped: float = 0.0
+    tied: Floats = np.zeros(2)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Scan], size: int) -> Scan:
+        sketches, tops, capped, tied = zip(*parts, strict=True)
+        return cls(Sketch.merge(sketches, size), max(tops), sum(capped), np.sum(tied, axis=0))
+
+
+@dataclass(frozen=True)
+class KeepRule:
+    """The share of its weight that any numerator row keeps, as a function of the row.
+
+    It is 1 below the level and 0 above it. Within `width` of it, rows tie, and keep
+    ``expit(tilt·f + offset)``.
+    """
+
+    delta: Floats
+    level: float
+    width: float
+    tilt: Floats
+    offset: float
+
+    def shares(self, rows: Matrix, scores: Floats) -> tuple[Floats, Indices]:
+        """Return each row's share, and the rows that tie."""
+        shares: Floats = (scores < self.level - self.width).astype(float)
+        tied = ((scores <= self.level + self.width) & (shares == 0)).nonzero()[0]
+        if not self.tilt.any():
+            shares[tied] = expit(self.offset)
+        elif len(tied):
+            shares[tied] = expit(rows.times(self.tilt)[tied] + self.offset)
+        return shares, tied
+
+
+@dataclass(frozen=True)
+class NumeratorPass:
+    """Fold the numerator into the weight that a rule keeps and the rest, but for the rows held.
+
+    Rows are held in inverse proportion to their distance from the level, taken to lie between
+    `reach`, by which the next step may move a score, and `farthest`. `record` takes every row's
+    score and share, where they fit in memory.
+    """
+
+    rule: KeepRule
+    reach: float
+    farthest: float
+    rate: float = math.inf
+    record: Floats | None = None
+
+    def importance(self, scores: Floats, weights: Floats) -> Floats:
+        distances = np.abs(scores - self.rule.level)
+        return weights / distances.clip(self.reach, self.farthest, out=distances)
+
+    def __call__(self, block: Block) -> Scan:
+        scores = block.rows.times(self.rule.delta)
+        shares, tied = self.rule.shares(block.rows, scores)
+        if self.record is not None:
+            self.record[0, block.span], self.record[1, block.span] = scores, shares
+        kept = shares * block.weights
+        dropped = block.weights - kept
+        tied_weights = np.array([kept[tied].sum(), dropped[tied].sum()])
+        importance = self.importance(scores, block.weights)
+        sketch = Sketch.of(block, importance, self.rate, [kept, dropped])
+        capped = block.weights @ np.minimum(scores, self.rule.level)
+        return Scan(sketch, _top(scores, block), float(capped), tied_weights)
+
+
+@dataclass(frozen=True)
+class DenominatorPass:
+    """Fold the denominator under ``b·exp(δ·f − origin)``, where `origin` is a guess of A(δ).
+
+    Rows are held by that mass. With `scale`, far rows are favoured too, which costs a product.
+    """
+
+    delta: Floats
+    origin: float
+    scale: Floats | None = None
+    rate: float = math.inf
+    record: Floats | None = None
+
+    def masses(self, scores: Floats, weights: Floats) -> Floats:
+        masses = (scores - self.origin).clip(None, LARGEST_LOG)
+        np.exp(masses, out=masses)
+        masses *= weights
+        return masses
+
+    def importance(self, rows: Matrix, masses: Floats, weights: Floats) -> Floats:
+        if self.scale is None:
+            return masses
+        squares = rows.times(self.scale**-2 / len(self.scale), np.square)
+        return masses + squares * np.maximum(masses, LEAST_RATIO * weights)
+
+    def __call__(self, block: Block) -> Scan:
+        scores = block.rows.times(self.delta)
+        if self.record is not None:
+            self.record[block.span] = scores
+        masses = self.masses(scores, block.weights)
+        importance = self.importance(block.rows, masses, block.weights)
+        return Scan(Sketch.of(block, importance, self.rate, [masses]), _top(scores, block))
+
+
+def _top(scores: Floats, block: Block) -> float:
+    """Return the largest score of a row that is present."""
+    if block.weights[best := scores.argmax()]:
+        return float(scores[best])
+    return float(scores.max(where=block.weights > 0, initial=-math.inf))

@@ -1,0 +1,93 @@
+"""From a model's solution to the next pass: a rule for every row's weight, and the rows to hold."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ...data.arrays import Floats
+from ...data.matrix import Dense
+from ...data.rounding import SOLVED_ROUNDING, magnitude
+from ..curvature import factorise
+from ..objective import Objective
+from .model import Model
+from .passes import DenominatorPass, KeepRule, NumeratorPass
+from .stream import HELD_P, HELD_Q, rows_for
+
+#: A row that keeps between this share of its weight and 1 less it ties with the threshold.
+FRACTIONAL = 0.01
+#: So do rows up to this many times as far from it, since the model is solved only roughly.
+TIE_MARGIN = 5.0
+#: The next step is expected to be this share of the last, and no shorter than this share of the
+#: scores' own spread.
+NEXT_STEP, LEAST_STEP = 0.1, 3e-4
+#: However heavy a tie is, it takes only about this many of the rows held for each other one.
+TIED_PER_OTHER = 3.0
+#: Newton's method fits the tied rows' shares within these steps, to this decrement.
+TILT_STEPS, TILT_ACCURACY = 20, 1e-12
+#: The most that one of its steps changes a typical log odds, and how near 0 or 1 a share is aimed.
+TILT_REACH, EXTREME = 2.0, 1e-6
+
+
+def plan(
+    model: Model, delta: Floats, w: Floats, step: Floats, careful: bool
+) -> tuple[NumeratorPass, DenominatorPass]:
+    """Return the passes at δ, which `step` led to, for a rule that extends the model's w.
+
+    With `careful`, far denominator rows are held whatever their ratio.
+    """
+    objective, (p_draw, q_draw), m = model.objective, model.draws, len(delta)
+    if objective.nu == 1:
+        p_pass = NumeratorPass(KeepRule(delta, math.inf, 0.0, 0 * delta, 0.0), 1.0, 1.0, rate=0.0)
+    else:
+        p, rule = objective.p, _rule(objective, delta, w)
+        moves = p.scores(step)
+        move = _median(np.abs(moves - _median(moves, p.weights)), p.weights)
+        distances = np.abs(p.scores(delta) - rule.level)
+        farthest = max(_median(distances, p.weights), move) or 1.0
+        tied = p.weights @ (distances <= LEAST_STEP * farthest)
+        reach = max(NEXT_STEP * move, max(LEAST_STEP, tied / TIED_PER_OTHER) * farthest)
+        p_pass = NumeratorPass(rule, reach, farthest)
+        importance = p_pass.importance(p_draw.rows @ delta, p_draw.weights)
+        p_pass = replace(p_pass, rate=p_draw.rate_for(rows_for(HELD_P, m), importance))
+    scale = objective.spread if careful else None
+    q_pass = DenominatorPass(delta, model.log_normalizer(delta), scale)
+    masses = q_pass.masses(q_draw.rows @ delta, q_draw.weights)
+    importance = q_pass.importance(Dense(q_draw.rows), masses, q_draw.weights)
+    return p_pass, replace(q_pass, rate=q_draw.rate_for(rows_for(HELD_Q, m), importance))
+
+
+def _rule(objective: Objective, delta: Floats, w: Floats) -> KeepRule:
+    p, scores = objective.p, objective.p.scores(delta)
+    level, shares = objective.keep_set.threshold(scores), w / p.weights
+    distances, fractional = np.abs(scores - level), np.abs(shares - 0.5) < 0.5 - FRACTIONAL
+    width = TIE_MARGIN * distances.max(where=fractional, initial=0.0)
+    width += SOLVED_ROUNDING * magnitude(level)
+    tied = np.flatnonzero(distances <= width)
+    rows = p.rows.block(tied) / objective.spread
+    tilt, offset = _logistic(rows, p.weights[tied], shares[tied].clip(EXTREME, 1 - EXTREME))
+    return KeepRule(delta, level, float(width), tilt / objective.spread, offset)
+
+
+def _logistic(rows: Floats, weights: Floats, shares: Floats) -> tuple[Floats, float]:
+    """Return the log odds, linear in the row, that keep the same weight and the same ``Σ w·f``."""
+    weights = weights / weights.sum()
+    centre, (n, m) = weights @ rows, rows.shape
+    x, beta = np.column_stack([rows - centre, np.ones(n)]), np.zeros(m + 1)
+    beta[-1] = logit(weights @ shares)
+    for _ in range(TILT_STEPS if n > 2 * m else 0):  # A few rows tie at every optimum.
+        fitted = expit(x @ beta)
+        gradient = (weights * (shares - fitted)) @ x
+        hessian = x.T * (weights * fitted * (1 - fitted)) @ x + SOLVED_ROUNDING * np.eye(m + 1)
+        step = factorise(hessian)(gradient)
+        if gradient @ step < TILT_ACCURACY:
+            break
+        beta += step * min(1.0, TILT_REACH / math.sqrt(weights @ (x @ step) ** 2))
+    return beta[:-1], float(beta[-1] - centre @ beta[:-1])
+
+
+def _median(values: Floats, weights: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

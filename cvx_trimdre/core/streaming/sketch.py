@@ -1,0 +1,108 @@
+"""A few of a sample's rows, drawn by their importance, and sums over all the others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.arrays import Floats, Indices
+from ...data.blocks import Block
+from ...data.weights import draw_rows
+from ..sample import Sample
+
+#: `rate_for` is content with this share of the rows wanted. It needs several rounds only where a
+#: few rows have nearly all the importance.
+NEARLY, RATE_ROUNDS = 0.9, 20
+
+
+class Draw(NamedTuple):
+    """Rows with their own weights, and how many each stands for: 1 if it was sure to be drawn."""
+
+    rows: Floats
+    weights: Floats
+    multiples: Floats
+
+    @classmethod
+    def of(cls, sample: Sample, size: int) -> Draw:
+        rows, shares = draw_rows(sample.weights, size)
+        return cls(sample.rows.block(rows), sample.weights[rows], shares / sample.weights[rows])
+
+    def rate_for(self, size: int, importance: Floats) -> float:
+        """Return the rate that holds about `size` rows, given these rows' importance."""
+        if self.multiples.sum() <= size or not importance.any():
+            return math.inf
+        rate = size / (self.multiples @ importance)
+        for _ in range(RATE_ROUNDS):
+            expected = self.multiples @ np.minimum(rate * importance, 1)
+            if expected > NEARLY * size:
+                break
+            rate *= size / expected
+        return float(rate)
+
+
+class Held(NamedTuple):
+    """Rows that are held one by one, with their numbers and their own weights.
+
+    A row is held if its key, a uniform number over its importance, is below the sketch's rate.
+    Each has `loads`: what it adds to each of the sketch's groups, were it folded into them.
+    """
+
+    rows: Floats
+    numbers: Indices
+    weights: Floats
+    importance: Floats
+    keys: Floats
+    loads: Floats
+
+    def take(self, chosen: Indices) -> Held:
+        return Held(*(field[chosen] for field in self))  # type: ignore[arg-type]
+
+
+class Sketch(NamedTuple):
+    """The rows held, and for each group of the others, their total load and ``Σ load·row``."""
+
+    held: Held
+    rate: float
+    masses: Floats
+    moments: Floats
+
+    @classmethod
+    def of(cls, block: Block, importance: Floats, rate: float, loads: list[Floats]) -> Sketch:
+        """Hold each row with the chance ``rate·importance``. The `loads` are overwritten."""
+        uniform = np.random.default_rng(block.start).random(len(importance))
+        chosen = (uniform < rate * importance).nonzero()[0]
+        held = Held(
+            rows=block.rows.block(chosen),
+            numbers=block.start + chosen,
+            weights=block.weights[chosen],
+            importance=importance[chosen],
+            keys=uniform[chosen] / importance[chosen],
+            loads=np.array([load[chosen] for load in loads]).T,
+        )
+        for load in loads:
+            load[chosen] = 0
+        moments = np.array([block.rows.transposed_times(load) for load in loads])
+        return cls(held, rate, np.array([load.sum() for load in loads]), moments)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Sketch], size: int) -> Sketch:
+        """Join sketches, and lower the rate until at most `size` rows are held."""
+        held = Held(*map(np.concatenate, zip(*(part.held for part in parts), strict=True)))
+        rate = min(part.rate for part in parts)
+        masses = np.sum([part.masses for part in parts], axis=0)
+        moments = np.sum([part.moments for part in parts], axis=0)
+        if len(held.keys) > size:
+            rate = min(rate, float(np.partition(held.keys, size)[size]))
+        if len(folded := np.flatnonzero(held.keys >= rate)):
+            masses += held.loads[folded].sum(axis=0)
+            moments += held.loads[folded].T @ held.rows[folded]
+            held = held.take(np.flatnonzero(held.keys < rate))
+        return cls(held, rate, masses, moments)
+
+    @property
+    def draw(self) -> Draw:
+        multiples = np.maximum(1 / (self.rate * self.held.importance), 1)
+        return Draw(self.held.rows, self.held.weights, multiples)

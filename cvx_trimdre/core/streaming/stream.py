@@ -1,0 +1,105 @@
+"""An objective whose rows are read in passes, and what one pass tells of it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ...data.arrays import Floats
+from ...data.blocks import Blocks
+from ...data.matrix import SMALL, Dense
+from ...data.rounding import SUM_ROUNDING
+from ...data.weights import normalised
+from ...regularizer import Regularizer
+from ..objective import Objective
+from ..sample import Sample
+from .passes import LARGEST_LOG, DenominatorPass, NumeratorPass, Scan
+from .sketch import Draw
+
+#: Rows per column that are drawn for a start, held near the threshold, and held of the denominator.
+#: A model from k rows per column cuts the error in δ by about √k in each pass.
+DRAWN, HELD_P, HELD_Q = 200, 120, 500
+#: Narrow data gets as many rows as this many columns would, and wide data at least so many each.
+LEAST_COLUMNS, LEAST_PER_COLUMN = 20, 10
+#: A pass may hold this many times the rows that it aims at, before it folds some.
+SPARE = 2
+
+
+def rows_for(per_column: int, m: int) -> int:
+    """Return how many rows of m columns to hold."""
+    return min(per_column * max(m, LEAST_COLUMNS), max(SMALL // m, LEAST_PER_COLUMN * m))
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Both samples' centred rows, a draw of each, ν, g, and each column's spread."""
+
+    p: Blocks
+    q: Blocks
+    draws: tuple[Draw, Draw]
+    nu: float
+    regularizer: Regularizer
+    spread: Floats
+
+    @cached_property
+    def drawn(self) -> Objective:
+        """The objective of the drawn rows."""
+        p, q = (Sample(Dense(x.rows), normalised(x.weights * x.multiples)) for x in self.draws)
+        return Objective(p, q, self.nu, self.regularizer, self.spread)
+
+    def snapshot(self, p_pass: NumeratorPass, q_pass: DenominatorPass) -> Snapshot:
+        m = len(self.spread)
+        p = self.p.reduce(p_pass, partial(Scan.merge, size=SPARE * rows_for(HELD_P, m)))
+        q = self.q.reduce(q_pass, partial(Scan.merge, size=SPARE * rows_for(HELD_Q, m)))
+        return Snapshot(self, p_pass, q_pass, p, q)
+
+    def small(self, p: Sample, q: Sample) -> Objective:
+        """Return this objective on other rows."""
+        return replace(self.drawn, p=p, q=q)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A pass over both samples at one δ, with one guess of the threshold."""
+
+    stream: Stream
+    p_pass: NumeratorPass
+    q_pass: DenominatorPass
+    p: Scan
+    q: Scan
+
+    @property
+    def delta(self) -> Floats:
+        return self.q_pass.delta
+
+    @cached_property
+    def log_normalizer(self) -> float:
+        """A(δ), or inf where the pass's guess of it was too far off to give it."""
+        mass = self.q.sketch.masses.sum() + self.q.sketch.held.loads.sum()
+        if not abs(self.q.top - self.q_pass.origin) < LARGEST_LOG:
+            return math.inf
+        return self.q_pass.origin + math.log(mass) if self.delta.any() else 0.0
+
+    @property
+    def level(self) -> float:
+        """The threshold as a score δ·f. Where nothing is trimmed, that is the largest."""
+        return self.p_pass.rule.level if self.stream.nu < 1 else self.p.top
+
+    @property
+    def value(self) -> float:
+        """The value of (8) at δ and that threshold. It is P(δ) at the best one, and else above."""
+        return self._value_with(self.log_normalizer)
+
+    def falls_forever(self) -> bool:
+        """Whether P's slope at infinity along δ is negative beyond rounding."""
+        stream = self.stream
+        sizes = np.sum((stream.p.entry_bound + stream.q.entry_bound) * np.abs(self.delta))
+        rounding = SUM_ROUNDING * (sizes + stream.regularizer.norm(self.delta))
+        return stream.regularizer.is_norm and bool(self._value_with(self.q.top) < -rounding)
+
+    def _value_with(self, log_normalizer: float) -> float:
+        nu, penalty = self.stream.nu, self.stream.regularizer.evaluate(self.delta)[0]
+        return penalty + nu * log_normalizer - (self.p.capped - (1 - nu) * self.level)

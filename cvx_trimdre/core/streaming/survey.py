@@ -1,0 +1,102 @@
+"""The first pass over lazy rows: it checks them, sums their weights and draws some."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ...data.arrays import Floats, Names
+from ...data.blocks import Block
+from ...data.conditioning import condition
+from ...data.matrix import Dense
+from ...data.validation import LARGEST_VALUE, faults_in
+from ...data.weights import normalised, weight_faults
+from ...regularizer import Regularizer
+from .sketch import Draw, Sketch
+from .stream import DRAWN, SPARE, Stream, rows_for
+
+if TYPE_CHECKING:
+    from ...data.lazy import LazyBlocks
+
+
+class Survey(NamedTuple):
+    """Some rows' sketch by weight, each column's largest size, and the first fault among them."""
+
+    sketch: Sketch
+    largest: Floats
+    fault: str | None
+
+    @classmethod
+    def of(cls, name: str, names: Names, rate: float, block: Block) -> Survey:
+        rows, weights = block.rows.block(), block.weights
+        largest = np.maximum(rows.max(axis=0), -rows.min(axis=0))
+        faults = [
+            f"{name} has {fault} in column {names[j] if names else j!r} "
+            f"(first at row {block.start + found.argmax()}); drop or impute them"
+            for j in np.flatnonzero(~(largest <= LARGEST_VALUE)).tolist()
+            for fault, found in faults_in(rows[:, j])
+            if found.any()
+        ]
+        faults += [
+            f"sample_weight for the {name} is {fault} at row {block.start + found.argmax()}; "
+            "every weight must be finite and at least 0"
+            for fault, found in weight_faults(weights)
+            if found.any()
+        ]
+        if not weights.all():
+            largest = np.abs(rows).max(axis=0, where=weights[:, None] > 0, initial=0)
+        sketch = Sketch.of(block, weights / weights.mean(), rate, [weights.copy()])
+        return cls(sketch, largest, next(iter(faults), None))
+
+    @classmethod
+    def merge(cls, parts: Sequence[Survey], size: int) -> Survey:
+        return cls(
+            Sketch.merge([part.sketch for part in parts], size),
+            np.max([part.largest for part in parts], axis=0),
+            next((part.fault for part in parts if part.fault), None),
+        )
+
+
+def surveyed(
+    p: LazyBlocks, q: LazyBlocks, names: Names, nu: float
+) -> tuple[Stream, Floats, tuple[Any, Any]]:
+    """Return the samples' stream with no penalty, its centre, and the rows' weights."""
+    surveys = _survey("numerator", p, names), _survey("denominator", q, names)
+    draws = [survey.sketch.draw for survey in surveys]
+    a, b = (normalised(draw.weights * draw.multiples) for draw in draws)
+    *_, centre, spread = condition(Dense(draws[0].rows), Dense(draws[1].rows), a, b)
+
+    def centred(blocks: LazyBlocks, survey: Survey) -> tuple[LazyBlocks, Draw]:
+        draw, total = survey.sketch.draw, _total(survey)
+        return (
+            blocks.centred(total, centre, survey.largest + np.abs(centre)),
+            Draw(draw.rows - centre, draw.weights / total, draw.multiples),
+        )
+
+    (p, p_draw), (q, q_draw) = centred(p, surveys[0]), centred(q, surveys[1])
+    stream = Stream(p, q, (p_draw, q_draw), nu, Regularizer(np.zeros(len(centre))), spread)
+    return stream, centre, (p.weights / p.total, q.weights / q.total)
+
+
+def _survey(name: str, blocks: LazyBlocks, names: Names) -> Survey:
+    n, m = blocks.array.shape
+    size = rows_for(DRAWN, m)
+    rate = math.inf if n <= size else size / n
+    survey: Survey = blocks.reduce(
+        partial(Survey.of, name, names, rate), partial(Survey.merge, size=SPARE * size)
+    )
+    if survey.fault:
+        raise ValueError(survey.fault)
+    if _total(survey) == 0:
+        raise ValueError(f"sample_weight for the {name} is zero in every row")
+    if _total(survey) == math.inf:
+        raise ValueError(f"sample_weight for the {name} overflows when summed; scale it down")
+    return survey
+
+
+def _total(survey: Survey) -> float:
+    return float(survey.sketch.masses[0] + survey.sketch.held.weights.sum())

@@ -1,0 +1,98 @@
+"""Weighted rows that are read a block at a time, on several threads."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .arrays import Floats
+from .matrix import Matrix
+
+Result = TypeVar("Result")
+
+#: An array is split into this many tasks, however many threads there are, so that sums are always
+#: added in the same order.
+TASKS = 16
+
+
+class Block(NamedTuple):
+    """Some consecutive rows, their shares of the sample's weight, and the first one's number."""
+
+    rows: Matrix
+    weights: Floats
+    start: int
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + len(self.weights))
+
+    def pieces(self) -> Iterator[Block]:
+        """Yield blocks that are small enough to stay in the cache while they are used twice."""
+        n, step = len(self.weights), self.rows.rows_per_block
+        for first in range(0, n, step):
+            rows = slice(first, min(first + step, n))
+            yield Block(self.rows.consecutive(rows), self.weights[rows], self.start + first)
+
+
+class Blocks(ABC):
+    """A sample's centred rows, as far as a pass needs them."""
+
+    @property
+    @abstractmethod
+    def entry_bound(self) -> Floats | float:
+        """An upper bound on the entries' absolute values, in each column or in all."""
+
+    @abstractmethod
+    def reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Sequence[Result]], Result]
+    ) -> Result:
+        """Apply the function to every block, and merge the results in the rows' order."""
+
+
+class ArrayBlocks(Blocks):
+    """The rows of a matrix in memory or on a device."""
+
+    def __init__(self, rows: Matrix, weights: Floats, threads: int) -> None:
+        self.rows, self.weights, self.threads = rows, weights, threads
+
+    @property
+    def entry_bound(self) -> float:
+        return self.rows.entry_bound
+
+    def reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Sequence[Result]], Result]
+    ) -> Result:
+        n, step = len(self.weights), self.rows.rows_per_block
+
+        @np.errstate(all="ignore")  # A thread does not inherit this. Trial points may overflow.
+        def task(starts: Any) -> list[Result]:
+            spans = (slice(start, min(start + step, n)) for start in starts.tolist())
+            return [
+                function(Block(self.rows.consecutive(x), self.weights[x], x.start)) for x in spans
+            ]
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            results = pool.map(task, np.array_split(np.arange(0, n, step), TASKS))
+            return merge([result for own in results for result in own])
+
+
+@contextmanager
+def blas_threads_released() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield how many it had, for blocks to run on instead."""
+    libraries = _blas()
+    threads = max((library["num_threads"] for library in libraries.info()), default=1)
+    with libraries.limit(limits=1):
+        yield threads
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,110 @@
+"""Feature rows in an array of the array API standard, such as PyTorch's, CuPy's or JAX's.
+
+Every product with the rows runs on their device. The host gets sums, a number per row, and the few
+rows that are asked for by number.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats, Indices
+from .foreign import to_host
+from .matrix import ALL, ColumnView, Entrywise, Matrix, RowView, Selection
+from .validation import LARGEST_VALUE, check_column, check_shape
+
+#: Entries that are converted to double precision at a time: 32 MB, enough to keep a GPU busy.
+DEVICE_BLOCK = 2**22
+
+
+class OnDevice(Matrix):
+    """An array of any real type, converted and centred a block at a time."""
+
+    def __init__(self, array: Any, centre: Floats | None = None, bound: float = math.inf) -> None:
+        import array_api_compat
+
+        self.array, self.centre, self.entry_bound = array, centre, bound
+        self.shape = (array.shape[0], array.shape[1])
+        self.device = array_api_compat.device(array)
+
+    @classmethod
+    def checked(cls, name: str, array: Any) -> OnDevice:
+        """Validate an array where it is. A vector is n rows of one feature."""
+        array = array.detach() if hasattr(array, "detach") else array
+        array = array[:, None] if array.ndim == 1 else array
+        check_shape(name, tuple(array.shape))
+        matrix = cls(array)
+        xp = matrix.xp
+        if xp.isdtype(array.dtype, "complex floating"):
+            raise TypeError(f"{name} has {array.dtype} values; pass real numbers")
+        squares = matrix.transposed_times(np.ones(matrix.shape[0]), np.square)
+        for j in np.flatnonzero(~(squares <= LARGEST_VALUE**2)).tolist():
+            check_column(name, j, to_host(xp.astype(array[:, j], xp.float64)))
+        return cls(array, bound=math.sqrt(squares.max()))
+
+    @property
+    def xp(self) -> Any:
+        import array_api_compat
+
+        return array_api_compat.array_namespace(self.array)
+
+    @property
+    def rows_per_block(self) -> int:
+        return max(1, DEVICE_BLOCK // self.shape[1])
+
+    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+        chosen = self.array[rows, :] if isinstance(rows, slice) else self._taken(rows)
+        return to_host(self._floats(chosen))[:, columns]
+
+    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
+        vector = self._sent(x)
+        return np.concatenate([to_host(block @ vector) for _, block in self._parts(entrywise)])
+
+    def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
+        return to_host(sum(self._sent(w[rows]) @ block for rows, block in self._parts(entrywise)))
+
+    def scatter(self, weights: Floats) -> Floats:
+        mean = self._sent(self.transposed_times(weights) / (weights.sum() or 1.0))
+        scaled = (
+            (block - mean) * self._sent(np.sqrt(weights[rows]))[:, None]
+            for rows, block in self._parts(None)
+        )
+        return to_host(sum(block.T @ block for block in scaled))
+
+    def consecutive(self, rows: slice) -> Matrix:
+        return OnDevice(self._floats(self.array[rows, :]))
+
+    def view_rows(self, rows: Indices) -> Matrix:
+        return RowView(self, rows)
+
+    def columns(self, columns: Indices) -> Matrix:
+        if 2 * len(columns) > self.shape[1]:
+            return ColumnView(self, columns)
+        centre = None if self.centre is None else self.centre[columns]
+        return OnDevice(self._taken(columns, axis=1), centre, self.entry_bound)
+
+    def shifted(self, centre: Floats) -> Matrix:
+        return OnDevice(self.array, centre, self.entry_bound + float(np.abs(centre).max()))
+
+    def _parts(self, entrywise: Entrywise) -> Iterator[tuple[slice, Any]]:
+        for start in range(0, self.shape[0], self.rows_per_block):
+            rows = slice(start, min(start + self.rows_per_block, self.shape[0]))
+            block = self._floats(self.array[rows, :])
+            if entrywise is not None:
+                block = block * block if entrywise is np.square else self.xp.abs(block)
+            yield rows, block
+
+    def _floats(self, rows: Any) -> Any:
+        rows = self.xp.astype(rows, self.xp.float64, copy=False)
+        return rows if self.centre is None else rows - self._sent(self.centre)
+
+    def _taken(self, chosen: Indices, axis: int = 0) -> Any:
+        return self.xp.take(self.array, self._sent(chosen), axis=axis)
+
+    def _sent(self, values: NDArray[Any]) -> Any:
+        return self.xp.asarray(values.copy(), device=self.device)

@@ -1,0 +1,189 @@
+"""Rows in a Dask array or data frame. They are read where they are, by the active scheduler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats, Names, Rows
+from .blocks import Block, Blocks, Result
+from .foreign import is_lazy
+from .frames import as_pandas, column_names, match_columns, row_labels
+from .matrix import Dense
+from .validation import check_shape, check_table
+from .weights import check_weights
+
+#: Results that one task merges. The merging stays on the workers, and the driver gets one result.
+FAN_IN = 8
+
+
+class LazyRows(NamedTuple):
+    """An array in whole rows with known chunks, and the names and index of the frame behind it."""
+
+    array: Any
+    names: Names
+    index: Any
+
+
+def read_lazily(name: str, rows: Rows, names: Names = None, source: str = "") -> LazyRows:
+    """Return any dense rows as a Dask array. Their values are checked later, in a pass."""
+    if not is_lazy(rows):
+        rows = match_columns(name, as_pandas(name, rows), names, source)
+        array = da.from_array(check_table(name, rows), chunks=("auto", -1))
+        return LazyRows(array, column_names(name, rows), row_labels(rows))
+    own, index = None, None
+    if not isinstance(rows, da.Array):
+        frame = rows.to_frame() if rows.ndim == 1 else rows
+        own = column_names(name, match_columns(name, frame._meta, names, source))
+        for label, dtype in frame.dtypes.items():
+            if dtype.kind not in "biuf":
+                raise TypeError(
+                    f"{name} has {dtype} values in column {label!r}; a Dask frame must hold "
+                    "numbers, so convert it, for example with dask.dataframe.get_dummies"
+                )
+        index, rows = frame.index, frame[list(own or ())].astype(float).to_dask_array()
+    if rows.dtype.kind not in "biuf" or not isinstance(rows._meta, np.ndarray):
+        raise TypeError(f"{name} must be a Dask array of real numbers in NumPy chunks, not {rows}")
+    rows = _with_known_chunks(rows)
+    rows = rows[:, None] if rows.ndim == 1 else rows
+    check_shape(name, rows.shape)
+    return LazyRows(rows.rechunk({1: -1}), own, index)
+
+
+def lazy_weights(sample: str, weights: Any, rows: LazyRows) -> Any:
+    """Return a weight for each row, in the rows' chunks. Their values are checked in a pass."""
+    n, chunks, name = rows.array.shape[0], rows.array.chunks[:1], f"sample_weight for {sample}"
+    if weights is None:
+        return da.ones(n, chunks=chunks)
+    if is_lazy(weights):
+        is_series = not isinstance(weights, da.Array)
+        index, values = (
+            (weights.index, weights.astype(float).to_dask_array()) if is_series else (None, weights)
+        )
+        values = _with_known_chunks(values)
+        if values.shape != (n,) or values.dtype.kind not in "biuf":
+            raise ValueError(
+                f"{name} has shape {values.shape} and type {values.dtype}, but {sample} has "
+                f"{n} rows; give one number per row"
+            )
+    else:
+        index, values = row_labels(weights), da.from_array(check_weights(sample, weights, n, None))
+    if index is not None and rows.index is not None:
+        differs = _labels(index, values.chunks) != _labels(rows.index, chunks)
+        if differs.any().compute():
+            raise ValueError(
+                f"the index of {name} differs from that of {sample}, first at row "
+                f"{differs.argmax().compute()}; reindex it, or match by position with .values"
+            )
+    return values.astype(float).rechunk(chunks)
+
+
+def _labels(index: Any, chunks: Any) -> Any:
+    if is_lazy(index):
+        return index.to_dask_array(lengths=list(chunks[0]))
+    return da.from_array(index.to_numpy(), chunks=chunks)
+
+
+def _with_known_chunks(array: Any) -> Any:
+    return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
+
+
+@dataclass(frozen=True)
+class LazyBlocks(Blocks):
+    """A Dask array less a centre, and its rows' weights over their total."""
+
+    array: Any
+    weights: Any
+    total: float = 1.0
+    centre: Floats | None = None
+    largest: Floats | float = np.inf
+
+    @property
+    def entry_bound(self) -> Floats | float:
+        return self.largest
+
+    def reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Sequence[Result]], Result]
+    ) -> Result:
+        results = (
+            self._mapped(_Reduction(function, merge), np.dtype(object), 1).to_delayed().tolist()
+        )
+        while len(results) > 1:
+            groups = (results[i : i + FAN_IN] for i in range(0, len(results), FAN_IN))
+            results = [dask.delayed(_merged)(merge, *group) for group in groups]
+        result: Result = results[0].compute()[0]
+        return result
+
+    def per_row(self, function: Callable[[Block], NDArray[Any]], dtype: type = float) -> Any:
+        """Return a Dask array with the function's value for every row."""
+        return self._mapped(_Rowwise(function, dtype), np.dtype(dtype), self.array.chunks[0])
+
+    def _mapped(self, work: Callable[[Block], NDArray[Any]], dtype: Any, chunks: Any) -> Any:
+        """Apply work to each partition, in one task with whatever produces its rows."""
+        starts = da.from_array(np.cumsum((0, *self.array.chunks[0][:-1])), chunks=1)
+        # As a task of its own, the work travels to each worker once, and not with every partition.
+        shared = dask.delayed(_Partition(work, self.total, self.centre), traverse=False)
+        return da.blockwise(
+            _apply,
+            "i",
+            *(self.array, "ij", self.weights, "i", starts, "i"),
+            partition=shared,
+            align_arrays=False,
+            concatenate=True,
+            adjust_chunks={"i": chunks},
+            meta=np.empty(0, dtype),
+        )
+
+    def centred(self, total: float, centre: Floats, largest: Floats) -> LazyBlocks:
+        return replace(self, total=total, centre=centre if centre.any() else None, largest=largest)
+
+
+@dataclass(frozen=True)
+class _Partition:
+    work: Callable[[Block], NDArray[Any]]
+    total: float
+    centre: Floats | None
+
+
+@np.errstate(all="ignore")  # Trial points may overflow, and the first pass may meet NaN.
+def _apply(rows: Any, weights: Floats, start: Any, partition: _Partition) -> NDArray[Any]:
+    rows = np.ma.filled(rows.astype(float), np.nan) if np.ma.isMaskedArray(rows) else rows
+    return partition.work(
+        Block(Dense(rows, partition.centre), weights / partition.total, int(start[0]))
+    )
+
+
+@dataclass(frozen=True)
+class _Reduction:
+    function: Callable[[Block], Any]
+    merge: Callable[[Sequence[Any]], Any]
+
+    def __call__(self, block: Block) -> NDArray[Any]:
+        return _merged(self.merge, *(_boxed(self.function(piece)) for piece in block.pieces()))
+
+
+@dataclass(frozen=True)
+class _Rowwise:
+    function: Callable[[Block], NDArray[Any]]
+    dtype: type
+
+    def __call__(self, block: Block) -> NDArray[Any]:
+        return np.concatenate([np.empty(0, self.dtype), *map(self.function, block.pieces())])
+
+
+def _merged(merge: Callable[[Sequence[Any]], Any], *boxes: NDArray[Any]) -> NDArray[Any]:
+    """Merge boxed results. An empty partition's box holds None."""
+    results = [box[0] for box in boxes if box[0] is not None]
+    return _boxed(merge(results) if results else None)
+
+
+def _boxed(result: Any) -> NDArray[Any]:
+    box = np.empty(1, dtype=object)
+    box[0] = result
+    return box

@@ -1,0 +1,1 @@
+"""A primal-dual interior-point method, whose step count does not depend on the conditioning."""

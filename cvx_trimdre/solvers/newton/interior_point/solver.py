@@ -1,0 +1,145 @@
+"""Mehrotra's predictor-corrector steps, with one linear system of size m in each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ....certificate import settled_weights
+from ....core.curvature import factorise
+from ....core.objective import Objective
+from ....data.arrays import Floats
+from ....data.rounding import magnitude
+from ...search import CAUTION, Search
+from .pairs import Columns, Family, Move, Rows
+
+#: Beyond this many columns, the square matrices take too long and too much memory.
+MAX_COLUMNS = 3000
+#: It takes 15 to 30 steps. One that takes far more has met an optimum too deep for its steps.
+MAX_STEPS = 80
+#: A step stops this share of the way to the nearest bound.
+TO_BOUNDARY = 0.99
+#: The most that a step may raise A(δ) above its tangent. Beyond, Newton's model of it is useless.
+MAX_BEND = 0.5
+#: Halving a step this often brings even a row that is 1e15 times too far within that.
+MAX_HALVINGS = 50
+#: A certificate is first tried when the estimated gap is this share of the tolerance.
+FIRST_TRY = 0.5
+
+
+class Direction(NamedTuple):
+    """A step in δ and in every family of pairs."""
+
+    delta: Floats
+    moves: list[Move]
+
+
+def suits(objective: Objective) -> bool:
+    return len(objective.spread) <= MAX_COLUMNS and not objective.regularizer.has_groups
+
+
+def minimise(search: Search) -> None:
+    """Follow the central path from δ = 0, until the search is done or stuck."""
+    objective, g = search.objective, search.objective.regularizer
+    delta, target = np.zeros(len(objective.spread)), FIRST_TRY * search.tol
+    rows = Rows.start(objective) if objective.nu < 1 else None
+    families: list[Family] = [Columns.start(objective, 1 / len(delta))]
+    if rows is not None:
+        families.append(rows)
+    for _ in range(MAX_STEPS):
+        point = objective.evaluate(delta)
+        search.offer(objective, delta, point.value)
+        if objective.slope(point.value, point.pi) < 0:
+            objective.check_bounded(delta)
+
+        system = objective.q.scatter(objective.nu * point.pi)
+        system.flat[:: len(delta) + 1] += g.curvature
+        for family in families:
+            family.add_curvature(system)
+        if not np.isfinite(system).all():
+            return
+        solve = factorise(system)
+        force = -objective.nu * objective.q.total(point.pi) - g.curvature * delta
+        if rows is None:
+            force += objective.p.total(point.w)
+
+        gap = _gap(families)
+        direction = _corrected(families, solve, delta, force)
+        q_step = objective.q.scores(direction.delta)
+        q_step -= point.pi @ q_step
+        gap += objective.nu * float(point.pi @ q_step**2)
+        search.step(gap)
+        if gap <= target * magnitude(point.value):
+            w = point.w if rows is None else settled_weights(objective, delta, rows.w, search.tol)
+            search.attempt(delta, w, None)
+            target /= CAUTION
+        if search.done:
+            return
+
+        length = min(1.0, TO_BOUNDARY * _longest(families, direction))
+        length = _within_bend(objective, delta, point.log_normalizer, q_step, length)
+        delta = delta + length * direction.delta
+        for family, move in zip(families, direction.moves, strict=True):
+            family.slacks += length * move.slacks
+            family.multipliers += length * move.multipliers
+
+
+def _gap(families: Sequence[Family]) -> float:
+    return sum(float(np.vdot(x.slacks, x.multipliers)) for x in families)
+
+
+def _corrected(
+    families: Sequence[Family], solve: Callable[[Floats], Floats], delta: Floats, force: Floats
+) -> Direction:
+    """Predict a step to μ = 0, and aim instead at the μ that this shows to be in reach."""
+
+    def direction(changes: list[Floats]) -> Direction:
+        parts = [x.eliminate(delta, own) for x, own in zip(families, changes, strict=True)]
+        step = solve(force + sum(own for own, _ in parts))
+        return Direction(step, [move(step) for _, move in parts])
+
+    predictor = direction([-x.slacks * x.multipliers for x in families])
+    if not (gap := _gap(families)):
+        return predictor
+    length, pairs = (
+        min(1.0, _longest(families, predictor)),
+        list(zip(families, predictor.moves, strict=True)),
+    )
+    reached = sum(
+        np.vdot(x.slacks + length * move.slacks, x.multipliers + length * move.multipliers)
+        for x, move in pairs
+    )
+    mu = (reached / gap) ** 3 * gap / sum(x.shares.sum() for x in families)
+    return direction(
+        [
+            mu * x.shares - x.slacks * x.multipliers - length * move.slacks * move.multipliers
+            for x, move in pairs
+        ]
+    )
+
+
+def _longest(families: Sequence[Family], direction: Direction) -> float:
+    """Return the length at which a slack or a multiplier first reaches 0."""
+    fall = max(
+        max(
+            np.max(-move.slacks / x.slacks, initial=0),
+            np.max(-move.multipliers / x.multipliers, initial=0),
+        )
+        for x, move in zip(families, direction.moves, strict=True)
+    )
+    return 1 / fall if fall else math.inf
+
+
+def _within_bend(
+    objective: Objective, delta: Floats, log_normalizer: float, q_step: Floats, length: float
+) -> float:
+    """Shorten a step, given its centred scores, until A(δ) stays near its tangent."""
+    log_ratios = objective.q.scores(delta) - log_normalizer
+    for _ in range(MAX_HALVINGS):
+        if objective.q.softmax(log_ratios + length * q_step)[1] <= MAX_BEND:
+            break
+        length /= 2
+    return length

@@ -1,0 +1,85 @@
+"""Passes over Dask's partitions, which end in a solution whose per-row results are lazy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ....certificate import trimmed_rows
+from ....core.objective import Objective
+from ....core.streaming.lifting import KeepWeights, lift
+from ....data.arrays import Floats, Mask
+from ....data.blocks import Block, blas_threads_released
+from ....problem import Problem, check_coefficients
+from ....solution import LogRatio, Solution
+from ...run import Run, Start
+from .passes import certified_pass
+
+#: There is nothing to fall back on, so the passes go on for far longer than they usually need.
+MAX_PASSES = 60
+
+
+class LazyRun(Run):
+    """A run on a problem whose rows are in Dask. Its `objective` is that of the drawn rows."""
+
+    def _objective_of(self, problem: Problem, solver: str) -> Objective:
+        assert problem.stream is not None
+        return problem.stream.drawn
+
+    def minimise(self, start: Start) -> None:
+        stream, delta = self.problem.stream, np.zeros(self.problem.n_features)
+        assert stream is not None
+        if start is not None:
+            given = start.delta if isinstance(start, Solution) else start
+            delta = stream.regularizer.into_ball(check_coefficients(self.problem, "start", given))
+        with blas_threads_released():  # Dask's own threads take their place.
+            best, lifted = certified_pass(self, stream, delta, MAX_PASSES)
+            self.lifted = lifted or lift(best, None, self.tol)
+
+    def solution(self) -> tuple[Solution, float]:
+        problem, snapshot, bound = self.problem, self.lifted.snapshot, self.lifted.bound
+        p: Any = snapshot.stream.p
+        q: Any = snapshot.stream.q
+        delta, value, log_normalizer = snapshot.delta, snapshot.value, snapshot.log_normalizer
+        rows = _PerRow(
+            delta, log_normalizer, snapshot.level - log_normalizer, value, self.lifted.keep_weights
+        )
+        solution = Solution(
+            delta=delta + 0.0,
+            threshold=rows.threshold,
+            slack=p.per_row(rows.slack),
+            keep_weights=p.per_row(self.lifted.keep_weights),
+            probabilities=q.per_row(self.lifted.probabilities),
+            trimmed=p.per_row(rows.trimmed, bool),
+            log_normalizer=log_normalizer + float(problem.centre @ delta),
+            objective=value,
+            lower_bound=bound.value,
+            dual_residual=bound.residual,
+            converged=self.lifted.relative_gap <= self.tol,
+            lam=problem.penalty.lam if problem.penalty else 0.0,
+            _log_ratio=LogRatio(delta, log_normalizer, problem.centre, problem.input_names),
+        )
+        return solution, bound.charge
+
+
+@dataclass(frozen=True)
+class _PerRow:
+    """What (8) has for each row of a block of the numerator."""
+
+    delta: Floats
+    log_normalizer: float
+    threshold: float
+    value: float
+    keep_weights: KeepWeights
+
+    def slack(self, block: Block) -> Floats:
+        return np.maximum(self.threshold - self._log_ratios(block), 0)
+
+    def trimmed(self, block: Block) -> Mask:
+        w = self.keep_weights(block)
+        return trimmed_rows(self._log_ratios(block), self.threshold, self.value, w, block.weights)
+
+    def _log_ratios(self, block: Block) -> Floats:
+        return block.rows.times(self.delta) - self.log_normalizer

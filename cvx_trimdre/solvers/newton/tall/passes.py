@@ -1,0 +1,96 @@
+"""The loop: read the data, solve a small model of it, and read again at that solution."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ....core.objective import Unbounded
+from ....core.streaming.lifting import Lifted, lift
+from ....core.streaming.model import Model
+from ....core.streaming.planning import plan
+from ....core.streaming.stream import Snapshot, Stream
+from ....data.arrays import Floats
+from ....data.rounding import magnitude
+from ...search import Search
+from .. import direct
+
+#: The start from the drawn rows is itself about this far from the optimum.
+FIRST_ACCURACY = 1e-3
+#: A model is solved to this share of what the last one gained, and at best of the tolerance.
+ACCURACY, BEST_ACCURACY = 1e-3, 1e-2
+#: A model that takes more steps than this is used as far as it got.
+MODEL_STEPS = 300
+#: A step that raises P is cut to this share.
+BACKTRACK = 0.3
+#: Among the drawn rows, one of this size in scaled columns shows that there are heavy tails.
+HEAVY = 5.0
+#: Where a model is unbounded, δ goes this far along the direction, in spreads, and then further.
+FIRST_LEAP, LEAP_GROWTH = 2.0, 3.0
+#: The share of the tolerance that a repair aims at, which leaves room for its rounding.
+REPAIR_SHARE = 0.9
+
+
+def certified_pass(
+    search: Search,
+    stream: Stream,
+    start: Floats,
+    max_passes: int,
+    records: tuple[Floats, Floats] | None = None,
+) -> tuple[Snapshot, Lifted | None]:
+    """Return the best pass, and its proof if that is within the tolerance.
+
+    `records` take the numerator's scores and shares, and the denominator's scores, of each pass.
+    """
+    model, anchor, leap = Model.of_draws(stream), np.zeros(len(start)), FIRST_LEAP
+    careful = records is None or model.objective.q.row_sizes(stream.spread).max() > HEAVY
+    delta, w, gain = _solved(model, start, FIRST_ACCURACY, leap)
+    best, gain = None, FIRST_ACCURACY
+    for _ in range(max_passes):
+        p_pass, q_pass = plan(model, delta, w, delta - anchor, careful)
+        if records is not None:
+            p_pass, q_pass = replace(p_pass, record=records[0]), replace(q_pass, record=records[1])
+        snapshot = stream.snapshot(p_pass, q_pass)
+        search.offer(stream.drawn, delta, snapshot.value)
+        search.step(gain)
+        if snapshot.falls_forever():
+            raise Unbounded(delta)
+        if not snapshot.value < _ceiling(best, search.tol):
+            delta, careful = anchor + BACKTRACK * (delta - anchor), True
+            w = model.objective.evaluate(delta).w
+        else:
+            best, anchor, model = snapshot, delta, Model.of(snapshot)
+            accuracy = max(ACCURACY * min(gain, FIRST_ACCURACY), BEST_ACCURACY * search.tol)
+            delta, w, gain = _solved(model, anchor, accuracy, leap)
+            leap *= LEAP_GROWTH if gain == math.inf else 1
+            if gain < (allowed := search.tol * magnitude(snapshot.value)):
+                lifted = lift(snapshot, w / model.objective.p.weights, REPAIR_SHARE * allowed)
+                search.best_bound = max(search.best_bound, lifted.bound.value)
+                if lifted.relative_gap <= search.tol:
+                    return snapshot, lifted
+        if search.exhausted:
+            break
+    if best is None:  # Every pass overflowed, which one at δ = 0 cannot.
+        best = stream.snapshot(
+            *plan(model, anchor, model.objective.evaluate(anchor).w, anchor, careful)
+        )
+    return best, None
+
+
+def _ceiling(best: Snapshot | None, tol: float) -> float:
+    """Return the value below which a pass is no worse than the best."""
+    return math.inf if best is None else best.value + tol * magnitude(best.value)
+
+
+def _solved(model: Model, start: Floats, tol: float, leap: float) -> tuple[Floats, Floats, float]:
+    """Return the model's solution, its w, and by how much it improves on the start."""
+    objective, search = model.objective, Search(model.objective, tol, MODEL_STEPS)
+    try:
+        direct.minimise(search, start, model.w)
+        point, bound = search.best_proof()
+    except Unbounded as found:  # The whole may be bounded by rows that the model lacks.
+        delta = found.direction * (leap / np.abs(found.direction * objective.spread).max())
+        return delta, objective.evaluate(delta).w, math.inf
+    return point.delta, bound.w, objective.evaluate(start).value - point.value
