@@ -47,6 +47,10 @@ class Column:
         """Learn a column from its series in each sample, whose rows are repeated so often."""
         if any(isinstance(x.dtype, pd.CategoricalDtype) for x in cells):
             levels = {level for x in cells for level in x.dropna().unique().tolist()}
+            if len(set(map(str, levels))) < len(levels):
+                raise UnusableColumnError(
+                    "has levels that look alike but differ in type, as 1 and '1' do"
+                )
             return cls(label, "category" if levels else "number", tuple(sorted(levels, key=str)))
         kinds = [KINDS.get(infer_dtype(x)) for x in cells if x.notna().any()] or ["number"]
         if kinds[0] and kinds[0] == kinds[-1]:

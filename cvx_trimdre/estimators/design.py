@@ -12,7 +12,7 @@ from ..data.arrays import Floats, Rows
 from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
 from .encoding import Encoding
 from .feature_maps import FeatureMap, feature_kind
-from .imputation import Imputation
+from .imputation import Imputation, fills_of_related_gaps
 from .screening import Screen, Subgroup, find_subgroups
 from .screening.fences import Region
 from .table import Table, moments, pooled
@@ -62,6 +62,9 @@ class Design:
         x_p, x_q = (screen.values(x.values, _raw_tails(kind, screen, subgroups)) for x in (p, q))
         target = encoding.moments(x_p, p.weights)
         means, units = np.nan_to_num(target.mean), None
+        shared = {subgroup.missing for subgroup in subgroups}
+        for j, fill in fills_of_related_gaps(encoding, (p, q), (x_p, x_q), shared).items():
+            means[encoding.sources == j] = fill
         if kind in ("quadratic", "rbf"):
             units = pooled(target, encoding.moments(x_q, q.weights))
         inputs = [encoding.one_hot(x, means, dense=kind != "linear") for x in (x_p, x_q)]
@@ -76,6 +79,8 @@ class Design:
     def __call__(self, x: Floats) -> Rows:
         is_linear = self.features.kind == "linear"
         values = self.screen.values(x, _raw_tails(self.features.kind, self.screen, self.subgroups))
+        if self.features.kind == "transformer":  # A fence may lie outside its domain.
+            values = np.where(self.screen.foreign(x), np.nan, values)
         inputs = self.encoding.one_hot(values, self.imputation.means, dense=not is_linear)
         return self._standardised(self._completed(self.features(inputs), values, x))
 

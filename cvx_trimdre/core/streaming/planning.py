@@ -48,7 +48,7 @@ def plan(
         move = _median(np.abs(moves - _median(moves, p.weights)), p.weights)
         distances = np.abs(p.scores(delta) - rule.level)
         farthest = max(_median(distances, p.weights), move) or 1.0
-        tied = p.weights @ (distances <= LEAST_STEP * farthest)
+        tied = float(p.weights[distances <= LEAST_STEP * farthest].sum())
         reach = max(NEXT_STEP * move, max(LEAST_STEP, tied / TIED_PER_OTHER) * farthest)
         p_pass = NumeratorPass(rule, reach, farthest)
         importance = p_pass.importance(p_draw.rows @ delta, p_draw.weights)

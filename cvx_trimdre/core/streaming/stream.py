@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...data.blocks import Blocks
-from ...data.matrix import SMALL, Dense
+from ...data.matrix import Dense
 from ...data.rounding import SUM_ROUNDING
 from ...data.weights import normalised
 from ...regularizer import Regularizer
@@ -21,16 +21,18 @@ from .sketch import Draw
 
 #: Rows per column that are drawn for a start, held near the threshold, and held of the denominator.
 #: A model from k rows per column cuts the error in δ by about √k in each pass.
-DRAWN, HELD_P, HELD_Q = 200, 120, 500
+DRAWN, HELD_P, HELD_Q = 100, 120, 400
 #: Narrow data gets as many rows as this many columns would, and wide data at least so many each.
 LEAST_COLUMNS, LEAST_PER_COLUMN = 20, 10
+#: Otherwise no more entries than this are held: 5 MB, of which a pass makes a few copies.
+MOST_ENTRIES = 650_000
 #: A pass may hold this many times the rows that it aims at, before it folds some.
 SPARE = 2
 
 
 def rows_for(per_column: int, m: int) -> int:
     """Return how many rows of m columns to hold."""
-    return min(per_column * max(m, LEAST_COLUMNS), max(SMALL // m, LEAST_PER_COLUMN * m))
+    return min(per_column * max(m, LEAST_COLUMNS), max(MOST_ENTRIES // m, LEAST_PER_COLUMN * m))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from .screen import Screen
 
 #: Quantiles and the pilot need no more rows than this. Far values are sought in all of them.
 DRAWN_ROWS = 10_000
+#: A numerator of fewer rows than this may be a table of means or shares, one row per cell.
+FEW_CELLS = 30
 
 
 def find_screen(encoding: Encoding, p: Table, q: Table, nu: float) -> Screen:
@@ -29,13 +31,18 @@ def find_screen(encoding: Encoding, p: Table, q: Table, nu: float) -> Screen:
     screen = rules.constant_denominator(screen, evidence)
     screen = rules.lacking_groups(screen, evidence)
     screen = rules.scattered_noise(screen, evidence)
-    screen = rules.overlong_tails(screen, evidence)
-    if len(encoding.categories) == len(encoding.columns):
+    if len(encoding.categories) == len(encoding.columns) or _is_few_cells(p, q):
         return screen
+    screen = rules.overlong_tails(screen, evidence)
     pilot = Pilot.fit(screen, drawn, encoding.categories, nu)
     screen = rules.foreign_tails(screen, evidence, pilot)
     screen = rules.foreign_clusters(screen, evidence, pilot)
     return rules.lone_rows(screen, evidence, pilot)
+
+
+def _is_few_cells(p: Table, q: Table) -> bool:
+    """Whether the numerator may hold means, and so says nothing of a column's range or tails."""
+    return len(p) < FEW_CELLS <= len(q)
 
 
 def _refuse_empty_columns(
@@ -65,7 +72,7 @@ def _fenced(
         # Only all the rows show the spread of a column that is nearly empty or nearly constant.
         for tables in (drawn, whole):
             if all(samples := distributions(tables, j)):
-                span = ordinary_span(samples)
+                span = ordinary_span(samples[1:] if _is_few_cells(*whole) else samples)
                 spans[j] = span, np.concatenate([sample.values for sample in samples])
                 low[j], high[j] = span.fence
                 if span.width:

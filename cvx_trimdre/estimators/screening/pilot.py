@@ -24,6 +24,8 @@ TOL = 1e-5
 LARGEST_LOG = 100.0
 #: The first refit's direction is freer of outliers than the trimmed fit's, so it cuts again.
 REFITS = 2
+#: A column with a larger share of gaps enters no score, since they could hide a whole region.
+MOST_GAPS = 0.01
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ class Pilot:
 
     `tables` are the drawn rows with far values moved in. `scores` are theirs in which outliers may
     show: the log ratio, up and down, and the distance from the joint shape. Only continuous columns
-    enter them, since the rare rows of the others are far from the rest however clean they are.
+    enter them, since the rare rows of the others are far from the rest however clean they are. A
+    row that lacks one of those columns has no scores.
     """
 
     tables: Sequence[Table]
@@ -90,9 +93,13 @@ class Pilot:
             offset = np.log(a.sum() / b.sum()) - solution.log_normalizer
             return cls(tables, terms, solution.delta, offset)
 
-        continuous = [j for j in terms.numbers if is_continuous(distributions(core, j))]
-        if not continuous:
+        gaps = np.max([x.weights @ np.isnan(x.values) for x in drawn], axis=0)
+        filled = (j for j in terms.numbers if gaps[j] <= MOST_GAPS)
+        continuous = [j for j in filled if is_continuous(distributions(core, j))]
+        complete = [~np.isnan(x.values[:, continuous]).any(axis=1) for x in core]
+        if not continuous or not all(own.any() for own in complete):
             return fitted(inside)
+        core = [x.select(np.flatnonzero(own)) for x, own in zip(core, complete, strict=True)]
         distance = Score.of(joint_distance(core, continuous), tables)
         inside = _narrowed(inside, distance.unsuspected)
         pilot = fitted(inside, nu)

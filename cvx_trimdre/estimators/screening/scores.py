@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.arrays import Floats, Mask
-from ..table import Table, zero_for_missing
+from ..table import Table
 from .fences import PADDING, Distribution
 from .screen import Limit
 
@@ -28,13 +28,16 @@ DECILE_PER_QUARTILE = 1.9
 
 
 def joint_distance(tables: Sequence[Table], columns: list[int]) -> Limit:
-    """Return the Mahalanobis distance from the central rows, found by concentration steps."""
+    """Return the Mahalanobis distance from the central rows, found by concentration steps.
+
+    The tables' rows must have no missing cell in these columns.
+    """
     x = np.vstack([table.values[:, columns] for table in tables])
     weights = np.concatenate([table.weights for table in tables])
     quartiles = np.array([Distribution.of(values, weights).central(0.25) for values in x.T])
     centre, scale = quartiles.mean(axis=1), np.ptp(quartiles, axis=1)
     scale[scale == 0] = np.inf
-    z, identity = zero_for_missing((x - centre) / scale), np.eye(len(columns))
+    z, identity = (x - centre) / scale, np.eye(len(columns))
     mean, axes = np.zeros(len(columns)), identity
     for _ in range(ROUNDS):
         distances = np.linalg.norm((z - mean) @ axes, axis=1)
@@ -73,7 +76,8 @@ class Score:
 
     def weight_beyond(self, sample: int, weights: Floats) -> Floats:
         """Return the weight of a sample's rows beyond each cut."""
-        bands = np.bincount(self.cuts.searchsorted(self.values[sample]), weights, len(CUTS) + 1)
+        cuts = self.cuts.searchsorted(np.fmax(self.values[sample], -np.inf))  # NaN is beyond none.
+        bands = np.bincount(cuts, weights, len(CUTS) + 1)
         return np.asarray(bands[:0:-1].cumsum()[::-1])
 
     def limit_at(self, cut: int) -> Limit:

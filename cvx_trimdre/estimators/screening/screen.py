@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Indices, Mask
 from ..encoding import Encoding
-from ..table import row_blocks, zero_for_missing
+from ..table import row_blocks
 from .fences import Region
 
 #: The reason of a row that is not an outlier.
@@ -29,10 +29,10 @@ class Limit(NamedTuple):
     limit: float = np.inf
 
     def scores(self, x: Floats) -> Floats:
-        """Return each row's score. A missing cell counts as the centre."""
+        """Return each row's score, and NaN if it lacks one of the columns."""
         scores = np.empty(len(x))
         for rows in row_blocks(x):
-            z = zero_for_missing(x[rows][:, self.columns] - self.centre) @ self.axes
+            z = (x[rows][:, self.columns] - self.centre) @ self.axes
             scores[rows] = z if z.ndim == 1 else np.sqrt(np.einsum("ij,ij->i", z, z))
         return scores
 
@@ -64,6 +64,13 @@ class Screen:
     def far(self, x: Floats) -> Mask:
         """Mark the cells beyond a fence."""
         return (x < self.low) | (x > self.high)
+
+    def foreign(self, x: Floats) -> Mask:
+        """Mark the cells that are far, and in no region that is kept."""
+        far = self.far(x)
+        for region in self.regions:
+            far[region.holds(x), region.column] = False
+        return far
 
     def far_in_several(self, x: Floats) -> Mask:
         return np.asarray(self.far(x).sum(axis=1) > 1)
@@ -109,10 +116,7 @@ class Screen:
             beyond = limit.scores(x) > limit.limit
             beyond[rows] = limit.scores(self.values(x[rows])) > limit.limit
             reasons[beyond] = d + i
-        cells = x[rows]
-        far = self.far(cells)
-        for region in self.regions:
-            far[region.holds(cells), region.column] = False
+        far = self.foreign(x[rows])
         reasons[rows] = np.where(far.any(axis=1), far.argmax(axis=1), reasons[rows])
         for column, positions in self.levels:
             reasons[np.isin(x[:, column], positions)] = column
