@@ -83,9 +83,13 @@ class Regularizer:
     def has_groups(self) -> bool:
         return self.groups is not None
 
-    def l1_form(self) -> tuple[Floats, float]:
-        """Return the weights of the ℓ1 norm and the ball's radius, where there are no groups."""
-        return self.weights, self.radius
+    def inequalities(self) -> tuple[Floats, Indices, float]:
+        """Return each column's weight and group, and the radius, for a solver that writes them out."""
+        return (
+            self.weights,
+            np.arange(len(self)) if self.groups is None else self.groups,
+            self.radius,
+        )
 
     @property
     def curvature(self) -> float:

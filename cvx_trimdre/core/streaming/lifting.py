@@ -9,6 +9,7 @@ problem lifts to one with the same v and the same divergence, by scaling those r
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -24,6 +25,9 @@ from ..sample import Sample, softmax
 from .passes import DenominatorPass, KeepRule
 from .sketch import Sketch
 from .stream import Snapshot
+
+#: From an objective, a δ and a w to start from, to a bound, or None if it is unbounded.
+Solver = Callable[[Objective, Floats, Floats], Bound | None]
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,13 @@ class Lifted:
         return relative_gap(self.snapshot.value, self.bound.value)
 
 
-def lift(snapshot: Snapshot, shares: Floats | None, enough: float) -> Lifted:
+def lift(
+    snapshot: Snapshot, shares: Floats | None, enough: float, solve: Solver | None = None
+) -> Lifted:
     """Bound the optimum, given the share that each held numerator row should keep.
 
     None means the pass's own rule. The dual variables are repaired while the bound is more than
-    `enough` below the pass's value.
+    `enough` below the pass's value. If that fails, `solve` finds the small problem's best ones.
     """
     stream, delta = snapshot.stream, snapshot.delta
     p, p_groups = _folded(snapshot.p.sketch)
@@ -98,7 +104,9 @@ def lift(snapshot: Snapshot, shares: Floats | None, enough: float) -> Lifted:
     w = held_p.loads[:, 0] if shares is None else held_p.weights * shares[:n_held]
     w = _summing_to_nu(small, snapshot, np.concatenate([w, p.weights[n_held:] * (p_groups == 0)]))
     bound = lower_bound(small, w, small.evaluate(delta).pi, delta)
-    bound = repaired(small, delta, bound, snapshot.value - enough - offset)
+    bound = repaired(small, delta, bound, goal := snapshot.value - enough - offset)
+    if solve is not None and bound.value < goal:
+        bound = max(bound, solve(small, delta, bound.w) or bound, key=lambda x: x.value)
 
     scales = np.zeros(2)
     scales[p_groups] = (bound.w / p.weights)[n_held:]

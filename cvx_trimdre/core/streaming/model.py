@@ -45,6 +45,13 @@ class Model:
         q = Sample.of(Dense(rows - shift), weights)
         return cls(stream.small(p, q), (sketches[0].draw, sketches[1].draw), shift, offset, w)
 
+    def excess(self, snapshot: Snapshot) -> float:
+        """Estimate by how much the pass's value exceeds P, for its guess of the threshold."""
+        p, level = self.objective.p, snapshot.level
+        scores = p.scores(snapshot.delta)
+        capped = p.weights @ np.minimum(scores, level) - (1 - self.objective.nu) * level
+        return float(self.objective.keep_set.minimiser(scores) @ scores - capped)
+
     def log_normalizer(self, delta: Floats) -> float:
         """Predict A(δ)."""
         q = self.objective.q

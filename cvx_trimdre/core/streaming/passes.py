@@ -13,10 +13,14 @@ from scipy.special import expit
 from ...data.arrays import Floats, Indices
 from ...data.blocks import Block
 from ...data.matrix import Matrix
+from ...data.rounding import RESIDUAL_ROUNDING
 from .sketch import Sketch
 
 #: Log ratios are cut off here, so that sums of their exponentials times a row stay finite.
 LARGEST_LOG = 300.0
+#: A folded row of a smaller ratio gets no mass. Where the optimum is not attained, as when the
+#: numerator lacks a level, only a π that is exactly 0 there is feasible.
+NEGLIGIBLE = RESIDUAL_ROUNDING
 #: A far denominator row counts as if it had at least this ratio, since a step may raise its own.
 LEAST_RATIO = 0.1
 
@@ -69,19 +73,23 @@ class NumeratorPass:
     """Fold the numerator into the weight that a rule keeps and the rest, but for the rows held.
 
     Rows are held in inverse proportion to their distance from the level, taken to lie between
-    `reach`, by which the next step may move a score, and `farthest`. `record` takes every row's
-    score and share, where they fit in memory.
+    `reach`, by which the next step may move a score, and `farthest`. With `scale`, far rows are
+    favoured too, since a step moves them further. `record` takes every row's score and share.
     """
 
     rule: KeepRule
     reach: float
     farthest: float
+    scale: Floats | None = None
     rate: float = math.inf
     record: Floats | None = None
 
-    def importance(self, scores: Floats, weights: Floats) -> Floats:
+    def importance(self, rows: Matrix, scores: Floats, weights: Floats) -> Floats:
         distances = np.abs(scores - self.rule.level)
-        return weights / distances.clip(self.reach, self.farthest, out=distances)
+        if self.scale is None:
+            return weights / distances.clip(self.reach, self.farthest, out=distances)
+        sizes = np.sqrt(_squared_sizes(rows, self.scale)).clip(1)
+        return weights * sizes / np.minimum(distances.clip(self.reach), self.farthest * sizes)
 
     def __call__(self, block: Block) -> Scan:
         scores = block.rows.times(self.rule.delta)
@@ -91,7 +99,7 @@ class NumeratorPass:
         kept = shares * block.weights
         dropped = block.weights - kept
         tied_weights = np.array([kept[tied].sum(), dropped[tied].sum()])
-        importance = self.importance(scores, block.weights)
+        importance = self.importance(block.rows, scores, block.weights)
         sketch = Sketch.of(block, importance, self.rate, [kept, dropped])
         capped = block.weights @ np.minimum(scores, self.rule.level)
         return Scan(sketch, _top(scores, block), float(capped), tied_weights)
@@ -113,14 +121,14 @@ class DenominatorPass:
     def masses(self, scores: Floats, weights: Floats) -> Floats:
         masses = (scores - self.origin).clip(None, LARGEST_LOG)
         np.exp(masses, out=masses)
+        masses[masses < NEGLIGIBLE] = 0
         masses *= weights
         return masses
 
     def importance(self, rows: Matrix, masses: Floats, weights: Floats) -> Floats:
         if self.scale is None:
             return masses
-        squares = rows.times(self.scale**-2 / len(self.scale), np.square)
-        return masses + squares * np.maximum(masses, LEAST_RATIO * weights)
+        return masses + _squared_sizes(rows, self.scale) * np.maximum(masses, LEAST_RATIO * weights)
 
     def __call__(self, block: Block) -> Scan:
         scores = block.rows.times(self.delta)
@@ -129,6 +137,10 @@ class DenominatorPass:
         masses = self.masses(scores, block.weights)
         importance = self.importance(block.rows, masses, block.weights)
         return Scan(Sketch.of(block, importance, self.rate, [masses]), _top(scores, block))
+
+
+def _squared_sizes(rows: Matrix, scale: Floats) -> Floats:
+    return rows.times(scale**-2 / len(scale), np.square)
 
 
 def _top(scores: Floats, block: Block) -> float:

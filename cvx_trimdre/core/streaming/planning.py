@@ -12,7 +12,6 @@ from ...data.arrays import Floats
 from ...data.matrix import Dense
 from ...data.rounding import SOLVED_ROUNDING, magnitude
 from ..curvature import factorise
-from ..objective import Objective
 from .model import Model
 from .passes import DenominatorPass, KeepRule, NumeratorPass
 from .stream import HELD_P, HELD_Q, rows_for
@@ -28,8 +27,8 @@ NEXT_STEP, LEAST_STEP = 0.1, 3e-4
 TIED_PER_OTHER = 3.0
 #: Newton's method fits the tied rows' shares within these steps, to this decrement.
 TILT_STEPS, TILT_ACCURACY = 20, 1e-12
-#: The most that one of its steps changes a typical log odds, and how near 0 or 1 a share is aimed.
-TILT_REACH, EXTREME = 2.0, 1e-6
+#: A share is aimed no nearer to 0 or 1 than this, so that its log odds are finite.
+EXTREME = 1e-6
 
 
 def plan(
@@ -37,36 +36,40 @@ def plan(
 ) -> tuple[NumeratorPass, DenominatorPass]:
     """Return the passes at δ, which `step` led to, for a rule that extends the model's w.
 
-    With `careful`, far denominator rows are held whatever their ratio.
+    With `careful`, far rows are held more often.
     """
     objective, (p_draw, q_draw), m = model.objective, model.draws, len(delta)
+    scale = objective.spread if careful else None
     if objective.nu == 1:
         p_pass = NumeratorPass(KeepRule(delta, math.inf, 0.0, 0 * delta, 0.0), 1.0, 1.0, rate=0.0)
     else:
-        p, rule = objective.p, _rule(objective, delta, w)
+        p, rule = objective.p, _rule(model, delta, w)
         moves = p.scores(step)
         move = _median(np.abs(moves - _median(moves, p.weights)), p.weights)
         distances = np.abs(p.scores(delta) - rule.level)
         farthest = max(_median(distances, p.weights), move) or 1.0
         tied = float(p.weights[distances <= LEAST_STEP * farthest].sum())
         reach = max(NEXT_STEP * move, max(LEAST_STEP, tied / TIED_PER_OTHER) * farthest)
-        p_pass = NumeratorPass(rule, reach, farthest)
-        importance = p_pass.importance(p_draw.rows @ delta, p_draw.weights)
+        p_pass = NumeratorPass(rule, reach, farthest, scale)
+        importance = p_pass.importance(Dense(p_draw.rows), p_draw.rows @ delta, p_draw.weights)
         p_pass = replace(p_pass, rate=p_draw.rate_for(rows_for(HELD_P, m), importance))
-    scale = objective.spread if careful else None
     q_pass = DenominatorPass(delta, model.log_normalizer(delta), scale)
     masses = q_pass.masses(q_draw.rows @ delta, q_draw.weights)
     importance = q_pass.importance(Dense(q_draw.rows), masses, q_draw.weights)
     return p_pass, replace(q_pass, rate=q_draw.rate_for(rows_for(HELD_Q, m), importance))
 
 
-def _rule(objective: Objective, delta: Floats, w: Floats) -> KeepRule:
+def _rule(model: Model, delta: Floats, w: Floats) -> KeepRule:
+    """Extend w to all rows. Those that were sure to be held will be again, and need no rule."""
+    objective, sure = model.objective, np.flatnonzero(model.draws[0].multiples <= 1)
     p, scores = objective.p, objective.p.scores(delta)
     level, shares = objective.keep_set.threshold(scores), w / p.weights
     distances, fractional = np.abs(scores - level), np.abs(shares - 0.5) < 0.5 - FRACTIONAL
     width = TIE_MARGIN * distances.max(where=fractional, initial=0.0)
     width += SOLVED_ROUNDING * magnitude(level)
     tied = np.flatnonzero(distances <= width)
+    if len(drawn := np.setdiff1d(tied, sure, assume_unique=True)):
+        tied = drawn
     rows = p.rows.block(tied) / objective.spread
     tilt, offset = _logistic(rows, p.weights[tied], shares[tied].clip(EXTREME, 1 - EXTREME))
     return KeepRule(delta, level, float(width), tilt / objective.spread, offset)
@@ -78,14 +81,21 @@ def _logistic(rows: Floats, weights: Floats, shares: Floats) -> tuple[Floats, fl
     centre, (n, m) = weights @ rows, rows.shape
     x, beta = np.column_stack([rows - centre, np.ones(n)]), np.zeros(m + 1)
     beta[-1] = logit(weights @ shares)
+
+    def loss(beta: Floats) -> float:
+        log_odds = x @ beta
+        return float(weights @ (np.logaddexp(0, log_odds) - shares * log_odds))
+
     for _ in range(TILT_STEPS if n > 2 * m else 0):  # A few rows tie at every optimum.
         fitted = expit(x @ beta)
         gradient = (weights * (shares - fitted)) @ x
         hessian = x.T * (weights * fitted * (1 - fitted)) @ x + SOLVED_ROUNDING * np.eye(m + 1)
-        step = factorise(hessian)(gradient)
-        if gradient @ step < TILT_ACCURACY:
+        step, before = factorise(hessian)(gradient), loss(beta)
+        while gradient @ step > TILT_ACCURACY and loss(beta + step) > before - gradient @ step / 4:
+            step /= 2
+        if not gradient @ step > TILT_ACCURACY:
             break
-        beta += step * min(1.0, TILT_REACH / math.sqrt(weights @ (x @ step) ** 2))
+        beta += step
     return beta[:-1], float(beta[-1] - centre @ beta[:-1])
 
 

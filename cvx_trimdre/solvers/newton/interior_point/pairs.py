@@ -5,9 +5,10 @@ Each family of pairs eliminates itself from the Newton system, so that only δ i
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,41 +19,46 @@ from ...start import remoteness
 
 
 class Move(NamedTuple):
-    """A step in a family's slacks and multipliers."""
+    """A step in a family's slacks and multipliers, and in its u if it keeps one."""
 
     slacks: Floats
     multipliers: Floats
+    u: Floats | None = None
 
 
 #: A family's share of the Newton system's right side, and its step given the step in δ.
 Elimination = tuple[Floats, Callable[[Floats], Move]]
 
 
-class Family(Protocol):
+@dataclass
+class Family(ABC):
     """Pairs whose products follow the central path at μ times their `shares`."""
 
     slacks: Floats
     multipliers: Floats
     shares: Floats
 
+    @abstractmethod
     def add_curvature(self, system: Floats) -> None:
         """Add this family's part of the Newton matrix."""
 
+    @abstractmethod
     def eliminate(self, delta: Floats, changes: Floats) -> Elimination:
         """Linearise the equations that each pair's product changes by so much."""
 
+    def advance(self, move: Move, length: float) -> None:
+        self.slacks += length * move.slacks
+        self.multipliers += length * move.multipliers
+
 
 @dataclass
-class Rows:
+class Rows(Family):
     """For each numerator row the pairs (s, w) and (ε, a − w), where ``s = ε + δ·f − t``.
 
     The arrays have shape (2, n). The threshold t is not stored: it is what ``s − ε`` implies.
     """
 
     objective: Objective
-    slacks: Floats
-    multipliers: Floats
-    shares: Floats
 
     @classmethod
     def start(cls, objective: Objective) -> Rows:
@@ -60,7 +66,7 @@ class Rows:
         a = objective.p.weights
         w = objective.nu * a / remoteness(objective)
         multipliers = np.array([w, a - w])
-        return cls(objective, a / multipliers, multipliers, np.array([a, a]))
+        return cls(a / multipliers, multipliers, np.array([a, a]), objective)
 
     @property
     def w(self) -> Floats:
@@ -89,31 +95,28 @@ class Rows:
 
 
 @dataclass
-class Columns:
+class Columns(Family):
     """For each column under an ℓ1 norm the pairs (δ⁺, λ − u) and (δ⁻, λ + u).
 
     A ball adds its multiplier to every λ, and comes last, paired with the room left in it.
     """
 
     columns: Indices
-    slacks: Floats
-    multipliers: Floats
-    shares: Floats
 
     @classmethod
     def start(cls, objective: Objective, share: float) -> Columns:
         """Start at δ = 0 and u = 0, on the central path at μ = 1."""
-        weights, radius = objective.regularizer.l1_form()
+        weights, _, radius = objective.regularizer.inequalities()
         if radius == np.inf:
             columns = np.flatnonzero(weights)
             multipliers, shares = np.tile(weights[columns], 2), np.full(2 * len(columns), share)
-            return cls(columns, shares / multipliers, multipliers, shares)
+            return cls(shares / multipliers, multipliers, shares, columns)
         shares = np.full(2 * len(weights) + 1, share)
         level = shares.sum() / radius
         multipliers = np.append(np.tile(weights + level, 2), level)
         slacks = shares / multipliers
         slacks[-1] = radius - slacks[:-1].sum()
-        return cls(np.arange(len(weights)), slacks, multipliers, shares)
+        return cls(slacks, multipliers, shares, np.arange(len(weights)))
 
     def add_curvature(self, system: Floats) -> None:
         (plus, minus), room = self._split(self.slacks / self.multipliers)
@@ -152,3 +155,70 @@ def _ball_terms(plus: Floats, minus: Floats, room: Floats) -> tuple[Floats, floa
     """Return the ball's normal, and how softly it resists a step along that."""
     total = plus + minus
     return (plus - minus) / total, float(room.sum() + (4 * plus * minus / total).sum())
+
+
+@dataclass
+class Groups(Family):
+    """For each group under a norm, the room that ``‖u‖ ≤ λ`` leaves, paired with ‖δ‖.
+
+    The room is ``(λ² − ‖u‖²)/(2λ)``, and δ is ‖δ‖·u/λ. Both hold only once the steps converge.
+    """
+
+    columns: Indices
+    #: Each of those columns' group, and each group's λ.
+    labels: Indices
+    limits: Floats
+    u: Floats
+
+    @classmethod
+    def start(cls, objective: Objective, share: float) -> Groups:
+        """Start at δ = 0 and u = 0, on the central path at μ = 1."""
+        weights, groups, _ = objective.regularizer.inequalities()
+        columns = np.flatnonzero(weights)
+        _, first, labels = np.unique(groups[columns], return_index=True, return_inverse=True)
+        limits, shares = weights[columns][first], share * np.bincount(labels)
+        return cls(
+            limits / 2, 2 * shares / limits, shares, columns, labels, limits, np.zeros(len(labels))
+        )
+
+    def add_curvature(self, system: Floats) -> None:
+        normal, stiffness, release = self._geometry()
+        e = normal * np.sqrt(stiffness * release)[self.labels]
+        block = np.diag(stiffness[self.labels]) - np.outer(e, e) * (
+            self.labels[:, None] == self.labels
+        )
+        system[np.ix_(self.columns, self.columns)] += block
+
+    def eliminate(self, delta: Floats, changes: Floats) -> Elimination:
+        (normal, stiffness, release), labels = self._geometry(), self.labels
+        excess = self.slacks + (self._sums(self.u**2) - self.limits**2) / (2 * self.limits)
+        size = self.multipliers + (changes + self.multipliers * excess) / self.slacks
+        misfit = delta[self.columns] - size[labels] * normal
+
+        def u_step(step: Floats) -> Floats:
+            wanted = step + misfit
+            along = (release * self._sums(normal * wanted))[labels] * normal
+            return np.asarray(stiffness[labels] * (wanted - along))
+
+        def move(step: Floats) -> Move:
+            u = u_step(step[self.columns])
+            slacks = -excess - self._sums(normal * u)
+            return Move(slacks, (changes - self.multipliers * slacks) / self.slacks, u)
+
+        force = np.zeros(len(delta))
+        force[self.columns] = -self.u - u_step(np.zeros(len(labels)))
+        return force, move
+
+    def advance(self, move: Move, length: float) -> None:
+        super().advance(move, length)
+        assert move.u is not None
+        self.u += length * move.u
+
+    def _geometry(self) -> tuple[Floats, Floats, Floats]:
+        """Return u/λ, each group's stiffness, and how much of that is released along u."""
+        normal = self.u / self.limits[self.labels]
+        release = 1 / (self.slacks / self.limits + self._sums(normal**2))
+        return normal, self.limits / self.multipliers, release
+
+    def _sums(self, values: Floats) -> Floats:
+        return np.bincount(self.labels, values, len(self.limits)).astype(float)

@@ -14,7 +14,7 @@ from ....core.objective import Objective
 from ....data.arrays import Floats
 from ....data.rounding import magnitude
 from ...search import CAUTION, Search
-from .pairs import Columns, Family, Move, Rows
+from .pairs import Columns, Family, Groups, Move, Rows
 
 #: Beyond this many columns, the square matrices take too long and too much memory.
 MAX_COLUMNS = 3000
@@ -38,7 +38,7 @@ class Direction(NamedTuple):
 
 
 def suits(objective: Objective) -> bool:
-    return len(objective.spread) <= MAX_COLUMNS and not objective.regularizer.has_groups
+    return len(objective.spread) <= MAX_COLUMNS
 
 
 def minimise(search: Search) -> None:
@@ -46,7 +46,9 @@ def minimise(search: Search) -> None:
     objective, g = search.objective, search.objective.regularizer
     delta, target = np.zeros(len(objective.spread)), FIRST_TRY * search.tol
     rows = Rows.start(objective) if objective.nu < 1 else None
-    families: list[Family] = [Columns.start(objective, 1 / len(delta))]
+    families: list[Family] = [
+        (Groups if g.has_groups else Columns).start(objective, 1 / len(delta))
+    ]
     if rows is not None:
         families.append(rows)
     for _ in range(MAX_STEPS):
@@ -83,8 +85,7 @@ def minimise(search: Search) -> None:
         length = _within_bend(objective, delta, point.log_normalizer, q_step, length)
         delta = delta + length * direction.delta
         for family, move in zip(families, direction.moves, strict=True):
-            family.slacks += length * move.slacks
-            family.multipliers += length * move.multipliers
+            family.advance(move, length)
 
 
 def _gap(families: Sequence[Family]) -> float:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ....core.objective import Unbounded
+from ....core.duality import Bound
+from ....core.objective import Objective, Unbounded
 from ....core.streaming.lifting import Lifted, lift
 from ....core.streaming.model import Model
 from ....core.streaming.planning import plan
@@ -31,6 +33,10 @@ HEAVY = 5.0
 FIRST_LEAP, LEAP_GROWTH = 2.0, 3.0
 #: The share of the tolerance that a repair aims at, which leaves room for its rounding.
 REPAIR_SHARE = 0.9
+#: The share of the tolerance by which the value that is reported may exceed P.
+EXCESS_SHARE = 0.01
+#: Where δ is optimal and the gap is still this large, far rows may be upsetting the rule.
+FAR_OFF = 0.1
 
 
 def certified_pass(
@@ -65,11 +71,19 @@ def certified_pass(
             accuracy = max(ACCURACY * min(gain, FIRST_ACCURACY), BEST_ACCURACY * search.tol)
             delta, w, gain = _solved(model, anchor, accuracy, leap)
             leap *= LEAP_GROWTH if gain == math.inf else 1
-            if gain < (allowed := search.tol * magnitude(snapshot.value)):
-                lifted = lift(snapshot, w / model.objective.p.weights, REPAIR_SHARE * allowed)
+            allowed = search.tol * magnitude(snapshot.value)
+            # With every score on record, the best threshold is found afterwards.
+            is_exact = records is not None or model.excess(snapshot) < EXCESS_SHARE * allowed
+            if gain < allowed and is_exact:
+                shares, solve = (
+                    w / model.objective.p.weights,
+                    partial(_best_bound, BEST_ACCURACY * search.tol),
+                )
+                lifted = lift(snapshot, shares, REPAIR_SHARE * allowed, solve)
                 search.best_bound = max(search.best_bound, lifted.bound.value)
                 if lifted.relative_gap <= search.tol:
                     return snapshot, lifted
+                careful = careful or lifted.relative_gap > FAR_OFF
         if search.exhausted:
             break
     if best is None:  # Every pass overflowed, which one at δ = 0 cannot.
@@ -82,6 +96,15 @@ def certified_pass(
 def _ceiling(best: Snapshot | None, tol: float) -> float:
     """Return the value below which a pass is no worse than the best."""
     return math.inf if best is None else best.value + tol * magnitude(best.value)
+
+
+def _best_bound(tol: float, objective: Objective, delta: Floats, w: Floats) -> Bound | None:
+    search = Search(objective, tol, MODEL_STEPS)
+    try:
+        direct.minimise(search, delta, w)
+    except Unbounded:
+        return None
+    return search.best_proof().bound
 
 
 def _solved(model: Model, start: Floats, tol: float, leap: float) -> tuple[Floats, Floats, float]:
