@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +36,13 @@ class Penalty(ABC):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lam", check_number("lam", self.lam))
+
+    def with_lam(self, lam: float) -> Penalty:
+        """Return a copy of another strength. Override it if `__init__` derives values from lam."""
+        other = copy(self)
+        object.__setattr__(other, "lam", lam)
+        other.__post_init__()
+        return other
 
     def check_columns(self, names: Names) -> None:
         """Refuse values per column that came as a series with other labels than these."""

@@ -97,6 +97,7 @@ class Problem:
                 f"not {type(constraints).__name__}"
             )
         self._penalty, self._constraints = penalty, constraints
+        self._parameters: dict[int, Any] = {}
         self._stream: Stream | None = None
         weights = split_pair(sample_weight)
         if is_lazy(numerator) or is_lazy(denominator):
@@ -222,9 +223,18 @@ class Problem:
         return check_vector(name, values, int(np.count_nonzero(weights)))
 
     def with_penalty(self, penalty: Penalty | None) -> Problem:
-        """Return the same problem under another penalty. The data is shared, not checked again."""
+        """Return the same problem under another penalty. The data and constraints are shared."""
         other = copy(self)
-        other._penalty = penalty
+        other._penalty, other._parameters = penalty, {}
+        other._penalise(self._centred)
+        return other
+
+    def with_lam(self, lam: float) -> Problem:
+        """Return the same problem at another λ. The penalty's parameters keep their values."""
+        if self._penalty is None:
+            raise ValueError("problem has no penalty to vary; give it one, such as L1(1.0)")
+        other = copy(self)
+        other._penalty, other._parameters = self._penalty.with_lam(lam), dict(self._parameters)
         other._penalise(self._centred)
         return other
 
@@ -272,14 +282,8 @@ class Problem:
 
         from .core.conic.user_model import UserModel
 
-        writers: dict[str, Constraints] = {}
-        if penalty is not None:
-            writers["the penalty's constraints"] = penalty.constraints
-        if self._constraints is not None:
-            writers["constraints"] = self._constraints
-        expression = None if penalty is None else penalty.expression
         scale = objective.spread if regularizer is None else regularizer.scale(objective.spread)
-        model = UserModel(expression, writers, scale)
+        model = UserModel(penalty, self._constraints, scale, self._parameters, objective.user_model)
         self._centred = replace(objective, regularizer=zero, user_model=model)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from ..data.arrays import Floats
@@ -62,7 +61,7 @@ def _slipped_problems(problem: Problem) -> Iterator[tuple[str, Problem]]:
         "lam is ignored": 0.0,
     }
     for slip, factor in factors.items():
-        yield slip, problem.with_penalty(replace(penalty, lam=factor * penalty.lam))
+        yield slip, problem.with_lam(factor * penalty.lam)
 
 
 def _changed(problem: Problem, **changes: Any) -> Problem:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -24,16 +25,19 @@ Writer = Callable[[Any], Any]
 class UserModel:
     """g(δ), which is infinite where δ breaks a constraint.
 
-    The user's functions are called once, so that what they refer to may change afterwards.
+    What the user's functions return is copied, so that what they refer to may change afterwards.
 
     Parameters
     ----------
-    expression : callable or None
-        Gives the penalty.
-    constraints : mapping
-        From a name for messages to a function that gives a list of constraints.
+    penalty : Penalty or None
+    constraints : callable or None
+        Gives the problem's list of constraints.
     spread : ndarray of shape (m,)
         Distances in δ are measured in these units of the columns.
+    parameters : dict
+        The values of CVXPY parameters, by their ids. Those that it lacks are added to it.
+    earlier : UserModel or None
+        The same problem's under another penalty. Its copy of `constraints` is taken over.
 
     Raises
     ------
@@ -42,15 +46,23 @@ class UserModel:
     """
 
     def __init__(
-        self, expression: Writer | None, constraints: Mapping[str, Writer], spread: Floats
+        self,
+        penalty: Any,
+        constraints: Writer | None,
+        spread: Floats,
+        parameters: dict[int, Any],
+        earlier: UserModel | None,
     ) -> None:
-        self._delta = cp.Variable(len(spread), name="delta")
-        self._penalty = _checked_penalty(expression(self._delta) if expression else 0.0)
-        self._constraints = [
-            constraint
-            for name, write in constraints.items()
-            for constraint in _checked_constraints(name, write(self._delta))
-        ]
+        delta = cp.Variable(len(spread), name="delta") if earlier is None else earlier._delta
+        self._delta: Any = delta
+        expression = 0.0 if penalty is None else penalty.expression(delta)
+        self._penalty = _checked_penalty(expression, parameters)
+        own = [] if penalty is None else penalty.constraints(delta)
+        own = _checked_constraints("the penalty's constraints", own, parameters)
+        self._shared: list[Any] = [] if earlier is None else earlier._shared
+        if earlier is None and constraints is not None:
+            self._shared = _checked_constraints("constraints", constraints(delta), parameters)
+        self._constraints = [*own, *self._shared]
         # The last term keeps δ among the variables even if g does not mention it.
         objective = cp.Minimize(self._penalty + 0 * cp.sum(self._delta))
         compiled = _compiled(cp.Problem(objective, self._constraints), self._delta)
@@ -111,7 +123,7 @@ class UserModel:
         return has_value and all(np.all(self._at(delta, x.expr) <= 0) for x in conditions)
 
 
-def _checked_penalty(penalty: Any) -> Any:
+def _checked_penalty(penalty: Any, parameters: dict[int, Any]) -> Any:
     name = "the penalty's expression"
     if isinstance(penalty, Real) and not isinstance(penalty, bool):
         penalty = cp.Constant(penalty)
@@ -122,13 +134,13 @@ def _checked_penalty(penalty: Any) -> Any:
             f"{name} must be one real number, but {penalty} has the shape {penalty.shape}; "
             "use cp.sum or a norm"
         )
-    penalty = _checked_leaves(name, penalty)
+    penalty = _checked_leaves(name, penalty, parameters)
     if not penalty.is_convex():
         raise ValueError(f"{name} is not convex by CVXPY's rules (DCP): {penalty}")
     return cp.sum(penalty)
 
 
-def _checked_constraints(name: str, constraints: Any) -> list[Any]:
+def _checked_constraints(name: str, constraints: Any, parameters: dict[int, Any]) -> list[Any]:
     wanted = f"{name} must return a list of CVXPY constraints, such as [delta >= 0]"
     if not isinstance(constraints, list | tuple):
         raise TypeError(f"{wanted}, not {type(constraints).__name__}")
@@ -139,24 +151,39 @@ def _checked_constraints(name: str, constraints: Any) -> list[Any]:
         item = f"item {number} of {name}"
         if isinstance(constraint, cp.FiniteSet):
             raise ValueError(f"{item} needs integer variables, so the model is not convex")
-        checked.append(_checked_leaves(item, constraint))
+        checked.append(_checked_leaves(item, constraint, parameters))
         if not checked[-1].is_dcp():
             raise ValueError(f"{item} is not convex by CVXPY's rules (DCP): {constraint}")
     return checked
 
 
-def _checked_leaves(name: str, tree: Any) -> Any:
-    """Return an expression or a constraint with its parameters fixed at their present values."""
+def _checked_leaves(name: str, tree: Any, parameters: dict[int, Any]) -> Any:
+    """Return an expression or a constraint with its parameters and constants fixed."""
     for variable in tree.variables():
         if variable.attributes["integer"] or variable.attributes["boolean"]:
             raise ValueError(
                 f"{name} has the integer or boolean variable {variable.name()}, so the model is "
                 "not convex"
             )
-    for parameter in tree.parameters():
-        if parameter.value is None:
-            raise ValueError(f"{name} has the parameter {parameter.name()}, which has no value")
-    return tree.tree_copy({id(x): cp.Constant(x.value) for x in tree.parameters()})
+
+    def frozen(node: Any) -> Any:
+        if isinstance(node, list):
+            return [frozen(x) for x in node]
+        if isinstance(node, cp.Parameter):
+            if (value := parameters.setdefault(node.id, copy(node.value))) is None:
+                raise ValueError(f"{name} has the parameter {node.name()}, which has no value")
+            return cp.Constant(value)
+        if isinstance(node, cp.Constant):
+            return cp.Constant(copy(node.value))
+        if not getattr(node, "args", None):
+            return node
+        # Some atoms hold a parameter beside their arguments, as `huber` does its width.
+        data = node.get_data() or []
+        if any(isinstance(x, cp.Expression) and x.parameters() for x in data):
+            return type(node)(*frozen([*node.args, *data]))
+        return node.copy(frozen(list(node.args)))
+
+    return frozen(tree)
 
 
 def _compiled(problem: Any, delta: Any) -> ConeProgram:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, overload
 
 import numpy as np
@@ -126,11 +126,11 @@ def solve_path(
     InfeasibleProblemError, ConvergenceError
     """
     check_problem(problem)
-    if (penalty := problem.penalty) is None:
+    if problem.penalty is None:
         raise ValueError("problem has no penalty to vary; give it one, such as L1(1.0)")
     start: Solution | None = None
     if lams is None:
-        values, start = _default_lams(problem.with_penalty(replace(penalty, lam=1.0)), tol)
+        values, start = _default_lams(problem.with_lam(1.0), tol)
     elif (values := -np.sort(-check_vector("lams", lams)))[-1] < 0:
         raise ValueError(f"lams must all be at least 0, but one is {values[-1]:g}")
     size = 3 * problem.numerator.shape[0] + problem.denominator.shape[0] + problem.n_features
@@ -141,7 +141,7 @@ def solve_path(
     options: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit}
     with progress_bar("path", " lams", len(values), shown=progress) as bar:
         for lam in values.tolist():
-            point = problem.with_penalty(replace(penalty, lam=lam))
+            point = problem.with_lam(lam)
             try:
                 if start is None or start.lam != lam or not start.converged:
                     start = solve(point, start=start, strict=strict, **options)
@@ -175,21 +175,19 @@ def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None
     except Unbounded as found:
         raise unbounded_error(problem, found.direction) from None
     w = with_absent_rows(w, problem.sample_weight[0])
-    assert problem.penalty is not None
-    start = certify(problem.with_penalty(replace(problem.penalty, lam=top)), delta, w, tol=tol)
+    start = certify(problem.with_lam(top), delta, w, tol=tol)
     return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start
 
 
 def _lazy_lams(problem: Problem, drawn: Objective, tol: float) -> tuple[Floats, Solution]:
     """Start from the drawn rows' largest λ, and raise it until all the rows bear it out."""
-    assert problem.penalty is not None
     g = drawn.regularizer
     try:
         top = largest_lam(drawn)[0]
     except Unbounded:  # The whole need not be, and `solve` says so if it is.
         top = 0.0
     for _ in range(MAX_DOUBLINGS):
-        start = solve(problem.with_penalty(replace(problem.penalty, lam=top)), tol=tol)
+        start = solve(problem.with_lam(top), tol=tol)
         if not (size := g.norm(start.delta)):
             break
         # P is convex and δ would fall to 0 in a straight line if it were quadratic.
@@ -199,12 +197,11 @@ def _lazy_lams(problem: Problem, drawn: Objective, tol: float) -> tuple[Floats, 
 
 def _saturating_lam(problem: Problem) -> float:
     """Double λ until that hardly moves δ further, with a quadratic in place of the loss."""
-    objective, penalty = problem.centred, problem.penalty
-    assert penalty is not None
+    objective = problem.centred
     v = objective.imbalance(cautious_weights(objective), objective.q.weights)
 
     def effects(lam: float) -> Floats:
-        program = problem.with_penalty(replace(penalty, lam=lam)).cone_program
+        program = problem.with_lam(lam).cone_program
         assert program is not None
         x, _ = program.proximal(np.zeros(len(v)), v, sparse.diags_array(objective.spread**2))
         return program.delta(x) * objective.spread

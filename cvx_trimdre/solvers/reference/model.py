@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -151,7 +151,7 @@ def _write_penalty(problem: Problem, delta: Any, unit: float) -> tuple[Any, list
     if unit >= 1:
         return penalty.expression(delta), penalty.constraints(delta)
     # With the unit inside λ, the variables that CVXPY adds for the penalty are near 1 too.
-    magnified = replace(penalty, lam=penalty.lam / unit)
+    magnified = penalty.with_lam(penalty.lam / unit)
     return unit * magnified.expression(delta), penalty.constraints(delta)
 
 
