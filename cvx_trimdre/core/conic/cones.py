@@ -37,7 +37,10 @@ class Cone(NamedTuple):
         return self.kind in ("zero", "nonnegative")
 
     def contains(self, vector: Floats, margins: Floats) -> bool:
-        """Whether the cone's rows of the vector lie in it, once moved by about their margins."""
+        """Whether the cone's rows of the vector lie in it, once moved by about their margins.
+
+        Negative margins ask for that much room, except on a flat face that is met exactly.
+        """
         return self._holds(vector[self.rows], margins[self.rows])
 
     def dual_contains(self, vector: Floats, margins: Floats) -> bool:
@@ -52,23 +55,26 @@ class Cone(NamedTuple):
         return self._holds(y, margins[self.rows])
 
     def _holds(self, s: Floats, margins: Floats) -> bool:
-        margin = margins.max()
+        margin = margins[np.abs(margins).argmax()]
         match self.kind:
             case "zero":
                 holds = np.all(np.abs(s) <= margins)
             case "nonnegative":
                 holds = np.all(s >= -margins)
             case "second-order":
-                holds = np.linalg.norm(s[1:]) <= s[0] + margin
+                holds = np.linalg.norm(s[1:]) <= s[0] + (margin if s[2:].any() else abs(margin))
             case "semidefinite":
                 side = math.isqrt(2 * len(s))
                 matrix = (triangle_to_square(side) @ s).reshape(side, side)
-                holds = np.linalg.eigvalsh(matrix)[0] >= -margin
+                used = matrix.any(axis=0)
+                holds = np.all(np.linalg.eigvalsh(matrix[used][:, used]) >= -margin)
             case "exponential":
                 holds = rel_entr(s[1] + margin, s[2] + margin) <= margin - s[0]
+                holds |= s[1] == 0 and s[0] <= 0 <= s[2]
             case "power":
                 bases = s[:-1] + margin
                 holds = bases.min() >= 0 and abs(s[-1]) <= np.prod(bases**self.exponents) + margin
+                holds |= s[-1] == 0 and s.min() >= 0
         return bool(holds)
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import lsqr
 
 from ...data.arrays import Floats
 from ...data.rounding import EPSILON, SOLVED_ROUNDING, SUM_ROUNDING, magnitude
@@ -22,8 +23,11 @@ from .guards import BackendError
 
 #: These programs are small, so Clarabel is asked for all that rounding allows, in ample steps.
 ACCURACY, MAX_ITER = 1e-13, 200
-#: A proof of infeasibility must rule out all points this many times larger than the constants.
-REACH = 1e3
+#: An interior point leaves multipliers that should be 0 at anything from its accuracy to beyond
+#: the root of that. Each of these shares of the largest is tried as the cut.
+STRAY_SHARES = (1e-12, 1e-9, 1e-6, 1e-3)
+#: A cone has an interior if a point of size 1 lies this deep in it: far more than a solve can fake.
+ROOM = 1e-4
 
 
 class Minorant(NamedTuple):
@@ -94,18 +98,33 @@ class ConeProgram:
         return Minorant(r[:m] * self.scale, float(conjugate), residual)
 
     def proves_infeasible(self, y: Floats) -> bool:
-        """Whether y is in the dual cone with ``Aᵀy = 0`` and ``b·y < 0``, beyond rounding."""
-        if not (len(y) and self.is_dual_feasible(y)):
+        """Whether y is in the dual cone with ``Aᵀy = 0`` and ``b·y < 0``, beyond rounding.
+
+        A variable may be of any size, so each column must cancel to the rounding of its own terms.
+        And y needs room in its cones: at a curved edge, rounding would pass for a proof.
+        """
+        if not (len(y) and np.isfinite(y).all()):
             return False
-        residual = np.abs(self.A.T @ y).sum()
-        doubt = REACH * residual * magnitude(np.abs(self.b) @ np.abs(y) / (np.abs(y).sum() or 1))
-        doubt += SUM_ROUNDING * np.abs(self.b) @ np.abs(y)
-        return bool(residual <= SOLVED_ROUNDING * np.abs(y).sum() and self.b @ y < -doubt)
+        room = SOLVED_ROUNDING * np.abs(y)
+        cancels = np.all(np.abs(self.A.T @ y) <= SUM_ROUNDING * (abs(self.A.T) @ np.abs(y)))
+        is_inside = all(cone.dual_contains(y, -room) for cone in self.cones)
+        return bool(cancels and is_inside and self.b @ y < -np.abs(self.b) @ room)
 
     def infeasibility_proof(self) -> Floats | None:
         """Return a y that `proves_infeasible`, if one is found."""
         _, y = replace(self, P=0 * self.P, c=0 * self.c)._solve()
-        return y if self.proves_infeasible(y) else None
+        if not self.b @ y < 0:
+            return None
+        proofs = (self._cancelling(y, share * np.abs(y).max()) for share in STRAY_SHARES)
+        return next(filter(self.proves_infeasible, proofs), None)
+
+    def _cancelling(self, y: Floats, cut: float) -> Floats:
+        """Return y less its entries below the cut, with the least relative change to Aᵀy = 0."""
+        y = np.where(np.abs(y) > cut, y, 0)
+        sizes = abs(self.A.T) @ np.abs(y)
+        terms = sparse.diags_array(1 / np.where(sizes, sizes, 1)) @ self.A.T @ sparse.diags_array(y)
+        y = y * (1 - lsqr(terms, terms @ np.ones(len(y)), atol=EPSILON, btol=EPSILON)[0])
+        return np.where(np.abs(y) > cut, y, 0)
 
     def proximal(self, delta: Floats, v: Floats, metric: Any) -> tuple[Floats, Floats]:
         """Return the x and y that minimise ``g(δ′) − v·δ′ + ½(δ′ − δ)ᵀ·metric·(δ′ − δ)``."""
@@ -129,22 +148,101 @@ class ConeProgram:
         x = widened._with_rows("nonneg", rows, np.append(z, -z))._solve()[0][:n]
         return self.delta(x) if self.is_feasible(x) else None
 
+    def rules_out(self, delta: Floats, distance: float) -> bool:
+        """Whether a proof is found that no δ′ with ``|scale·(δ′ − δ)| ≤ distance`` is feasible."""
+        pick, z = self._pick(), self.scale * delta
+        near = self._with_rows("nonneg", sparse.vstack([pick, -pick]), np.append(z, -z) + distance)
+        return near.infeasibility_proof() is not None
+
     def value(self, delta: Floats) -> float:
         """Return g at a feasible δ, or inf if no x is found to show it."""
-        x = self.scale * delta
-        if len(self.c) > len(x):
-            x = np.append(x, self._given(x)._solve()[0])
+        x = self._completed(delta)
         return self.cost(x) if self.is_feasible(x) else math.inf
+
+    def slope(self, direction: Floats) -> float:
+        """Return an upper bound on g's slope at infinity: inf unless the ray is shown feasible."""
+        length = float(np.abs(self.scale * direction).max())
+        if not 0 < length < math.inf:
+            return math.inf
+        recession = self.recession()
+        x = recession._completed(direction / length)
+        if not (recession.is_feasible(x) and recession._has_room_near(x)):
+            return math.inf
+        allowance = SOLVED_ROUNDING * magnitude(float(np.abs(self.c) @ np.maximum(np.abs(x), 1)))
+        return length * (recession.cost(x) + allowance)
 
     def recession(self) -> ConeProgram:
         """Return the program of g's slope at infinity, along the directions that stay feasible."""
         curved = sparse.csr_array(self.P)[np.flatnonzero(self.P.diagonal())]
-        linear = replace(self, P=0 * self.P, offset=0.0, b=0 * self.b)
+        linear = replace(self, P=0 * self.P, offset=0.0, b=0 * self.b)._flattened()
         flat = linear._with_rows("zero", curved, np.zeros(curved.shape[0]))
         # A weak ridge or a far bound ends a ray like any other, so each gets a row of size 1.
         sizes = abs(flat.A) @ np.ones(len(self.c))
         sizes[flat.dims.zero + flat.dims.nonneg :] = 1
         return replace(flat, A=sparse.diags_array(1 / np.where(sizes, sizes, 1)) @ flat.A)
+
+    def _flattened(self) -> ConeProgram:
+        """Where b = 0, write as linear rows each cone that is left with only a flat face.
+
+        Such are those of a square, an exponential, a logarithm and an entropy. The variables
+        that they fix at 0 may flatten further cones, as in a power.
+        """
+        rows, dims = sparse.csr_array(self.A), copy(self.dims)
+        dims.soc, dims.exp = [], 0
+        is_empty = abs(rows) @ np.ones(len(self.c)) == 0
+        signs = np.ones(len(self.b))
+        zero: list[int] = []
+        nonneg: list[int] = []
+        rest: list[int] = []
+        for cone in self.cones:
+            own, i = range(cone.rows.start, cone.rows.stop), cone.rows.start
+            if cone.is_entrywise:
+                (zero if cone.kind == "zero" else nonneg).extend(own)
+            elif cone.kind == "exponential" and (is_empty[i + 1] or is_empty[i + 2]):
+                signs[i] = -1
+                zero.append(i + 1)
+                nonneg += [i, i + 2]
+            elif cone.kind == "second-order" and len(own) > 1 and _are_level(rows[[i, i + 1]]):
+                zero += own[2:]
+                nonneg.append(i)
+            else:
+                rest += own
+                dims.soc += [len(own)] * (cone.kind == "second-order")
+                dims.exp += cone.kind == "exponential"
+        zero, nonneg = ([i for i in x if not is_empty[i]] for x in (zero, nonneg))
+        dims.zero, dims.nonneg = len(zero), len(nonneg)
+        order = np.array(zero + nonneg + rest, dtype=int)
+        matrix = sparse.csr_array(sparse.diags_array(signs[order]) @ rows[order])
+        equalities, others = matrix[: dims.zero], matrix[dims.zero :]
+        is_single = (equalities != 0) @ np.ones(len(self.c)) == 1
+        is_free = abs(equalities.T) @ is_single == 0
+        matrix = sparse.vstack([equalities, others @ sparse.diags_array(1.0 * is_free)])
+        flat = replace(self, A=matrix, b=np.zeros(len(order)), dims=dims)
+        return flat._flattened() if (abs(others) @ ~is_free).any() else flat
+
+    def _has_room_near(self, x: Floats) -> bool:
+        """Where b = 0, whether each curved cone that x uses has feasible points well inside it.
+
+        Only then is an x that is feasible within rounding near one that truly is. Otherwise a
+        superlinear penalty, or a parabola, can pass for a cone.
+        """
+        sizes = np.abs(self.A @ x)
+        used = [
+            k for k in self.cones if not k.is_entrywise and sizes[k.rows].max() > SOLVED_ROUNDING
+        ]
+        if not used:
+            return True
+        # With no cost, an interior point ends near the middle of what a box leaves feasible.
+        box = sparse.vstack([sparse.eye_array(len(x)), -sparse.eye_array(len(x))])
+        boxed = replace(self, c=0 * self.c)._with_rows("nonneg", box, np.ones(2 * len(x)))
+        middle = boxed._solve()[0]
+        slack, room = -(self.A @ middle), np.full(len(self.b), ROOM)
+        return boxed.is_feasible(middle) and all(cone.contains(slack, -room) for cone in used)
+
+    def _completed(self, delta: Floats) -> Floats:
+        """Return the x of least cost that has this δ, as far as a solve finds it."""
+        x = self.scale * delta
+        return np.append(x, self._given(x)._solve()[0]) if len(self.c) > len(x) else x
 
     def _given(self, z: Floats) -> ConeProgram:
         """Return the program of the other variables, with δ's entries of x fixed at z."""
@@ -180,3 +278,8 @@ class ConeProgram:
         except BackendError:
             return np.full(len(self.c), math.nan), np.full(len(self.b), math.nan)
         return np.array(last.x), np.array(last.z)
+
+
+def _are_level(pair: Any) -> bool:
+    """Whether two sparse rows are equal, or opposite."""
+    return any(not (pair.T @ np.array([1, sign])).any() for sign in (1, -1))

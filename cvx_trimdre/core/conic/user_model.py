@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.arrays import Floats
-from ...data.rounding import EPSILON, SOLVED_ROUNDING, magnitude
+from ...data.rounding import SOLVED_ROUNDING, magnitude
 from .program import ConeProgram
 from .scaling import rescaled
 
@@ -79,31 +79,51 @@ class UserModel:
 
     def nearest(self, delta: Floats) -> Floats | None:
         """Return δ if it is plainly feasible, and else the nearest that is, if one is found."""
-        return delta if self._is_plainly_feasible(delta) else self.program.nearest(delta)
+        if self.is_plainly_feasible(delta):
+            return delta
+        if (nearest := self.program.nearest(delta)) is None:
+            return None
+        # What is rounding in a curved constraint's cones may be far more than that in δ.
+        curved = (x for x in self._constraints if not all(y.is_affine() for y in x.args))
+        return None if any(self._misses(x, nearest, SOLVED_ROUNDING) for x in curved) else nearest
 
     def violation(self, delta: Floats, tol: float) -> str | None:
         """Say how δ breaks the constraints, if by more than `tol` in scaled columns."""
         nearest, scale = self.nearest(delta), self.program.scale
         if nearest is None:
-            return "breaks the constraints, and no delta was found that meets them"
+            return "is not shown to meet the constraints, nor is any delta near it"
         distances = np.abs(nearest - delta)
-        if np.max(scale * distances) <= tol * magnitude(np.abs(scale * delta).max()):
+        if np.max(scale * distances) <= self._leeway(delta, tol):
             return None
         return f"breaks the constraints: to meet them, it must move by {distances.max():.2g}"
 
     def slope(self, direction: Floats) -> float:
         """Return an upper bound on g's slope at infinity: inf if the constraints end the ray."""
-        scale, recession = self.program.scale, self.program.recession()
-        length = float(np.abs(scale * direction).max())
-        if not 0 < length < math.inf:
-            return math.inf
-        unit = direction / length
-        slope = recession.value(unit) + SOLVED_ROUNDING
-        # Within rounding, the cones of a weak superlinear penalty can pass for a linear one's.
-        # No secant of a convex function is steeper than its slope at infinity.
-        near, far = (self._at(unit * k / EPSILON, self._penalty) for k in (1, 2))
-        secant = math.inf if far == math.inf else (far - near) * EPSILON
-        return length * float(np.fmax(slope, secant))
+        return self.program.slope(direction)
+
+    def breaks(self, delta: Floats, tol: float) -> bool:
+        """Whether it is proved that moving δ by `tol` in scaled columns leaves it infeasible."""
+        if any(self._misses(x, delta, tol) for x in self._constraints):
+            return True
+        return self.program.rules_out(delta, self._leeway(delta, tol))
+
+    def _leeway(self, delta: Floats, tol: float) -> float:
+        return tol * magnitude(np.abs(self.program.scale * delta).max())
+
+    def _misses(self, constraint: Any, delta: Floats, tol: float) -> bool:
+        """Whether it is a constraint on δ alone, and misses by more than such a move changes it."""
+        if not isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
+            return False
+        value, scale = self._at(delta, constraint.expr), self.program.scale
+        miss = np.abs(value) if isinstance(constraint, cp.constraints.Equality) else value
+        miss = np.where(np.isfinite(miss), miss, 0)  # The cones judge the edge of a domain.
+        for j, step in enumerate(self._leeway(delta, tol) / scale):
+            if np.all(miss <= 0):
+                break
+            move = step * (np.arange(len(delta)) == j)
+            up, down = (self._at(delta + k * move, constraint.expr) for k in (1, -1))
+            miss = miss - np.fmax(np.abs(up - value), np.abs(down - value))
+        return bool(np.any(miss > 0))
 
     def _at(self, delta: Floats, expression: Any) -> Any:
         """Return an expression's value at δ, which is NaN if it has other variables."""
@@ -111,7 +131,7 @@ class UserModel:
         with np.errstate(all="ignore"):
             return math.nan if fixed.variables() else fixed.value
 
-    def _is_plainly_feasible(self, delta: Floats) -> bool:
+    def is_plainly_feasible(self, delta: Floats) -> bool:
         """Whether it shows without a solve: all conditions are inequalities in δ, and they hold."""
         try:
             conditions = [*self._constraints, *self._penalty.domain]

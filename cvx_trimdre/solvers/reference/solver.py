@@ -145,11 +145,11 @@ def _check_feasible(problem: Problem) -> None:
 
 def _check_bounded(run: Run, direction: Floats) -> None:
     """Raise if the direction, or the nearest that the constraints allow, proves P unbounded."""
-    program = run.problem.cone_program
-    if program is None:
+    model = run.objective.user_model
+    if model is None:
         run.objective.check_bounded(direction)
     elif direction.any():
-        start = program.nearest(np.zeros(len(direction)))
+        program, start = model.program, model.nearest(np.zeros(len(direction)))
         ray = program.recession().nearest(direction / np.abs(program.scale * direction).max())
         if start is not None and ray is not None:
             run.objective.check_bounded(ray)
