@@ -14,6 +14,7 @@ from ...certificate import DEFAULT_TOL, certify
 from ...core.objective import Objective, Unbounded
 from ...data.arrays import Floats, Names
 from ...data.memory import require_memory
+from ...data.rounding import magnitude
 from ...data.validation import check_vector
 from ...data.weights import with_absent_rows
 from ...errors import UnboundedProblemError
@@ -31,6 +32,8 @@ SPARSE_RANGE, RIDGE_RANGE = 1e-2, 1e-4
 NEGLIGIBLE = 0.01
 #: A user's penalty may be of either kind, so its range lies between theirs.
 MODEL_RANGE = 1e-3
+#: A barrier such as −log δ pushes δ outwards without end. This many spreads is past any useful fit.
+FARTHEST = 10.0
 #: For rows in Dask, the first λ overshoots each estimate by this factor, to end the search.
 LAZY_GROWTH = 1.02
 #: Enough doublings of λ for columns in any units from 1e-9 to 1e9.
@@ -108,7 +111,7 @@ def solve_path(
         coefficient is 0 down to a hundredth of it; if that λ is 0, it is the only one. A ridge
         has no such λ, so its values start where δ is negligible, and span a factor of 10⁴.
         With constraints, or a penalty that only CVXPY can express, they start about where a
-        larger λ no longer moves δ, and span a factor of 10³.
+        larger λ no longer moves δ, or has moved it ten spreads, and span a factor of 10³.
     tol, max_iter, time_limit, strict
         As in `solve_subgradient`, for each λ.
     progress : bool
@@ -196,7 +199,7 @@ def _lazy_lams(problem: Problem, drawn: Objective, tol: float) -> tuple[Floats, 
 
 
 def _saturating_lam(problem: Problem) -> float:
-    """Double λ until that hardly moves δ further, with a quadratic in place of the loss."""
+    """Double λ until that hardly moves δ, or has moved it far, with a quadratic for the loss."""
     objective = problem.centred
     v = objective.imbalance(cautious_weights(objective), objective.q.weights)
 
@@ -211,6 +214,8 @@ def _saturating_lam(problem: Problem) -> float:
     lam, unpenalised, moved = first, effects(0.0), 0.0
     for _ in range(MAX_DOUBLINGS):
         before, moved = moved, float(np.linalg.norm(effects(lam) - unpenalised))
+        if moved > FARTHEST * magnitude(float(np.linalg.norm(unpenalised))):
+            return lam
         if before > NEGLIGIBLE**2 and moved <= (1 + NEGLIGIBLE) * before:
             return lam
         lam *= 2
