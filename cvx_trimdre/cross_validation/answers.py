@@ -87,8 +87,15 @@ def _read_result(problem: Problem, result: Any, answer: Answer, tol: float) -> N
     answer.solution = solution = result if isinstance(result, Solution) else None
     delta = check_coefficients(problem, "delta", result if solution is None else solution.delta)
     if violation := problem.centred.violation(delta, tol):
-        reasons = answer.doubts if answer.gave_up else answer.faults
-        reasons.append(f"its delta {violation}")
+        # That no feasible point was found nearby does not show that there is none.
+        model = problem.centred.user_model
+        if model is None or model.breaks(delta, tol):
+            reasons = answer.doubts if answer.gave_up else answer.faults
+            reasons.append(f"its delta {violation}")
+        else:
+            answer.doubts.append(
+                "its delta is shown neither to meet the constraints nor to break them"
+            )
         return
     answer.point = point = problem.centred.evaluate(delta)
     if solution is not None:

@@ -34,7 +34,15 @@ class Evidence(NamedTuple):
     def of(cls, problem: Problem, answers: Sequence[Answer], tol: float) -> Evidence:
         origin = problem.objective(np.zeros(problem.n_features))
         bound = max(answer.bound for answer in answers)
-        values = [answer.point.value for answer in answers if answer.point is not None]
+        # A δ just outside the constraints may lie below the optimum, unless the bound is near.
+        model = problem.centred.user_model
+        values = [
+            point.value
+            for point in (answer.point for answer in answers if answer.point is not None)
+            if model is None
+            or point.value - bound <= tol * magnitude(point.value)
+            or model.is_plainly_feasible(point.delta)
+        ]
         best = max(bound, min([origin, *filter(math.isfinite, values)]))
         # A user's constraints hold only as nearly as a back end meets them.
         rounding = VALUE_ROUNDING if problem.cone_program is None else RESIDUAL_ROUNDING
