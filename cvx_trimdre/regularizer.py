@@ -84,7 +84,7 @@ class Regularizer:
         return self.groups is not None
 
     def inequalities(self) -> tuple[Floats, Indices, float]:
-        """Return each column's weight and group, and the radius, for a solver that writes them out."""
+        """Return each column's weight and group, and the radius, to be written out as bounds."""
         return (
             self.weights,
             np.arange(len(self)) if self.groups is None else self.groups,

@@ -8,7 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ...certificate import DEFAULT_TOL, settled_weights
+from ...certificate import DEFAULT_TOL
 from ...core.conic.backends import choose, run_backend
 from ...core.conic.guards import BackendError
 from ...core.conic.writing import write_program
@@ -125,7 +125,7 @@ def _attempt(run: Run, data: Conditioned, backend: str) -> None:
     """Try to certify an optimum, and failing that, to prove that there is none."""
     problem, model = run.problem, write_model(run.problem, data)
     if _solved(run, model.cvxpy_problem, backend):
-        _certify(run, model.delta.value, *_duals(problem, data, model))
+        run.attempt_interior(model.delta.value, *_duals(problem, data, model))
     if not run.done and run.objective.regularizer.is_norm and run.best_bound == -math.inf:
         direction, slope_model = write_slope_model(problem, data)
         if _solved(run, slope_model, backend):
@@ -163,12 +163,6 @@ def _solved(run: Run, model: Any, backend: str) -> bool:
     except BackendError:
         return False
     return all(np.isfinite(variable.value).all() for variable in model.variables())
-
-
-def _certify(run: Run, delta: Floats, w: Floats, pi: Floats | None) -> None:
-    run.attempt(delta, settled_weights(run.objective, delta, w, run.tol), pi)
-    if not run.certified:
-        run.attempt(delta, w, pi)
 
 
 def _duals(problem: Problem, data: Conditioned, model: Model) -> tuple[Floats, Floats | None]:

@@ -80,7 +80,8 @@ class Rows(Family):
         # Up to t, which drops out with the mean, this is how far s and ε are from fitting δ.
         infeasibility = p.scores(delta) - self.slacks[0] + self.slacks[1]
         pull = per_multiplier[0] - per_multiplier[1] - infeasibility
-        pull += (self.objective.nu - self.w.sum() - rates @ pull) / rates.sum()
+        for _ in range(2):  # The rates are huge, and magnify the first subtraction's rounding.
+            pull += (self.objective.nu - self.w.sum() - rates @ pull) / rates.sum()
 
         def move(step: Floats) -> Move:
             w_step = rates * (pull - deviations(p, rates, step))

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....certificate import settled_weights
 from ....core.curvature import factorise
 from ....core.objective import Objective
 from ....data.arrays import Floats
@@ -28,6 +27,11 @@ MAX_BEND = 0.5
 MAX_HALVINGS = 50
 #: A certificate is first tried when the estimated gap is this share of the tolerance.
 FIRST_TRY = 0.5
+#: Steps aim at this share of that gap at least. Any nearer to the bounds, and they would jam
+#: before the nonlinear equations have converged.
+CENTRING = 0.3
+#: They have converged once Newton's decrement is this share of the gap.
+CONVERGED = 1e-8
 
 
 class Direction(NamedTuple):
@@ -69,15 +73,16 @@ def minimise(search: Search) -> None:
             force += objective.p.total(point.w)
 
         gap = _gap(families)
-        direction = _corrected(families, solve, delta, force)
+        least = CENTRING * target * magnitude(point.value)
+        direction = _corrected(families, solve, delta, force, least)
         q_step = objective.q.scores(direction.delta)
         q_step -= point.pi @ q_step
-        gap += objective.nu * float(point.pi @ q_step**2)
-        search.step(gap)
-        if gap <= target * magnitude(point.value):
-            w = point.w if rows is None else settled_weights(objective, delta, rows.w, search.tol)
-            search.attempt(delta, w, None)
-            target /= CAUTION
+        decrement = objective.nu * float(point.pi @ q_step**2)
+        search.step(gap + decrement)
+        if gap + decrement <= target * magnitude(point.value):
+            search.attempt_interior(delta, point.w if rows is None else rows.w.copy(), None)
+            if decrement < CONVERGED * gap:
+                target /= CAUTION
         if search.done:
             return
 
@@ -93,9 +98,16 @@ def _gap(families: Sequence[Family]) -> float:
 
 
 def _corrected(
-    families: Sequence[Family], solve: Callable[[Floats], Floats], delta: Floats, force: Floats
+    families: Sequence[Family],
+    solve: Callable[[Floats], Floats],
+    delta: Floats,
+    force: Floats,
+    least: float,
 ) -> Direction:
-    """Predict a step to μ = 0, and aim instead at the μ that this shows to be in reach."""
+    """Predict a step to μ = 0, and aim instead at the μ that this shows to be in reach.
+
+    It aims at no gap below `least`.
+    """
 
     def direction(changes: list[Floats]) -> Direction:
         parts = [x.eliminate(delta, own) for x, own in zip(families, changes, strict=True)]
@@ -113,7 +125,7 @@ def _corrected(
         np.vdot(x.slacks + length * move.slacks, x.multipliers + length * move.multipliers)
         for x, move in pairs
     )
-    mu = (reached / gap) ** 3 * gap / sum(x.shares.sum() for x in families)
+    mu = max((reached / gap) ** 3 * gap, least) / sum(x.shares.sum() for x in families)
     return direction(
         [
             mu * x.shares - x.slacks * x.multipliers - length * move.slacks * move.multipliers
