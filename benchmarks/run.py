@@ -13,7 +13,7 @@ import sys
 import time
 import tracemalloc
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -119,17 +119,48 @@ def small() -> None:
     print(f"| Geometric mean | | {means[0]:.0f}× | {means[1]:.0f}× |")
 
 
-def tall() -> None:
-    p, q = shifted(1_000_000, 50)
-    peer = logistic_seconds(p, q)
-    print(f"1,000,000 × 50, {(p.nbytes + q.nbytes) / 1e6:.0f} MB; LogisticRegression {peer:.2f} s")
-    for solver in (dre.solve, dre.solve_subgradient):
-        job = certified(solver, p, q, 0.9, RIDGE)
-        ours, tenth = seconds(job), seconds(certified(solver, *shifted(100_000, 50), 0.9, RIDGE))
-        print(
-            f"  {solver.__name__}: {ours:.2f} s, {ours / peer:.2f} of that; {ours / tenth:.1f} "
-            f"times its time on a tenth of the rows; {peak_megabytes(job):.0f} MB"
+def hard() -> None:
+    def kernels(n: int) -> tuple[Any, Any]:
+        p, q = shifted(n, 5)
+        return tuple(map(dre.RBFFeatures().fit(p).transform, (p, q)))
+
+    cases = {
+        "RBF, 300 centres, λ = 1e-4": (*kernels(300), 0.9, dre.L1(1e-4)),
+        "RBF, 1,000 centres, λ = 1e-4": (*kernels(1000), 0.9, dre.L1(1e-4)),
+        "3,000 × 800, λ = 0.005": (*shifted(3000, 800), 0.95, dre.L1(0.005)),
+    }
+    print("| Problem | `solve` | In Newton systems |\n|---|---|---|")
+    for name, (p, q, nu, penalty) in cases.items():
+        ones = np.eye(p.shape[1])
+        peer = seconds(
+            lambda p=p, q=q, ones=ones: np.linalg.solve(p.T @ p + q.T @ q + ones, ones[0])
         )
+        ours = seconds(certified(dre.solve, p, q, nu, penalty), repeats=3)
+        print(f"| {name} | {ours:.2f} s | {ours / peer:.0f} |")
+
+
+def tall_families(n: int) -> Iterator[tuple[str, Any, Any, Any]]:
+    yield "Gaussian, 50 columns", *shifted(n, 50), RIDGE
+    p, q = shifted(n, 20)
+    yield "Gaussian, ℓ1", p, q, dre.L1(0.01)
+    yield "Log-normal", np.exp(p), np.exp(q), RIDGE
+    yield "Yes/no", 1.0 * (p > 0.5), 1.0 * (q > 0.5), RIDGE
+    yield "Five-point scale", p.round().clip(-2, 2), q.round().clip(-2, 2), RIDGE
+    scales = np.sqrt(np.random.default_rng(0).chisquare(2, (2, n, 1)) / 2)
+    yield "Heavy tails (t₂)", p / scales[0], q / scales[1], RIDGE
+    yield "Optimum at 0", *make_outlier_setting(n, 20, shift=0.04, share=0)[:2], RIDGE
+
+
+def tall() -> None:
+    print("| Family | `solve` | Over the peer's | Passes | Memory |\n|---|---|---|---|---|")
+    for name, p, q, penalty in tall_families(1_000_000):
+        job, peer = certified(dre.solve, p, q, 0.9, penalty), logistic_seconds(p, q)
+        ours = seconds(job)
+        cells = f"{ours:.2f} s | {ours / peer:.2f} | {job().n_iter} | {peak_megabytes(job):.0f} MB"
+        print(f"| {name} | {cells} |", flush=True)
+    p, q = shifted(1_000_000, 50)
+    ours = seconds(certified(dre.solve_subgradient, p, q, 0.9, RIDGE))
+    print(f"solve_subgradient, 50 columns: {ours:.2f} s, {ours / logistic_seconds(p, q):.2f}")
 
 
 def estimator() -> None:

@@ -57,31 +57,32 @@ def read_lazily(name: str, rows: Rows, names: Names = None, source: str = "") ->
 
 
 def lazy_weights(sample: str, weights: Any, rows: LazyRows) -> Any:
-    """Return a weight for each row, in the rows' chunks. Their values are checked in a pass."""
-    n, chunks, name = rows.array.shape[0], rows.array.chunks[:1], f"sample_weight for {sample}"
+    """Return a weight for each row, in the rows' chunks. Lazy ones are checked later, in a pass."""
+    n = rows.array.shape[0]
     if weights is None:
-        return da.ones(n, chunks=chunks)
-    if is_lazy(weights):
-        is_series = not isinstance(weights, da.Array)
-        index, values = (
-            (weights.index, weights.astype(float).to_dask_array()) if is_series else (None, weights)
+        return da.ones(n, chunks=rows.array.chunks[:1])
+    if not is_lazy(weights):
+        check_weights(sample, weights, n, None)
+    return lazy_vector(f"sample_weight for {sample}", weights, sample, rows)
+
+
+def lazy_vector(name: str, given: Any, sample: str, rows: LazyRows) -> Any:
+    """Return a number for each row of a sample, in its chunks. A series must have its index."""
+    n, chunks = rows.array.shape[0], rows.array.chunks[:1]
+    column = read_lazily(name, given)
+    if np.ndim(given) != 1 or len(column.array) != n:
+        raise ValueError(
+            f"{name} has shape {column.array.shape[: np.ndim(given)]}, but {sample} has {n} rows; "
+            "give one number per row"
         )
-        values = _with_known_chunks(values)
-        if values.shape != (n,) or values.dtype.kind not in "biuf":
-            raise ValueError(
-                f"{name} has shape {values.shape} and type {values.dtype}, but {sample} has "
-                f"{n} rows; give one number per row"
-            )
-    else:
-        index, values = row_labels(weights), da.from_array(check_weights(sample, weights, n, None))
-    if index is not None and rows.index is not None:
-        differs = _labels(index, values.chunks) != _labels(rows.index, chunks)
+    if column.index is not None and rows.index is not None:
+        differs = _labels(column.index, column.array.chunks[:1]) != _labels(rows.index, chunks)
         if differs.any().compute():
             raise ValueError(
                 f"the index of {name} differs from that of {sample}, first at row "
                 f"{differs.argmax().compute()}; reindex it, or match by position with .values"
             )
-    return values.astype(float).rechunk(chunks)
+    return column.array[:, 0].astype(float).rechunk(chunks)
 
 
 def _labels(index: Any, chunks: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.rounding import SHARE_ROUNDING
 from ..data.weights import normalised
+from .encoding import Encoding
 from .inputs import Samples
 from .summary import Balance
 from .table import Moments
@@ -24,6 +25,13 @@ def balance(samples: Samples, kept: Sequence[Floats], weights: Floats) -> Iterat
     whole = p
     if not np.array_equal(kept[0], samples.weights[0]):
         whole = encoding.moments(x_p, normalised(samples.weights[0]))
+    return compare(encoding, p, q, weighted, whole)
+
+
+def compare(
+    encoding: Encoding, p: Moments, q: Moments, weighted: Moments, whole: Moments
+) -> Iterator[Balance]:
+    """Compare the moments of the rows kept, the weighted denominator and the whole numerator."""
     differences = [
         _standardised(p, q, q.mean),
         _standardised(p, q, weighted.mean),

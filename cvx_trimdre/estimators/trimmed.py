@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from ..core.sample import softmax
 from ..core.trimming import KeepSet
 from ..data.arrays import Floats, Rows
+from ..data.foreign import is_lazy
+from ..data.weights import WeightPair
 from ..penalties import Penalty
 from ..problem import Constraints, Problem
 from ..solution import Solution
@@ -24,6 +28,8 @@ from .inputs import Reading, Samples
 from .screening.screen import KEPT
 from .table import Table
 
+TRIMMED = "log ratio above the threshold"
+
 
 class TrimmedDensityRatio(DensityRatioEstimator):
     """Exactly the estimator of Liu, Takeda, Suzuki and Fukumizu (2017): problem (8).
@@ -31,7 +37,8 @@ class TrimmedDensityRatio(DensityRatioEstimator):
     It is the one to verify and to cite. It resists only numerator outliers of high ratio, and
     is biased on clean data, so `RobustDensityRatio` is the better default for your own data.
     It refuses missing cells and unseen levels. Whole-number row weights equal repeated rows,
-    except to a transformer or RBF features, which see each row once.
+    except to a transformer or RBF features, which see each row once. Dask arrays and frames of
+    numbers are fitted where they are, and the attributes with an entry per row are then lazy.
 
     Parameters
     ----------
@@ -86,6 +93,33 @@ class TrimmedDensityRatio(DensityRatioEstimator):
         self.constraints = constraints
         self.numerator_label = numerator_label
 
+    def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        if not is_lazy(X):
+            return super().fit(X, y, sample_weight)
+        from .lazy import split_stacked
+
+        self._forget()
+        p, q, weights, names = split_stacked(X, y, sample_weight, self.numerator_label)
+        return self._fit_lazily(Problem(p, q, self.nu, sample_weight=weights, feature_names=names))
+
+    def fit_samples(
+        self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
+    ) -> Self:
+        if not (is_lazy(numerator) or is_lazy(denominator)):
+            return super().fit_samples(numerator, denominator, sample_weight)
+        self._forget()
+        return self._fit_lazily(
+            Problem(numerator, denominator, self.nu, sample_weight=sample_weight)
+        )
+
+    def score_samples(self, X: Rows) -> Floats:
+        if not is_lazy(X):
+            return super().score_samples(X)
+        from .lazy import lazy_features, new_rows
+
+        check_is_fitted(self)
+        return self.solution_.log_ratio(lazy_features(self._features, new_rows(self._encoding, X)))
+
     def _reading(self) -> Reading:
         return Reading(complete=True)
 
@@ -118,8 +152,56 @@ class TrimmedDensityRatio(DensityRatioEstimator):
             effects=solution.delta * problem.spread,
             log_ratios=samples.completed(list(map(solution.log_ratio, rows)), present, log_ratio),
             reasons=reasons,
-            reason_texts=["log ratio above the threshold"],
+            reason_texts=[TRIMMED],
         )
+
+    def _fit_lazily(self, raw: Problem) -> Self:
+        """Fit rows in Dask. The drawn rows give the features and the findings that are words."""
+        from .lazy import LazyFit, drawn_samples, lazy_features
+
+        solver, drawn = _solver(self.solver), drawn_samples(raw, self.features)
+        features, *rows = FeatureMap.fit(self.features, drawn.values, drawn.encoding.names)
+        if features.kind == "linear" and self.constraints is None:
+            problem = raw.with_penalty(self.penalty)
+        else:
+            problem = Problem(
+                lazy_features(features, raw.numerator),
+                lazy_features(features, raw.denominator),
+                self.nu,
+                self.penalty,
+                sample_weight=raw.sample_weight,
+                constraints=self.constraints,
+                feature_names=features.names if drawn.encoding.named else None,
+            )
+        solution = solver(problem)
+        log_ratios = list(map(solution.log_ratio, rows))
+        reasons = [
+            np.where(log_ratios[0] > solution.threshold, 0, KEPT),
+            np.full(len(log_ratios[1]), KEPT),
+        ]
+        effects = solution.delta * problem.spread
+        self._features = features
+        self._finish(
+            Fit(
+                drawn,
+                solution,
+                features,
+                solution.delta.copy(),
+                effects,
+                log_ratios,
+                reasons,
+                [TRIMMED],
+            )
+        )
+
+        fit, (a, b) = LazyFit(raw, features, solution), raw.sample_weight
+        self._summary = fit.summary(self._summary, drawn.encoding, TRIMMED)
+        self.threshold_ = solution.threshold
+        self.numerator_log_ratios_ = fit.log_ratios(raw.numerator)
+        self.denominator_log_ratios_ = fit.log_ratios(raw.denominator)
+        self.numerator_outliers_, self.denominator_outliers_ = solution.trimmed & (a > 0), b < 0
+        self.denominator_weights_ = len(b) * solution.probabilities
+        return self
 
     def _log_ratio(self, x: Floats) -> Floats:
         inputs = _inputs(self._encoding, self._features.kind, x)

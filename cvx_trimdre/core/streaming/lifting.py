@@ -62,7 +62,7 @@ class Probabilities:
 
     def __call__(self, block: Block, scores: Floats | None = None) -> Floats:
         scores = block.rows.times(self.q_pass.delta) if scores is None else scores
-        pi = self.q_pass.masses(scores, block.weights)
+        pi = self.q_pass.masses(scores, block.weights)[0]
         pi *= self.scale
         return _with_held(pi, block, self.numbers, self.held)
 

@@ -13,14 +13,12 @@ from scipy.special import expit
 from ...data.arrays import Floats, Indices
 from ...data.blocks import Block
 from ...data.matrix import Matrix
-from ...data.rounding import RESIDUAL_ROUNDING
 from .sketch import Sketch
 
 #: Log ratios are cut off here, so that sums of their exponentials times a row stay finite.
 LARGEST_LOG = 300.0
-#: A folded row of a smaller ratio gets no mass. Where the optimum is not attained, as when the
-#: numerator lacks a level, only a π that is exactly 0 there is feasible.
-NEGLIGIBLE = RESIDUAL_ROUNDING
+#: A far numerator row near the level has a large kink, and counts up to this many times more.
+MOST_BOOST = 300.0
 #: A far denominator row counts as if it had at least this ratio, since a step may raise its own.
 LEAST_RATIO = 0.1
 
@@ -29,18 +27,21 @@ class Scan(NamedTuple):
     """A sketch, and the largest score δ·f.
 
     For the numerator it also has ``Σ a·min(score, level)``, and the weight that the tied rows keep
-    and do not keep.
+    and do not keep. For the denominator it has the mass of the rows that are too faint to count.
     """
 
     sketch: Sketch
     top: float
     capped: float = 0.0
     tied: Floats = np.zeros(2)
+    faint: float = 0.0
 
     @classmethod
     def merge(cls, parts: Sequence[Scan], size: int) -> Scan:
-        sketches, tops, capped, tied = zip(*parts, strict=True)
-        return cls(Sketch.merge(sketches, size), max(tops), sum(capped), np.sum(tied, axis=0))
+        sketches, tops, capped, tied, faint = zip(*parts, strict=True)
+        return cls(
+            Sketch.merge(sketches, size), max(tops), sum(capped), np.sum(tied, axis=0), sum(faint)
+        )
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,9 @@ class NumeratorPass:
         if self.scale is None:
             return weights / distances.clip(self.reach, self.farthest, out=distances)
         sizes = np.sqrt(_squared_sizes(rows, self.scale)).clip(1)
-        return weights * sizes / np.minimum(distances.clip(self.reach), self.farthest * sizes)
+        boosts = np.where(distances < self.farthest * sizes, sizes.clip(None, MOST_BOOST), 1.0)
+        reached = np.minimum(distances.clip(self.reach), self.farthest * sizes)
+        return np.asarray(weights * boosts * sizes / reached)
 
     def __call__(self, block: Block) -> Scan:
         scores = block.rows.times(self.rule.delta)
@@ -110,20 +113,25 @@ class DenominatorPass:
     """Fold the denominator under ``b·exp(δ·f − origin)``, where `origin` is a guess of A(δ).
 
     Rows are held by that mass. With `scale`, far rows are favoured too, which costs a product.
+    Rows of a ratio below `floor` get no mass: where the optimum is not attained, as when the
+    numerator lacks a level, only a π that is exactly 0 there is feasible.
     """
 
     delta: Floats
     origin: float
     scale: Floats | None = None
+    floor: float = 0.0
     rate: float = math.inf
     record: Floats | None = None
 
-    def masses(self, scores: Floats, weights: Floats) -> Floats:
+    def masses(self, scores: Floats, weights: Floats) -> tuple[Floats, float]:
+        """Return each row's mass, and the total that the faint rows would have had."""
         masses = (scores - self.origin).clip(None, LARGEST_LOG)
         np.exp(masses, out=masses)
-        masses[masses < NEGLIGIBLE] = 0
+        faint = (masses < self.floor).nonzero()[0]
         masses *= weights
-        return masses
+        lost, masses[faint] = float(masses[faint].sum()), 0
+        return masses, lost
 
     def importance(self, rows: Matrix, masses: Floats, weights: Floats) -> Floats:
         if self.scale is None:
@@ -134,9 +142,11 @@ class DenominatorPass:
         scores = block.rows.times(self.delta)
         if self.record is not None:
             self.record[block.span] = scores
-        masses = self.masses(scores, block.weights)
+        masses, faint = self.masses(scores, block.weights)
         importance = self.importance(block.rows, masses, block.weights)
-        return Scan(Sketch.of(block, importance, self.rate, [masses]), _top(scores, block))
+        return Scan(
+            Sketch.of(block, importance, self.rate, [masses]), _top(scores, block), faint=faint
+        )
 
 
 def _squared_sizes(rows: Matrix, scale: Floats) -> Floats:

@@ -54,7 +54,7 @@ def plan(
         importance = p_pass.importance(Dense(p_draw.rows), p_draw.rows @ delta, p_draw.weights)
         p_pass = replace(p_pass, rate=p_draw.rate_for(rows_for(HELD_P, m), importance))
     q_pass = DenominatorPass(delta, model.log_normalizer(delta), scale)
-    masses = q_pass.masses(q_draw.rows @ delta, q_draw.weights)
+    masses = q_pass.masses(q_draw.rows @ delta, q_draw.weights)[0]
     importance = q_pass.importance(Dense(q_draw.rows), masses, q_draw.weights)
     return p_pass, replace(q_pass, rate=q_draw.rate_for(rows_for(HELD_Q, m), importance))
 

@@ -16,7 +16,7 @@ from ...data.weights import normalised
 from ...regularizer import Regularizer
 from ..objective import Objective
 from ..sample import Sample
-from .passes import LARGEST_LOG, NEGLIGIBLE, DenominatorPass, NumeratorPass, Scan
+from .passes import LARGEST_LOG, DenominatorPass, NumeratorPass, Scan
 from .sketch import Draw
 
 #: Rows per column that are drawn for a start, held near the threshold, and held of the denominator.
@@ -79,8 +79,8 @@ class Snapshot:
 
     @cached_property
     def log_normalizer(self) -> float:
-        """A(δ), rounded up for the rows given no mass, or inf if the pass's guess was far off."""
-        mass = self.q.sketch.masses.sum() + self.q.sketch.held.loads.sum() + NEGLIGIBLE
+        """A(δ), or inf if the pass's guess was far off."""
+        mass = self.q.sketch.masses.sum() + self.q.sketch.held.loads.sum() + self.q.faint
         if not abs(self.q.top - self.q_pass.origin) < LARGEST_LOG:
             return math.inf
         return self.q_pass.origin + math.log(mass) if self.delta.any() else 0.0

@@ -177,7 +177,7 @@ class Groups(Family):
         weights, groups, _ = objective.regularizer.inequalities()
         columns = np.flatnonzero(weights)
         _, first, labels = np.unique(groups[columns], return_index=True, return_inverse=True)
-        limits, shares = weights[columns][first], share * np.bincount(labels)
+        limits, shares = weights[columns][first], share * np.bincount(labels).astype(float)
         return cls(
             limits / 2, 2 * shares / limits, shares, columns, labels, limits, np.zeros(len(labels))
         )

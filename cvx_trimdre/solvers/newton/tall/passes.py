@@ -35,6 +35,8 @@ FIRST_LEAP, LEAP_GROWTH = 2.0, 3.0
 REPAIR_SHARE = 0.9
 #: The share of the tolerance by which the value that is reported may exceed P.
 EXCESS_SHARE = 0.01
+#: The most, as a share of the tolerance, that the bound loses by the rows given no mass.
+FAINT_SHARE = 0.2
 #: Where δ is optimal and the gap is still this large, far rows may be upsetting the rule.
 FAR_OFF = 0.1
 
@@ -51,11 +53,13 @@ def certified_pass(
     `records` take the numerator's scores and shares, and the denominator's scores, of each pass.
     """
     model, anchor, leap = Model.of_draws(stream), np.zeros(len(start)), FIRST_LEAP
-    careful = records is None or model.objective.q.row_sizes(stream.spread).max() > HEAVY
+    largest = max(x.row_sizes(stream.spread).max() for x in (stream.drawn.p, stream.drawn.q))
+    careful = records is None or largest > HEAVY
     delta, w, gain = _solved(model, start, FIRST_ACCURACY, leap)
     best, gain = None, FIRST_ACCURACY
     for _ in range(max_passes):
         p_pass, q_pass = plan(model, delta, w, delta - anchor, careful)
+        q_pass = replace(q_pass, floor=FAINT_SHARE * search.tol)
         if records is not None:
             p_pass, q_pass = replace(p_pass, record=records[0]), replace(q_pass, record=records[1])
         snapshot = stream.snapshot(p_pass, q_pass)
