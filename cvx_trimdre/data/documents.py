@@ -1,9 +1,13 @@
-"""Small tables as aligned text and as HTML, for reports."""
+"""Reports: paragraphs and small tables as text or HTML, and writing them to a file."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 #: A header, then the rows.
@@ -13,6 +17,20 @@ Document: TypeAlias = Sequence[str | Table]
 
 #: Longer tables show only their largest entries.
 MAX_LINES = 30
+
+
+class Printable(ABC):
+    """A result that prints as text, and shows as HTML in a notebook."""
+
+    @abstractmethod
+    def document(self) -> Document:
+        """Return the paragraphs and tables of both forms."""
+
+    def __repr__(self) -> str:
+        return as_text(self.document())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.document())
 
 
 def shortened(header: list[str], rows: Sequence[tuple[list[str], float]]) -> Table:
@@ -35,6 +53,19 @@ def as_html(document: Document) -> str:
         f"<p>{escape(part)}</p>" if isinstance(part, str) else _html_table(part)
         for part in document
     )
+
+
+def write_whole(path: str | PathLike[str], text: str) -> None:
+    """Write a file in UTF-8, or leave what was there if that fails part of the way."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"{path} is in a folder that does not exist")
+    if target.exists() and not target.is_file():
+        raise OSError(f"{path} must name a file")
+    with TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(target)
 
 
 def _aligned(table: Table) -> str:

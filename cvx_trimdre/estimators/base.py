@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import fields, replace
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +19,12 @@ from ..data.frames import as_pandas
 from ..data.weights import WeightPair, normalised
 from ..penalties import Penalty, SquaredL2
 from .diagnostics import summarise
+from .encoding import Encoding
+from .feature_maps import FeatureMap
 from .fit import Fit
 from .inputs import Reading, Samples, as_stacked, as_table
+from .model_file import write_model_file
+from .saving import describe_model
 from .summary import Summary
 from .table import Table
 
@@ -62,7 +67,8 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             As in `fit_samples`.
         """
         self._forget()
-        return self._finish(self._reading().stacked(X, y, sample_weight, self.numerator_label))
+        samples = self._reading().stacked(X, y, sample_weight, self.numerator_label)
+        return self._finish(self._fit(samples))
 
     def fit_samples(
         self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
@@ -79,7 +85,8 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             Either may be None. A row of weight 0 has no part in the fit.
         """
         self._forget()
-        return self._finish(self._reading().pair(numerator, denominator, sample_weight))
+        samples = self._reading().pair(numerator, denominator, sample_weight)
+        return self._finish(self._fit(samples))
 
     def predict(self, X: Rows) -> Floats:
         """Return the density ratio at each row. Columns that the fit did not have are ignored."""
@@ -104,6 +111,20 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Return the coefficients, subgroups, rows set aside, effective size and balance."""
         check_is_fitted(self)
         return self._summary
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model as JSON, whole or not at all, for `load` to read.
+
+        The file holds what predictions and `summary` need, and no figure for each row. RBF centres
+        are rows of your data, though, and are in it.
+
+        Raises
+        ------
+        ValueError
+            If the model has a transformer, a penalty or constraints of your own, which are code.
+        """
+        check_is_fitted(self)
+        write_model_file(path, describe_model(self))
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``penalty__lam`` and the like replace the penalty with a changed copy."""
@@ -152,19 +173,22 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
 
-    def _finish(self, samples: Samples) -> Self:
-        fit, encoding = self._fit(samples), samples.encoding
-        weights = fit.denominator_weights()
-        self._summary = summarise(fit, weights)
-        self._encoding, self.n_features_in_ = encoding, len(encoding.columns)
-        self._row_shares = [normalised(w) for w in samples.weights]
+    def _describe(self, encoding: Encoding, features: FeatureMap, summary: Summary) -> None:
+        """Set the attributes that a loaded model has too."""
+        self._encoding, self._summary = encoding, summary
+        self.n_features_in_ = len(encoding.columns)
         if encoding.named:
             self.feature_names_in_ = np.fromiter((c.label for c in encoding.columns), dtype=object)
+        self.coef_ = np.array([coefficient.value for coefficient in summary.coefficients])
+        self.coef_names_ = np.array(features.names, dtype=object)
+        if features.kind == "quadratic":
+            self.change_matrix_ = features.change_matrix(self.coef_)
+
+    def _finish(self, fit: Fit) -> Self:
+        weights = fit.denominator_weights()
+        self._describe(fit.samples.encoding, fit.features, summarise(fit, weights))
+        self._row_shares = [normalised(w) for w in fit.samples.weights]
         self.solution_, self.denominator_weights_ = fit.solution, weights
-        self.coef_ = fit.features.in_input_units(fit.delta)
-        self.coef_names_ = np.array(fit.features.names, dtype=object)
-        if fit.features.kind == "quadratic":
-            self.change_matrix_ = fit.features.change_matrix(self.coef_)
         self.numerator_log_ratios_, self.denominator_log_ratios_ = fit.log_ratios
         self.numerator_outliers_, self.denominator_outliers_ = fit.outliers
         self.threshold_ = min(fit.solution.threshold, float(self.numerator_log_ratios_.max()))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Indices
 from ..data.weights import normalised
 from .balance import balance
 from .fit import Fit
@@ -29,14 +29,15 @@ def summarise(fit: Fit, weights: Floats) -> Summary:
     leading = _leading_columns(fit, means)
     size = _effective_size(samples, weights)
     unweighted = Table.of(kept[1], kept[1], samples.counted).size
-    set_aside = tuple(_set_aside(fit))
+    set_aside = count_set_aside(fit.reasons, fit.reason_texts, samples.weights)
+    overlap = overlap_message(fit, size, unweighted, leading)
     return Summary(
-        overlap=overlap_message(fit, size, unweighted, leading),
+        overlap=overlap,
         numerator_rows=int(np.count_nonzero(samples.weights[0])),
         denominator_rows=int(np.count_nonzero(samples.weights[1])),
         effective_sample_size=size,
         costly_columns=leading if size < SMALL_SHARE * unweighted else (),
-        coefficients=tuple(_coefficients(fit)),
+        coefficients=tuple(_coefficients(fit, None if overlap else fit.std_errors)),
         subgroups=tuple(fit.subgroups),
         missing=tuple(_missing(samples)),
         spellings=tuple(
@@ -58,7 +59,7 @@ def _effective_size(samples: Samples, weights: Floats) -> float:
     return float(weights.sum() ** 2 / squares.sum())
 
 
-def _coefficients(fit: Fit) -> Iterator[Coefficient]:
+def _coefficients(fit: Fit, std_errors: Floats | None) -> Iterator[Coefficient]:
     encoding, features = fit.samples.encoding, fit.features
     values = features.in_input_units(fit.delta).tolist()
     if (origins := features.origins()) is None:
@@ -67,7 +68,10 @@ def _coefficients(fit: Fit) -> Iterator[Coefficient]:
         names = [column.name for column in encoding.columns]
         pairs = encoding.sources[origins].T
         columns = [names[i] if i == j else f"{names[i]}*{names[j]}" for i, j in pairs]
-    return map(Coefficient, features.names, values, fit.effects.tolist(), columns)
+    errors = np.full(len(values), np.nan) if std_errors is None else std_errors
+    records = map(Coefficient, features.names, values, fit.effects.tolist(), columns)
+    for record, error in zip(records, errors.tolist(), strict=True):
+        yield record if np.isnan(error) else record.with_std_error(error)
 
 
 def _leading_columns(fit: Fit, means: tuple[Balance, ...]) -> tuple[str, ...]:
@@ -81,12 +85,15 @@ def _leading_columns(fit: Fit, means: tuple[Balance, ...]) -> tuple[str, ...]:
     return tuple(means[j].name for j in order if effects[j] >= LEADING_EFFECT * effects.max())
 
 
-def _set_aside(fit: Fit) -> Iterator[SetAside]:
-    counts: dict[str, list[int]] = {text: [0, 0] for text in fit.reason_texts}
-    for sample, (reasons, weights) in enumerate(zip(fit.reasons, fit.samples.weights, strict=True)):
-        for reason, count in enumerate(np.bincount(reasons[(reasons != KEPT) & (weights > 0)])):
-            counts[fit.reason_texts[reason]][sample] += int(count)
-    return (SetAside(text, *rows) for text, rows in counts.items() if any(rows))
+def count_set_aside(
+    reasons: Sequence[Indices], texts: Sequence[str], weights: Sequence[Floats]
+) -> tuple[SetAside, ...]:
+    """Count both samples' rows by their reason, a place in `texts`. Absent rows do not count."""
+    counts: dict[str, list[int]] = {text: [0, 0] for text in texts}
+    for sample, (own, w) in enumerate(zip(reasons, weights, strict=True)):
+        for reason, count in enumerate(np.bincount(own[(own != KEPT) & (w > 0)])):
+            counts[texts[reason]][sample] += int(count)
+    return tuple(SetAside(text, *rows) for text, rows in counts.items() if any(rows))
 
 
 def _missing(samples: Samples) -> Iterator[Missing]:

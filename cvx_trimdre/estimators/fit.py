@@ -12,6 +12,7 @@ from ..data.arrays import Floats, Indices, Mask
 from ..data.weights import normalised
 from ..solution import Solution
 from .feature_maps import FeatureMap
+from .influence import Influence
 from .inputs import Samples
 from .screening.screen import KEPT
 from .summary import SubgroupTerms
@@ -36,6 +37,9 @@ class Fit:
     subgroups: Sequence[SubgroupTerms] = ()
     #: The kept rows' log ratios under fits without them, where those were made.
     held_out: Sequence[Floats] | None = None
+    #: For an untrimmed fit: the kept rows' influence, and the coefficients' standard errors.
+    influence: Influence | None = None
+    std_errors: Floats | None = None
 
     @property
     def outliers(self) -> list[Mask]:

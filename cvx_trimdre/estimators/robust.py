@@ -8,24 +8,29 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 
 from ..core.sample import softmax
 from ..data.arrays import Floats, Mask, Rows
 from ..data.validation import check_nu
+from ..data.weights import WeightPair
 from ..errors import OverlapWarning
-from ..penalties import Penalty
+from ..penalties import Penalty, SquaredL2
 from ..problem import Problem
 from ..solvers.automatic import solve
 from .base import DensityRatioEstimator
 from .design import Design
-from .feature_maps import feature_kind
+from .encoding import Encoding
+from .feature_maps import FeatureMap, feature_kind
 from .fit import Fit
+from .influence import Influence, WeightedRows
 from .inputs import Reading, Samples
 from .overlap import MAX_UNCOVERED
 from .ridge import cross_validated_ridge, default_ridge, would_overfit
 from .screening import find_screen
 from .screening.screen import KEPT
-from .summary import SubgroupTerms
+from .standard_errors import coefficient_std_errors
+from .summary import SubgroupTerms, Summary
 from .table import Table
 
 WEIGHT_TYPES = ("design", "counts")
@@ -95,6 +100,10 @@ class RobustDensityRatio(DensityRatioEstimator):
         The penalty of that fit.
     coef_, coef_names_, change_matrix_
         As in `TrimmedDensityRatio`, for the rows in no subgroup.
+    coef_std_errors_ : ndarray of shape (m,)
+        The standard errors of `coef_`. All are NaN if a penalty stronger than the default ridge
+        shrinks the fit enough to void them, if the samples barely overlap, or past 3,000 features.
+        One is NaN if the data leave its coefficient to the penalty, as for a constant column.
     n_features_in_, feature_names_in_
 
     Warns
@@ -142,8 +151,12 @@ class RobustDensityRatio(DensityRatioEstimator):
             raise ValueError(f"weight_type must be one of {WEIGHT_TYPES}, not {self.weight_type!r}")
         return Reading(counted=self.weight_type == "counts")
 
-    def _finish(self, samples: Samples) -> Self:
-        super()._finish(samples)
+    def _describe(self, encoding: Encoding, features: FeatureMap, summary: Summary) -> None:
+        super()._describe(encoding, features, summary)
+        self.coef_std_errors_ = np.array([c.std_error for c in summary.coefficients], dtype=float)
+
+    def _finish(self, fit: Fit) -> Self:
+        super()._finish(fit)
         if self._summary.overlap:
             warnings.warn(self._summary.overlap, OverlapWarning, stacklevel=3)
         return self
@@ -181,6 +194,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         low, high = _range(scores, p.n_rows + q.n_rows)
         self._ratio = ratio = Ratio(design, solution.delta, solution.log_normalizer, low, high)
         self.penalty_, m = penalty, len(design.features.names)
+        influence = _influence((p, q), (f_p, f_q), scores[1], penalty)
         return Fit(
             samples,
             solution,
@@ -193,6 +207,8 @@ class RobustDensityRatio(DensityRatioEstimator):
             screened=True,
             subgroups=list(_subgroup_terms(ratio, p, q)),
             held_out=held_out,
+            influence=influence,
+            std_errors=coefficient_std_errors(influence, design, solution.delta),
         )
 
     def _log_ratio(self, x: Floats) -> Floats:
@@ -218,6 +234,30 @@ class RobustDensityRatio(DensityRatioEstimator):
             raise ValueError("every row of one sample in X is an outlier, so there is no score")
         mean = np.average(p_scores[i], weights=p.weights[i])
         return float(mean - softmax(q_scores[j], q.weights[j])[1])
+
+
+def fitted_copy(
+    estimator: RobustDensityRatio,
+    numerator: Rows,
+    denominator: Rows,
+    sample_weight: WeightPair | None,
+) -> tuple[RobustDensityRatio, Fit]:
+    """Fit a copy of the estimator, and also return the fit, whose rows no model holds on to."""
+    model: RobustDensityRatio = clone(estimator)
+    fit = model._fit(model._reading().pair(numerator, denominator, sample_weight))
+    return model._finish(fit), fit
+
+
+def _influence(
+    tables: tuple[Table, Table], rows: tuple[Rows, Rows], q_scores: Floats, penalty: Penalty | None
+) -> Influence:
+    """Return the influence under the default ridge, or under the penalty if it is a weaker one."""
+    p, q = tables
+    numerator = WeightedRows.of(rows[0], p.weights, p)
+    denominator = WeightedRows.of(rows[1], softmax(q_scores, q.weights)[0], q)
+    penalty, default = penalty or SquaredL2(0.0), default_ridge(p, q)
+    shrunk = type(penalty) is not SquaredL2 or penalty.lam > default.lam
+    return Influence(numerator, denominator, default.lam if shrunk else penalty.lam, shrunk)
 
 
 def _range(scores: list[Floats], n_rows: float) -> tuple[float, float]:

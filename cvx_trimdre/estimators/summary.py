@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from ..data.documents import Document, Table, as_html, as_text, shortened
+from ..data.documents import Document, Printable, Table, shortened
 
 #: The usual limit on a standardised mean difference.
 BALANCED = 0.1
@@ -14,16 +14,28 @@ BALANCED = 0.1
 MANY_ASIDE = 0.03
 #: The text shows this many of a category's coefficients, and of the spellings that were merged.
 LEVELS_SHOWN, SPELLINGS_SHOWN = 4, 10
+#: A 95% interval reaches this many standard errors each way.
+REACH = 1.959964
 
 
 @dataclass(frozen=True)
 class Coefficient:
-    """A feature's coefficient, its effect on the log ratio per deviation, and its input column."""
+    """A feature's coefficient, its effect on the log ratio per deviation, and its input column.
+
+    `low` and `high` are the ends of its 95% interval. They and `std_error` are None if it has none.
+    """
 
     name: str
     value: float
     per_deviation: float
     column: str
+    std_error: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def with_std_error(self, std_error: float) -> Coefficient:
+        low, high = self.value - REACH * std_error, self.value + REACH * std_error
+        return replace(self, std_error=std_error, low=low, high=high)
 
 
 @dataclass(frozen=True)
@@ -92,9 +104,14 @@ class Balance:
         before, after, whole = (max(column, key=abs) for column in differences)
         return cls(name, None, None, None, before, after, whole, levels)
 
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Balance:
+        levels = tuple(map(cls.from_dict, values["levels"]))
+        return cls(**(values | {"levels": levels}))
+
 
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Printable):
     """The result of an estimator's `summary`. Print it, or show it in a notebook.
 
     Attributes
@@ -132,16 +149,24 @@ class Summary:
         """Return every figure, with no table shortened, as plain values."""
         return asdict(self)
 
-    def __repr__(self) -> str:
-        return as_text(self._document())
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Summary:
+        """Undo `to_dict`."""
+        records = {
+            "costly_columns": tuple(values["costly_columns"]),
+            "coefficients": tuple(Coefficient(**x) for x in values["coefficients"]),
+            "subgroups": tuple(SubgroupTerms(**x) for x in values["subgroups"]),
+            "missing": tuple(Missing(**x) for x in values["missing"]),
+            "spellings": tuple(Spelling(**x) for x in values["spellings"]),
+            "set_aside": tuple(SetAside(**x) for x in values["set_aside"]),
+            "balance": tuple(map(Balance.from_dict, values["balance"])),
+        }
+        return cls(**(values | records))
 
-    def _repr_html_(self) -> str:
-        return as_html(self._document())
-
-    def _document(self) -> Document:
+    def document(self) -> Document:
         return [
             *self._overview(),
-            self._coefficients(),
+            *self._coefficients(),
             *self._subgroups(),
             *self._set_aside(),
             *self._balance(),
@@ -165,7 +190,10 @@ class Summary:
             more = " and others" if len(merged) > SPELLINGS_SHOWN else ""
             yield f"Spellings were merged: {', '.join(merged[:SPELLINGS_SHOWN])}{more}."
 
-    def _coefficients(self) -> Table:
+    def _coefficients(self) -> Iterator[str | Table]:
+        header = ["coefficient", "value", "per sd"]
+        if has_intervals := any(c.std_error is not None for c in self.coefficients):
+            header += ["std error", "95% low", "95% high"]
         by_column: dict[str, list[Coefficient]] = {}
         for c in self.coefficients:
             by_column.setdefault(c.column or c.name, []).append(c)
@@ -174,10 +202,13 @@ class Summary:
             largest = sorted(own, key=lambda c: -abs(c.per_deviation))[:LEVELS_SHOWN]
             size = abs(largest[0].per_deviation)
             for c in filter(largest.__contains__, own):
-                rows.append(([c.name, f"{c.value:.4g}", f"{c.per_deviation:z.3f}"], size))
+                rows.append((_coefficient_cells(c)[: len(header)], size))
             if len(own) > len(largest):
-                rows.append(([f"({len(own) - len(largest):,} smaller in {column})", "", ""], size))
-        return shortened(["coefficient", "value", "per sd"], rows)
+                note = f"({len(own) - len(largest):,} smaller in {column})"
+                rows.append(([note] + [""] * (len(header) - 1), size))
+        yield shortened(header, rows)
+        if has_intervals and any(c.std_error is None for c in self.coefficients):
+            yield "A coefficient has no interval where the data leave its value to the penalty."
 
     def _subgroups(self) -> Iterator[str | Table]:
         if self.subgroups:
@@ -203,11 +234,7 @@ class Summary:
         if not self.set_aside:
             yield "No rows were set aside."
             return
-        rows = [
-            ([s.reason, f"{s.numerator:,}", f"{s.denominator:,}"], s.numerator + s.denominator)
-            for s in self.set_aside
-        ]
-        yield shortened(["rows set aside", "numerator", "denominator"], rows)
+        yield set_aside_table(self.set_aside)
         if self.numerator_share_set_aside > MANY_ASIDE:
             yield (
                 f"{self.numerator_share_set_aside:.0%} of the numerator was set aside, and the "
@@ -238,6 +265,20 @@ class Summary:
         elif abs(missed.whole) > BALANCED:
             amount = abs(missed.whole)
             yield f"The weights miss the whole numerator's {missed.name!r}, by {amount:.2f}."
+
+
+def set_aside_table(set_aside: tuple[SetAside, ...]) -> Table:
+    """Return each reason to set rows aside, with their number in each sample."""
+    rows = [
+        ([s.reason, f"{s.numerator:,}", f"{s.denominator:,}"], s.numerator + s.denominator)
+        for s in set_aside
+    ]
+    return shortened(["rows set aside", "numerator", "denominator"], rows)
+
+
+def _coefficient_cells(c: Coefficient) -> list[str]:
+    interval = ("" if x is None else f"{x:.4g}" for x in (c.std_error, c.low, c.high))
+    return [c.name, f"{c.value:.4g}", f"{c.per_deviation:z.3f}", *interval]
 
 
 def _balance_cells(b: Balance) -> list[str]:
