@@ -34,7 +34,9 @@ def plot_log_ratios(estimator: DensityRatioEstimator, ax: Axes | None = None) ->
     says how much of a sample is too far out for the histograms.
     """
     estimator.summary()  # Raises if it is not fitted.
-    ax = _axes(ax)
+    if not hasattr(estimator, "numerator_log_ratios_"):
+        raise ValueError("a loaded model has no rows to plot; fit it to the samples again")
+    ax = axes_or_new(ax)
     p_shares, q_shares = estimator._row_shares
     samples = {
         "denominator": (
@@ -87,7 +89,7 @@ def plot_balance(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Ax
     """
     from .estimators.summary import BALANCED
 
-    summary, ax = estimator.summary(), _axes(ax)
+    summary, ax = estimator.summary(), axes_or_new(ax)
     columns = sorted(summary.balance, key=lambda b: max(abs(b.before), abs(b.after), abs(b.whole)))
     columns = columns[-MAX_LABELS:]
     before, after = [b.before for b in columns], [b.after for b in columns]
@@ -99,7 +101,7 @@ def plot_balance(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Ax
     if summary.numerator_share_set_aside:
         label = f"after, with the {summary.numerator_share_set_aside:.1%} set aside"
         ax.plot([b.whole for b in columns], rows, "x", label=label)
-    ax.set_yticks(rows, [_literal(b.name) for b in columns])
+    ax.set_yticks(rows, [literal(b.name) for b in columns])
     ax.set(xlabel="numerator − denominator, in standard deviations")
     ax.legend(fontsize="small")
     return ax
@@ -107,13 +109,13 @@ def plot_balance(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Ax
 
 def plot_path(path: SolutionPath, ax: Axes | None = None) -> Axes:
     """Draw each coefficient against λ. The ten largest are named."""
-    ax, lams, deltas = _axes(ax), path.lams, path.deltas
+    ax, lams, deltas = axes_or_new(ax), path.lams, path.deltas
     names = path.feature_names or [f"δ[{j}]" for j in range(deltas.shape[1])]
     sizes = np.abs(deltas).max(axis=0)
     order = np.argsort(-sizes, kind="stable")[: max(1, int(np.count_nonzero(sizes)))]
     ax.plot(lams, deltas[:, order[MAX_LEGEND:]], color="0.8", linewidth=0.7)
     lines = ax.plot(lams, deltas[:, order[:MAX_LEGEND]], marker=".", markersize=3)
-    labels = [_literal(names[j]) for j in order[:MAX_LEGEND]]
+    labels = [literal(names[j]) for j in order[:MAX_LEGEND]]
     if path.unbounded_at is not None:
         lines.append(ax.axvline(path.unbounded_at or lams[-1], color="black", linestyle=":"))
         labels.append("unbounded")
@@ -145,14 +147,9 @@ def plot_change_matrix(
         if not hasattr(change, "change_matrix_"):
             raise ValueError("the estimator has no change matrix; fit it with features='quadratic'")
     matrix = check_table("change", getattr(change, "change_matrix_", change))
-    ax, limit = _axes(ax), float(np.abs(matrix).max()) or 1.0
+    ax, limit = axes_or_new(ax), float(np.abs(matrix).max()) or 1.0
     ax.figure.colorbar(ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax, label="Δ")
-    if 0 < len(names) <= MAX_LABELS:
-        labels = list(map(_literal, names))
-        ax.set_xticks(range(len(names)), labels, rotation=90, fontsize="small")
-        ax.set_yticks(range(len(names)), labels, fontsize="small")
-    else:
-        ax.locator_params(integer=True)
+    label_matrix(ax, names)
     if truth is not None:
         for i, j in np.argwhere(check_table("truth", truth)):
             ax.add_patch(Rectangle((j - 0.5, i - 0.5), 1, 1, fill=False, linewidth=0.8))
@@ -174,24 +171,37 @@ def plot_convergence(
     bound = max((solution.lower_bound for _, solution in named), default=-np.inf)
     if bound == -np.inf:
         raise ValueError("no solution has a lower bound to measure gaps from; add a certified one")
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     for name, solution in named:
         records = [(r.seconds, r.objective) for r in solution.history if r.iteration]
         points: Floats = np.array([*records, (solution.seconds, solution.objective)])
         gaps = np.maximum(points[:, 1] - bound, LEAST_GAP)
-        ax.plot(points[:, 0], gaps, marker="o", markevery=[-1], label=_literal(name))
+        ax.plot(points[:, 0], gaps, marker="o", markevery=[-1], label=literal(name))
     ax.set(xscale="log", yscale="log", xlabel="seconds", ylabel="objective − best lower bound")
     ax.legend(fontsize="small")
     return ax
 
 
-def _axes(ax: Axes | None) -> Axes:
+def label_matrix(ax: Axes, names: Sequence[str]) -> None:
+    """Name a heat map's rows and columns, or number them if there are no names or too many."""
+    if 0 < len(names) <= MAX_LABELS:
+        labels = list(map(literal, names))
+        ax.set_xticks(range(len(names)), labels, rotation=90, fontsize="small")
+        ax.set_yticks(range(len(names)), labels, fontsize="small")
+    else:
+        ax.locator_params(integer=True)
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    """Return the axes that were given, or those of a new figure."""
+    if ax is not None:
+        return ax
     import matplotlib.pyplot as plt
 
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
+    return plt.subplots(layout="constrained")[1]
 
 
-def _literal(name: Any) -> str:
+def literal(name: Any) -> str:
     """Keep matplotlib from reading dollar signs as mathematics, or hiding a name like _id."""
     text = str(name).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text

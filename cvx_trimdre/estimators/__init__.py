@@ -7,4 +7,11 @@ from .robust import RobustDensityRatio
 from .summary import Summary
 from .trimmed import TrimmedDensityRatio
 
-__all__ = ["ModelFileError", "RBFFeatures", "RobustDensityRatio", "Summary", "TrimmedDensityRatio", "load"]
+__all__ = [
+    "ModelFileError",
+    "RBFFeatures",
+    "RobustDensityRatio",
+    "Summary",
+    "TrimmedDensityRatio",
+    "load",
+]

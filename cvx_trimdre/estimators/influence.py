@@ -83,7 +83,7 @@ class WeightedRows(NamedTuple):
 
 
 def _sparse_quadratic_forms(f: Rows, matrix: Floats) -> Floats:
-    """Return ``fᵀ·matrix·f`` for each row of a CSR array, reading only the entries that it needs."""
+    """Return ``fᵀ·matrix·f`` for each row of a CSR array, reading only the entries needed."""
     forms, lengths = np.empty(f.shape[0]), np.diff(f.indptr)
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)

@@ -13,7 +13,6 @@ from sklearn.base import clone
 from ..core.sample import softmax
 from ..data.arrays import Floats, Mask, Rows
 from ..data.validation import check_nu
-from ..data.weights import WeightPair
 from ..errors import OverlapWarning
 from ..penalties import Penalty, SquaredL2
 from ..problem import Problem
@@ -147,9 +146,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         return tags
 
     def _reading(self) -> Reading:
-        if self.weight_type not in WEIGHT_TYPES:
-            raise ValueError(f"weight_type must be one of {WEIGHT_TYPES}, not {self.weight_type!r}")
-        return Reading(counted=self.weight_type == "counts")
+        return reading_of(self.weight_type)
 
     def _describe(self, encoding: Encoding, features: FeatureMap, summary: Summary) -> None:
         super()._describe(encoding, features, summary)
@@ -236,15 +233,17 @@ class RobustDensityRatio(DensityRatioEstimator):
         return float(mean - softmax(q_scores[j], q.weights[j])[1])
 
 
-def fitted_copy(
-    estimator: RobustDensityRatio,
-    numerator: Rows,
-    denominator: Rows,
-    sample_weight: WeightPair | None,
-) -> tuple[RobustDensityRatio, Fit]:
+def reading_of(weight_type: str) -> Reading:
+    """Return how raw tables with weights of this type are read."""
+    if weight_type not in WEIGHT_TYPES:
+        raise ValueError(f"weight_type must be one of {WEIGHT_TYPES}, not {weight_type!r}")
+    return Reading(counted=weight_type == "counts")
+
+
+def fitted_copy(estimator: RobustDensityRatio, samples: Samples) -> tuple[RobustDensityRatio, Fit]:
     """Fit a copy of the estimator, and also return the fit, whose rows no model holds on to."""
     model: RobustDensityRatio = clone(estimator)
-    fit = model._fit(model._reading().pair(numerator, denominator, sample_weight))
+    fit = model._fit(samples)
     return model._finish(fit), fit
 
 

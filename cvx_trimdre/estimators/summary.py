@@ -107,7 +107,7 @@ class Balance:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Balance:
         levels = tuple(map(cls.from_dict, values["levels"]))
-        return cls(**(values | {"levels": levels}))
+        return replace(cls(**values), levels=levels)
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,7 +152,7 @@ class Summary(Printable):
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Summary:
         """Undo `to_dict`."""
-        records = {
+        records: dict[str, Any] = {
             "costly_columns": tuple(values["costly_columns"]),
             "coefficients": tuple(Coefficient(**x) for x in values["coefficients"]),
             "subgroups": tuple(SubgroupTerms(**x) for x in values["subgroups"]),

@@ -1,0 +1,72 @@
+"""Changes in what only one sample has: new levels, and too many outliers to be strays.
+
+If nothing had changed, k such rows would all fall in a sample with the chance s^k, for that
+sample's share s of all rows. These p-values come from that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..data.rounding import SOLVED_ROUNDING
+from ..data.weights import normalised
+from ..estimators.encoding import Encoding
+from ..estimators.inputs import Samples
+from ..estimators.table import Table
+from .outliers import Outliers
+from .results import ColumnChange, NewLevel
+
+#: Setting aside more of a sample than this is a change, and not a few outliers.
+MOST_OUTLIERS = 0.1
+#: That change is put down to the columns with at least this share of the top column's outliers.
+BLAMED = 0.5
+#: New levels get this share of the allowed false alarms, on top of the main test's.
+ERROR_SHARE = 0.1
+
+
+def far_value_changes(samples: Samples, outliers: Outliers) -> Iterator[tuple[int, ColumnChange]]:
+    """Yield the columns behind the outliers of a sample that loses too many rows."""
+    columns, shares = samples.encoding.columns, np.zeros((2, len(samples.encoding.columns)))
+    for side, rows in enumerate(outliers.rows):
+        if rows.any():
+            farthest = outliers.farthest_columns(samples.values[side][rows])
+            weights = normalised(samples.weights[side])[rows]
+            shares[side] = np.bincount(farthest, weights, len(columns))
+    sizes = [table.size for table in samples.tables()]
+    for own, size in zip(shares, sizes, strict=True):
+        if round(own.sum(), 9) > MOST_OUTLIERS:  # Rounding keeps exactly a tenth from passing.
+            chance = float((size / sum(sizes)) ** (size * own.sum()))
+            for j in np.flatnonzero(own >= BLAMED * own.max()).tolist():
+                p, q = shares[:, j].tolist()
+                yield j, ColumnChange(columns[j].name, chance, "far values", None, p, q)
+
+
+def new_levels(encoding: Encoding, p: Table, q: Table) -> Iterator[tuple[int, NewLevel]]:
+    """Yield each level that one sample lacks, with its column's position.
+
+    Its p-value adds up the chances of all levels that are as unlikely to fall in one sample.
+    """
+    sizes = np.array([[p.size], [q.size]])
+    places = [(j, x) for j in encoding.categories for x in encoding.columns[j].levels]
+    shares = np.array([_level_shares(encoding, x) for x in (p, q)])
+    rows = (sizes * shares).sum(axis=0)
+    chances = (sizes / sizes.sum()) ** rows
+    ordered = np.sort(chances, axis=None)
+    running = ordered.cumsum()
+    for i in np.flatnonzero(np.count_nonzero(shares, axis=0) == 1).tolist():
+        chance = chances[shares[:, i].argmax(), i] * (1 + SOLVED_ROUNDING)
+        p_value = min(1.0, float(running[ordered.searchsorted(chance, "right") - 1]) / ERROR_SHARE)
+        (j, level), (own, other) = places[i], shares[:, i].tolist()
+        yield j, NewLevel(encoding.columns[j].name, str(level), own, other, p_value)
+
+
+def _level_shares(encoding: Encoding, table: Table) -> list[float]:
+    """Return the share of all rows at each level of each category."""
+    shares: list[float] = []
+    for j in encoding.categories:
+        present = table.values[:, j] >= 0
+        codes, count = table.values[present, j].astype(np.intp), len(encoding.columns[j].levels)
+        shares += np.bincount(codes, table.weights[present], count).tolist()
+    return shares

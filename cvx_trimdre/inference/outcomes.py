@@ -1,0 +1,83 @@
+"""Reading an outcome, and keeping it out of the features."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..data.arrays import Floats, Mask, Rows
+from ..data.frames import as_pandas, check_index, column_names, row_labels
+from ..data.validation import LARGEST_VALUE
+from ..estimators.columns import Column
+from ..estimators.inputs import SAMPLES, Samples
+
+
+class Outcome(NamedTuple):
+    """The argument that gave an outcome, its values, and the name of the column it came from."""
+
+    argument: str
+    values: Floats
+    label: str | None
+
+    @classmethod
+    def read(cls, argument: str, given: Any, sample: str, table: Rows) -> Outcome:
+        """Read a column's name, or one number for each row of the sample's table."""
+        if isinstance(given, str):
+            if given not in (column_names(sample, table) or ()):
+                raise ValueError(f"{argument} is {given!r}, but the {sample} has no such column")
+            given = table[given]
+        given = as_pandas(argument, given)
+        if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
+            given = given.iloc[:, 0]
+        if np.shape(given) != (len(table),):
+            raise ValueError(
+                f"{argument} has shape {np.shape(given)}, but the {sample} has {len(table)} rows; "
+                "give one value per row, or the name of a column"
+            )
+        check_index(argument, given, f"the {sample}", row_labels(table))
+        cells = pd.Series(given)
+        label = cells.name if isinstance(cells.name, str) else None
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            cells = cells.astype(object)
+        return cls(argument, Column(label or "outcome").encode(argument, cells), label)
+
+    def check_complete(self, present: Mask) -> None:
+        """Refuse a missing or infinite value in the rows whose weight is not 0."""
+        faults = {
+            "missing": np.isnan(self.values),
+            "infinite or too large": np.abs(self.values) > LARGEST_VALUE,
+        }
+        name = self.argument if self.label is None else f"{self.argument} {self.label!r}"
+        for fault, found in faults.items():
+            if len(rows := np.flatnonzero(found & present)):
+                raise ValueError(
+                    f"{name} is {fault} in {len(rows):,} of {len(found):,} rows, first at row "
+                    f"{rows[0]}; drop those rows or fill them in"
+                )
+
+
+def without_outcomes(sample: str, table: Rows, outcomes: Sequence[Outcome]) -> Rows:
+    """Leave out the columns that the outcomes are named after."""
+    labels = {outcome.label for outcome in outcomes}
+    found = [label for label in column_names(sample, table) or () if label in labels]
+    if len(found) == table.shape[1]:
+        raise ValueError(f"the {sample} has no column but the outcome, so nothing can be matched")
+    return table.drop(columns=found) if found else table
+
+
+def check_not_a_feature(outcome: Outcome, samples: Samples, side: int) -> None:
+    """Refuse a feature that is the outcome under another name. Matching it would hide an effect."""
+    present = samples.weights[side] > 0
+    values, x = outcome.values[present], samples.values[side]
+    if values.min() == values.max():  # A constant equals a constant column by coincidence.
+        return
+    for j in np.flatnonzero(x[present.argmax()] == values[0]):
+        column = samples.encoding.columns[j]
+        if column.kind == "number" and np.array_equal(x[present, j], values):
+            raise ValueError(
+                f"column {column.label!r} of the {SAMPLES[side]} equals {outcome.argument}, and "
+                "an outcome must not be a feature; leave that column out of both samples"
+            )

@@ -1,0 +1,106 @@
+"""The answer of `estimate_mean` and `estimate_effect`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ...data.documents import Document, Table
+from ...data.rounding import SOLVED_ROUNDING
+from ...estimators.robust import RobustDensityRatio
+from ...estimators.summary import SetAside, set_aside_table
+from ...plots import axes_or_new, literal
+from .result import Result, format_share
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate(Result):
+    """A mean or an effect, with its interval. Print it, or show it in a notebook.
+
+    Attributes
+    ----------
+    kind : {"mean", "effect"}
+    outcome : str or None
+        The outcome's name, if it has one.
+    estimate, std_error, low, high, level : float
+        The interval from `low` to `high` has the confidence `level`. The standard error includes
+        the little bias that the ridge leaves.
+    unweighted : float
+        The same figure from the same rows, without the fitted weights.
+    numerator_rows, numerator_share_set_aside, effective_sample_size, set_aside
+        As in the model's summary. `stands_for` puts them in words.
+    model : RobustDensityRatio
+        The fitted model, with the weights and the rows set aside.
+    """
+
+    kind: str
+    outcome: str | None
+    estimate: float
+    std_error: float
+    low: float
+    high: float
+    level: float
+    unweighted: float
+    numerator_rows: int
+    numerator_share_set_aside: float
+    effective_sample_size: float
+    set_aside: tuple[SetAside, ...]
+    model: RobustDensityRatio
+
+    @property
+    def stands_for(self) -> str:
+        """Whom the estimate is about, in words."""
+        aside = sum(reason.numerator for reason in self.set_aside)
+        if not aside:
+            return f"all {self.numerator_rows:,} rows of the numerator"
+        return (
+            f"{self.numerator_rows - aside:,} of the numerator's {self.numerator_rows:,} rows, "
+            f"and not for the {self.numerator_share_set_aside:.1%} that were set aside"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._plain("model") | {"stands_for": self.stands_for}
+
+    def document(self) -> Document:
+        estimate, low, high, error, unweighted = map(
+            self._format, (self.estimate, self.low, self.high, self.std_error, self.unweighted)
+        )
+        parts: list[str | Table] = [
+            f"The {self._name} is {estimate} ({format_share(self.level)} interval {low} to {high}, "
+            f"standard error {error}).\nWithout the weights it would be {unweighted}.",
+            f"It stands for {self.stands_for}.\n"
+            f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows.",
+        ]
+        if self.set_aside:
+            parts.append(set_aside_table(self.set_aside))
+        return parts
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the estimate and its interval, beside the figure without weights."""
+        ax = axes_or_new(ax)
+        if self.kind == "effect":
+            ax.axvline(0, color="0.7", linewidth=1)
+        ax.plot([self.unweighted], [0], "o", color="C0", markerfacecolor="white")
+        ax.plot([self.low, self.high], [1, 1], "|-", color="C1")
+        ax.plot([self.estimate], [1], "o", color="C1")
+        ax.set_yticks(
+            [0, 1], ["unweighted", f"weighted, with its\n{format_share(self.level)} interval"]
+        )
+        ax.set(xlabel=literal(self._name), ylim=(-0.7, 1.7))
+        return ax
+
+    @property
+    def _name(self) -> str:
+        outcome = self.outcome or "the outcome"
+        return f"numerator's mean of {outcome}" if self.kind == "mean" else f"effect on {outcome}"
+
+    def _format(self, value: float) -> str:
+        """Round to the standard error's third digit."""
+        if self.std_error <= SOLVED_ROUNDING * abs(self.estimate):
+            return f"{value:z.6g}"
+        decimals = max(0, 2 - math.floor(math.log10(self.std_error)))
+        return f"{value:z,.{decimals}f}"
