@@ -15,6 +15,7 @@ from scipy.special import ndtri
 
 from ..data.arrays import Floats, Mask
 from ..data.rounding import EPSILON
+from ..data.weights import normalised
 from ..estimators.encoding import Encoding
 from ..estimators.table import zero_for_missing
 from .resampling import Blocks
@@ -170,12 +171,14 @@ def _correlations(scores: Scores, i: int, others: slice, weights: Floats) -> Sta
     return Statistics(aspects, products - correlations * squares)
 
 
-def figures(aspect: Aspect, blocks: Blocks) -> list[float | None]:
+def figures(aspect: Aspect, blocks: Blocks, scores: Scores) -> list[float | None]:
     """Return each sample's mean, standard deviation, share or correlation of normal scores."""
-    x = np.array([term.values(blocks) for term in aspect.terms])
     if aspect.kind == "correlation":
-        x = np.array([normal_scores(values, blocks.weights) for values in x])
-    elif aspect.kind == "missing share":
+        pair = [scores.terms.index(term) for term in aspect.terms]
+        x = np.where(scores.present[pair], scores.values[pair], np.nan)
+    else:
+        x = aspect.terms[0].values(blocks)[None]
+    if aspect.kind == "missing share":
         x = np.isnan(x).astype(float)
     return [_figure(aspect.kind, x[:, side], blocks.weights[side]) for side in blocks.sides]
 
@@ -184,7 +187,7 @@ def _figure(kind: str, x: Floats, weights: Floats) -> float | None:
     present = ~np.isnan(x).any(axis=0)
     if not present.any():
         return None
-    x, shares = x[:, present], weights[present] / weights[present].sum()
+    x, shares = np.array([values[present] for values in x]), normalised(weights[present])
     means = x @ shares
     centred = x - means[:, None]
     deviations = np.sqrt(centred**2 @ shares)

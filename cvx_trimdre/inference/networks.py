@@ -17,12 +17,16 @@ from ..estimators.screening.fences import Distribution
 from ..estimators.screening.screen import KEPT
 from ..estimators.table import Table, moments
 from .arguments import LEAST_ROWS, check_level, require_rows
+from .differences import normal_scores
 from .edges import estimate_edges
 from .outliers import Outliers
 from .results import NetworkComparison
 
-#: Each sample needs this many rows for each variable, whose own term is always fitted.
+#: Each sample needs this many rows for each variable, whose own terms are always fitted.
 ROWS_PER_VARIABLE = 3
+#: A column has shifted if its samples lie this many standard errors apart. Chance does that to
+#: one table of a hundred columns in 150.
+SHIFTED = 4.0
 
 
 def compare_networks(
@@ -37,9 +41,8 @@ def compare_networks(
     """Find the edges of a pairwise Markov network that differ between two samples.
 
     An edge is the direct dependence of two columns, given all the others. The chance of calling
-    any unchanged edge changed is at most 1 − `level`, if few edges differ. Each sample is centred,
-    so different means change no edge. Outliers and rows with a missing cell are set aside. Nothing
-    is random.
+    any unchanged edge changed is at most 1 − `level`, if few edges differ. Different means change no
+    edge. Outliers and rows with a missing cell are set aside. Nothing is random.
 
     Parameters
     ----------
@@ -64,14 +67,15 @@ def compare_networks(
     _check_columns(samples.encoding)
     names = tuple(column.name for column in samples.encoding.columns)
     is_binary = _binary_columns(samples)
-    centred = _less_medians(samples, is_binary)
+    is_shifted = _shifted_columns(samples) & ~is_binary
+    centred = _less_medians(samples, is_shifted)
     outliers = _unusable_rows(centred)
     _check_rows(samples, outliers)
-    p, q, scale = _standardised(*centred.tables([~x for x in outliers.rows]), is_binary, names)
+    p, q, scale = _standardised(*centred.tables([~x for x in outliers.rows]), is_shifted, names)
 
-    edges = estimate_edges(p, q, is_binary, progress)
+    edges = estimate_edges(p, q, linear=~is_shifted, square=~is_binary, progress=progress)
     units = np.outer(scale, scale)
-    change = _symmetric(0.0 - edges.coefficients, len(names)) / units
+    change = _symmetric(0.0 - edges.values, len(names)) / units
     std_errors = _symmetric(edges.std_errors, len(names)) / units
     return NetworkComparison(
         names=names,
@@ -101,14 +105,25 @@ def _binary_columns(samples: Samples) -> Mask:
     return np.asarray(~np.any((x > np.fmin.reduce(x)) & (x < np.fmax.reduce(x)), axis=0))
 
 
-def _less_medians(samples: Samples, is_binary: Mask) -> Samples:
-    """Centre each sample, so that its outliers are judged apart from any shift between them.
+def _shifted_columns(samples: Samples) -> Mask:
+    """Mark the columns to centre in each sample apart, which restores the samples' overlap.
 
-    A column of two values cannot shift, and only their shares change. It stays as it is.
+    In the others a linear term takes up the difference. Centring them too would move the samples
+    apart by chance, which a column derived from others shows as a clear change.
     """
-    shifted, columns = np.flatnonzero(~is_binary), list(samples.encoding.columns)
+    p, q = samples.tables()
+    weights = np.concatenate([p.weights * p.size, q.weights * q.size])
+    contrast = np.concatenate([p.weights, -q.weights])
+    columns = np.vstack([p.values, q.values]).T
+    differences = [contrast @ np.nan_to_num(normal_scores(x, weights)) for x in columns]
+    return np.asarray(np.abs(differences) > SHIFTED * np.sqrt(1 / p.size + 1 / q.size))
+
+
+def _less_medians(samples: Samples, is_shifted: Mask) -> Samples:
+    """Centre the shifted columns, so that outliers are judged apart from the shift."""
+    columns = list(samples.encoding.columns)
     values = [x.copy() for x in samples.values]
-    for j in shifted:
+    for j in np.flatnonzero(is_shifted):
         columns[j] = Column(f"{columns[j].name} less its median")
         for x, weights in zip(values, samples.weights, strict=True):
             if distribution := Distribution.of(x[weights > 0, j], weights[weights > 0]):
@@ -143,9 +158,9 @@ def _check_rows(samples: Samples, outliers: Outliers) -> None:
 
 
 def _standardised(
-    p: Table, q: Table, is_binary: Mask, names: tuple[str, ...]
+    p: Table, q: Table, is_shifted: Mask, names: tuple[str, ...]
 ) -> tuple[Table, Table, Floats]:
-    """Return the samples less their means and over one scale, and that scale."""
+    """Return the samples, centred together or apart and over one scale, and that scale."""
     for name, table in zip(SAMPLES, (p, q), strict=True):
         if len(constant := np.flatnonzero(np.ptp(table.values, axis=0) == 0)):
             raise ValueError(
@@ -155,8 +170,8 @@ def _standardised(
     own, other = moments(p.values, p.weights), moments(q.values, q.weights)
     scale = np.sqrt((own.variance + other.variance) / 2)
     common = (p.size * own.mean + q.size * other.mean) / (p.size + q.size)
-    p = replace(p, values=(p.values - np.where(is_binary, common, own.mean)) / scale)
-    q = replace(q, values=(q.values - np.where(is_binary, common, other.mean)) / scale)
+    p = replace(p, values=(p.values - np.where(is_shifted, own.mean, common)) / scale)
+    q = replace(q, values=(q.values - np.where(is_shifted, other.mean, common)) / scale)
     return p, q, scale
 
 

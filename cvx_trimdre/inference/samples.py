@@ -95,7 +95,7 @@ def _largest_changes(
                             observed[j], aspects[j] = size, aspect
             bar.update()
     for j, p_value in enumerate(adjusted_p_values(observed, largest).tolist()):
-        aspect, (own, other) = aspects[j], figures(aspects[j], blocks)
+        aspect, (own, other) = aspects[j], figures(aspects[j], blocks, scores)
         detail = _detail(encoding, aspect, j)
         yield ColumnChange(encoding.columns[j].name, p_value, aspect.kind, detail, own, other)
 
