@@ -17,7 +17,20 @@ if TYPE_CHECKING:
         OverlapWarning,
         UnboundedProblemError,
     )
-    from .estimators import RBFFeatures, RobustDensityRatio, TrimmedDensityRatio
+    from .estimators import (
+        ModelFileError,
+        RBFFeatures,
+        RobustDensityRatio,
+        TrimmedDensityRatio,
+        load,
+    )
+    from .inference import (
+        InsufficientDataError,
+        compare_networks,
+        compare_samples,
+        estimate_effect,
+        estimate_mean,
+    )
     from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
     from .problem import Problem
     from .solution import Solution
@@ -37,6 +50,8 @@ __all__ = [
     "ElasticNet",
     "GroupLasso",
     "InfeasibleProblemError",
+    "InsufficientDataError",
+    "ModelFileError",
     "OverlapWarning",
     "Penalty",
     "Problem",
@@ -51,8 +66,13 @@ __all__ = [
     "UnboundedProblemError",
     "build_model",
     "certify",
+    "compare_networks",
+    "compare_samples",
     "cross_validate_solvers",
     "datasets",
+    "estimate_effect",
+    "estimate_mean",
+    "load",
     "plots",
     "solve",
     "solve_algorithm1",
@@ -74,6 +94,8 @@ _ON_USE = {
     "Problem": ".problem",
     "ProblemTooLargeError": ".data.memory",
     "QuadraticFeatures": ".data.quadratic",
+    "InsufficientDataError": ".inference",
+    "ModelFileError": ".estimators",
     "RBFFeatures": ".estimators",
     "RobustDensityRatio": ".estimators",
     "Solution": ".solution",
@@ -83,7 +105,12 @@ _ON_USE = {
     "UnboundedProblemError": ".errors",
     "build_model": ".solvers.reference.model",
     "certify": ".certificate",
+    "compare_networks": ".inference",
+    "compare_samples": ".inference",
     "cross_validate_solvers": ".cross_validation",
+    "estimate_effect": ".inference",
+    "estimate_mean": ".inference",
+    "load": ".estimators",
     "solve": ".solvers.automatic",
     "solve_algorithm1": ".solvers.algorithm1",
     "solve_newton": ".solvers.newton.solver",

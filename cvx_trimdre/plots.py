@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 #: More labels than this would overlap.
 MAX_LABELS, MAX_LEGEND = 25, 10
+#: A longer label would leave the plot no room.
+MAX_LETTERS = 40
 BINS = 50
 #: The height of a row of ticks under a histogram, as a share of the axes.
 TICK_HEIGHT = 0.033
@@ -202,6 +204,9 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 
 def literal(name: Any) -> str:
-    """Keep matplotlib from reading dollar signs as mathematics, or hiding a name like _id."""
-    text = str(name).replace("$", r"\$")
+    """Return a name as one short line, which matplotlib neither reads as mathematics nor hides."""
+    text = "".join(x if x.isprintable() else " " for x in str(name))
+    if len(text) > MAX_LETTERS:  # Survey questions often differ only at their ends.
+        text = f"{text[: MAX_LETTERS // 2]}…{text[-MAX_LETTERS // 2 :]}"
+    text = text.replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text

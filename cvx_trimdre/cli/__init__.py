@@ -33,7 +33,7 @@ def _run(argv: Sequence[str]) -> int:
     try:
         from . import commands
 
-        return commands.fit(args) if args.command == "fit" else commands.cross_validate(args)
+        return commands.COMMANDS[args.command](args)
     except UnboundedProblemError as error:
         message = f"{error} (here: --penalty ridge --lam LAM, --radius or --nu)"
     except (ValueError, OSError, MemoryError, ConvergenceError) as error:

@@ -29,7 +29,7 @@ def read_feature(tables: Sequence[Table], name: str, categorical: bool) -> list[
     values = [_numbers_or_dates(table, name) for table in tables]
     unread = [table for table, series in zip(tables, values, strict=True) if series is None]
     words = {table: table.text(name) for table in unread}
-    is_boolean = all(word.lower() in BOOLEANS for x in words.values() for word in _words(x))
+    is_boolean = all(map(_is_boolean, words.values()))
     read = {
         table: _booleans(cells) if is_boolean else _text(table, name, cells)
         for table, cells in words.items()
@@ -43,6 +43,26 @@ def read_numbers(table: Table, name: str) -> Floats:
     if np.ma.is_masked(numbers):
         raise ValueError(_first_non_number(table, name))
     return np.asarray(numbers)
+
+
+def read_quantity(table: Table, name: str) -> Any:
+    """Return a series of a column that must hold numbers, or yes and no."""
+    if np.ma.is_masked(table.numbers(name)) and _is_boolean(cells := table.text(name)):
+        return _booleans(cells)
+    return pd.Series(read_numbers(table, name), copy=False)
+
+
+def read_fitted(table: Table, name: str, column: Column) -> Any:
+    """Return a series of the kind that a model's column had, whatever these cells look like."""
+    if column.kind == "category":
+        return _fitted_levels(table, name, column.levels)
+    if column.kind != "date":
+        values = read_quantity(table, name)
+        return values if column.kind == "number" else pd.to_timedelta(values, "D")
+    if (dates := table.dates(name)) is None:
+        dates = _text(table, name, table.text(name))
+        _check_dates(column, table, dates)
+    return dates
 
 
 def check_usable(tables: Sequence[Table], frames: Sequence[Any], repeats: Sequence[Floats]) -> None:
@@ -85,6 +105,20 @@ def _numbers_or_dates(table: Table, name: str) -> Any:
     if np.ma.is_masked(numbers):
         return table.dates(name)
     return pd.Series(np.asarray(numbers), copy=False)
+
+
+def _fitted_levels(table: Table, name: str, levels: Sequence[Any]) -> Any:
+    """Return each cell's level, its own text if it has none, or None if it is missing."""
+    if all(isinstance(level, int | float) for level in levels):  # So that 1 finds the level 1.0.
+        return read_quantity(table, name)
+    cells, exact = table.text(name), {tidy(str(level)): level for level in levels}
+    missing = set(MISSING) - {word.lower() for word in exact}
+    words = [None if word.lower() in missing else exact.get(word, word) for word in _words(cells)]
+    return _series(cells, words)
+
+
+def _is_boolean(cells: Any) -> bool:
+    return all(word.lower() in BOOLEANS for word in _words(cells))
 
 
 def _booleans(cells: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What ``fit`` and ``cross-validate`` do."""
+"""What ``fit``, ``compare`` and ``cross-validate`` do."""
 
 from __future__ import annotations
 
@@ -6,41 +6,47 @@ import json
 import sys
 import warnings
 from argparse import Namespace
-from dataclasses import fields
+from collections.abc import Iterator
 from typing import Any
 
-import duckdb
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
+from ..data.documents import Document
 from ..data.memory import ProblemTooLargeError
 from ..data.validation import check_nu
 from ..errors import OverlapWarning
 from ..estimators import RobustDensityRatio
 from ..estimators.feature_maps import FeatureMap
 from ..estimators.inputs import Reading
+from ..inference import Estimate, compare_samples, estimate_effect, estimate_mean
 from ..penalties import Penalty, SquaredL2
 from ..problem import Problem
+from .apply import apply
 from .arguments import PENALTIES
 from .delta import read_delta
-from .files import Dialect, read_table
-from .rows import check_rows_file, sample_rows, write_rows
-from .samples import Missing, Sample, read_samples
+from .inputs import read_pair, selection
+from .report import comparison_sections, fit_sections, write_report
+from .rows import sample_rows, write_rows
+from .samples import Sample
 from .selection import Selection
+from .writing import check_outputs, replacing
 
 #: Cells from which work takes long enough for a progress bar.
 LONG_FIT, LONG_CHECK = 2_000_000, 50_000
+#: Columns from which their correlations take that long to compare.
+WIDE = 100
 STATUSES = {"agree": 0, "disagree": 1, "inconclusive": 2}
 
 
 def fit(args: Namespace) -> int:
-    """Print the summary of a robust fit, and write the weights if asked."""
+    """Print the summary of a robust fit and any estimate, and write the files asked for."""
     nu, penalty = check_nu(args.nu), _penalty(args)
-    if args.counts and args.weight is None:
-        raise ValueError("--counts needs --weight, which names the column of counts")
-    if args.out is not None:
-        check_rows_file(args.out, [args.numerator, args.denominator])
-    p, q = samples = _samples(args, missing="keep")
+    if args.level is not None and args.outcome is None:
+        raise ValueError("--level needs --outcome, whose interval it is for")
+    outputs = {"--out": args.out, "--save": args.save, "--report": args.report}
+    check_outputs(outputs, [args.numerator, args.denominator])
+    p, q = samples = read_pair(args, missing="keep")
     model = RobustDensityRatio(
         nu,
         "auto" if args.penalty in (None, "auto") else penalty,
@@ -48,15 +54,38 @@ def fit(args: Namespace) -> int:
         weight_type="counts" if args.counts else "design",
         progress=_progress(args, p.frame.size + q.frame.size > LONG_FIT),
     )
-    with warnings.catch_warnings(action="ignore", category=OverlapWarning):
-        model.fit_samples(p.frame, q.frame, sample_weight=(p.weights, q.weights))
+    estimate = None if args.outcome is None else _estimate(args, model, p, q)
+    if estimate is None:
+        with warnings.catch_warnings(action="ignore", category=OverlapWarning):
+            model.fit_samples(p.frame, q.frame, sample_weight=(p.weights, q.weights))
+    else:
+        model = estimate.model
     summary = model.summary()
-    if args.out is not None and not summary.overlap:
-        write_rows(args.out, _fitted_rows(model, p, q), args.id)
-    _print(args, summary, samples)
+    if not summary.overlap:
+        _write_fit(args, model, estimate, samples)
+    _print(args, summary, samples, estimate)
     if summary.overlap:
-        unwritten = "" if args.out is None else "no weights were written. "
+        unwritten = "no weights were written. " if any(outputs.values()) else ""
         raise ValueError(f"{unwritten}{summary.overlap} --exclude leaves columns out.")
+    return 0
+
+
+def compare(args: Namespace) -> int:
+    """Print what differs between two tables."""
+    check_outputs({"--report": args.report}, [args.numerator, args.denominator])
+    p, q = samples = read_pair(args, missing="keep", keep_emptied=True)
+    comparison = compare_samples(
+        p.frame,
+        q.frame,
+        args.level,
+        sample_weight=(p.weights, q.weights),
+        weight_type="counts" if args.counts else "design",
+        progress=_progress(args, p.frame.size + q.frame.size > LONG_FIT or p.frame.shape[1] > WIDE),
+    )
+    if args.report is not None:
+        sections = comparison_sections(comparison)
+        write_report(args.report, "What changed", _inputs(args, samples), sections)
+    _print(args, comparison, samples)
     return 0
 
 
@@ -67,14 +96,14 @@ def cross_validate(args: Namespace) -> int:
 
     nu, penalty = check_nu(args.nu), _penalty(args)
     if args.numerator is None:
-        if _selection(args) != Selection():
+        if selection(args) != Selection():
             raise ValueError("options that name columns need NUMERATOR and DENOMINATOR")
         samples = _breast_cancer()
         penalty = penalty if args.penalty else SquaredL2(1.0)
     elif args.denominator is None:
         raise ValueError("give both NUMERATOR and DENOMINATOR, or neither")
     else:
-        samples = _samples(args, missing="refuse")
+        samples = read_pair(args, missing="refuse")
     problem, names = _problem(samples, nu, penalty, args.features)
     max_size = None if args.no_size_limit else MAX_SIZE
     try:
@@ -100,32 +129,32 @@ def cross_validate(args: Namespace) -> int:
     return STATUSES[report.verdict]
 
 
-def _samples(args: Namespace, missing: Missing) -> list[Sample]:
-    """Read both tables. `missing` says what becomes of incomplete rows without --drop-missing."""
-    paths = args.numerator, args.denominator
-    missing = "drop" if args.drop_missing else missing
-    try:
-        tables = [read_table(path, _dialect(args, i)) for i, path in enumerate(paths)]
-        return read_samples(tables, _selection(args), missing, args.counts)
-    except duckdb.OutOfMemoryException:
-        raise MemoryError(f"{paths[0]} and {paths[1]} do not fit in memory") from None
+def _estimate(args: Namespace, model: RobustDensityRatio, p: Sample, q: Sample) -> Estimate:
+    """Estimate the mean if only the denominator has the outcome, and the effect if both do."""
+    if q.outcome is None:
+        raise ValueError(
+            f"{args.denominator} has no values of --outcome {args.outcome!r}; the table that has "
+            "them is the one to be weighted, and comes second"
+        )
+    options: dict[str, Any] = {"sample_weight": (p.weights, q.weights), "estimator": model}
+    if args.level is not None:
+        options["level"] = args.level
+    if p.outcome is None:
+        return estimate_mean(p.frame, q.frame, q.outcome, **options)
+    return estimate_effect(p.frame, q.frame, p.outcome, q.outcome, **options)
 
 
-def _selection(args: Namespace) -> Selection:
-    lists = tuple(args.columns), tuple(args.exclude), tuple(args.categorical)
-    return Selection(*lists, weight=args.weight, id=args.id)
-
-
-def _dialect(args: Namespace, table: int) -> Dialect:
-    """Return the first or the second table's dialect. An option given once holds for both."""
-    given = {}
-    for name in (field.name for field in fields(Dialect) if field.name != "header"):
-        values = getattr(args, name) or []
-        if len(values) > 2:
-            raise ValueError(f"--{name.replace('_', '-')} can be given once, or once per table")
-        if values:
-            given[name] = values[0] if table == 0 else values[-1]
-    return Dialect(header=args.header, **given)
+def _write_fit(
+    args: Namespace, model: RobustDensityRatio, estimate: Estimate | None, samples: list[Sample]
+) -> None:
+    if args.report is not None:
+        sections = fit_sections(model, estimate)
+        write_report(args.report, "Reweighting", _inputs(args, samples), sections)
+    if args.save is not None:
+        with replacing(args.save) as draft:
+            model.save(draft)
+    if args.out is not None:
+        write_rows(args.out, _fitted_rows(model, *samples), args.id)
 
 
 def _problem(
@@ -172,15 +201,30 @@ def _progress(args: Namespace, long: bool) -> bool:
     return bool(args.progress)
 
 
-def _print(args: Namespace, report: Any, samples: list[Sample]) -> None:
-    p, q = (int(np.sum(~sample.used)) for sample in samples)
+def _print(
+    args: Namespace, report: Any, samples: list[Sample], estimate: Estimate | None = None
+) -> None:
     if args.json:
-        dropped = {"incomplete_rows": {"numerator": p, "denominator": q}}
-        print(json.dumps(report.to_dict() | dropped, indent=2))
+        p, q = (int(np.sum(~sample.used)) for sample in samples)
+        values = report.to_dict() | {"incomplete_rows": {"numerator": p, "denominator": q}}
+        if estimate is not None:
+            values["estimate"] = estimate.to_dict()
+        print(json.dumps(values, indent=2))
         return
-    print(report)
+    parts = [report] if estimate is None else [estimate, report]
+    print(*parts, *_left_out(samples), sep="\n\n")
+
+
+def _left_out(samples: list[Sample]) -> Iterator[str]:
+    p, q = (int(np.sum(~sample.used)) for sample in samples)
     if p or q:
-        print(f"\nLeft out for missing cells: {p:,} numerator and {q:,} denominator rows.")
+        yield f"Left out for missing cells: {p:,} numerator and {q:,} denominator rows."
+
+
+def _inputs(args: Namespace, samples: list[Sample]) -> Document:
+    """Say what a report was made from. Folders stay out of a page that may be passed on."""
+    names = f"Numerator: {args.numerator.name}\nDenominator: {args.denominator.name}"
+    return [names, *_left_out(samples)]
 
 
 def _fitted_rows(model: RobustDensityRatio, p: Sample, q: Sample) -> list[Any]:
@@ -192,3 +236,6 @@ def _fitted_rows(model: RobustDensityRatio, p: Sample, q: Sample) -> list[Any]:
         sample_rows("numerator", p, model.numerator_log_ratios_, p_weights, p_outliers),
         sample_rows("denominator", q, model.denominator_log_ratios_, q_weights, q_outliers),
     ]
+
+
+COMMANDS = {"fit": fit, "compare": compare, "apply": apply, "cross-validate": cross_validate}

@@ -13,20 +13,11 @@ import pandas as pd
 from ..data.arrays import Floats, Mask
 from .files import Dialect
 from .samples import Sample
-from .writing import check_output, replacing
+from .writing import replacing
 
-#: Extensions that promise another format than CSV.
-OTHER_FORMATS = (".parquet", ".xlsx")
 #: A spreadsheet runs a cell that starts like this, unless it is a plain number.
 FORMULA = re.compile(r"\s*[=+@-].", re.DOTALL)
 NUMBER = re.compile(Dialect().number_pattern)
-
-
-def check_rows_file(path: Path, inputs: Sequence[Path]) -> None:
-    """Refuse a path that `write_rows` should not write."""
-    check_output("--out", path, inputs)
-    if path.suffix.lower() in OTHER_FORMATS:
-        raise ValueError(f"--out writes CSV, so {path} should end in .csv")
 
 
 def sample_rows(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.arrays import Floats, Mask
-from .columns import check_usable, read_feature, read_numbers
+from .columns import check_usable, read_feature, read_numbers, read_quantity
 from .files import Table
 from .notes import note
 from .selection import Selection
@@ -23,24 +23,33 @@ Missing: TypeAlias = Literal["keep", "drop", "refuse"]
 class Sample:
     """The rows of a table that are used, with their weights.
 
-    `used` and `ids` have an entry for every data row of the file.
+    `used` and `ids` have an entry for every data row of the file. `outcome` is a series, if the
+    table has one.
     """
 
     frame: Any
     weights: Floats
     used: Mask
     ids: Any = None
+    outcome: Any = None
 
 
 def read_samples(
-    tables: Sequence[Table], selection: Selection, missing: Missing, counts: bool = False
+    tables: Sequence[Table],
+    selection: Selection,
+    missing: Missing,
+    counts: bool = False,
+    keep_emptied: bool = False,
 ) -> list[Sample]:
-    """Return a sample for each table. `counts` says that the weights count repeated rows."""
+    """Return a sample for each table. `counts` says that the weights count repeated rows.
+
+    A column that is empty in some table is left out, or with `keep_emptied` one that is in all.
+    """
     columns = {}
     for name in selection.features(tables):
         series = read_feature(tables, name, selection.is_categorical(name))
         empty = [table.path for table, x in zip(tables, series, strict=True) if x.isna().all()]
-        if not empty:
+        if not empty or (keep_emptied and len(empty) < len(tables)):
             columns[name] = series
         elif selection.columns:
             raise ValueError(f"--columns names {name!r}, which is empty in {empty[0]}")
@@ -51,14 +60,15 @@ def read_samples(
     samples = []
     for i, table in enumerate(tables):
         frame = pd.DataFrame({name: series[i] for name, series in columns.items()}, copy=False)
-        samples.append(_sample(table, frame, selection, missing, counts))
+        samples.append(as_sample(table, frame, selection, missing, counts))
     _check_text(tables, samples, counts)
     return samples
 
 
-def _sample(
+def as_sample(
     table: Table, frame: Any, selection: Selection, missing: Missing, counts: bool
 ) -> Sample:
+    """Add to a table's features its weights, ids and outcome, and choose the rows to use."""
     weights = np.ones(len(table))
     required = frame[[]] if missing == "keep" else frame
     if selection.weight is not None and selection.weight in table:
@@ -66,11 +76,22 @@ def _sample(
         required = pd.concat([required, pd.Series(weights, name=selection.weight)], axis=1)
     elif selection.weight is not None:
         note(f"{table.path} has no column {selection.weight!r}, so its rows weigh the same")
+    if (outcome := _outcome(table, selection.outcome)) is not None:
+        required = pd.concat([required, outcome.where(weights > 0, 0.0)], axis=1)
     used = _complete_rows(table, required, drop=missing == "drop")
     if not weights[used].any():
         raise ValueError(f"every row of {table.path} has weight 0 in column {selection.weight!r}")
     ids = table.text(selection.id) if selection.id is not None and selection.id in table else None
-    return Sample(frame if used.all() else frame[used], weights[used], used, ids)
+    outcome = None if outcome is None else outcome[used]
+    return Sample(frame if used.all() else frame[used], weights[used], used, ids, outcome)
+
+
+def _outcome(table: Table, name: str | None) -> Any:
+    """Return a series of numbers, or of yes and no as 1 and 0. An empty column is no outcome."""
+    if name is None or name not in table:
+        return None
+    values = read_quantity(table, name)
+    return None if values.isna().all() else values.rename(name)
 
 
 def _weights(table: Table, name: str, counts: bool) -> Floats:

@@ -18,11 +18,12 @@ class Selection:
     categorical: Sequence[str] = ()
     weight: str | None = None
     id: str | None = None
+    outcome: str | None = None
 
     @property
     def special(self) -> dict[str, str]:
         """The columns that are no features, and that one table alone may have, by option."""
-        named = {"--weight": self.weight, "--id": self.id}
+        named = {"--weight": self.weight, "--id": self.id, "--outcome": self.outcome}
         return {option: name for option, name in named.items() if name is not None}
 
     def is_categorical(self, name: str) -> bool:
@@ -38,7 +39,7 @@ class Selection:
             features = [spellings[key] for key in dict.fromkeys(wanted) if key not in left_out]
             for table in tables:
                 require_columns(table, features)
-            if self.weight is not None and not all(self.weight in table for table in tables):
+            if _unshared(filter(None, [self.weight, self.outcome]), tables):
                 self._check_spelling(tables)
         else:
             features = self._shared(tables, left_out)
@@ -84,8 +85,8 @@ class Selection:
         return [name for name in shared if name_key(name) not in index]
 
     def _check_spelling(self, tables: Sequence[Table]) -> None:
-        """Refuse tables that each have columns of their own. A weight counts, and an id not."""
-        ignored = _keys(self.exclude) - _keys([self.weight or ""])
+        """Refuse tables that each have columns of their own. A weight or an outcome counts."""
+        ignored = _keys(self.exclude) - _keys([self.weight or "", self.outcome or ""])
         ignored |= _keys([self.id or ""])
         own = [
             [

@@ -4,15 +4,30 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .interrupts import scratch_folder
 
+#: Extensions that promise another format than the CSV of --out.
+OTHER_FORMATS = (".parquet", ".xlsx")
 
-def check_output(option: str, path: Path, inputs: Sequence[Path]) -> None:
-    """Refuse, before any work is done, a path that cannot or must not be written."""
+
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) -> None:
+    """Refuse, before any work is done, an option's path that cannot or must not be written."""
+    taken: dict[Path, str] = {}
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        _check_output(option, path, inputs)
+        if option == "--out" and path.suffix.lower() in OTHER_FORMATS:
+            raise ValueError(f"--out writes CSV, so {path} should end in .csv")
+        if (first := taken.setdefault(path.resolve(), option)) != option:
+            raise ValueError(f"{first} and {option} both name {path}; give each its own file")
+
+
+def _check_output(option: str, path: Path, inputs: Sequence[Path]) -> None:
     folder = path.resolve().parent
     if not folder.is_dir():
         raise ValueError(f"{option} {path} is in a folder that does not exist")

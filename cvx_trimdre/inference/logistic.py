@@ -12,6 +12,7 @@ from ..data.arrays import Floats
 from .arguments import InsufficientDataError
 
 #: A normal prior of standard deviation 10, which only redundant or separating columns feel.
+#: Its spread counts in the standard errors, so that such a column is not significant.
 RIDGE = 0.01
 #: Newton's method takes about six steps. It ends once it can gain only this share of the loss.
 MAX_STEPS, LEAST_GAIN = 100, 1e-10
@@ -51,22 +52,26 @@ class Logistic:
 
     def fitted(self) -> Coefficients:
         """Return the coefficients of the design's columns."""
-        return Coefficients(self.coefficients, self._std_errors(self.design @ self.inverse))
+        variances = self._variances(self.design @ self.inverse)
+        variances += RIDGE * np.square(self.inverse).sum(axis=0)
+        return Coefficients(self.coefficients, np.sqrt(variances))
 
     def one_step(self, columns: Floats) -> Coefficients:
         """Return the coefficient that each further column would get, if it alone were added."""
         explained = self.inverse @ (self.design.T @ (self.curvatures[:, None] * columns))
         rest = columns - self.design @ explained
-        rest /= self.curvatures @ rest**2 + RIDGE
-        return Coefficients(self.residuals @ rest, self._std_errors(rest))
+        prior = RIDGE * (1 + np.square(explained).sum(axis=0))
+        curvature = self.curvatures @ rest**2 + prior
+        std_errors = np.sqrt(self._variances(rest) + prior) / curvature
+        return Coefficients(self.residuals @ columns / curvature, std_errors)
 
-    def _std_errors(self, responses: Floats) -> Floats:
-        """Take the larger of two errors, given how each row's residual moves each coefficient.
+    def _variances(self, responses: Floats) -> Floats:
+        """Take the larger of two variances, given how each row's residual moves each estimate.
 
         The observed residuals allow for a wrong model. But they vanish for a rare combination of
         values that one sample lacks by chance, and there the model's own variance holds.
         """
-        return np.asarray(np.sqrt((self.variances @ responses**2).max(axis=0)))
+        return np.asarray((self.variances @ responses**2).max(axis=0))
 
 
 def _derivatives(

@@ -41,8 +41,8 @@ def compare_networks(
     """Find the edges of a pairwise Markov network that differ between two samples.
 
     An edge is the direct dependence of two columns, given all the others. The chance of calling
-    any unchanged edge changed is at most 1 − `level`, if few edges differ. Different means change no
-    edge. Outliers and rows with a missing cell are set aside. Nothing is random.
+    any unchanged edge changed is at most 1 − `level`, if few edges differ. Different means change
+    no edge. Outliers and rows with a missing cell are set aside. Nothing is random.
 
     Parameters
     ----------
@@ -184,7 +184,7 @@ def _symmetric(upper: Floats, d: int) -> Floats:
 def _adjusted_p_values(change: Floats, std_errors: Floats) -> Floats:
     """Return two-sided p-values, times the number of edges (Bonferroni). The diagonal has none."""
     d = len(change)
-    sizes = np.abs(change) / np.where(std_errors > 0, std_errors, np.inf)
+    sizes = np.abs(change) / std_errors
     p_values: Floats = np.minimum(2 * ndtr(-sizes) * (d * (d - 1) / 2), 1.0)
     np.fill_diagonal(p_values, 1.0)
     return p_values

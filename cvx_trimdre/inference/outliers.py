@@ -57,7 +57,7 @@ class Outliers(NamedTuple):
         low, high = self.screen.low, self.screen.high
         width = np.where(high > low, high - low, 1.0)
         distances = np.nan_to_num(np.abs(x[:, self.columns] - (low + high) / 2) / width)
-        return np.take(self.columns, distances.argmax(axis=1))
+        return np.asarray(np.take(self.columns, distances.argmax(axis=1)))
 
 
 def _varies(x: Floats) -> Mask:

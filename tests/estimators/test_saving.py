@@ -108,9 +108,8 @@ def test_arrays_and_labels_that_are_not_text(labels, path):
 def test_files_of_version_1_still_predict_the_same(name):
     rows = pd.read_csv(VERSION_1 / "rows.csv")
     rows = rows[rows[name].notna()]
-    np.testing.assert_allclose(
-        load(VERSION_1 / f"{name}.json").score_samples(rows), rows[name], 1e-9
-    )
+    model = load(VERSION_1 / f"{name}.json")
+    np.testing.assert_allclose(model.score_samples(rows), rows[name], atol=1e-10)
 
 
 def test_the_file_is_strict_json_in_any_layout_and_has_no_rows(path):

@@ -26,12 +26,10 @@ def test_errors_match_a_bootstrap_of_the_whole_fit_on_real_data(features):
     columns = ["age", "smokeintensity"] + ["sex", "exercise"] * (features == "linear")
     p, q = (people.loc[people.qsmk == quit, columns] for quit in (1, 0))
     random, model = np.random.default_rng(0), RobustDensityRatio(features=features)
-    draws = [
-        model.fit_samples(
-            *(x.sample(frac=1, replace=True, random_state=random) for x in (p, q))
-        ).coef_
-        for _ in range(150)
-    ]
+    draws = []
+    for _ in range(150):
+        resampled = (x.sample(frac=1, replace=True, random_state=random) for x in (p, q))
+        draws.append(model.fit_samples(*resampled).coef_)
     np.testing.assert_allclose(errors(p, q, features=features), np.std(draws, axis=0), rtol=0.15)
 
 

@@ -41,12 +41,13 @@ def test_a_rare_combination_that_one_sample_lacks_by_chance_is_no_edge():
     assert compare_networks(p, q).p_values[0, 1] > 0.1
 
 
-def test_a_derived_column_gives_no_edge():
+def test_derived_and_exclusive_columns_give_no_edge():
     random, p_values = np.random.default_rng(0), []
     for _ in range(5):
         smokes = random.random(1000) < 0.3
-        x = np.column_stack([smokes, smokes * random.poisson(8, 1000), random.normal(size=1000)])
-        p_values.append(compare_networks(x[:300], x[300:]).p_values.min())
+        regions = np.eye(4)[random.integers(4, size=1000), :3]
+        x = np.column_stack([smokes, smokes * random.poisson(8, 1000), regions])
+        p_values.append(compare_networks(x[:150], x[150:]).p_values.min())
     assert min(p_values) > 0.01
 
 

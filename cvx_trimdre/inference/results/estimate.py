@@ -69,8 +69,9 @@ class Estimate(Result):
         estimate, low, high, error, unweighted = map(
             self._format, (self.estimate, self.low, self.high, self.std_error, self.unweighted)
         )
+        name = self._name(self.outcome or "the outcome")
         parts: list[str | Table] = [
-            f"The {self._name} is {estimate} ({format_share(self.level)} interval {low} to {high}, "
+            f"The {name} is {estimate} ({format_share(self.level)} interval {low} to {high}, "
             f"standard error {error}).\nWithout the weights it would be {unweighted}.",
             f"It stands for {self.stands_for}.\n"
             f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows.",
@@ -90,12 +91,10 @@ class Estimate(Result):
         ax.set_yticks(
             [0, 1], ["unweighted", f"weighted, with its\n{format_share(self.level)} interval"]
         )
-        ax.set(xlabel=literal(self._name), ylim=(-0.7, 1.7))
+        ax.set(xlabel=self._name(literal(self.outcome or "the outcome")), ylim=(-0.7, 1.7))
         return ax
 
-    @property
-    def _name(self) -> str:
-        outcome = self.outcome or "the outcome"
+    def _name(self, outcome: str) -> str:
         return f"numerator's mean of {outcome}" if self.kind == "mean" else f"effect on {outcome}"
 
     def _format(self, value: float) -> str:

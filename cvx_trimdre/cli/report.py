@@ -1,0 +1,118 @@
+"""The page that ``--report`` writes: findings and plots in one file, which loads nothing else."""
+
+from __future__ import annotations
+
+import warnings
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from html import escape
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .. import __version__
+from ..data.documents import Document, as_html
+from ..estimators import RobustDensityRatio
+from ..inference import Estimate, SampleComparison
+from ..plots import MAX_LABELS, plot_balance, plot_log_ratios
+from .writing import replacing
+
+STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff;
+       max-width: 52rem; margin: 2rem auto; padding: 0 1rem }
+h2 { margin-top: 2rem; border-bottom: 1px solid #ccc }
+p { white-space: pre-line; overflow-wrap: anywhere }
+table { display: block; overflow-x: auto; margin: 1.2rem 0; border-collapse: collapse;
+        font-variant-numeric: tabular-nums }
+th, td { padding: 0.2rem 0.7rem; text-align: right; border-bottom: 1px solid #e4e4e4 }
+th { border-color: #888 }
+th:first-child, td:first-child { padding-left: 0; text-align: left }
+figure { margin: 1.5rem 0 }
+img { max-width: 100% }
+figcaption, footer { color: #555; font-size: 0.9rem }
+footer { margin-top: 3rem }
+"""
+#: The browser may run no script and fetch nothing, whatever a table's names are.
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+#: In inches: a plot's width, its height without rows, and that of each labelled row.
+WIDTH, MARGIN, ROW = 7.5, 1.1, 0.27
+#: A histogram is as tall as this many rows.
+HISTOGRAM_ROWS = 9
+
+
+class Plot(NamedTuple):
+    """A function that draws on the axes it is given, and how many rows of labels it needs."""
+
+    caption: str
+    draw: Callable[[Any], object]
+    rows: int
+
+
+class Section(NamedTuple):
+    heading: str
+    document: Document
+    plots: Sequence[Plot]
+
+
+def fit_sections(model: RobustDensityRatio, estimate: Estimate | None) -> Iterator[Section]:
+    """Yield the estimate if there is one, and the model's summary."""
+    if estimate is not None:
+        plot = Plot("The estimate, with and without the weights.", estimate.plot, 3)
+        yield Section(f"The {estimate.kind}", estimate.document(), [plot])
+    summary = model.summary()
+    plots = [
+        Plot(
+            "How far the samples differ, before and after weighting. The grey band is balanced.",
+            partial(plot_balance, model),
+            len(summary.balance) + 2,
+        ),
+        Plot(
+            "The rows' log ratios. The more the samples overlap, the more even the weights.",
+            partial(plot_log_ratios, model),
+            HISTOGRAM_ROWS,
+        ),
+    ]
+    yield Section("The weights", summary.document(), plots)
+
+
+def comparison_sections(comparison: SampleComparison) -> Iterator[Section]:
+    plot = Plot("How clearly each column differs.", comparison.plot, len(comparison.changes))
+    yield Section("Findings", comparison.document(), [plot])
+
+
+def write_report(path: Path, title: str, inputs: Document, sections: Iterator[Section]) -> None:
+    """Write the page, with all text escaped."""
+    lines = [
+        "<!DOCTYPE html>",
+        '<html lang="en"><head><meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{escape(title)}</title><style>{STYLE}</style></head><body>",
+        f"<h1>{escape(title)}</h1>",
+        as_html(inputs),
+    ]
+    for section in sections:
+        lines += [f"<h2>{escape(section.heading)}</h2>", as_html(section.document)]
+        lines += map(_figure, section.plots)
+    lines.append(f"<footer>Made by cvx-trimdre {__version__}.</footer></body></html>\n")
+    with replacing(path) as draft:
+        draft.write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
+
+
+def _figure(plot: Plot) -> str:
+    """Draw a plot as an SVG image. Its labels stay text, for the browser's fonts to show."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    image, height = BytesIO(), MARGIN + ROW * min(plot.rows, MAX_LABELS)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((WIDTH, height), layout="constrained")
+        plot.draw(figure.subplots())
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    source, caption = b64encode(image.getvalue()).decode(), escape(plot.caption)
+    return (
+        f'<figure><img src="data:image/svg+xml;base64,{source}" alt="{caption}">'
+        f"<figcaption>{caption}</figcaption></figure>"
+    )
