@@ -27,6 +27,7 @@ table { display: block; overflow-x: auto; margin: 1.2rem 0; border-collapse: col
         font-variant-numeric: tabular-nums }
 th, td { padding: 0.2rem 0.7rem; text-align: right; border-bottom: 1px solid #e4e4e4 }
 th { border-color: #888 }
+th, td:last-child { white-space: nowrap }
 th:first-child, td:first-child { padding-left: 0; text-align: left }
 figure { margin: 1.5rem 0 }
 img { max-width: 100% }

@@ -101,8 +101,9 @@ class RobustDensityRatio(DensityRatioEstimator):
         As in `TrimmedDensityRatio`, for the rows in no subgroup.
     coef_std_errors_ : ndarray of shape (m,)
         The standard errors of `coef_`. All are NaN if a penalty stronger than the default ridge
-        shrinks the fit enough to void them, if the samples barely overlap, or past 3,000 features.
-        One is NaN if the data leave its coefficient to the penalty, as for a constant column.
+        shrinks the fit enough to void them, if the samples barely overlap or one is worth under
+        ten rows, or past 3,000 features. One is NaN if the data leave its coefficient to the
+        penalty, as for a constant column.
     n_features_in_, feature_names_in_
 
     Warns

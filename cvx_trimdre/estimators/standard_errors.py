@@ -10,6 +10,8 @@ from .influence import Influence
 
 #: Beyond this many features, inverting an m × m matrix could take longer than the fit.
 MAX_FEATURES = 3000
+#: A sample that is worth fewer rows says too little about its own spread.
+LEAST_ROWS = 10
 #: A bias of this many standard errors lowers a 95% interval's coverage to 93%.
 HARMLESS_BIAS = 0.4
 #: Leaving out the only row of a level would move its coefficient without bound. Capping the
@@ -25,7 +27,7 @@ def coefficient_std_errors(influence: Influence, design: Design, delta: Floats) 
     coefficient by more than that, since the data then hardly determine it.
     """
     p, q = influence.numerator, influence.denominator
-    if len(delta) > MAX_FEATURES:
+    if len(delta) > MAX_FEATURES or min(p.size, q.size) < LEAST_ROWS:
         return None
     scatter = p.scatter(p.squared_weights(p.shares.clip(None, MAX_LEVERAGE)))
     scatter += q.scatter(q.squared_weights(influence.leverage.clip(None, MAX_LEVERAGE)))

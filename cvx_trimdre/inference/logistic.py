@@ -18,6 +18,12 @@ RIDGE = 0.01
 MAX_STEPS, LEAST_GAIN = 100, 1e-10
 #: A row's residual is enlarged by at most a factor of ten.
 MAX_LEVERAGE = 0.9
+#: A fit that leaves under this share of the labels' variance has all but separated the samples.
+LEAST_OVERLAP = 0.1
+NO_OVERLAP = (
+    "the samples barely overlap, even when centred, so no edge can be tested; check that both "
+    "have the same units, or use more rows or fewer columns"
+)
 
 
 class Coefficients(NamedTuple):
@@ -44,6 +50,9 @@ class Logistic:
         """Fit rows whose weights are each spread over `counts` repeats."""
         coefficients = _maximum_likelihood(design, labels, weights)
         residuals, curvatures, hessian = _derivatives(design, labels, weights, coefficients)
+        share = np.average(labels, weights=weights)
+        if curvatures.sum() < LEAST_OVERLAP * weights.sum() * share * (1 - share):
+            raise InsufficientDataError(NO_OVERLAP)
         inverse: Floats = np.linalg.inv(hessian).astype(float, copy=False)
         leverage = curvatures / counts * np.vecdot(design @ inverse, design)
         observed = (residuals / (1 - leverage.clip(None, MAX_LEVERAGE))) ** 2
@@ -102,7 +111,4 @@ def _maximum_likelihood(design: Floats, labels: Floats, weights: Floats) -> Floa
         while loss(coefficients + step) > current:
             step /= 2
         coefficients = coefficients + step
-    raise InsufficientDataError(
-        "the samples barely overlap, so their networks cannot be compared; check that both have "
-        "the same units"
-    )
+    raise InsufficientDataError(NO_OVERLAP)

@@ -58,7 +58,8 @@ def compare_networks(
     Raises
     ------
     InsufficientDataError
-        If a sample is worth under 20 rows, or under three for each column.
+        If a sample is worth under 20 rows, or under three for each column, or if the samples
+        barely overlap.
     ValueError
         If a column is constant in a sample, or is a category of over two levels.
     """

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..data.arrays import Floats
 from ..data.rounding import SOLVED_ROUNDING
 from ..data.weights import normalised
 from ..estimators.encoding import Encoding
@@ -48,25 +49,26 @@ def new_levels(encoding: Encoding, p: Table, q: Table) -> Iterator[tuple[int, Ne
 
     Its p-value adds up the chances of all levels that are as unlikely to fall in one sample.
     """
-    sizes = np.array([[p.size], [q.size]])
-    places = [(j, x) for j in encoding.categories for x in encoding.columns[j].levels]
-    shares = np.array([_level_shares(encoding, x) for x in (p, q)])
-    rows = (sizes * shares).sum(axis=0)
-    chances = (sizes / sizes.sum()) ** rows
-    ordered = np.sort(chances, axis=None)
-    running = ordered.cumsum()
-    for i in np.flatnonzero(np.count_nonzero(shares, axis=0) == 1).tolist():
-        chance = chances[shares[:, i].argmax(), i] * (1 + SOLVED_ROUNDING)
-        p_value = min(1.0, float(running[ordered.searchsorted(chance, "right") - 1]) / ERROR_SHARE)
-        (j, level), (own, other) = places[i], shares[:, i].tolist()
-        yield j, NewLevel(encoding.columns[j].name, str(level), own, other, p_value)
-
-
-def _level_shares(encoding: Encoding, table: Table) -> list[float]:
-    """Return the share of all rows at each level of each category."""
-    shares: list[float] = []
+    found, all_chances = [], []
     for j in encoding.categories:
-        present = table.values[:, j] >= 0
-        codes, count = table.values[present, j].astype(np.intp), len(encoding.columns[j].levels)
-        shares += np.bincount(codes, table.weights[present], count).tolist()
-    return shares
+        rows = np.array([_level_rows(x, j, len(encoding.columns[j].levels)) for x in (p, q)])
+        present = rows.sum(axis=1, keepdims=True)
+        if not present.all():  # What has changed then is the share missing.
+            continue
+        chances = (present / present.sum()) ** rows.sum(axis=0)
+        all_chances += chances.ravel().tolist()
+        for i in np.flatnonzero(np.count_nonzero(rows, axis=0) == 1).tolist():
+            found.append((j, i, rows[:, i] / present[:, 0], chances[rows[:, i].argmax(), i]))
+    ordered = np.sort(all_chances)
+    running = ordered.cumsum()
+    for j, i, (own, other), chance in found:
+        total = running[ordered.searchsorted(chance * (1 + SOLVED_ROUNDING), "right") - 1]
+        column, p_value = encoding.columns[j], min(1.0, float(total) / ERROR_SHARE)
+        yield j, NewLevel(column.name, str(column.levels[i]), float(own), float(other), p_value)
+
+
+def _level_rows(table: Table, column: int, n_levels: int) -> Floats:
+    """Return how many rows each level of a category is worth."""
+    present = table.values[:, column] >= 0
+    codes = table.values[present, column].astype(np.intp)
+    return np.asarray(np.bincount(codes, table.weights[present] * table.size, n_levels), float)

@@ -21,6 +21,9 @@ from ..estimators.table import Table
 
 #: With the observed labels that makes 2,000 draws, which resolve p = 0.05 to within 0.005.
 DRAWS = 1999
+#: A stricter level gets more draws, so that this many lie beyond its limit. That takes memory in
+#: proportion, and so the level has a maximum.
+DRAWS_BEYOND, MAX_LEVEL = 10, 0.999
 #: So many blocks in all, and in the smaller sample, lose next to no power against single rows.
 BLOCKS, LEAST_BLOCKS = 1000, 40
 #: A sample is thinned to this multiple of the other. More rows would cut an error by under 0.5%.
@@ -88,13 +91,15 @@ class Resampler:
     draws: Floats
 
     @classmethod
-    def of(cls, blocks: Blocks, random: np.random.Generator) -> Resampler:
+    def of(cls, blocks: Blocks, level: float, random: np.random.Generator) -> Resampler:
+        n_draws = max(DRAWS, round(DRAWS_BEYOND / (1 - level)) - 1)
         g, (n_p, n_q) = len(blocks.weights), blocks.sizes
         contrast = np.where(np.arange(g) < blocks.n_numerator, 1 / n_p, -1 / n_q)
         if blocks.exchangeable:
-            draws = random.permuted(np.tile(contrast, (DRAWS, 1)), axis=1)
+            draws = np.tile(contrast, (n_draws, 1))
+            random.permuted(draws, axis=1, out=draws)
         else:
-            draws = random.standard_normal((DRAWS, g)) * contrast
+            draws = random.normal(0, np.abs(contrast), (n_draws, g))
         return cls(blocks, contrast, draws)
 
     def standardised(self, sums: Floats) -> tuple[Floats, Floats]:

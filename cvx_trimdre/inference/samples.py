@@ -15,8 +15,9 @@ from .arguments import check_level
 from .differences import Aspect, Scores, Term, column_statistics, figures
 from .one_sided import far_value_changes, new_levels
 from .outliers import Outliers
-from .resampling import DRAWS, Blocks, Resampler, adjusted_p_values
+from .resampling import MAX_LEVEL, Blocks, Resampler, adjusted_p_values
 from .results import ColumnChange, SampleComparison
+from .results.samples import DATE
 
 
 def compare_samples(
@@ -42,7 +43,7 @@ def compare_samples(
     ----------
     numerator, denominator : array-likes or data frames of shapes (n_p, d) and (n_q, d)
         As in `RobustDensityRatio.fit_samples`. The rows must be independent of each other.
-    level : float in (0, 1)
+    level : float in (0, 0.999]
         A column is called changed if its p-value is at most 1 − level.
     sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
     weight_type : {"design", "counts"}
@@ -53,11 +54,16 @@ def compare_samples(
         Show a progress bar over the columns.
     """
     level, random = check_level(level), np.random.default_rng(random_state)
+    if level > MAX_LEVEL:
+        raise ValueError(
+            f"level must be at most {MAX_LEVEL}, the most that the permutations resolve"
+        )
     samples = reading_of(weight_type).pair(numerator, denominator, sample_weight)
     encoding, outliers = samples.encoding, Outliers.find(samples)
     p, q = samples.tables([~rows for rows in outliers.rows])
 
-    changes = list(_largest_changes(encoding, Blocks.of(p, q, random), random, progress))
+    resampler = Resampler.of(Blocks.of(p, q, random), level, random)
+    changes = list(_largest_changes(encoding, resampler, progress))
     levels = list(new_levels(encoding, p, q))
     candidates = [(j, x.as_change()) for j, x in levels]
     for j, change in (*candidates, *far_value_changes(samples, outliers)):
@@ -77,13 +83,13 @@ def compare_samples(
 
 
 def _largest_changes(
-    encoding: Encoding, blocks: Blocks, random: np.random.Generator, progress: bool
+    encoding: Encoding, resampler: Resampler, progress: bool
 ) -> Iterator[ColumnChange]:
     """Yield each column's largest difference, with a p-value adjusted for all differences."""
-    d, resampler = len(encoding.columns), Resampler.of(blocks, random)
+    d, blocks = len(encoding.columns), resampler.blocks
     scores = Scores.of(encoding, blocks)
     aspects = [Aspect("missing share", (Term(j),)) for j in range(d)]
-    observed, largest = np.zeros(d), np.zeros(DRAWS)
+    observed, largest = np.zeros(d), np.zeros(len(resampler.draws))
     with progress_bar("Comparing", "column", d, progress) as bar:
         for column in range(d):
             for statistics in column_statistics(encoding, blocks, scores, column):
@@ -102,6 +108,8 @@ def _largest_changes(
 
 def _detail(encoding: Encoding, aspect: Aspect, column: int) -> str | None:
     """Name the level whose share it is, or the terms whose correlation, this column's first."""
+    if aspect.kind == "location" and encoding.columns[column].kind == "date":
+        return DATE
     if aspect.kind not in ("share", "correlation"):
         return None
     terms = sorted(aspect.terms, key=lambda term: term.column != column)

@@ -138,13 +138,14 @@ class Subclass(RobustDensityRatio):
     [
         (RobustDensityRatio(features=StandardScaler()), "transformer StandardScaler is code"),
         (TrimmedDensityRatio(penalty=Doubled(0.1)), "penalty Doubled is code"),
+        (TrimmedDensityRatio(constraints=lambda delta: [delta >= 0]), "`constraints` is code"),
         (Subclass(), "subclass Subclass is code"),
     ],
 )
 def test_code_is_refused_with_the_alternative(model, message, saved):
     before = saved.read_bytes()
     with pytest.raises(ValueError, match=f"{message}.*pickle"):
-        clone(model).fit_samples(P, Q).save(saved)
+        clone(model).fit_samples(P[["x"]], Q[["x"]]).save(saved)
     assert saved.read_bytes() == before
 
 

@@ -76,6 +76,7 @@ def test_what_the_data_do_not_determine_has_none():
     model = RobustDensityRatio().fit_samples(p, q)
     assert np.isnan(model.coef_std_errors_).tolist() == [False, True, True]
     assert "no interval where the data leave" in str(model.summary())
+    assert np.isnan(errors(P[:3], Q)).all()
     with pytest.warns(OverlapWarning):
         assert np.isnan(errors(P + 20, Q)).all()
 

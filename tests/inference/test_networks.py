@@ -90,6 +90,8 @@ def test_design_weights_undo_a_biased_draw():
 def test_bad_input_is_named():
     with pytest.raises(InsufficientDataError, match=r"numerator is worth 22.0, .* needs 24"):
         compare_networks(P[:22], Q)
+    with pytest.raises(InsufficientDataError, match="barely overlap"):
+        compare_networks(100 * P, Q)
     with pytest.raises(ValueError, match="two columns or more"):
         compare_networks(P[:, 0], Q[:, 0])
     with pytest.raises(ValueError, match="'x7' is constant in the denominator"):

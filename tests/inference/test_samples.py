@@ -47,6 +47,7 @@ def test_halves_of_a_real_table_seldom_differ(condition):
         (first(12, "town", "west"), {"town"}, "share"),
         (first(60, "a", np.nan), {"a"}, "missing share"),
         (first(600, "c", np.nan), {"c"}, "missing share"),
+        (first(600, "town", None), {"town"}, "missing share"),
         (first(70, "c", -999), {"c"}, "far values"),
     ],
 )
@@ -108,6 +109,15 @@ def test_counts_are_rows_and_design_weights_have_no_scale():
     weights = np.linspace(1, 3, len(P))
     small, large = (compare_samples(P, Q, sample_weight=(x * weights, None)) for x in (1, 2**20))
     assert small.to_dict() == large.to_dict()
+
+
+def test_a_strict_level_gets_the_draws_that_it_needs():
+    p, q = (pd.DataFrame({"day": pd.date_range(x, periods=31)}) for x in ("2024-01", "2024-03"))
+    result = compare_samples(p, q, level=0.999)
+    assert (result.changed, result.p_value) == (("day",), 1e-4)
+    assert "2024-01-16   2024-03-16" in str(result)
+    with pytest.raises(ValueError, match=r"level must be at most 0\.999"):
+        compare_samples(p, q, level=0.9999)
 
 
 def test_it_is_seeded_and_shows_progress(capsys):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...data.documents import Document, Table
-from ...data.rounding import SOLVED_ROUNDING
 from ...estimators.robust import RobustDensityRatio
 from ...estimators.summary import SetAside, set_aside_table
 from ...plots import axes_or_new, literal
@@ -15,6 +14,9 @@ from .result import Result, format_share
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+#: Outside these standard errors, fixed decimals would be a long run of digits.
+SMALL_ERROR, LARGE_ERROR = 1e-6, 1e12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +101,7 @@ class Estimate(Result):
 
     def _format(self, value: float) -> str:
         """Round to the standard error's third digit."""
-        if self.std_error <= SOLVED_ROUNDING * abs(self.estimate):
+        if not SMALL_ERROR < self.std_error < LARGE_ERROR:
             return f"{value:z.6g}"
         decimals = max(0, 2 - math.floor(math.log10(self.std_error)))
         return f"{value:z,.{decimals}f}"

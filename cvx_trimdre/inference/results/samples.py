@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...data.arrays import Mask
 from ...data.documents import Document, Table, shortened
+from ...estimators.columns import Column
 from ...estimators.summary import SetAside, set_aside_table
 from ...plots import MAX_LABELS, axes_or_new, literal
 from .result import LEAST_SHOWN, Result, format_p, format_share, is_significant, plain
@@ -28,13 +29,16 @@ WORDING = {
 }
 #: The first sentence names at most this many columns.
 NAMED = 8
+#: The detail of a location whose figures are dates.
+DATE = "days since 1970"
 
 
 @dataclass(frozen=True)
 class ColumnChange:
     """A column's clearest difference, and that figure in each sample, where it has one.
 
-    `detail` names the level of a share, or the two terms of a correlation.
+    `detail` names the level of a share, or the two terms of a correlation. For the location of
+    dates, it gives their unit.
     """
 
     name: str
@@ -47,6 +51,13 @@ class ColumnChange:
     @property
     def description(self) -> str:
         return WORDING[self.kind][0].format(self.detail)
+
+    def format(self, figure: float | None) -> str:
+        if figure is None:
+            return ""
+        if self.kind == "location" and self.detail == DATE:
+            return Column(self.name, "date").format(figure)
+        return format(figure, WORDING[self.kind][1])
 
 
 @dataclass(frozen=True)
@@ -167,8 +178,5 @@ class SampleComparison(Result):
 
 
 def _cells(change: ColumnChange) -> list[str]:
-    pattern = WORDING[change.kind][1]
-    figures = (
-        "" if x is None else format(x, pattern) for x in (change.numerator, change.denominator)
-    )
+    figures = map(change.format, (change.numerator, change.denominator))
     return [change.name, change.description, *figures, format_p(change.p_value)]

@@ -1,0 +1,66 @@
+"""What the answers cost, each as a ratio to a fit in the same run."""
+
+from __future__ import annotations
+
+import timeit
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import cvx_trimdre as dre
+from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
+from cvx_trimdre.estimators.robust import fitted_copy, reading_of
+from cvx_trimdre.estimators.standard_errors import coefficient_std_errors
+
+
+def inference() -> None:
+    """Print the time of standard errors and of both comparisons, and the networks' memory."""
+    for n in (1000, 100_000, 1_000_000):
+        _standard_errors(f"{n:,} × 20", *make_outlier_setting(n, 20, share=0)[:2])
+    p, q = map(pd.DataFrame, make_outlier_setting(100_000, 20, share=0)[:2])
+    p["place"], q["place"] = map(
+        pd.Categorical, np.random.default_rng(0).integers(1500, size=(2, len(p)))
+    )
+    _standard_errors("100,000 × 20 and 1,500 levels", p, q)
+
+    p, q = make_outlier_setting(100_000, 20, share=0)[:2]
+    seconds = _seconds(lambda: dre.compare_samples(p, q))
+    print(
+        f"compare_samples, 100,000 × 20: {seconds:.2f} s, {seconds / _fit_seconds(p, q):.1f} fits"
+    )
+
+    p, q, _ = make_markov_networks(2000, 100, edge_probabilities=(0.02, 0.005))
+    seconds = _seconds(lambda: dre.compare_networks(p, q))
+    tracemalloc.start()
+    dre.compare_networks(p, q)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(
+        f"compare_networks, 2,000 × 100: {seconds:.2f} s, {seconds / _fit_seconds(p, q):.1f} "
+        f"linear fits, {peak / 1e6:.0f} MB"
+    )
+
+
+def _standard_errors(size: str, p: Any, q: Any) -> None:
+    model, fit = fitted_copy(dre.RobustDensityRatio(), reading_of("design").pair(p, q))
+    design, delta = model._ratio.design, fit.solution.delta
+    # A copy of the influence has none of its cached matrices.
+    seconds = _seconds(lambda: coefficient_std_errors(replace(fit.influence), design, delta))
+    share = seconds / (_fit_seconds(p, q) - seconds)
+    print(f"standard errors, {size}: {seconds:.3f} s, {share:.2f} of the rest of the fit")
+
+
+def _fit_seconds(p: Any, q: Any) -> float:
+    return _seconds(lambda: dre.RobustDensityRatio().fit_samples(p, q))
+
+
+def _seconds(work: Callable[[], Any]) -> float:
+    return float(np.median(timeit.repeat(work, number=1, repeat=3)))
+
+
+if __name__ == "__main__":
+    inference()
