@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
@@ -65,6 +66,8 @@ def write_whole(path: str | PathLike[str], text: str) -> None:
     with TemporaryDirectory(dir=target.parent) as folder:
         draft = Path(folder, "draft")
         draft.write_text(text, encoding="utf-8")
+        if target.exists():  # A private file stays private.
+            shutil.copymode(target, draft)
         draft.replace(target)
 
 

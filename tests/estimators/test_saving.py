@@ -149,6 +149,13 @@ def test_code_is_refused_with_the_alternative(model, message, saved):
     assert saved.read_bytes() == before
 
 
+def test_a_replaced_file_keeps_its_permissions(saved):
+    saved.chmod(0o600)
+    before = saved.stat().st_mode
+    load(saved).save(saved)
+    assert saved.stat().st_mode == before
+
+
 def test_a_failed_write_leaves_the_old_file(saved, monkeypatch):
     def full_disk(self, text, encoding):
         self.write_bytes(text[:50].encode())
