@@ -1,6 +1,6 @@
 """Measure the coverage, false alarms and power in docs/inference.md.
 
-python benchmarks/error_rates.py                    everything: about five minutes
+python benchmarks/error_rates.py                    everything: about ten minutes
 python benchmarks/error_rates.py samples networks   only these parts
 """
 
@@ -93,7 +93,7 @@ def samples() -> Outcomes:
 def networks() -> Outcomes:
     """The paper's networks of 20 variables with other means and an outlier, and real tables."""
     for n in (500, 2000):
-        for seed in range(200):
+        for seed in range(1000):
             p, q, change = make_markov_networks(n, 20, random_state=seed)
             changed = dre.compare_networks(np.vstack([p + 0.5, np.full(20, 10.0)]), q).changed
             yield f"{n} rows: changed edges found", changed[change != 0].mean()

@@ -84,11 +84,15 @@ def _damping(x: Floats, weights: Floats) -> Floats:
 
 
 def _chosen_edges(p: Table, q: Table, a: Floats, b: Floats) -> Indices:
-    """Return the products of two variables that an ℓ1 fit keeps, at the usual λ = √(log m / n)."""
+    """Return the products of two variables that an ℓ1 fit keeps.
+
+    λ is √(2·log m) standard errors of a difference in means: about the largest of m that chance
+    gives. A smaller one fills the refit with noise, which hides the edges that did change.
+    """
     f_p, f_q = QuadraticFeatures(p.values), QuadraticFeatures(q.values)
     variances = (_variances(f_p, a / a.sum()) + _variances(f_q, b / b.sum())) / 2
     deviations = np.sqrt(variances.clip(SOLVED_ROUNDING))
-    lam = math.sqrt(math.log(len(deviations)) * (1 / p.size + 1 / q.size) / 2)
+    lam = math.sqrt(2 * math.log(len(deviations)) * (1 / p.size + 1 / q.size))
     penalty = L1(lam, deviations, radius=RADIUS * p.values.shape[1])
     problem = Problem(f_p, f_q, 1, penalty, sample_weight=(a, b))
     effects = np.abs(solve(problem, tol=TOL).delta) * deviations

@@ -65,7 +65,9 @@ def test_codes_in_both_samples_and_missing_cells_are_left_out():
     p, q = P.copy(), Q.copy()
     p[:60, :2], q[:60, 0], q[60:120, 1], p[100:300, 2] = 99, 99, 99, np.nan
     result = compare_networks(p, q)
-    np.testing.assert_array_equal(result.changed, CHANGE != 0)
+    without = compare_networks(np.delete(P, np.r_[:60, 100:300], axis=0), Q[120:])
+    np.testing.assert_allclose(result.p_values, without.p_values, rtol=1e-6)
+    assert result.changed[CHANGE != 0].all()
     assert [(x.numerator, x.denominator) for x in result.set_aside] == [(60, 60), (0, 60), (200, 0)]
 
 
