@@ -1,8 +1,8 @@
 """Measure every figure in docs/benchmarks.md, each beside its peer, and draw the scaling plot.
 
-python benchmarks/run.py                  everything but the reference limit: five minutes
-python benchmarks/run.py tall path        only these sections
-python benchmarks/run.py limit            the reference solver at its size limit: six minutes
+python benchmarks/run.py                              the usual sections
+python benchmarks/run.py tall path                    only these
+python benchmarks/run.py reliability cluster limit    the slow ones
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from sklearn.linear_model import LogisticRegression
 import cvx_trimdre as dre
 from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
 
+from inference import inference
 from real_data import real
 
 FIGURE = Path(__file__).parent.parent / "docs" / "scaling.png"
@@ -234,12 +235,13 @@ def limit() -> None:
 
 
 def main(names: list[str]) -> None:
-    sections = {f.__name__: f for f in (real, small, tall, estimator, wide, path, scaling, limit)}
+    usual = real, small, hard, tall, estimator, inference, wide, path, scaling
+    sections = {f.__name__: f for f in (*usual, reliability, cluster, limit)}
     if set(names) - set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
     packages = ", ".join(f"{x} {version(x)}" for x in ("numpy", "scipy", "cvxpy", "scikit-learn"))
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {packages}")
-    for name in names or list(sections)[:-1]:
+    for name in names or list(sections)[: len(usual)]:
         print()
         sections[name]()
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .data.arrays import Floats, Mask
+from .data.foreign import refuse_lazy
 from .data.validation import check_table
 from .solution import Solution
 from .solvers.path.solver import SolutionPath
@@ -38,6 +39,7 @@ def plot_log_ratios(estimator: DensityRatioEstimator, ax: Axes | None = None) ->
     estimator.summary()  # Raises if it is not fitted.
     if not hasattr(estimator, "numerator_log_ratios_"):
         raise ValueError("a loaded model has no rows to plot; fit it to the samples again")
+    refuse_lazy("the estimator's log ratios", estimator.numerator_log_ratios_)
     ax = axes_or_new(ax)
     p_shares, q_shares = estimator._row_shares
     samples = {

@@ -24,14 +24,16 @@ def median_and_spread(matrix: Matrix, weights: Floats) -> tuple[Floats, Floats]:
     return median, (high - low) / NORMAL_RANGE
 
 
-def condition(p: Matrix, q: Matrix, a: Floats, b: Floats) -> tuple[Matrix, Matrix, Floats, Floats]:
+def condition(
+    p: Matrix, q: Matrix, a: Floats, b: Floats, drawn: bool = False
+) -> tuple[Matrix, Matrix, Floats, Floats]:
     """Return both samples less one centre, that centre, and a positive spread per column.
 
     Both come from the denominator, because much of the numerator may be outliers. The rows'
-    weights, a and b, each sum to 1.
+    weights, a and b, each sum to 1. `drawn` says that the rows stand for many more.
     """
     centre, spread = median_and_spread(q, b)
-    if max(p.shape[0], q.shape[0]) * q.shape[1] > SMALL:
+    if drawn or max(p.shape[0], q.shape[0]) * q.shape[1] > SMALL:
         centre[np.abs(centre) <= HARMLESS_OFFSET * spread] = 0
     if centre.any():
         p, q = p.shifted(centre), q.shifted(centre)

@@ -135,7 +135,8 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             penalty = SquaredL2(0.0) if self.penalty == "auto" else self.penalty
             if unknown := set(changes) - set(_parameters(penalty)):
                 raise ValueError(f"penalty={self.penalty!r} has no parameter {unknown.pop()!r}")
-            self.penalty = replace(penalty, **changes)
+            only_lam = set(changes) == {"lam"}
+            self.penalty = penalty.with_lam(**changes) if only_lam else replace(penalty, **changes)
         return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

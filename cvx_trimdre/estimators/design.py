@@ -93,6 +93,16 @@ class Design:
             names += [subgroup.name, *(f"{column} where {subgroup.name}" for column in columns)]
         return names
 
+    @property
+    def term_columns(self) -> list[int]:
+        """For each of the subgroups' terms, the input column behind it, or the first of several."""
+        columns = []
+        for subgroup in self.subgroups:
+            own = subgroup.missing if subgroup.region is None else subgroup.region.column
+            columns.append(self.screen.scattered[0] if own is None else own)
+            columns += [slope.column for slope in subgroup.slopes]
+        return columns
+
     def extended(self, penalty: Penalty | None) -> Penalty | None:
         """Return a penalty on the features as one on the subgroups' terms too."""
         m, extra = len(self.features.names), len(self.names) - len(self.features.names)
@@ -100,12 +110,12 @@ class Design:
             return penalty
         if numpy_form(penalty, m) is None:
             return _OnFeatures(penalty.lam, penalty, m)
-        if not isinstance(penalty, L1 | GroupLasso):
+        if type(penalty) not in (L1, GroupLasso):
             return penalty
         penalty.check_columns(tuple(self.features.names))
         if isinstance(penalty, GroupLasso):
             return replace(penalty, groups=[*penalty.groups, *self.names[m:]])
-        if penalty.weights is None:
+        if not isinstance(penalty, L1) or penalty.weights is None:
             return penalty
         return replace(penalty, weights=[*penalty.weights, *np.ones(extra)])
 

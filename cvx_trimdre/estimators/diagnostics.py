@@ -39,7 +39,7 @@ def summarise(fit: Fit, weights: Floats) -> Summary:
         costly_columns=leading if size < SMALL_SHARE * unweighted else (),
         coefficients=tuple(_coefficients(fit, None if overlap else fit.std_errors)),
         subgroups=tuple(fit.subgroups),
-        missing=tuple(_missing(samples)),
+        missing=tuple(_missing(samples, weights)),
         spellings=tuple(
             Spelling(column.name, str(found), str(level))
             for column in samples.encoding.columns
@@ -80,7 +80,9 @@ def _leading_columns(fit: Fit, means: tuple[Balance, ...]) -> tuple[str, ...]:
         effects = np.abs([column.before for column in means])
     else:
         sources = fit.samples.encoding.sources[origins]
-        effects = np.sqrt(sum(np.bincount(x, fit.effects**2, len(means)) for x in sources))
+        effects = np.sqrt(np.mean([np.bincount(x, fit.effects**2, len(means)) for x in sources], 0))
+    for column, effect in fit.term_effects:
+        effects[column] = np.hypot(effects[column], effect)
     order = np.argsort(-effects, kind="stable")
     return tuple(means[j].name for j in order if effects[j] >= LEADING_EFFECT * effects.max())
 
@@ -96,11 +98,11 @@ def count_set_aside(
     return tuple(SetAside(text, *rows) for text, rows in counts.items() if any(rows))
 
 
-def _missing(samples: Samples) -> Iterator[Missing]:
+def _missing(samples: Samples, fitted: Floats) -> Iterator[Missing]:
     if not any(np.isnan(x.sum()) for x in samples.values):
         return
-    pairs = zip(samples.values, samples.weights, strict=True)
+    pairs = [*zip(samples.values, samples.weights, strict=True), (samples.values[1], fitted)]
     shares = np.array([normalised(weights) @ np.isnan(x) for x, weights in pairs])
-    for column, (p, q) in zip(samples.encoding.columns, shares.T.tolist(), strict=True):
+    for column, (p, q, weighted) in zip(samples.encoding.columns, shares.T.tolist(), strict=True):
         if p or q:
-            yield Missing(column.name, p, q)
+            yield Missing(column.name, p, q, weighted)

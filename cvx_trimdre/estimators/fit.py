@@ -35,6 +35,8 @@ class Fit:
     #: Whether rows were set aside because the other sample lacks them, and not just trimmed.
     screened: bool = False
     subgroups: Sequence[SubgroupTerms] = ()
+    #: For each of the subgroups' terms, an input column behind it and its effect.
+    term_effects: Sequence[tuple[int, float]] = ()
     #: The kept rows' log ratios under fits without them, where those were made.
     held_out: Sequence[Floats] | None = None
     #: For an untrimmed fit: the kept rows' influence, and the coefficients' standard errors.

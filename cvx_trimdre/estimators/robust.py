@@ -204,6 +204,7 @@ class RobustDensityRatio(DensityRatioEstimator):
             reason_texts=list(screen.describe(encoding)),
             screened=True,
             subgroups=list(_subgroup_terms(ratio, p, q)),
+            term_effects=list(zip(design.term_columns, solution.delta[m:].tolist(), strict=True)),
             held_out=held_out,
             influence=influence,
             std_errors=coefficient_std_errors(influence, design, solution.delta),

@@ -54,11 +54,18 @@ class SubgroupTerms:
 
 @dataclass(frozen=True)
 class Missing:
-    """The share of each sample that lacks a value in a column."""
+    """The share of each sample that lacks a value in a column, and that of the weighted one."""
 
     name: str
     numerator: float
     denominator: float
+    weighted: float
+
+    @property
+    def after(self) -> float:
+        """The standardised difference that the weights leave in that share."""
+        variance = sum(x * (1 - x) for x in (self.numerator, self.denominator)) / 2
+        return (self.numerator - self.weighted) / variance**0.5 if variance > 0 else 0.0
 
 
 @dataclass(frozen=True)
@@ -223,12 +230,17 @@ class Summary(Printable):
         if self.missing:
             shares = [
                 (
-                    [m.name, f"{m.numerator:.1%}", f"{m.denominator:.1%}"],
+                    [m.name, *(f"{x:.1%}" for x in (m.numerator, m.denominator, m.weighted))],
                     m.numerator + m.denominator,
                 )
                 for m in self.missing
             ]
-            yield shortened(["missing cells", "numerator", "denominator"], shares)
+            yield shortened(["missing cells", "numerator", "denominator", "weighted"], shares)
+            if unmatched := tuple(m.name for m in self.missing if abs(m.after) > BALANCED):
+                yield (
+                    f"The weights do not match the share of missing cells in {_listed(unmatched)}: "
+                    "one sample has too few."
+                )
 
     def _set_aside(self) -> Iterator[str | Table]:
         if not self.set_aside:

@@ -74,6 +74,15 @@ def test_subgroups_and_missing_cells_are_listed():
     assert json.dumps(found.to_dict(), allow_nan=False)
 
 
+@pytest.mark.parametrize("gaps", [19, 20])
+def test_missing_cells_show_as_unmatched_or_as_the_cost_of_matching(gaps):
+    p, q = gaussians(n=2000, m=3, shift=0.2)
+    p[:800, 2], q[:gaps, 2] = np.nan, np.nan
+    text = str(summary(p, q))
+    assert ("do not match the share of missing cells in 'x2'" in text) == (gaps == 19)
+    assert ("mostly to match 'x2'." in text) == (gaps == 20)
+
+
 def test_the_columns_behind_a_small_effective_size_are_named():
     p, q = gaussians(n=3000, m=3, shift=0)
     assert summary(p, q).costly_columns == ()

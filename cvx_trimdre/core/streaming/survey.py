@@ -68,7 +68,7 @@ def surveyed(
     surveys = _survey("numerator", p, names), _survey("denominator", q, names)
     draws = [survey.sketch.draw for survey in surveys]
     a, b = (normalised(draw.weights * draw.multiples) for draw in draws)
-    *_, centre, spread = condition(Dense(draws[0].rows), Dense(draws[1].rows), a, b)
+    *_, centre, spread = condition(Dense(draws[0].rows), Dense(draws[1].rows), a, b, drawn=True)
 
     def centred(blocks: LazyBlocks, survey: Survey) -> tuple[LazyBlocks, Draw]:
         draw, total = survey.sketch.draw, _total(survey)

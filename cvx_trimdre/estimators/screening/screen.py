@@ -127,12 +127,15 @@ class Screen:
 
     def describe(self, encoding: Encoding) -> Iterator[str]:
         """Yield the words for each reason."""
-        for column, low, high in zip(encoding.columns, self.low, self.high, strict=True):
+        for j, (column, low, high) in enumerate(
+            zip(encoding.columns, self.low, self.high, strict=True)
+        ):
+            kept = " and its subgroups" if any(x.column == j for x in self.regions) else ""
             if column.kind == "category":
                 yield f"{column.name} at a level unseen in the denominator"
             elif column.format(low) == column.format(high):
                 yield f"{column.name} other than {column.format(high)}"
             else:
-                yield f"{column.name} outside [{column.format(low)}, {column.format(high)}]"
+                yield f"{column.name} outside [{column.format(low)}, {column.format(high)}]{kept}"
         for limit in self.limits:
             yield "log ratio far from the rest" if limit.axes.ndim == 1 else "unusual combination"
