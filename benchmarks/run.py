@@ -28,8 +28,10 @@ from sklearn.linear_model import LogisticRegression
 import cvx_trimdre as dre
 from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
 
+from cluster import cluster
 from inference import inference
 from real_data import real
+from reliability import reliability
 
 FIGURE = Path(__file__).parent.parent / "docs" / "scaling.png"
 RIDGE = dre.SquaredL2(0.01)
