@@ -10,6 +10,8 @@ import psutil
 
 #: Bytes below which nothing is checked: asking the system takes longer than a small solve.
 NEGLIGIBLE = 2**26
+#: Bytes that blocks, and the working copies of small matrices, add to any work at most.
+SCRATCH = 2**26
 #: Address space that threads and BLAS reserve once work starts, without using it.
 RESERVED = 2**28
 #: Where Linux lists this process's control groups, and where it shows their limits.
@@ -29,13 +31,17 @@ def require_memory(n_floats: float, purpose: str, advice: str) -> None:
     """Refuse work whose peak of `n_floats` numbers the free memory cannot hold."""
     if not fits(n_floats):
         raise ProblemTooLargeError(
-            f"{purpose} needs about {8 * n_floats / 1e9:,.1f} GB of memory, and "
+            f"{purpose} needs about {peak_bytes(n_floats) / 1e9:,.1f} GB of memory, and "
             f"{max(free_bytes(), 0) / 1e9:,.1f} GB is free; {advice}"
         )
 
 
 def fits(n_floats: float) -> bool:
-    return 8 * n_floats < NEGLIGIBLE or 8 * n_floats <= free_bytes()
+    return peak_bytes(n_floats) < NEGLIGIBLE or peak_bytes(n_floats) <= free_bytes()
+
+
+def peak_bytes(n_floats: float) -> float:
+    return 8 * n_floats + min(8 * n_floats, SCRATCH)
 
 
 def free_bytes() -> float:

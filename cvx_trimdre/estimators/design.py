@@ -15,7 +15,7 @@ from .feature_maps import FeatureMap, feature_kind
 from .imputation import Imputation, fills_of_related_gaps
 from .screening import Screen, Subgroup, find_subgroups
 from .screening.fences import Region
-from .table import Table, moments, pooled
+from .table import Table, map_blocks, moments, pooled
 
 #: The ridge on the subgroups' terms beside a user's own penalty: enough to keep them finite.
 SUBGROUP_RIDGE = 1e-4
@@ -120,21 +120,27 @@ class Design:
         return replace(penalty, weights=[*penalty.weights, *np.ones(extra)])
 
     def _completed(self, features: Rows, values: Floats, x: Floats) -> Rows:
-        """Correct the features of missing values, and add the subgroups' terms."""
+        """Correct the features of missing values, and add the subgroups' terms. x is kept whole."""
         features = self.imputation.corrected(self.encoding, self.features, values, features)
         terms = [term for subgroup in self.subgroups for term in subgroup.terms(self.screen, x)]
         if not terms:
-            return features
+            return features.copy() if features is x else features
         if sparse.issparse(features):
             return sparse.hstack([features, sparse.csr_array(np.column_stack(terms))], "csr")
         return np.column_stack([features, *terms])
 
     def _standardised(self, matrix: Rows) -> Rows:
+        """Standardise a dense matrix in place."""
         if sparse.issparse(matrix):  # Centring would fill it, and changes no ratio.
             return matrix @ sparse.diags_array(1 / self.scale)
-        centred = matrix - self.centre
-        centred /= self.scale
-        return centred
+
+        def standardise(rows: slice) -> None:
+            block = matrix[rows]
+            block -= self.centre
+            block /= self.scale
+
+        list(map_blocks(standardise, matrix))
+        return matrix
 
 
 def _raw_tails(kind: str, screen: Screen, subgroups: tuple[Subgroup, ...]) -> set[Region]:

@@ -18,7 +18,7 @@ from scipy import sparse
 from ..data.arrays import Floats, Rows
 from ..data.matrix import BLOCK
 from ..data.memory import require_memory
-from .table import Table, row_blocks
+from .table import Table, map_blocks
 
 #: One-hot columns make H singular without a ridge. Under this one, its inverse keeps enough digits.
 LEAST_RIDGE = 1e-7
@@ -64,12 +64,13 @@ class WeightedRows(NamedTuple):
             gram = (f.T @ (sparse.diags_array(weights) @ f)).toarray()
             cross = np.outer(weights @ f - weights.sum() / 2 * mean, mean)
             return np.asarray(gram - cross - cross.T)
-        total, roots = np.zeros((len(mean), len(mean))), np.sqrt(weights)
-        for rows in row_blocks(f):
+
+        def own(rows: slice) -> Floats:
             block = f[rows] - mean
-            block *= roots[rows, None]
-            total += block.T @ block
-        return total
+            block *= np.sqrt(weights[rows, None])
+            return np.asarray(block.T @ block)
+
+        return sum(map_blocks(own, f), np.zeros((len(mean), len(mean))))
 
     def distances(self, inverse: Floats) -> Floats:
         """Return ``f̃ᵀ·inverse·f̃`` for every row."""
@@ -77,8 +78,8 @@ class WeightedRows(NamedTuple):
         if sparse.issparse(f):
             squares = _sparse_quadratic_forms(sparse.csr_array(f), inverse)
         else:
-            blocks = (f[rows] for rows in row_blocks(f))
-            squares = np.concatenate([np.einsum("ij,ij->i", x @ inverse, x) for x in blocks])
+            forms = map_blocks(lambda rows: np.einsum("ij,ij->i", f[rows] @ inverse, f[rows]), f)
+            squares = np.concatenate(list(forms))
         return np.asarray(squares - 2 * (f @ pull) + self.mean @ pull)
 
 

@@ -22,6 +22,7 @@ from .design import Design
 from .encoding import Encoding
 from .feature_maps import FeatureMap, feature_kind
 from .fit import Fit
+from .footprint import require_room_to_fit
 from .influence import Influence, WeightedRows
 from .inputs import Reading, Samples
 from .overlap import MAX_UNCOVERED
@@ -163,7 +164,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         nu, encoding = check_nu(self.nu), samples.encoding
         if isinstance(self.penalty, str) and self.penalty != "auto":
             raise ValueError(f"penalty must be 'auto', None or a penalty, not {self.penalty!r}")
-        feature_kind(self.features)
+        require_room_to_fit(samples, feature_kind(self.features), robust=True)
         screen = find_screen(encoding, *samples.tables(), nu)
         reasons = [screen.reasons(x) for x in samples.values]
         kept = [(why == KEPT) & (w > 0) for why, w in zip(reasons, samples.weights, strict=True)]

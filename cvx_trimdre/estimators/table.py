@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask
-from ..data.matrix import BLOCK
+from ..data.blocks import Result, blas_threads_released
+from ..data.matrix import BLOCK, SMALL
 from ..data.rounding import SHARE_ROUNDING
 from ..data.weights import draw_rows, normalised
 
@@ -60,10 +62,15 @@ class Table:
         return Table(self.values[rows], weights, min(self.size, size), self.counted)
 
 
-def row_blocks(x: Floats) -> Iterator[slice]:
-    """Yield blocks of rows that are small enough to stay in the processor's cache."""
+def map_blocks(function: Callable[[slice], Result], x: Floats) -> Iterator[Result]:
+    """Yield the function of each block of rows that fits the cache, on threads if x is large."""
     step = max(1, BLOCK // x.shape[1])
-    return (slice(start, start + step) for start in range(0, len(x), step))
+    blocks = (slice(start, start + step) for start in range(0, len(x), step))
+    if x.size <= SMALL:
+        yield from map(function, blocks)
+        return
+    with blas_threads_released() as threads, ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(function, blocks)
 
 
 def zero_for_missing(x: Floats) -> Floats:
@@ -91,16 +98,16 @@ def moments(x: Any, weights: Floats) -> Moments:
     origin = x[weights.argmax()].copy()  # Sums about a typical row keep their digits.
     for j in np.flatnonzero(np.isnan(origin)):
         origin[j] = x[np.isnan(x[:, j]).argmin(), j]
-    mass, first, second = np.zeros((3, x.shape[1]))
-    for rows in row_blocks(x):
+
+    def sums(rows: slice) -> Floats:
         block, w = x[rows] - origin, weights[rows]
-        total, present = w @ block, w.sum()
+        total, present = w @ block, np.full(len(origin), w.sum())
         if np.isnan(total).any():
             present = w @ ~np.isnan(block)
             total = w @ zero_for_missing(block)
-        mass += present
-        first += total
-        second += w @ np.square(block, out=block)
+        return np.array([present, total, w @ np.square(block, out=block)])
+
+    mass, first, second = sum(map_blocks(sums, x), np.zeros((3, len(origin))))
     mass[mass == 0] = np.nan
     return Moments(origin + first / mass, (second / mass - (first / mass) ** 2).clip(0))
 

@@ -24,6 +24,7 @@ from .base import DensityRatioEstimator
 from .encoding import Encoding
 from .feature_maps import FeatureMap, feature_kind
 from .fit import Fit
+from .footprint import require_room_to_fit
 from .inputs import Reading, Samples
 from .screening.screen import KEPT
 from .table import Table
@@ -125,7 +126,8 @@ class TrimmedDensityRatio(DensityRatioEstimator):
 
     def _fit(self, samples: Samples) -> Fit:
         solver, encoding, tables = _solver(self.solver), samples.encoding, samples.tables()
-        inputs = [_inputs(encoding, feature_kind(self.features), x.values) for x in tables]
+        require_room_to_fit(samples, kind := feature_kind(self.features), robust=False)
+        inputs = [_inputs(encoding, kind, x.values) for x in tables]
         self._features, *rows = FeatureMap.fit(self.features, inputs, encoding.names)
         problem = Problem(
             rows[0],

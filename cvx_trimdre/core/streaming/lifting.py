@@ -103,7 +103,10 @@ def lift(
     n_held = len(held_p.numbers)
     w = held_p.loads[:, 0] if shares is None else held_p.weights * shares[:n_held]
     w = _summing_to_nu(small, snapshot, np.concatenate([w, p.weights[n_held:] * (p_groups == 0)]))
-    bound = lower_bound(small, w, small.evaluate(delta).pi, delta)
+    pi = small.evaluate(delta).pi
+    if snapshot.q.faint:
+        pi[: len(held_q.numbers)] *= held_q.loads[:, 0] > 0
+    bound = lower_bound(small, w, pi / pi.sum(), delta)
     bound = repaired(small, delta, bound, goal := snapshot.value - enough - offset)
     if solve is not None and bound.value < goal:
         bound = max(bound, solve(small, delta, bound.w) or bound, key=lambda x: x.value)

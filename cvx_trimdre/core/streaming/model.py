@@ -15,6 +15,10 @@ from ..sample import Sample, softmax
 from .sketch import Draw
 from .stream import Snapshot, Stream
 
+#: In squared spreads. Without it, rounding would send δ far along a direction in which no row
+#: varies, such as the sum of one-hot columns.
+LEAST_VARIANCE = 1e-10
+
 
 @dataclass(frozen=True)
 class Model:
@@ -99,7 +103,7 @@ def _denominator(snapshot: Snapshot) -> tuple[Floats, Floats]:
     mean = (sketch.moments[0] + loads @ held.rows) / mass
     covariance = Dense(held.rows).scatter(loads * multiples) / (loads @ multiples or 1.0)
     variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
-    offsets = (axes * np.sqrt(m * variances.clip(0))).T * scale
+    offsets = (axes * np.sqrt(m * variances.clip(LEAST_VARIANCE))).T * scale
     bulk = np.vstack([mean + offsets, mean - offsets])
     bulk_weights = np.log(mass / len(bulk)) + snapshot.q_pass.origin - bulk @ snapshot.delta
     return np.vstack([rows, bulk]), np.concatenate([log_weights, bulk_weights])

@@ -13,6 +13,7 @@ from ...data.arrays import Floats, Names
 from ...data.blocks import Block
 from ...data.conditioning import condition
 from ...data.matrix import Dense
+from ...data.rounding import SUM_ROUNDING
 from ...data.validation import LARGEST_VALUE, faults_in
 from ...data.weights import normalised, weight_faults
 from ...regularizer import Regularizer
@@ -69,6 +70,8 @@ def surveyed(
     draws = [survey.sketch.draw for survey in surveys]
     a, b = (normalised(draw.weights * draw.multiples) for draw in draws)
     *_, centre, spread = condition(Dense(draws[0].rows), Dense(draws[1].rows), a, b, drawn=True)
+    for survey in surveys:  # The denominator has the last word.
+        spread = _with_rare_columns(spread, centre, survey)
 
     def centred(blocks: LazyBlocks, survey: Survey) -> tuple[LazyBlocks, Draw]:
         draw, total = survey.sketch.draw, _total(survey)
@@ -96,6 +99,15 @@ def _survey(name: str, blocks: LazyBlocks, names: Names) -> Survey:
     if _total(survey) == math.inf:
         raise ValueError(f"sample_weight for the {name} overflows when summed; scale it down")
     return survey
+
+
+def _with_rare_columns(spread: Floats, centre: Floats, survey: Survey) -> Floats:
+    """Give a column that varies only in rows not drawn the root mean square of an indicator."""
+    sketch = survey.sketch
+    mean = (sketch.moments[0] + sketch.held.weights @ sketch.held.rows) / _total(survey)
+    offset = np.abs(mean - centre)
+    rare = np.all(sketch.held.rows == centre, axis=0) & (offset > SUM_ROUNDING * np.abs(centre))
+    return np.where(rare, np.sqrt(offset * survey.largest), spread)
 
 
 def _total(survey: Survey) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Indices, Mask
 from ..encoding import Encoding
-from ..table import row_blocks
+from ..table import map_blocks
 from .fences import Region
 
 #: The reason of a row that is not an outlier.
@@ -30,11 +30,12 @@ class Limit(NamedTuple):
 
     def scores(self, x: Floats) -> Floats:
         """Return each row's score, and NaN if it lacks one of the columns."""
-        scores = np.empty(len(x))
-        for rows in row_blocks(x):
+
+        def scores(rows: slice) -> Floats:
             z = (x[rows][:, self.columns] - self.centre) @ self.axes
-            scores[rows] = z if z.ndim == 1 else np.sqrt(np.einsum("ij,ij->i", z, z))
-        return scores
+            return np.asarray(z if z.ndim == 1 else np.sqrt(np.einsum("ij,ij->i", z, z)))
+
+        return np.concatenate([np.zeros(0), *map_blocks(scores, x)])
 
 
 @dataclass(frozen=True)
@@ -77,12 +78,12 @@ class Screen:
 
     def unusual(self, x: Floats) -> Indices:
         """Return the rows that have a far or a missing cell."""
-        found = [np.zeros(0, dtype=np.intp)]
-        for rows in row_blocks(x):
+
+        def found(rows: slice) -> Indices:
             ordinary = (x[rows] >= self.low) & (x[rows] <= self.high)
-            if not ordinary.all():
-                found.append(rows.start + np.unique(np.flatnonzero(~ordinary) // x.shape[1]))
-        return np.concatenate(found)
+            return np.asarray(rows.start + np.unique(np.flatnonzero(~ordinary) // x.shape[1]))
+
+        return np.concatenate([np.zeros(0, dtype=np.intp), *map_blocks(found, x)])
 
     def values(self, x: Floats, raw: Collection[Region] = ()) -> Floats:
         """Return x with far values moved to the fence, except in the `raw` tails.

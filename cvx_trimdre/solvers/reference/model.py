@@ -21,8 +21,8 @@ from ...problem import Problem, check_problem
 
 #: Rows of a larger size, in scaled columns, ruin a back end's accuracy unless rescaled.
 FAR = 1e3
-#: CVXPY's copies of the data while it compiles a model, in numbers per entry.
-COPIES = 20
+#: CVXPY's copies of the data and a back end's factors, in numbers per entry, as measured.
+COPIES = 45
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,15 @@ import numpy as np
 from ....core.curvature import factorise
 from ....core.objective import Objective
 from ....data.arrays import Floats
+from ....data.memory import fits
 from ....data.rounding import magnitude
 from ...search import CAUTION, Search
 from .pairs import Columns, Family, Groups, Move, Rows
 
-#: Beyond this many columns, the square matrices take too long and too much memory.
+#: Beyond this many columns, the square matrices take too long.
 MAX_COLUMNS = 3000
+#: How many of them exist at once.
+SQUARES = 6
 #: It takes 15 to 30 steps. One that takes far more has met an optimum too deep for its steps.
 MAX_STEPS = 80
 #: A step stops this share of the way to the nearest bound.
@@ -42,7 +45,8 @@ class Direction(NamedTuple):
 
 
 def suits(objective: Objective) -> bool:
-    return len(objective.spread) <= MAX_COLUMNS
+    m = len(objective.spread)
+    return m <= MAX_COLUMNS and fits(SQUARES * m * m)
 
 
 def minimise(search: Search) -> None:

@@ -15,7 +15,7 @@ from ....core.streaming.model import Model
 from ....core.streaming.planning import plan
 from ....core.streaming.stream import Snapshot, Stream
 from ....data.arrays import Floats
-from ....data.rounding import magnitude
+from ....data.rounding import SUM_ROUNDING, magnitude
 from ...search import Search
 from .. import direct
 
@@ -53,9 +53,8 @@ def certified_pass(
     `records` take the numerator's scores and shares, and the denominator's scores, of each pass.
     """
     model, anchor, leap = Model.of_draws(stream), np.zeros(len(start)), FIRST_LEAP
-    largest = max(x.row_sizes(stream.spread).max() for x in (stream.drawn.p, stream.drawn.q))
-    careful = records is None or largest > HEAVY
-    delta, w, gain = _solved(model, start, FIRST_ACCURACY, leap)
+    careful = records is None or _has_far_rows(stream)
+    delta, w, gain = _solved(search, model, start, FIRST_ACCURACY, leap)
     best, gain = None, FIRST_ACCURACY
     for _ in range(max_passes):
         p_pass, q_pass = plan(model, delta, w, delta - anchor, careful)
@@ -63,26 +62,24 @@ def certified_pass(
         if records is not None:
             p_pass, q_pass = replace(p_pass, record=records[0]), replace(q_pass, record=records[1])
         snapshot = stream.snapshot(p_pass, q_pass)
-        search.offer(stream.drawn, delta, snapshot.value)
+        value = _trusted_value(snapshot, search.tol)
+        search.offer(stream.drawn, delta, value)
         search.step(gain)
         if snapshot.falls_forever():
             raise Unbounded(delta)
-        if not snapshot.value < _ceiling(best, search.tol):
+        if not value < _ceiling(best, search.tol):
             delta, careful = anchor + BACKTRACK * (delta - anchor), True
             w = model.objective.evaluate(delta).w
         else:
             best, anchor, model = snapshot, delta, Model.of(snapshot)
             accuracy = max(ACCURACY * min(gain, FIRST_ACCURACY), BEST_ACCURACY * search.tol)
-            delta, w, gain = _solved(model, anchor, accuracy, leap)
+            delta, w, gain = _solved(search, model, anchor, accuracy, leap)
             leap *= LEAP_GROWTH if gain == math.inf else 1
             allowed = search.tol * magnitude(snapshot.value)
             # With every score on record, the best threshold is found afterwards.
             is_exact = records is not None or model.excess(snapshot) < EXCESS_SHARE * allowed
             if gain < allowed and is_exact:
-                shares, solve = (
-                    w / model.objective.p.weights,
-                    partial(_best_bound, BEST_ACCURACY * search.tol),
-                )
+                shares, solve = w / model.objective.p.weights, partial(_best_bound, search)
                 lifted = lift(snapshot, shares, REPAIR_SHARE * allowed, solve)
                 search.best_bound = max(search.best_bound, lifted.bound.value)
                 if lifted.relative_gap <= search.tol:
@@ -97,13 +94,29 @@ def certified_pass(
     return best, None
 
 
+def _has_far_rows(stream: Stream) -> bool:
+    """Whether the draws show heavy tails, or miss all the rows in which a rare column varies."""
+    largest = max(x.row_sizes(stream.spread).max() for x in (stream.drawn.p, stream.drawn.q))
+    return bool(largest > HEAVY or not all(np.ptp(x.rows, axis=0).all() for x in stream.draws))
+
+
+def _trusted_value(snapshot: Snapshot, tol: float) -> float:
+    """Return the pass's value, or inf if δ is so long that rounding could pass for a gain."""
+    rounding = SUM_ROUNDING * np.abs(snapshot.delta) @ snapshot.stream.spread
+    return snapshot.value if rounding <= tol * magnitude(snapshot.value) else math.inf
+
+
 def _ceiling(best: Snapshot | None, tol: float) -> float:
     """Return the value below which a pass is no worse than the best."""
     return math.inf if best is None else best.value + tol * magnitude(best.value)
 
 
-def _best_bound(tol: float, objective: Objective, delta: Floats, w: Floats) -> Bound | None:
-    search = Search(objective, tol, MODEL_STEPS)
+def _small_search(whole: Search, objective: Objective, tol: float) -> Search:
+    return Search(objective, tol, MODEL_STEPS, whole.time_limit - whole.seconds)
+
+
+def _best_bound(whole: Search, objective: Objective, delta: Floats, w: Floats) -> Bound | None:
+    search = _small_search(whole, objective, BEST_ACCURACY * whole.tol)
     try:
         direct.minimise(search, delta, w)
     except Unbounded:
@@ -111,13 +124,15 @@ def _best_bound(tol: float, objective: Objective, delta: Floats, w: Floats) -> B
     return search.best_proof().bound
 
 
-def _solved(model: Model, start: Floats, tol: float, leap: float) -> tuple[Floats, Floats, float]:
+def _solved(
+    whole: Search, model: Model, start: Floats, tol: float, leap: float
+) -> tuple[Floats, Floats, float]:
     """Return the model's solution, its w, and by how much it improves on the start."""
-    objective, search = model.objective, Search(model.objective, tol, MODEL_STEPS)
+    objective, search = model.objective, _small_search(whole, model.objective, tol)
     try:
         direct.minimise(search, start, model.w)
         point, bound = search.best_proof()
     except Unbounded as found:  # The whole may be bounded by rows that the model lacks.
-        delta = found.direction * (leap / np.abs(found.direction * objective.spread).max())
+        delta = start + found.direction * (leap / np.abs(found.direction * objective.spread).max())
         return delta, objective.evaluate(delta).w, math.inf
     return point.delta, bound.w, objective.evaluate(start).value - point.value
