@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.arrays import Floats, Rows
+from ..data.foreign import refuse_lazy
 from ..data.memory import require_memory
 from ..data.validation import check_count, check_number
 
@@ -45,6 +46,8 @@ class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Rows, y: Any = None) -> Self:
         """Choose the centres among the rows with the largest label in y, or among all rows."""
+        refuse_lazy("X", X)
+        refuse_lazy("y", y)
         rows = validate_data(self, X, dtype=float)
         if y is not None:
             labels = np.asarray(y)
@@ -63,6 +66,7 @@ class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Rows) -> Floats:
         """Return the kernel of every row with every centre."""
         check_is_fitted(self)
+        refuse_lazy("X", X)
         rows = validate_data(self, X, dtype=float, reset=False)
         n, m = len(rows), len(self.centers_)
         require_memory(n * m, f"Computing {m:,} kernels of {n:,} rows", "use fewer of either")
