@@ -19,7 +19,7 @@ from .core.streaming.survey import surveyed
 from .core.streaming.value import value_at
 from .data.arrays import Floats, Names, Rows
 from .data.conditioning import condition
-from .data.foreign import is_lazy
+from .data.foreign import is_lazy, refuse_lazy
 from .data.frames import check_index, check_labels, value_labels
 from .data.quadratic import QuadraticFeatures
 from .data.rows import Labelled, as_given, check_same_device, read_rows
@@ -214,6 +214,7 @@ class Problem:
 
     def per_row(self, name: str, values: ArrayLike, sample: int) -> Floats:
         """Check a value per row of the numerator (0) or denominator (1), less its absent rows."""
+        refuse_lazy(name, values)
         weights = self._weights[sample]
         if np.shape(values) == weights.shape:
             check_index(name, values, "its sample", self._row_labels[sample])

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ..certificate import as_solution
 from ..core.objective import Objective, Unbounded
 from ..data.arrays import Floats
+from ..data.foreign import is_lazy
 from ..data.rounding import magnitude
 from ..data.validation import check_count, check_number
 from ..data.weights import without_absent_rows
@@ -72,7 +73,11 @@ class Run(Search):
     def warm_start(self, start: Start) -> tuple[Floats, Floats | None]:
         """Return `starting_point`, and the start's w if that is of use."""
         delta, a = self.starting_point(start), self.problem.sample_weight[0]
-        if not isinstance(start, Solution) or len(start.keep_weights) != len(a):
+        if (
+            not isinstance(start, Solution)
+            or is_lazy(start.keep_weights)
+            or len(start.keep_weights) != len(a)
+        ):
             return delta, None
         w = without_absent_rows(start.keep_weights, a)
         was_taken = np.any(start.delta) == delta.any()

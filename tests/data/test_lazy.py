@@ -198,6 +198,13 @@ def test_the_papers_estimator_from_stacked_rows():
     assert model.feature_names_in_.tolist() == NAMES
 
 
+def test_a_lazy_solution_lends_only_its_delta_to_a_problem_in_memory():
+    problem, start = Problem(P[:300], Q[:300]), solve(Problem(lazy(P[:300]), lazy(Q[:300])))
+    assert_optimal(problem, solve(problem, start=start))
+    with pytest.raises(TypeError, match="keep_weights is a Dask collection"):
+        dre.certify(problem, start.delta, start.keep_weights)
+
+
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
