@@ -31,9 +31,11 @@ class LogRatio(NamedTuple):
 
     def __call__(self, rows: Rows) -> Floats:
         if is_lazy(rows):
-            from .data.lazy import read_lazily
+            from .data.lazy import checked_lazily, read_lazily
 
-            array = read_lazily("rows", rows, self.input_names, "the problem").array
+            array = checked_lazily(
+                "rows", read_lazily("rows", rows, self.input_names, "the problem")
+            )
             self._check_width(array.shape[1])
             lazy: Floats = array.map_blocks(self._of_partition, drop_axis=1, meta=np.empty(0))
             return lazy

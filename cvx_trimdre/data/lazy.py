@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -16,7 +17,7 @@ from .blocks import Block, Blocks, Result
 from .foreign import is_lazy
 from .frames import as_pandas, column_names, match_columns, row_labels
 from .matrix import Dense
-from .validation import check_shape, check_table
+from .validation import LARGEST_VALUE, check_shape, check_table, faults_in
 from .weights import check_weights
 
 #: Results that one task merges. The merging stays on the workers, and the driver gets one result.
@@ -54,6 +55,27 @@ def read_lazily(name: str, rows: Rows, names: Names = None, source: str = "") ->
     rows = rows[:, None] if rows.ndim == 1 else rows
     check_shape(name, rows.shape)
     return LazyRows(rows.rechunk({1: -1}), own, index)
+
+
+def checked_lazily(name: str, rows: LazyRows) -> Any:
+    """Return the array, which names any faulty value once its partition is computed."""
+    return rows.array.map_blocks(partial(_checked, name, rows.names), meta=rows.array._meta)
+
+
+def _checked(name: str, names: Names, rows: Any, block_info: Any = None) -> Any:
+    values, start = _unmasked(rows), block_info[0]["array-location"][0][0]
+    for j in np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE).all(axis=0)).tolist():
+        for fault, found in faults_in(values[:, j]):
+            if found.any():
+                raise ValueError(
+                    f"{name} has {fault} in column {names[j] if names else j!r} "
+                    f"(at row {start + found.argmax()}); drop or impute them"
+                )
+    return rows
+
+
+def _unmasked(values: Any) -> Any:
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
 
 
 def lazy_weights(sample: str, weights: Any, rows: LazyRows) -> Any:
@@ -154,9 +176,8 @@ class _Partition:
 
 @np.errstate(all="ignore")  # Trial points may overflow, and the first pass may meet NaN.
 def _apply(rows: Any, weights: Floats, start: Any, partition: _Partition) -> NDArray[Any]:
-    rows = np.ma.filled(rows.astype(float), np.nan) if np.ma.isMaskedArray(rows) else rows
     return partition.work(
-        Block(Dense(rows, partition.centre), weights / partition.total, int(start[0]))
+        Block(Dense(_unmasked(rows), partition.centre), weights / partition.total, int(start[0]))
     )
 
 

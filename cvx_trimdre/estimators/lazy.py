@@ -9,8 +9,9 @@ import dask
 import dask.array as da
 import numpy as np
 
+from ..core.streaming.survey import checked_survey
 from ..data.arrays import Floats, Rows
-from ..data.lazy import lazy_vector, lazy_weights, read_lazily
+from ..data.lazy import LazyBlocks, checked_lazily, lazy_vector, lazy_weights, read_lazily
 from ..data.matrix import Matrix
 from ..problem import Problem
 from ..solution import Solution
@@ -106,14 +107,14 @@ def new_rows(encoding: Encoding, X: Rows) -> Any:
         if absent := [label for label in labels if label not in X.columns]:
             raise ValueError(f"X lacks the fitted columns {absent}")
         X = X[labels]
-    rows = read_lazily("X", X).array
+    rows = checked_lazily("X", read_lazily("X", X))
     if rows.shape[1] != len(labels):
         raise ValueError(f"X has {rows.shape[1]} features, and the fitted data had {len(labels)}")
     return rows
 
 
-def split_stacked(X: Rows, y: Any, sample_weight: Any, chosen: Any) -> tuple[Any, Any, Any, Any]:
-    """Return both samples of stacked rows, their pair of weights, and the columns' names."""
+def stacked_problem(X: Rows, y: Any, sample_weight: Any, chosen: Any, nu: float) -> Problem:
+    """Return the problem of stacked rows, with no penalty."""
     rows = read_lazily("X", X)
     labels = lazy_vector("y", y, "X", rows)
     low, high = dask.compute(labels.min(), labels.max())
@@ -121,8 +122,14 @@ def split_stacked(X: Rows, y: Any, sample_weight: Any, chosen: Any) -> tuple[Any
     if low == high or chosen not in (low, high) or not da.isin(labels, [low, high]).all().compute():
         raise ValueError("y must have two labels, one for each sample, and numerator_label be one")
     weights, sides = lazy_weights("X", sample_weight, rows), (labels == chosen, labels != chosen)
-    p, q = (rows.array[side] for side in sides)
-    return p, q, tuple(weights[side] for side in sides), rows.names
+    (p, a), (q, b) = ((rows.array[side], weights[side]) for side in sides)
+    try:
+        return Problem(p, q, nu, sample_weight=(a, b), feature_names=rows.names)
+    except ValueError as error:
+        refusal = error
+    # That counts rows within one sample. Another pass finds a faulty value's row in X.
+    checked_survey("X", LazyBlocks(rows.array, weights), rows.names)
+    raise refusal
 
 
 def _moments(rows: Any, weights: Any) -> tuple[Any, Any]:

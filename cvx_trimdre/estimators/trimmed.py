@@ -13,6 +13,7 @@ from ..core.sample import softmax
 from ..core.trimming import KeepSet
 from ..data.arrays import Floats, Rows
 from ..data.foreign import is_lazy
+from ..data.validation import check_nu
 from ..data.weights import WeightPair
 from ..penalties import Penalty
 from ..problem import Constraints, Problem
@@ -97,11 +98,11 @@ class TrimmedDensityRatio(DensityRatioEstimator):
     def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         if not is_lazy(X):
             return super().fit(X, y, sample_weight)
-        from .lazy import split_stacked
+        from .lazy import stacked_problem
 
         self._forget()
-        p, q, weights, names = split_stacked(X, y, sample_weight, self.numerator_label)
-        return self._fit_lazily(Problem(p, q, self.nu, sample_weight=weights, feature_names=names))
+        raw = stacked_problem(X, y, sample_weight, self.numerator_label, check_nu(self.nu))
+        return self._fit_lazily(raw)
 
     def fit_samples(
         self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None

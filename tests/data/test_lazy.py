@@ -205,6 +205,30 @@ def test_a_lazy_solution_lends_only_its_delta_to_a_problem_in_memory():
         dre.certify(problem, start.delta, start.keep_weights)
 
 
+@pytest.mark.parametrize("features", ["linear", "quadratic", "rbf"])
+def test_a_lazy_prediction_names_the_column_and_the_row(features):
+    rows = pd.DataFrame(P[:600], columns=NAMES, copy=True)
+    model = TrimmedDensityRatio(penalty=SquaredL2(0.1), features=features)
+    model.fit_samples(rows[:30], rows[30:60])
+    rows.loc[333, "b"] = np.nan
+    with pytest.raises(ValueError, match=r"X has NaN in column 'b' \(at row 333\)"):
+        model.predict(frame(rows)).compute()
+
+
+def test_a_lazy_log_ratio_names_the_row():
+    solution = solve(Problem(P[:300], Q[:300]))
+    with pytest.raises(ValueError, match=r"rows has Inf.*column 0 \(at row 13000\)"):
+        solution.log_ratio(lazy(spoilt(P, np.inf))).compute()
+
+
+def test_a_fault_in_stacked_rows_has_its_row_in_them():
+    y = lazy(np.arange(len(P)) % 2)
+    with pytest.raises(ValueError, match=r"X has NaN in column 'b' \(first at row 13000\)"):
+        TrimmedDensityRatio().fit(frame(spoilt(P, [0, np.nan, 0, 0])), y)
+    with pytest.raises(ValueError, match="sample_weight for X is negative at row 13000"):
+        TrimmedDensityRatio().fit(lazy(P), y, lazy(spoilt(np.ones(len(P)), -1)))
+
+
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )

@@ -32,8 +32,8 @@ class Survey(NamedTuple):
     fault: str | None
 
     @classmethod
-    def of(cls, name: str, names: Names, rate: float, block: Block) -> Survey:
-        rows, weights = block.rows.block(), block.weights
+    def of(cls, sample: str, names: Names, rate: float, block: Block) -> Survey:
+        name, rows, weights = sample.removeprefix("the "), block.rows.block(), block.weights
         largest = np.maximum(rows.max(axis=0), -rows.min(axis=0))
         faults = [
             f"{name} has {fault} in column {names[j] if names else j!r} "
@@ -43,7 +43,7 @@ class Survey(NamedTuple):
             if found.any()
         ]
         faults += [
-            f"sample_weight for the {name} is {fault} at row {block.start + found.argmax()}; "
+            f"sample_weight for {sample} is {fault} at row {block.start + found.argmax()}; "
             "every weight must be finite and at least 0"
             for fault, found in weight_faults(weights)
             if found.any()
@@ -66,7 +66,7 @@ def surveyed(
     p: LazyBlocks, q: LazyBlocks, names: Names, nu: float
 ) -> tuple[Stream, Floats, tuple[Any, Any]]:
     """Return the samples' stream with no penalty, its centre, and the rows' weights."""
-    surveys = _survey("numerator", p, names), _survey("denominator", q, names)
+    surveys = checked_survey("the numerator", p, names), checked_survey("the denominator", q, names)
     draws = [survey.sketch.draw for survey in surveys]
     a, b = (normalised(draw.weights * draw.multiples) for draw in draws)
     *_, centre, spread = condition(Dense(draws[0].rows), Dense(draws[1].rows), a, b, drawn=True)
@@ -85,19 +85,20 @@ def surveyed(
     return stream, centre, (p.weights / p.total, q.weights / q.total)
 
 
-def _survey(name: str, blocks: LazyBlocks, names: Names) -> Survey:
+def checked_survey(sample: str, blocks: LazyBlocks, names: Names) -> Survey:
+    """Survey a sample in one pass, and raise for the first fault in its rows or weights."""
     n, m = blocks.array.shape
     size = rows_for(DRAWN, m)
     rate = math.inf if n <= size else size / n
     survey: Survey = blocks.reduce(
-        partial(Survey.of, name, names, rate), partial(Survey.merge, size=SPARE * size)
+        partial(Survey.of, sample, names, rate), partial(Survey.merge, size=SPARE * size)
     )
     if survey.fault:
         raise ValueError(survey.fault)
     if _total(survey) == 0:
-        raise ValueError(f"sample_weight for the {name} is zero in every row")
+        raise ValueError(f"sample_weight for {sample} is zero in every row")
     if _total(survey) == math.inf:
-        raise ValueError(f"sample_weight for the {name} overflows when summed; scale it down")
+        raise ValueError(f"sample_weight for {sample} overflows when summed; scale it down")
     return survey
 
 
