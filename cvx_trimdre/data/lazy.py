@@ -63,7 +63,7 @@ def checked_lazily(name: str, rows: LazyRows) -> Any:
 
 
 def _checked(name: str, names: Names, rows: Any, block_info: Any = None) -> Any:
-    values, start = _unmasked(rows), block_info[0]["array-location"][0][0]
+    values, start = unmasked(rows), block_info[0]["array-location"][0][0]
     for j in np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE).all(axis=0)).tolist():
         for fault, found in faults_in(values[:, j]):
             if found.any():
@@ -74,7 +74,8 @@ def _checked(name: str, names: Names, rows: Any, block_info: Any = None) -> Any:
     return rows
 
 
-def _unmasked(values: Any) -> Any:
+def unmasked(values: Any) -> Any:
+    """Return a partition with NaN for its masked values."""
     return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
 
 
@@ -177,7 +178,7 @@ class _Partition:
 @np.errstate(all="ignore")  # Trial points may overflow, and the first pass may meet NaN.
 def _apply(rows: Any, weights: Floats, start: Any, partition: _Partition) -> NDArray[Any]:
     return partition.work(
-        Block(Dense(_unmasked(rows), partition.centre), weights / partition.total, int(start[0]))
+        Block(Dense(unmasked(rows), partition.centre), weights / partition.total, int(start[0]))
     )
 
 

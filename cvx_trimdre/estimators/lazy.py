@@ -8,10 +8,21 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 
 from ..core.streaming.survey import checked_survey
 from ..data.arrays import Floats, Rows
-from ..data.lazy import LazyBlocks, checked_lazily, lazy_vector, lazy_weights, read_lazily
+from ..data.foreign import is_lazy
+from ..data.frames import as_pandas, is_pandas
+from ..data.lazy import (
+    LazyBlocks,
+    LazyRows,
+    checked_lazily,
+    lazy_vector,
+    lazy_weights,
+    read_lazily,
+    unmasked,
+)
 from ..data.matrix import Matrix
 from ..problem import Problem
 from ..solution import Solution
@@ -116,12 +127,8 @@ def new_rows(encoding: Encoding, X: Rows) -> Any:
 def stacked_problem(X: Rows, y: Any, sample_weight: Any, chosen: Any, nu: float) -> Problem:
     """Return the problem of stacked rows, with no penalty."""
     rows = read_lazily("X", X)
-    labels = lazy_vector("y", y, "X", rows)
-    low, high = dask.compute(labels.min(), labels.max())
-    chosen = high if chosen is None else chosen
-    if low == high or chosen not in (low, high) or not da.isin(labels, [low, high]).all().compute():
-        raise ValueError("y must have two labels, one for each sample, and numerator_label be one")
-    weights, sides = lazy_weights("X", sample_weight, rows), (labels == chosen, labels != chosen)
+    is_numerator = _is_numerator(y, rows, chosen)
+    weights, sides = lazy_weights("X", sample_weight, rows), (is_numerator, ~is_numerator)
     (p, a), (q, b) = ((rows.array[side], weights[side]) for side in sides)
     try:
         return Problem(p, q, nu, sample_weight=(a, b), feature_names=rows.names)
@@ -130,6 +137,33 @@ def stacked_problem(X: Rows, y: Any, sample_weight: Any, chosen: Any, nu: float)
     # That counts rows within one sample. Another pass finds a faulty value's row in X.
     checked_survey("X", LazyBlocks(rows.array, weights), rows.names)
     raise refusal
+
+
+def _is_numerator(y: Any, rows: LazyRows, chosen: Any) -> Any:
+    """Return a mask in the rows' chunks. Only a few labels of each partition are gathered."""
+    if is_lazy(y):
+        found = dask.compute(*map(dask.delayed(_few_labels), np.ravel(y.to_delayed())))
+    else:
+        y = as_pandas("y", y)
+        y = y if is_pandas(y) else np.asarray(unmasked(y))
+        found = [_few_labels(y)]
+    classes = pd.unique(np.concatenate(found)).tolist()
+    if np.ndim(y) == 1 and pd.isna(classes).any():
+        missing = y.isna() if hasattr(y, "isna") else da.isnull(y) if is_lazy(y) else pd.isna(y)
+        row = lazy_vector("y", missing, "X", rows).argmax().compute()
+        raise ValueError(f"y has NaN at row {row}")
+    if np.ndim(y) != 1 or len(classes) != 2:
+        raise ValueError("y must be a vector with two labels, one for each sample")
+    if chosen is None and not any(isinstance(label, str | bytes) for label in classes):
+        chosen = max(classes)
+    if chosen not in classes:
+        raise ValueError(f"set numerator_label to the one of {classes} that marks the numerator")
+    return lazy_vector("y", y == chosen, "X", rows) > 0
+
+
+def _few_labels(labels: Any) -> Any:
+    """Return up to three distinct labels, which is one too many."""
+    return pd.unique(np.ravel(unmasked(labels)))[:3].astype(object)
 
 
 def _moments(rows: Any, weights: Any) -> tuple[Any, Any]:

@@ -229,6 +229,38 @@ def test_a_fault_in_stacked_rows_has_its_row_in_them():
         TrimmedDensityRatio().fit(lazy(P), y, lazy(spoilt(np.ones(len(P)), -1)))
 
 
+@pytest.mark.parametrize(
+    "kind",
+    [
+        list,
+        pd.Series,
+        lambda y: lazy(y, 70),
+        lambda y: dd.from_pandas(pd.Series(y), npartitions=4),
+        lambda y: dd.from_pandas(pd.Series(y), npartitions=4).astype("category"),
+    ],
+)
+def test_text_labels(kind):
+    x, y = np.vstack([P[:150], Q[:150]]), np.repeat(["p", "q"], 150)
+    expected = TrimmedDensityRatio(numerator_label="p").fit(x, y)
+    model = TrimmedDensityRatio(numerator_label="p").fit(frame(x), kind(y))
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([*"ppqqqq"], r"set numerator_label to the one of \['p', 'q'\]"),
+        ([*"ppqqqr"], "two labels"),
+        ([*"ppqq", None, "q"], "y has NaN at row 4"),
+        ([1, 1, 1, 1, np.nan, 1], "y has NaN at row 4"),
+    ],
+)
+def test_bad_labels_are_named(labels, message):
+    for y in (labels, dd.from_pandas(pd.Series(labels), npartitions=2)):
+        with pytest.raises(ValueError, match=message):
+            TrimmedDensityRatio().fit(frame(P[:6]), y)
+
+
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
