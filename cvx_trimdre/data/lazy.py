@@ -11,6 +11,7 @@ import dask
 import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from .arrays import Floats, Names, Rows
 from .blocks import Block, Blocks, Result
@@ -34,6 +35,11 @@ class LazyRows(NamedTuple):
 
 def read_lazily(name: str, rows: Rows, names: Names = None, source: str = "") -> LazyRows:
     """Return any dense rows as a Dask array. Their values are checked later, in a pass."""
+    if sparse.issparse(rows):
+        raise TypeError(
+            f"{name} is sparse, and cannot be used with rows in Dask; call .toarray() on it, or "
+            ".compute() on those"
+        )
     if not is_lazy(rows):
         rows = match_columns(name, as_pandas(name, rows), names, source)
         array = da.from_array(check_table(name, rows), chunks=("auto", -1))
@@ -41,14 +47,14 @@ def read_lazily(name: str, rows: Rows, names: Names = None, source: str = "") ->
     own, index = None, None
     if not isinstance(rows, da.Array):
         frame = rows.to_frame() if rows.ndim == 1 else rows
-        own = column_names(name, match_columns(name, frame._meta, names, source))
+        own = column_names(name, match_columns(name, rows._meta, names, source))
         for label, dtype in frame.dtypes.items():
             if dtype.kind not in "biuf":
                 raise TypeError(
                     f"{name} has {dtype} values in column {label!r}; a Dask frame must hold "
                     "numbers, so convert it, for example with dask.dataframe.get_dummies"
                 )
-        index, rows = frame.index, frame[list(own or ())].astype(float).to_dask_array()
+        index, rows = frame.index, frame[list(own or frame.columns)].astype(float).to_dask_array()
     if rows.dtype.kind not in "biuf" or not isinstance(rows._meta, np.ndarray):
         raise TypeError(f"{name} must be a Dask array of real numbers in NumPy chunks, not {rows}")
     rows = _with_known_chunks(rows)
@@ -105,7 +111,7 @@ def lazy_vector(name: str, given: Any, sample: str, rows: LazyRows) -> Any:
                 f"the index of {name} differs from that of {sample}, first at row "
                 f"{differs.argmax().compute()}; reindex it, or match by position with .values"
             )
-    return column.array[:, 0].astype(float).rechunk(chunks)
+    return da.ma.filled(column.array[:, 0].astype(float), np.nan).rechunk(chunks)
 
 
 def _labels(index: Any, chunks: Any) -> Any:

@@ -109,12 +109,19 @@ def _features(rows: Floats, features: FeatureMap) -> Any:
     return result.block() if isinstance(result, Matrix) else result
 
 
+def as_frame(rows: Rows) -> Rows:
+    """Return a Dask series as a frame, since the estimators keep a series' name."""
+    if is_lazy(rows) and hasattr(rows, "to_frame"):
+        return rows.to_frame("x0" if rows.name is None else rows.name)
+    return rows
+
+
 def new_rows(encoding: Encoding, X: Rows) -> Any:
     """Return a Dask collection as an array in the fitted columns. Extra columns are ignored."""
     labels = [column.label for column in encoding.columns]
     if any(column.kind != "number" for column in encoding.columns):
         raise TypeError("X is in Dask, which needs a model whose columns are all numbers")
-    if encoding.named and hasattr(X, "columns"):
+    if encoding.named and X.ndim == 2 and hasattr(X, "columns"):
         if absent := [label for label in labels if label not in X.columns]:
             raise ValueError(f"X lacks the fitted columns {absent}")
         X = X[labels]
@@ -126,7 +133,7 @@ def new_rows(encoding: Encoding, X: Rows) -> Any:
 
 def stacked_problem(X: Rows, y: Any, sample_weight: Any, chosen: Any, nu: float) -> Problem:
     """Return the problem of stacked rows, with no penalty."""
-    rows = read_lazily("X", X)
+    rows = read_lazily("X", as_frame(X))
     is_numerator = _is_numerator(y, rows, chosen)
     weights, sides = lazy_weights("X", sample_weight, rows), (is_numerator, ~is_numerator)
     (p, a), (q, b) = ((rows.array[side], weights[side]) for side in sides)

@@ -109,9 +109,13 @@ class TrimmedDensityRatio(DensityRatioEstimator):
     ) -> Self:
         if not (is_lazy(numerator) or is_lazy(denominator)):
             return super().fit_samples(numerator, denominator, sample_weight)
+        from .lazy import as_frame
+
         self._forget()
         return self._fit_lazily(
-            Problem(numerator, denominator, self.nu, sample_weight=sample_weight)
+            Problem(
+                as_frame(numerator), as_frame(denominator), self.nu, sample_weight=sample_weight
+            )
         )
 
     def score_samples(self, X: Rows) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 import cvx_trimdre as dre
@@ -124,6 +125,8 @@ def spoilt(x, value):
             lazy(spoilt(np.ones(len(P)), -1)),
             "sample_weight for the numerator is negative at row 13000",
         ),
+        (sparse.csr_array(P), None, "numerator is sparse"),
+        (lazy(P), da.ma.masked_less(lazy(spoilt(np.ones(len(P)), -1)), 0), "is NaN at row 13000"),
         (lazy(P), da.zeros(len(P)), "sample_weight for the numerator is zero"),
         (lazy(P), da.ones(5), "sample_weight for the numerator has shape"),
         (frame(P), pd.Series(1.0, np.arange(len(P))[::-1]), "the index of sample_weight"),
@@ -259,6 +262,14 @@ def test_bad_labels_are_named(labels, message):
     for y in (labels, dd.from_pandas(pd.Series(labels), npartitions=2)):
         with pytest.raises(ValueError, match=message):
             TrimmedDensityRatio().fit(frame(P[:6]), y)
+
+
+def test_a_series_is_read_as_one_of_pandas():
+    p, q = frame(P[:300]), frame(Q[:300])
+    assert_optimal(Problem(P[:300, 0], Q[:300, 1]), computed(solve(Problem(p.a, q.b))))
+    model = TrimmedDensityRatio().fit_samples(p.a, q.a)
+    assert model.feature_names_in_.tolist() == ["a"]
+    np.testing.assert_allclose(model.predict(q.b).compute(), model.predict(Q[:300, 1]))
 
 
 @pytest.mark.filterwarnings(
