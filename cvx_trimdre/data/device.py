@@ -35,6 +35,8 @@ class OnDevice(Matrix):
     @classmethod
     def checked(cls, name: str, array: Any) -> OnDevice:
         """Validate an array where it is. A vector is n rows of one feature."""
+        if "sparse" in str(getattr(array, "layout", "")):
+            raise TypeError(f"{name} is a sparse tensor; pass a dense one, or a SciPy sparse array")
         array = array.detach() if hasattr(array, "detach") else array
         array = array[:, None] if array.ndim == 1 else array
         check_shape(name, tuple(array.shape))

@@ -43,4 +43,6 @@ def has_double_precision(array: Any) -> bool:
 
 def to_host(array: Any) -> NDArray[Any]:
     """Return a device's array as NumPy's."""
+    if str(array.dtype) == "torch.bfloat16":  # NumPy has no such type.
+        array = array.float()
     return np.from_dlpack(array.detach() if hasattr(array, "detach") else array, device="cpu")

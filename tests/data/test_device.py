@@ -67,3 +67,12 @@ def test_bad_input_is_named(p, q, message):
 def test_the_estimators_do_not_copy_from_a_device():
     with pytest.raises(TypeError, match="numerator is on a device"):
         RobustDensityRatio().fit_samples(on(P), on(Q))
+
+
+def test_bfloat16_weights_are_read_and_sparse_tensors_are_refused():
+    torch = pytest.importorskip("torch")
+    a = np.arange(len(P)) % 3
+    problem = Problem(P, Q, sample_weight=(torch.tensor(a).bfloat16(), None))
+    np.testing.assert_allclose(problem.sample_weight[0], a / a.sum())
+    with pytest.raises(TypeError, match="numerator is a sparse tensor"):
+        Problem(torch.tensor(P).to_sparse(), torch.tensor(Q))
