@@ -149,6 +149,7 @@ def stacked_problem(X: Rows, y: Any, sample_weight: Any, chosen: Any, nu: float)
 def _is_numerator(y: Any, rows: LazyRows, chosen: Any) -> Any:
     """Return a mask in the rows' chunks. Only a few labels of each partition are gathered."""
     if is_lazy(y):
+        y = y.map_blocks(unmasked, dtype=y.dtype) if isinstance(y, da.Array) else y
         found = dask.compute(*map(dask.delayed(_few_labels), np.ravel(y.to_delayed())))
     else:
         y = as_pandas("y", y)
@@ -170,7 +171,7 @@ def _is_numerator(y: Any, rows: LazyRows, chosen: Any) -> Any:
 
 def _few_labels(labels: Any) -> Any:
     """Return up to three distinct labels, which is one too many."""
-    return pd.unique(np.ravel(unmasked(labels)))[:3].astype(object)
+    return pd.unique(np.ravel(labels))[:3].astype(object)
 
 
 def _moments(rows: Any, weights: Any) -> tuple[Any, Any]:

@@ -264,6 +264,12 @@ def test_bad_labels_are_named(labels, message):
             TrimmedDensityRatio().fit(frame(P[:6]), y)
 
 
+def test_a_masked_label_is_missing():
+    y = da.ma.masked_equal(lazy(np.array([1, 1, 0, 0, 9, 0]), 3), 9)
+    with pytest.raises(ValueError, match="y has NaN at row 4"):
+        TrimmedDensityRatio().fit(frame(P[:6]), y)
+
+
 def test_a_series_is_read_as_one_of_pandas():
     p, q = frame(P[:300]), frame(Q[:300])
     assert_optimal(Problem(P[:300, 0], Q[:300, 1]), computed(solve(Problem(p.a, q.b))))
