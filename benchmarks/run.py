@@ -22,6 +22,7 @@ from typing import Any
 import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
@@ -171,6 +172,13 @@ def estimator() -> None:
     peer = logistic_seconds(p, q)
     ours = seconds(lambda: dre.RobustDensityRatio().fit_samples(p, q), repeats=3)
     print(f"RobustDensityRatio, 1,000,000 × 20: {ours:.2f} s, {ours / peer:.1f} times {peer:.2f} s")
+    levels = np.random.default_rng(0).integers(1500, size=(2, 100_000))
+    tables = [
+        pd.DataFrame(x[-100_000:]).assign(place=pd.Categorical(own))
+        for x, own in zip((p, q), levels, strict=True)
+    ]
+    job = partial(dre.RobustDensityRatio().fit_samples, *tables)
+    print(f"100,000 × 20 and 1,500 levels: {seconds(job, 3):.2f} s, {peak_megabytes(job):.0f} MB")
 
 
 def wide() -> None:
