@@ -21,8 +21,8 @@ MAX_LEVERAGE = 0.9
 #: A fit that leaves under this share of the labels' variance has all but separated the samples.
 LEAST_OVERLAP = 0.1
 NO_OVERLAP = (
-    "the samples barely overlap, even when centred, so no edge can be tested; check that both "
-    "have the same units, or use more rows or fewer columns"
+    "the samples barely overlap, so no edge can be tested; check that both have the same units, "
+    "or use more rows or fewer columns"
 )
 
 

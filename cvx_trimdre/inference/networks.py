@@ -18,7 +18,7 @@ from ..estimators.screening.screen import KEPT
 from ..estimators.table import Table, moments
 from .arguments import LEAST_ROWS, check_level, require_rows
 from .differences import normal_scores
-from .edges import estimate_edges
+from .edges import SHRINKAGE, estimate_edges
 from .outliers import Outliers
 from .results import NetworkComparison
 
@@ -27,6 +27,9 @@ ROWS_PER_VARIABLE = 3
 #: A column has shifted if its samples lie this many standard errors apart. Chance does that to
 #: one table of a hundred columns in 150.
 SHIFTED = 4.0
+#: Means this many deviations apart (Mahalanobis) overlap poorly: linear terms alone then take up
+#: over half of the labels' variance, and a row tells that much less about an edge.
+FAR_APART = 2.0
 
 
 def compare_networks(
@@ -41,8 +44,10 @@ def compare_networks(
     """Find the edges of a pairwise Markov network that differ between two samples.
 
     An edge is the direct dependence of two columns, given all the others. The chance of calling
-    any unchanged edge changed is at most 1 − `level`, if few edges differ. Different means change
-    no edge. Outliers and rows with a missing cell are set aside. Nothing is random.
+    any unchanged edge changed is at most 1 − `level`, if few edges differ. Linear terms take up
+    different means. Samples too far apart for that are centred, which assumes that they are
+    Gaussian or merely translated. Outliers and rows with a missing cell are set aside. Nothing is
+    random.
 
     Parameters
     ----------
@@ -68,7 +73,7 @@ def compare_networks(
     _check_columns(samples.encoding)
     names = tuple(column.name for column in samples.encoding.columns)
     is_binary = _binary_columns(samples)
-    is_shifted = _shifted_columns(samples) & ~is_binary
+    is_shifted = _shifted_columns(samples, is_binary)
     centred = _less_medians(samples, is_shifted)
     outliers = _unusable_rows(centred)
     _check_rows(samples, outliers)
@@ -84,6 +89,7 @@ def compare_networks(
         change_matrix=change,
         std_errors=std_errors,
         p_values=_adjusted_p_values(change, std_errors),
+        centred=tuple(names[j] for j in np.flatnonzero(is_shifted)),
         set_aside=outliers.counts(samples),
         numerator_rows=int(np.count_nonzero(samples.weights[0])),
         denominator_rows=int(np.count_nonzero(samples.weights[1])),
@@ -106,18 +112,26 @@ def _binary_columns(samples: Samples) -> Mask:
     return np.asarray(~np.any((x > np.fmin.reduce(x)) & (x < np.fmax.reduce(x)), axis=0))
 
 
-def _shifted_columns(samples: Samples) -> Mask:
-    """Mark the columns to centre in each sample apart, which restores the samples' overlap.
+def _shifted_columns(samples: Samples, is_binary: Mask) -> Mask:
+    """Mark the columns to centre in each sample apart: none, unless the overlap needs it.
 
-    In the others a linear term takes up the difference. Centring them too would move the samples
-    apart by chance, which a column derived from others shows as a clear change.
+    Centring changes the edges of data that are neither Gaussian nor merely translated, and a linear
+    term does not. Centring a column that has not shifted would also move the samples apart by
+    chance, which a column derived from others shows as a clear change.
     """
     p, q = samples.tables()
     weights = np.concatenate([p.weights * p.size, q.weights * q.size])
-    contrast = np.concatenate([p.weights, -q.weights])
     columns = np.vstack([p.values, q.values]).T
-    differences = [contrast @ np.nan_to_num(normal_scores(x, weights)) for x in columns]
-    return np.asarray(np.abs(differences) > SHIFTED * np.sqrt(1 / p.size + 1 / q.size))
+    scores = np.column_stack([np.nan_to_num(normal_scores(x, weights)) for x in columns])
+    scores[:, is_binary] = 0
+    own, other = scores[: len(p)], scores[len(p) :]
+    means = p.weights @ own, q.weights @ other
+    within = np.vstack([own - means[0], other - means[1]])
+    covariance = within.T * weights @ within / weights.sum() + SHRINKAGE * np.eye(len(columns))
+    differences, chance = means[0] - means[1], 1 / p.size + 1 / q.size
+    squared_distance = differences @ np.linalg.solve(covariance, differences)
+    is_far = squared_distance - chance * np.count_nonzero(~is_binary) > FAR_APART**2
+    return np.asarray(is_far & (np.abs(differences) > SHIFTED * np.sqrt(chance)))
 
 
 def _less_medians(samples: Samples, is_shifted: Mask) -> Samples:

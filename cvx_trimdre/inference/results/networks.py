@@ -27,11 +27,13 @@ class NetworkComparison(Result):
         The d columns.
     level : float
     change_matrix, std_errors : ndarrays of shape (d, d)
-        The symmetric Δ in the input's units, such that the centred samples' ratio is proportional
-        to ``exp(−Σ_{i ≤ j} Δ_ij·x_i·x_j)``. For Gaussians it is the numerator's precision matrix
+        The symmetric Δ in the input's units, such that the log ratio is ``−Σ_{i ≤ j} Δ_ij·x_i·x_j``
+        plus linear terms. For Gaussians it is the numerator's precision matrix
         less the denominator's, halved on the diagonal. That is NaN for a column of two values.
     p_values : ndarray of shape (d, d)
         Adjusted for the number of edges. The diagonal is no edge, and has 1.
+    centred : tuple of str
+        The columns that were centred in each sample apart, because the means were far apart.
     set_aside : tuple of records
     numerator_rows, denominator_rows : int
     """
@@ -41,6 +43,7 @@ class NetworkComparison(Result):
     change_matrix: Floats
     std_errors: Floats
     p_values: Floats
+    centred: tuple[str, ...]
     set_aside: tuple[SetAside, ...]
     numerator_rows: int
     denominator_rows: int
@@ -63,6 +66,12 @@ class NetworkComparison(Result):
             f"numerator rows and {self.denominator_rows:,} denominator rows.\n"
             f"The chance of any false edge is at most {format_share(1 - self.level)}."
         )
+        if self.centred:
+            parts.append(
+                f"The means lie far apart, so {len(self.centred):,} of {d:,} columns were centred "
+                "in each sample.\nThat can give false edges, unless the data are Gaussian or were "
+                "merely translated."
+            )
         if edges:
             rows = [(self._cells(i, j), -float(self.p_values[i, j])) for i, j in edges]
             rows.sort(key=lambda row: -row[1])
