@@ -17,15 +17,21 @@ from scipy.special import ndtri
 from ..data.arrays import Floats, Rows
 from ..data.weights import WeightPair
 from ..errors import OverlapWarning
-from ..estimators.influence import Influence
-from ..estimators.inputs import SAMPLES, as_table
+from ..estimators.fit import Fit
+from ..estimators.influence import Influence, WeightedRows
+from ..estimators.inputs import SAMPLES, Samples, as_table
 from ..estimators.robust import RobustDensityRatio, fitted_copy
+from ..estimators.summary import SetAside
+from ..estimators.table import Table
 from .arguments import InsufficientDataError, check_level, require_rows
 from .outcomes import Outcome, check_not_a_feature, without_outcomes
 from .results import Estimate
 
 #: A leverage is under 1 but for rounding, which this keeps from dividing by 0.
 MAX_LEVERAGE = 1 - 1e-6
+#: Each value of a two-valued outcome needs this many effective rows, the usual rule for a share.
+#: With fewer, its estimate is skewed and the interval too short.
+LEAST_CASES = 10
 
 
 def estimate_mean(
@@ -40,15 +46,16 @@ def estimate_mean(
     """Estimate the numerator's mean of an outcome that only the denominator has.
 
     It is the outcome's mean under `denominator_weights_`, and is right if the columns explain all
-    that makes the samples differ in the outcome. Rows set aside are left out on both sides.
+    that makes the samples differ in the outcome. Rows set aside are left out on both sides, and
+    so are the denominator's rows with a missing cell in a column where the numerator has none.
 
     Parameters
     ----------
     numerator, denominator : array-likes or data frames of shapes (n_p, d) and (n_q, d)
         As in `RobustDensityRatio.fit_samples`.
     outcome : str or array-like of shape (n_q,)
-        A column's name, or numbers or booleans. A column of that name, or of a series' name, is
-        left out of the features.
+        A column's name, or numbers, booleans or yes and no. That column is left out of the
+        features, as is one with a series' name and values.
     sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
         Design weights, unless the estimator's `weight_type` says otherwise. Either may be None.
     level : float in (0, 1)
@@ -59,10 +66,11 @@ def estimate_mean(
     Raises
     ------
     InsufficientDataError
-        If the samples barely overlap, or either is worth under 20 rows after weighting.
+        If the samples barely overlap, or either is worth under 20 rows after weighting; or if the
+        outcome is constant, or has two values of which one is worth under 10 rows.
     ValueError
-        If the outcome has the wrong length or index, has missing values, or is also a feature;
-        or if the estimator's penalty shifts the estimate by more than its standard error.
+        If the outcome has the wrong length or index, has missing values, or is a feature or named
+        like one; or if the estimator's penalty shifts the estimate by more than its standard error.
     """
     outcomes = {1: ("outcome", outcome)}
     return _estimate((numerator, denominator), outcomes, sample_weight, level, estimator)
@@ -129,12 +137,18 @@ def _estimate(
 
     with warnings.catch_warnings(action="ignore", category=OverlapWarning):
         model, fit = fitted_copy(estimator, encoded)
+        encoded, incomplete = _without_unshared_gaps(model, fit)
+        if incomplete:
+            model, fit = fitted_copy(estimator, encoded)
     summary, influence = model.summary(), fit.influence
     assert influence is not None
     _require_overlap(summary.overlap, influence)
 
     kept = fit.kept_weights
     y = {side: outcome.values[kept[side] > 0] for side, outcome in outcomes.items()}
+    for side, values in y.items():
+        rows = influence.denominator if side else influence.numerator
+        _require_cases(SAMPLES[side], values, rows)
     weighted = float(influence.denominator.weights @ y[1])
     unweighted = float(np.average(y[1], weights=kept[1][kept[1] > 0]))
     own = float(influence.numerator.weights @ y[0]) if 0 in y else None
@@ -157,7 +171,8 @@ def _estimate(
         numerator_rows=summary.numerator_rows,
         numerator_share_set_aside=summary.numerator_share_set_aside,
         effective_sample_size=summary.effective_sample_size,
-        set_aside=summary.set_aside,
+        set_aside=summary.set_aside + incomplete,
+        unadjusted=tuple(x for x in summary.missing if x.weighted > 0),
         model=model,
     )
 
@@ -171,6 +186,33 @@ def _checked(estimator: object) -> RobustDensityRatio:
             "for its untrimmed fit"
         )
     return estimator
+
+
+def _without_unshared_gaps(
+    model: RobustDensityRatio, fit: Fit
+) -> tuple[Samples, tuple[SetAside, ...]]:
+    """Give weight 0 to the denominator's rows with a gap that has no subgroup, and count them.
+
+    The weights cannot adjust such a row for that column, so its outcome would bias the estimate.
+    """
+    samples, shared = fit.samples, {x.missing for x in model._ratio.design.subgroups}
+    left_out, counts = np.zeros(len(samples.values[1]), dtype=bool), []
+    gaps = np.isnan(samples.values[1]) & (fit.kept_weights[1] > 0)[:, None]
+    for j, column in enumerate(samples.encoding.columns):
+        if j not in shared and (rows := gaps[:, j] & ~left_out).any():
+            counts.append(SetAside(f"{column.name} missing", 0, int(rows.sum())))
+            left_out |= rows
+    weights = samples.weights[1] * ~left_out
+    if counts:
+        kept = fit.kept_weights[1] * ~left_out
+        size = Table.of(kept, kept, samples.counted).size if kept.any() else 0.0
+        most = max(counts, key=lambda x: x.denominator)
+        advice = (
+            f"{left_out.sum():,} rows have gaps that the numerator lacks (most often: "
+            f"{most.reason}), so fill those in or leave their columns out"
+        )
+        require_rows("denominator", size, advice)
+    return samples._replace(weights=[samples.weights[0], weights]), tuple(counts)
 
 
 def _error(influence: Influence, y_p: Floats | None, y_q: Floats) -> Error:
@@ -191,6 +233,24 @@ def _require_overlap(overlap: str | None, influence: Influence) -> None:
     require_rows("numerator", influence.numerator.size, advice)
     advice = "add rows that overlap with the numerator's, or match fewer columns"
     require_rows("weighted denominator", influence.denominator.size, advice)
+
+
+def _require_cases(sample: str, y: Floats, rows: WeightedRows) -> None:
+    """Refuse a constant outcome, or one of two values of which either is rare."""
+    values = np.unique(y)
+    if len(values) == 1:
+        raise InsufficientDataError(
+            f"there is no honest interval: the outcome is {values[0]:g} in every row of the "
+            f"{sample} that was kept; add rows"
+        )
+    if len(values) == 2:
+        squares = rows.squared_weights(np.zeros(len(y)))
+        for value in values:
+            # Their own effective size is too large if by chance no heavy row has the value.
+            share = rows.weights @ (y == value)
+            size = min(share**2 / (squares @ (y == value)), share * rows.size)
+            part = f"part of the {sample} whose outcome is {value:g}"
+            require_rows(part, float(size), "add rows", LEAST_CASES)
 
 
 def _require_balance(error: Error) -> None:

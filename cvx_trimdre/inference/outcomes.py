@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from ..data.arrays import Floats, Mask, Rows
 from ..data.frames import as_pandas, check_index, column_names, row_labels
@@ -14,13 +15,17 @@ from ..data.validation import LARGEST_VALUE
 from ..estimators.columns import Column
 from ..estimators.inputs import SAMPLES, Samples
 
+#: The text that an outcome may hold, in any case.
+ANSWERS = {"no": 0.0, "yes": 1.0}
+
 
 class Outcome(NamedTuple):
-    """The argument that gave an outcome, its values, and the name of the column it came from."""
+    """The argument that gave an outcome, its values, its name, and whether its table has it."""
 
     argument: str
     values: Floats
     label: str | None
+    is_column: bool
 
     @classmethod
     def read(cls, argument: str, given: Any, sample: str, table: Rows) -> Outcome:
@@ -40,9 +45,14 @@ class Outcome(NamedTuple):
         check_index(argument, given, f"the {sample}", row_labels(table))
         cells = pd.Series(given)
         label = cells.name if isinstance(cells.name, str) else None
-        if isinstance(cells.dtype, pd.CategoricalDtype):
-            cells = cells.astype(object)
-        return cls(argument, Column(label or "outcome").encode(argument, cells), label)
+        values = _numbers(argument, cells)
+        is_column = label in (column_names(sample, table) or ())
+        if is_column and not _holds(table[label], values):
+            raise ValueError(
+                f"{argument} is named {label!r}, as is a column of the {sample} with other values; "
+                "rename one of them, or leave the column out if it is no feature"
+            )
+        return cls(argument, values, label, is_column)
 
     def check_complete(self, present: Mask) -> None:
         """Refuse a missing or infinite value in the rows whose weight is not 0."""
@@ -59,9 +69,27 @@ class Outcome(NamedTuple):
                 )
 
 
+def _numbers(argument: str, cells: Any) -> Floats:
+    """Return a series of numbers, or of yes and no as 1 and 0, with NaN for missing cells."""
+    if not is_numeric_dtype(cells):
+        cells = cells.astype(object)
+        answers = cells.map(lambda x: ANSWERS.get(str(x).strip().lower()))
+        if answers.count() == cells.count():
+            cells = answers.astype(float)
+    label = cells.name if isinstance(cells.name, str) else "outcome"
+    return Column(label).encode(argument, cells)
+
+
+def _holds(column: Any, values: Floats) -> bool:
+    try:
+        return np.array_equal(_numbers("", column), values, equal_nan=True)
+    except ValueError:  # The column is not one of numbers.
+        return False
+
+
 def without_outcomes(sample: str, table: Rows, outcomes: Sequence[Outcome]) -> Rows:
-    """Leave out the columns that the outcomes are named after."""
-    labels = {outcome.label for outcome in outcomes}
+    """Leave out the columns that hold the outcomes."""
+    labels = {outcome.label for outcome in outcomes if outcome.is_column}
     found = [label for label in column_names(sample, table) or () if label in labels]
     if len(found) == table.shape[1]:
         raise ValueError(f"the {sample} has no column but the outcome, so nothing can be matched")
@@ -74,9 +102,16 @@ def check_not_a_feature(outcome: Outcome, samples: Samples, side: int) -> None:
     values, x = outcome.values[present], samples.values[side]
     if values.min() == values.max():  # A constant equals a constant column by coincidence.
         return
-    for j in np.flatnonzero(x[present.argmax()] == values[0]):
-        column = samples.encoding.columns[j]
-        if column.kind == "number" and np.array_equal(x[present, j], values):
+    is_first = values == values[0]
+    is_binary = np.ptp(values[~is_first]) == 0
+    for j, column in enumerate(samples.encoding.columns):
+        cells = x[present, j]
+        if is_binary:  # Any two codes or levels may stand for its two values.
+            first, other = cells[is_first], cells[~is_first]
+            is_same = np.ptp(first) == np.ptp(other) == 0 and first[0] != other[0]
+        else:
+            is_same = column.kind == "number" and np.array_equal(cells, values)
+        if is_same:
             raise ValueError(
                 f"column {column.label!r} of the {SAMPLES[side]} equals {outcome.argument}, and "
                 "an outcome must not be a feature; leave that column out of both samples"

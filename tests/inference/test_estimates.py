@@ -33,7 +33,7 @@ def test_intervals_cover_the_truth():
         if condition == "codes":
             p.loc[:8, "b"], q.loc[:8, "c"] = 999, -999
         mean = estimate_mean(p, q, "y", sample_weight=design)
-        effect = estimate_effect(p, q, p.y + 2, "y", sample_weight=design)
+        effect = estimate_effect(p.assign(y=p.y + 2), q, "y", "y", sample_weight=design)
         means.append((mean.estimate - 1) / mean.std_error)
         effects.append((effect.estimate - 2) / effect.std_error)
     for errors in (means, effects):
@@ -93,7 +93,7 @@ def test_counts_equal_repeated_rows_and_weight_0_needs_no_outcome():
         (Q.y.mask(Q.index == 7), "outcome 'y' is missing in 1 of 300 rows, first at row 7"),
         (np.ma.masked_greater(Q.y.to_numpy(), 3), "outcome is missing"),
         (np.full(300, np.inf), "outcome is infinite"),
-        (["yes"] * 300, "outcome has 'yes' .* not a number"),
+        (["high"] * 300, "outcome has 'high' .* not a number"),
         ("income", "outcome is 'income', but the denominator has no such column"),
         (Q.b.to_numpy(), "column 'b' of the denominator equals outcome"),
     ],
@@ -119,3 +119,50 @@ def test_bad_options_are_refused():
         estimate_mean(P, Q, "y", estimator=TrimmedDensityRatio())
     with pytest.raises(ValueError, match="the penalty leaves the samples unbalanced"):
         estimate_mean(P, Q, "y", estimator=RobustDensityRatio(penalty=SquaredL2(5)))
+
+
+def test_gaps_in_the_denominator_alone_are_left_out_and_counted():
+    gaps = Q.index % 3 == 0
+    result = estimate_mean(P, Q.assign(a=Q.a.mask(gaps)), "y")
+    complete = estimate_mean(P, Q[~gaps], "y")
+    assert (result.low, result.high) == pytest.approx((complete.low, complete.high))
+    assert result.to_dict()["set_aside"] == [
+        {"reason": "a missing", "numerator": 0, "denominator": 100}
+    ]
+    assert not result.unadjusted
+    with pytest.raises(InsufficientDataError, match="most often: a missing"):
+        estimate_mean(P, Q.assign(a=Q.a[:15]), "y")
+
+
+def test_gaps_in_both_samples_are_stated():
+    p, q = P.assign(a=P.a.mask(P.index < 60)), Q.assign(a=Q.a.mask(Q.index < 30))
+    result = estimate_mean(p, q, "y")
+    (column,) = result.unadjusted
+    assert (column.name, column.weighted) == ("a", pytest.approx(0.2, abs=0.002))
+    assert "not adjusted for it" in str(result)
+    assert not result.set_aside
+
+
+def test_a_series_named_like_another_column_is_refused():
+    with pytest.raises(ValueError, match=r"named 'a', as is a column .* rename one"):
+        estimate_mean(X_P, X_Q, Q.y.rename("a"))
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_yes_and_no_are_an_outcome_and_no_feature(dtype):
+    p, q = (x.assign(y=pd.Series(np.where(x.y > 1, "Yes", "no"), dtype=dtype)) for x in (P, Q))
+    expected = estimate_effect(X_P, X_Q, P.y > 1, Q.y > 1)
+    assert estimate_effect(p, q, "y", "y").estimate == pytest.approx(expected.estimate)
+    with pytest.raises(ValueError, match="column 'y' of the denominator equals outcome"):
+        estimate_mean(p, q, (Q.y > 1).to_numpy())
+
+
+def test_a_rare_or_constant_outcome_has_no_interval():
+    assert estimate_mean(X_Q, X_Q, Q.index < 11).estimate == pytest.approx(11 / 300)
+    with pytest.raises(InsufficientDataError, match=r"outcome is 0 is worth 9\.0"):
+        estimate_mean(X_Q, X_Q, Q.index >= 9)
+    with pytest.raises(InsufficientDataError, match="is 0 in every row of the numerator"):
+        estimate_effect(X_P, X_Q, np.zeros(300), Q.y > 1)
+    counted, counts = RobustDensityRatio(weight_type="counts"), (np.full(300, 4),) * 2
+    result = estimate_mean(X_Q, X_Q, Q.index < 3, sample_weight=counts, estimator=counted)
+    assert result.estimate == pytest.approx(0.01)

@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ...data.documents import Document, Table
+from ...data.documents import Document, Table, shortened
 from ...estimators.robust import RobustDensityRatio
-from ...estimators.summary import SetAside, set_aside_table
+from ...estimators.summary import Missing, SetAside, set_aside_table
 from ...plots import axes_or_new, literal
 from .result import Result, format_share
 
@@ -34,7 +34,11 @@ class Estimate(Result):
     unweighted : float
         The same figure from the same rows, without the fitted weights.
     numerator_rows, numerator_share_set_aside, effective_sample_size, set_aside
-        As in the model's summary. `stands_for` puts them in words.
+        As in the model's summary. `stands_for` puts them in words. `set_aside` also counts the
+        denominator's rows that were left out for gaps that the numerator lacks.
+    unadjusted : tuple of records
+        Each column's `name` in which both samples have gaps, and the `weighted` share of rows that
+        are matched without it. In those rows the estimate is not adjusted for the column.
     model : RobustDensityRatio
         The fitted model, with the weights and the rows set aside.
     """
@@ -51,6 +55,7 @@ class Estimate(Result):
     numerator_share_set_aside: float
     effective_sample_size: float
     set_aside: tuple[SetAside, ...]
+    unadjusted: tuple[Missing, ...]
     model: RobustDensityRatio
 
     @property
@@ -80,6 +85,12 @@ class Estimate(Result):
         ]
         if self.set_aside:
             parts.append(set_aside_table(self.set_aside))
+        if self.unadjusted:
+            shares = [([x.name, f"{x.weighted:.1%}"], x.weighted) for x in self.unadjusted]
+            parts += [
+                shortened(["matched without", "weighted share of rows"], shares),
+                "Those rows lack the column, so the estimate is not adjusted for it there.",
+            ]
         return parts
 
     def plot(self, ax: Axes | None = None) -> Axes:
