@@ -9,9 +9,11 @@ from typing import Any
 import duckdb
 import numpy as np
 import pandas as pd
+from scipy.stats import betabinom
 
 from ..core.sample import softmax
 from ..data.arrays import Floats, Mask
+from ..data.rounding import SOLVED_ROUNDING
 from ..estimators import RobustDensityRatio, load
 from ..estimators.base import DensityRatioEstimator
 from ..estimators.encoding import Encoding
@@ -26,9 +28,13 @@ from .samples import Missing, Sample, as_sample
 from .selection import Selection, require_columns
 from .writing import check_outputs
 
+#: Rows outside the fitted range count only if ordinary rows give so many this seldom. A table of
+#: a few rows, or a model of a few, would otherwise be refused by chance.
+CHANCE = 1e-6
+
 
 def apply(args: Namespace) -> int:
-    """Write the weights of a table's rows, unless too many are outliers to the model."""
+    """Write the weights of a table's rows, unless too many are unlike the fitted ones."""
     check_outputs({"--out": args.out}, [args.model, args.table])
     if not args.model.is_file():
         raise ValueError(f"{args.model} is not a file; MODEL is one that fit --save wrote")
@@ -95,4 +101,23 @@ def _log_ratios(model: DensityRatioEstimator, sample: Sample) -> tuple[Floats, M
             f"often: {list(screen.describe(model._encoding))[commonest]}). Check that the table "
             "has the units and levels of the fitted ones, or fit again"
         )
+    _check_range(model, x[sample.weights > 0], found != KEPT)
     return model._ratio(x), reasons != KEPT
+
+
+def _check_range(model: RobustDensityRatio, x: Floats, outliers: Mask) -> None:
+    """Refuse rows of which too many are outliers or beyond the fitted log ratios' ends."""
+    ratio, summary = model._ratio, model.summary()
+    sizes = summary.numerator_rows, summary.denominator_rows
+    # A larger upper end may be the fit's cap, which its own rows can pass.
+    high = ratio.high if ratio.high < np.log(sum(sizes)) else np.inf
+    scores = ratio.design(x) @ ratio.delta - ratio.log_normalizer
+    outside = (scores < ratio.low - SOLVED_ROUNDING) | (scores > high + SOLVED_ROUNDING)
+    # The share of a distribution beyond both ends of n rows from it is about Beta(2, n).
+    chance = betabinom.sf(np.sum(outside & ~outliers) - 1, len(x), 2, min(sizes))
+    if (share := np.mean(outside | outliers)) > MAX_UNCOVERED and chance < CHANCE:
+        raise ValueError(
+            f"no weights were written. {share:.0%} of the rows are outside the model's range of "
+            "log ratios, or are outliers. Check that the table has the units and levels of the "
+            "fitted ones, or fit again"
+        )

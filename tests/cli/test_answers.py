@@ -117,6 +117,22 @@ def test_apply_refuses_another_kind_of_table(run, table, message):
     assert (status, message in err, Path("new.csv").exists()) == (2, True, False), err
 
 
+def test_apply_refuses_rows_beyond_the_fitted_log_ratios(run):
+    random = np.random.default_rng(0)
+    p, q = (pd.DataFrame({"age": 16 + 54 * random.random(500) ** k}) for k in (0.7, 1))
+    RobustDensityRatio().fit_samples(p, q).save("model.json")
+    status, _, err = run(*APPLY, p=csv(q / 10))
+    assert (status, Path("new.csv").exists()) == (2, False)
+    assert "100% of the rows are outside the model's range" in err
+    assert run(*APPLY, p=csv(pd.DataFrame({"age": [15.9, 40]})))[0] == 0
+
+
+def test_apply_takes_rows_at_the_ends_of_the_fitted_log_ratios(run):
+    p, q = (pd.DataFrame({"member": np.arange(300) % k // (k - 1)}) for k in (2, 3))
+    RobustDensityRatio().fit_samples(p, q).save("model.json")
+    assert run(*APPLY, p=csv(q))[0] == 0
+
+
 def test_apply_refuses_what_is_no_model(run):
     assert "model.json is not a file" in run(*APPLY)[2]
     assert "q.csv is not a model" in run("apply", "q.csv", "p.csv", "--out", "new.csv")[2]
