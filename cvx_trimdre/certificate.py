@@ -34,6 +34,8 @@ DEFAULT_TOL = 1e-7
 PROXIMAL_WEIGHTS = (1.0, 1e-3, 1e-6, 1e-9)
 #: Exact zeros may cost at most this share of what δ gains over 0, however small that is.
 ZEROS_COST = 1e-3
+#: Where they cost more, as among nearly equal columns, those that are this much clearer are tried.
+ZEROS_MARGINS = (1.0, 10.0, 100.0, 1000.0)
 
 
 class Proof(NamedTuple):
@@ -179,8 +181,10 @@ def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
         return Proof(objective.evaluate(np.zeros(len(point.delta))), proof.bound)
     if proof.relative_gap > tol:
         return proof
-    removed = g.removed(point.delta, proof.bound.v, objective.scale)
-    if point.delta[removed].any():
+    for margin in ZEROS_MARGINS:
+        removed = g.removed(point.delta, proof.bound.v, objective.scale, margin)
+        if not point.delta[removed].any():
+            break
         delta = np.where(removed, 0.0, point.delta)
         if delta.any() and g.ball_multiplier(point.delta, proof.bound.v) > 0:
             delta *= np.abs(point.delta).sum() / np.abs(delta).sum()  # Stay on the ball's surface.

@@ -223,11 +223,11 @@ class Regularizer:
             return 0.0
         return max(0.0, float(np.abs(delta) @ self.excess(v)) / self.radius)
 
-    def removed(self, delta: Floats, v: Floats, scale: Floats) -> Mask:
-        """Mark coefficients that are nearer to 0 than v is to letting them in."""
+    def removed(self, delta: Floats, v: Floats, scale: Floats, margin: float = 1.0) -> Mask:
+        """Mark coefficients that are `margin` times nearer to 0 than v is to letting them in."""
         scale = self.pooled(scale)
         room = self.ball_multiplier(delta, v) - self.excess(v)
-        return self.magnitudes(delta) * scale < room / scale
+        return margin * self.magnitudes(delta) * scale < room / scale
 
     def split(self, point: Floats, rates: Floats) -> tuple[Floats, Floats]:
         """Write `point` as ``u + rates·y``, with u a subgradient at y of g less its ridge.

@@ -13,7 +13,7 @@ from .sample import Sample
 #: Up to this many columns the matrix is formed. Beyond, nothing of size m × m exists.
 DIRECT_COLUMNS = 1000
 #: Up to this many, forming it is always the quicker way.
-ALWAYS_DIRECT = 250
+ALWAYS_DIRECT = 400
 #: Relative to the diagonal: enough to make a singular matrix solvable, and no more.
 JITTER = 1e-14
 #: Where that is not enough for a Cholesky factor, it grows by this factor until it is.
@@ -35,7 +35,7 @@ def solve_scatter(
     m = len(rhs)
     if m > ALWAYS_DIRECT:
         # While the matrix is an option, iterate only for as long as forming it would take.
-        budget = MAX_CG_STEPS if m > DIRECT_COLUMNS else m // 10
+        budget = MAX_CG_STEPS if m > DIRECT_COLUMNS else m // 20
         x, converged = _conjugate_gradients(terms, extra, rhs, rtol, budget)
         if converged or m > DIRECT_COLUMNS:
             return x

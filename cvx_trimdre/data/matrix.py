@@ -139,7 +139,8 @@ class Dense(Matrix):
 
     def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
         if self._suits_blas and entrywise is None:
-            return np.asarray(w @ self.array)
+            # Unlike @, dot lets other threads run for a short result. It copies a strided array.
+            return np.asarray(np.dot(w, self.array) if self.array.flags.forc else w @ self.array)
         return super().transposed_times(w, entrywise)
 
     def shifted(self, centre: Floats) -> Matrix:

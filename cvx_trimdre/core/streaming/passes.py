@@ -64,8 +64,10 @@ class KeepRule:
         tied = ((scores <= self.level + self.width) & (shares == 0)).nonzero()[0]
         if not self.tilt.any():
             shares[tied] = expit(self.offset)
-        elif len(tied):
+        elif 2 * len(tied) > len(scores):
             shares[tied] = expit(rows.times(self.tilt)[tied] + self.offset)
+        elif len(tied):  # So few are quicker to pick out first.
+            shares[tied] = expit(rows.view_rows(tied).times(self.tilt) + self.offset)
         return shares, tied
 
 
