@@ -10,6 +10,8 @@ from .interior_point import solver as interior_point
 #: Easy problems take the method of multipliers 10 to 30 steps, each far cheaper than an interior
 #: point's. Ill-conditioned ones take it thousands.
 EASY_STEPS = 40
+#: Up to this many rows both kinds of step cost the same, so the multipliers get few.
+FEW_ROWS, FEW_STEPS = 300, 12
 
 
 def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
@@ -20,7 +22,9 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
         return
     working, rounds = multipliers.start(search, delta, w)
     if interior_point.suits(search.objective):
-        working.drive(search, rounds, until=search.n_iter + EASY_STEPS)
+        n = len(search.objective.p) + len(search.objective.q)
+        steps = FEW_STEPS if n <= FEW_ROWS else EASY_STEPS
+        working.drive(search, rounds, until=search.n_iter + steps)
         if not search.done:
             interior_point.minimise(search)
     if not search.done:
