@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from cvx_trimdre import L1, GroupLasso, Problem, RBFFeatures, solve
+from cvx_trimdre import L1, GroupLasso, Problem, QuadraticFeatures, RBFFeatures, solve
 from cvx_trimdre.certificate import as_solution
 from cvx_trimdre.core.objective import Unbounded
+from cvx_trimdre.datasets import make_markov_networks
 from cvx_trimdre.solvers.newton.interior_point.solver import minimise
 from cvx_trimdre.solvers.search import Search
 
@@ -48,3 +49,11 @@ def test_solve_takes_few_steps_on_ill_conditioned_kernels(penalty):
     assert_optimal(problem, solution)
     assert solution.n_iter < 100
     assert np.count_nonzero(solution.delta) < 150
+
+
+def test_zeros_are_exact_at_a_shallow_optimum():
+    p, q, _ = make_markov_networks(500, 25, random_state=8)
+    rows = map(QuadraticFeatures, (np.vstack([p, np.full(25, 10)]), q))
+    solution = alone(Problem(*rows, 0.9, L1(np.geomspace(0.4, 0.02, 60)[25], radius=30)))
+    assert -1e-6 < solution.objective < 0
+    assert np.count_nonzero(solution.delta) < 50  # Of 325; the optimum has 13.

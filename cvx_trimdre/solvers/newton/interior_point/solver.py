@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....certificate import ZEROS_MARGINS
 from ....core.curvature import factorise
 from ....core.objective import Objective
 from ....data.arrays import Floats
 from ....data.memory import fits
-from ....data.rounding import magnitude
+from ....data.rounding import SUM_ROUNDING, magnitude
 from ...search import CAUTION, Search
 from .pairs import Columns, Family, Groups, Move, Rows
 
@@ -85,9 +86,9 @@ def minimise(search: Search) -> None:
         search.step(gap + decrement)
         if gap + decrement <= target * magnitude(point.value):
             search.attempt_interior(delta, point.w if rows is None else rows.w.copy(), None)
-            if decrement < CONVERGED * gap:
+            if search.certified or decrement < CONVERGED * gap:
                 target /= CAUTION
-        if search.done:
+        if search.exhausted or (search.certified and not _lacks_zeros(search, target)):
             return
 
         length = min(1.0, TO_BOUNDARY * _longest(families, direction))
@@ -95,6 +96,14 @@ def minimise(search: Search) -> None:
         delta = delta + length * direction.delta
         for family, move in zip(families, direction.moves, strict=True):
             family.advance(move, length)
+
+
+def _lacks_zeros(search: Search, target: float) -> bool:
+    """Whether clear zeros cost too much to make exact, as at a shallow optimum, and need steps."""
+    assert search.proof is not None
+    objective, (point, bound) = search.objective, search.proof
+    clear = objective.regularizer.removed(point.delta, bound.v, objective.scale, ZEROS_MARGINS[-1])
+    return target > SUM_ROUNDING and bool(point.delta[clear].any())
 
 
 def _gap(families: Sequence[Family]) -> float:
