@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,15 +18,6 @@ from instances import gaussians
 
 P, Q = (pd.DataFrame(x, columns=["$\\bad{$", "_b", "c"]) for x in gaussians(m=3))
 P.loc[0, "c"] = 1e9
-
-
-@pytest.fixture
-def ax():
-    plt.switch_backend("agg")
-    figure, ax = plt.subplots()
-    yield ax
-    figure.canvas.draw()
-    plt.close("all")
 
 
 @pytest.mark.parametrize("kind", [RobustDensityRatio, TrimmedDensityRatio])

@@ -2,7 +2,6 @@ import json
 import pickle
 from dataclasses import FrozenInstanceError
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,15 +18,6 @@ ANSWERS = {
     "samples": lambda: compare_samples(P, Q),
     "networks": lambda: compare_networks(P, Q),
 }
-
-
-@pytest.fixture
-def ax():
-    plt.switch_backend("agg")
-    figure, ax = plt.subplots()
-    yield ax
-    figure.canvas.draw()
-    plt.close("all")
 
 
 @pytest.mark.parametrize("answer", ANSWERS)
