@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from . import datasets, plots
     from .certificate import certify
     from .cross_validation import cross_validate_solvers
+    from .data.matrices.quadratic import QuadraticFeatures
     from .data.memory import ProblemTooLargeError
-    from .data.quadratic import QuadraticFeatures
     from .errors import (
         ConvergenceError,
         InfeasibleProblemError,
@@ -93,7 +93,7 @@ _ON_USE = {
     "Penalty": ".penalties",
     "Problem": ".problem",
     "ProblemTooLargeError": ".data.memory",
-    "QuadraticFeatures": ".data.quadratic",
+    "QuadraticFeatures": ".data.matrices.quadratic",
     "InsufficientDataError": ".inference",
     "ModelFileError": ".estimators",
     "RBFFeatures": ".estimators",

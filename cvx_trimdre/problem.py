@@ -18,11 +18,11 @@ from .core.streaming.stream import Stream
 from .core.streaming.survey import surveyed
 from .core.streaming.value import value_at
 from .data.arrays import Floats, Names, Rows
-from .data.conditioning import condition
 from .data.foreign import is_lazy, refuse_lazy
 from .data.frames import check_index, check_labels, value_labels
-from .data.quadratic import QuadraticFeatures
-from .data.rows import Labelled, as_given, check_same_device, read_rows
+from .data.matrices.conditioning import condition
+from .data.matrices.quadratic import QuadraticFeatures
+from .data.matrices.reading import Labelled, as_given, check_same_device, read_rows
 from .data.validation import check_nu, check_vector
 from .data.weights import WeightPair, check_weights, normalised, split_pair, without_absent_rows
 from .penalties import Penalty, numpy_form
@@ -129,7 +129,7 @@ class Problem:
         self, numerator: Rows, denominator: Rows, nu: float, weights: WeightPair, names: GivenNames
     ) -> Objective:
         """Check Dask's rows in one pass. Return P with no penalty, on the rows that were drawn."""
-        from .data.lazy import LazyBlocks, lazy_weights, read_lazily
+        from .data.matrices.lazy import LazyBlocks, lazy_weights, read_lazily
 
         p = read_lazily("numerator", numerator)
         q = read_lazily("denominator", denominator, p.names, "numerator")

@@ -9,7 +9,7 @@ import numpy as np
 
 from .data.arrays import Floats, Mask, Names, Rows
 from .data.foreign import is_lazy
-from .data.rows import read_rows
+from .data.matrices.reading import read_rows
 
 
 class Record(NamedTuple):
@@ -31,7 +31,7 @@ class LogRatio(NamedTuple):
 
     def __call__(self, rows: Rows) -> Floats:
         if is_lazy(rows):
-            from .data.lazy import checked_lazily, read_lazily
+            from .data.matrices.lazy import checked_lazily, read_lazily
 
             array = checked_lazily(
                 "rows", read_lazily("rows", rows, self.input_names, "the problem")

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
-from ..data.documents import Document
 from ..data.memory import ProblemTooLargeError
 from ..data.validation import check_nu
 from ..errors import OverlapWarning
@@ -22,6 +21,7 @@ from ..estimators.inputs import Reading
 from ..inference import Estimate, compare_samples, estimate_effect, estimate_mean
 from ..penalties import Penalty, SquaredL2
 from ..problem import Problem
+from ..reporting.documents import Document
 from .apply import apply
 from .arguments import PENALTIES
 from .delta import read_delta

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import __version__
-from ..data.documents import Document, as_html
 from ..estimators import RobustDensityRatio
 from ..inference import Estimate, SampleComparison
 from ..plots import MAX_LABELS, plot_balance, plot_log_ratios
+from ..reporting.documents import Document, as_html
 from .writing import replacing
 
 STYLE = """

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data.arrays import Floats, Indices
-from ..data.matrix import Dense, Entrywise, Matrix
+from ..data.matrices.matrix import Dense, Entrywise, Matrix
 from ..data.rounding import SUM_ROUNDING, TINY
 from ..data.weights import normalised
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from ..data.arrays import Floats
-from ..data.documents import Document, as_html, as_text
+from ..reporting.documents import Document, as_html, as_text
 from ..solution import Solution
 
 

@@ -14,8 +14,8 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from ..data.arrays import Floats, Indices, Rows
+from ..data.matrices.quadratic import QuadraticFeatures
 from ..data.memory import require_memory
-from ..data.quadratic import QuadraticFeatures
 from ..data.validation import check_table
 from .rbf import RBFFeatures
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Floats, Rows
-from ..data.matrix import BLOCK
+from ..data.matrices.matrix import BLOCK
 from ..data.memory import require_memory
 from .table import Table, map_blocks
 

@@ -14,7 +14,7 @@ from ..core.streaming.survey import checked_survey
 from ..data.arrays import Floats, Rows
 from ..data.foreign import is_lazy
 from ..data.frames import as_pandas, is_pandas
-from ..data.lazy import (
+from ..data.matrices.lazy import (
     LazyBlocks,
     LazyRows,
     checked_lazily,
@@ -23,7 +23,7 @@ from ..data.lazy import (
     read_lazily,
     unmasked,
 )
-from ..data.matrix import Matrix
+from ..data.matrices.matrix import Matrix
 from ..problem import Problem
 from ..solution import Solution
 from .balance import compare

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..data.documents import write_whole
+from ..reporting.documents import write_whole
 
 FORMAT = "cvx-trimdre model"
 #: Raise this whenever a release that reads the last version would misread a new file.

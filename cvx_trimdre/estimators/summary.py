@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from ..data.documents import Document, Printable, Table, shortened
+from ..reporting.documents import Document, Printable, Table, shortened
 
 #: The usual limit on a standardised mean difference.
 BALANCED = 0.1

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask
-from ..data.blocks import Result, blas_threads_released
-from ..data.matrix import BLOCK, SMALL
+from ..data.matrices.blocks import Result, blas_threads_released
+from ..data.matrices.matrix import BLOCK, SMALL
 from ..data.rounding import SHARE_ROUNDING
 from ..data.weights import draw_rows, normalised
 

@@ -13,8 +13,8 @@ import math
 import numpy as np
 
 from ..data.arrays import Floats, Indices, Mask
+from ..data.matrices.quadratic import QuadraticFeatures
 from ..data.memory import require_memory
-from ..data.quadratic import QuadraticFeatures
 from ..data.rounding import SOLVED_ROUNDING
 from ..estimators.screening.fences import Distribution
 from ..estimators.table import Table

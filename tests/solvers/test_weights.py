@@ -83,7 +83,7 @@ def test_a_weight_of_0_equals_an_absent_row_however_far(solver, name):
 def test_absent_rows_of_a_matrix_too_large_to_copy(monkeypatch, form):
     penalty = L1(0.05)
     expected = solve(Problem(form(P[A > 0]), form(Q[B > 0]), 0.9, penalty))
-    monkeypatch.setattr("cvx_trimdre.data.matrix.SMALL", 0)
+    monkeypatch.setattr("cvx_trimdre.data.matrices.matrix.SMALL", 0)
     p, q = np.where(A[:, None], P, 1e70), np.where(B[:, None], Q, -1e70)
     solution = solve(Problem(form(p), form(q), 0.9, penalty, sample_weight=(A > 0, B > 0)))
     np.testing.assert_allclose(solution.delta, expected.delta, atol=1e-6)

@@ -61,21 +61,21 @@ def _can_solve(name: str, model: Any) -> bool:
     return True
 
 
-class Outcome(NamedTuple):
+class BackendResult(NamedTuple):
     """A back end's iteration count, and whether it believes its last iterate to be optimal."""
 
     n_iter: int
     solved: bool
 
 
-def run_backend(model: Any, name: str, max_iter: float, seconds: float) -> Outcome:
+def run_backend(model: Any, name: str, max_iter: float, seconds: float) -> BackendResult:
     """Leave the back end's last iterate in a CVXPY problem, or raise `BackendError`."""
     data, chain, inverse = model.get_problem_data(name.upper(), solver_opts={})
     call, own_limit = BACKENDS[name]
     raw, solved = call(data, int(min(max_iter, own_limit)), seconds)
     result = chain.invert(raw, inverse)
     model.unpack(result)
-    return Outcome(int(result.attr["num_iters"]), solved)
+    return BackendResult(int(result.attr["num_iters"]), solved)
 
 
 def call_clarabel(

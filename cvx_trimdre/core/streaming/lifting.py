@@ -16,8 +16,8 @@ from functools import partial
 import numpy as np
 
 from ...data.arrays import Floats, Indices
-from ...data.blocks import Block
-from ...data.matrix import Dense
+from ...data.matrices.blocks import Block
+from ...data.matrices.matrix import Dense
 from ...data.rounding import SOLVED_ROUNDING
 from ..duality import Bound, lower_bound, relative_gap, repaired, rounding_matters
 from ..objective import Objective

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.arrays import Floats
-from ...data.matrix import Dense
+from ...data.matrices.matrix import Dense
 from ...data.rounding import SOLVED_ROUNDING
 from ...data.weights import normalised
 from ..objective import Objective
@@ -21,7 +21,7 @@ LEAST_VARIANCE = 1e-10
 
 
 @dataclass(frozen=True)
-class Model:
+class SmallModel:
     """The objective, whose numerator begins with the held rows, and the draws behind it.
 
     Its log normaliser is ``A(δ) − shift·δ − offset``.
@@ -35,11 +35,11 @@ class Model:
     w: Floats | None = None
 
     @classmethod
-    def of_draws(cls, stream: Stream) -> Model:
+    def of_draws(cls, stream: Stream) -> SmallModel:
         return cls(stream.drawn, stream.draws, np.zeros(len(stream.spread)))
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> Model:
+    def of(cls, snapshot: Snapshot) -> SmallModel:
         """Make up for the sampling error in the numerator's slope by shifting the denominator."""
         stream, sketches = snapshot.stream, (snapshot.p.sketch, snapshot.q.sketch)
         p, w, error = _numerator(snapshot)

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import expit
 
 from ...data.arrays import Floats, Indices
-from ...data.blocks import Block
-from ...data.matrix import Matrix
+from ...data.matrices.blocks import Block
+from ...data.matrices.matrix import Matrix
 from .sketch import Sketch
 
 #: Log ratios are cut off here, so that sums of their exponentials times a row stay finite.

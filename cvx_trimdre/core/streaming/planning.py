@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ...data.arrays import Floats
-from ...data.matrix import Dense
+from ...data.matrices.matrix import Dense
 from ...data.rounding import SOLVED_ROUNDING, magnitude
 from ..curvature import factorise
-from .model import Model
+from .model import SmallModel
 from .passes import DenominatorPass, KeepRule, NumeratorPass
 from .stream import HELD_P, HELD_Q, rows_for
 
@@ -32,7 +32,7 @@ EXTREME = 1e-6
 
 
 def plan(
-    model: Model, delta: Floats, w: Floats, step: Floats, careful: bool
+    model: SmallModel, delta: Floats, w: Floats, step: Floats, careful: bool
 ) -> tuple[NumeratorPass, DenominatorPass]:
     """Return the passes at δ, which `step` led to, for a rule that extends the model's w.
 
@@ -59,7 +59,7 @@ def plan(
     return p_pass, replace(q_pass, rate=q_draw.rate_for(rows_for(HELD_Q, m), importance))
 
 
-def _rule(model: Model, delta: Floats, w: Floats) -> KeepRule:
+def _rule(model: SmallModel, delta: Floats, w: Floats) -> KeepRule:
     """Extend w to all rows. Those that were sure to be held will be again, and need no rule."""
     objective, sure = model.objective, np.flatnonzero(model.draws[0].multiples <= 1)
     p, scores = objective.p, objective.p.scores(delta)

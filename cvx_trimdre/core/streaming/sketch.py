@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats, Indices
-from ...data.blocks import Block
+from ...data.matrices.blocks import Block
 from ...data.weights import draw_rows
 from ..sample import Sample
 

@@ -9,8 +9,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from ...data.arrays import Floats
-from ...data.blocks import Blocks
-from ...data.matrix import Dense
+from ...data.matrices.blocks import Blocks
+from ...data.matrices.matrix import Dense
 from ...data.rounding import SUM_ROUNDING
 from ...data.weights import normalised
 from ...regularizer import Regularizer

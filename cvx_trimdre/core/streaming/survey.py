@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats, Names
-from ...data.blocks import Block
-from ...data.conditioning import condition
-from ...data.matrix import Dense
+from ...data.matrices.blocks import Block
+from ...data.matrices.conditioning import condition
+from ...data.matrices.matrix import Dense
 from ...data.rounding import SUM_ROUNDING
 from ...data.validation import LARGEST_VALUE, faults_in
 from ...data.weights import normalised, weight_faults
@@ -21,7 +21,7 @@ from .sketch import Draw, Sketch
 from .stream import DRAWN, SPARE, Stream, rows_for
 
 if TYPE_CHECKING:
-    from ...data.lazy import LazyBlocks
+    from ...data.matrices.lazy import LazyBlocks
 
 
 class Survey(NamedTuple):

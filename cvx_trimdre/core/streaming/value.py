@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...data.rounding import SUM_ROUNDING, magnitude
-from .model import Model
+from .model import SmallModel
 from .planning import plan
 from .stream import Stream
 
@@ -20,7 +20,7 @@ MAX_PASSES = 10
 @np.errstate(all="ignore")
 def value_at(stream: Stream, delta: Floats) -> float:
     """Return the value of (8) at δ, moving the threshold until that stops falling."""
-    model, value, step = Model.of_draws(stream), math.inf, delta
+    model, value, step = SmallModel.of_draws(stream), math.inf, delta
     for _ in range(MAX_PASSES):
         w = model.objective.evaluate(delta).w
         snapshot = stream.snapshot(*plan(model, delta, w, step, careful=True))
@@ -29,5 +29,5 @@ def value_at(stream: Stream, delta: Floats) -> float:
             continue
         if snapshot.value >= value - SUM_ROUNDING * magnitude(snapshot.value):
             return min(value, snapshot.value)
-        model, value, step = Model.of(snapshot), snapshot.value, np.zeros(len(delta))
+        model, value, step = SmallModel.of(snapshot), snapshot.value, np.zeros(len(delta))
     return value

@@ -6,10 +6,10 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ...data.documents import Document, Table, shortened
 from ...estimators.robust import RobustDensityRatio
 from ...estimators.summary import Missing, SetAside, set_aside_table
 from ...plots import axes_or_new, literal
+from ...reporting.documents import Document, Table, shortened
 from .result import Result, format_share
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...data.arrays import Floats, Mask
-from ...data.documents import Document, Table, shortened
 from ...estimators.summary import SetAside, set_aside_table
 from ...plots import label_matrix, plot_change_matrix
+from ...reporting.documents import Document, Table, shortened
 from .result import Result, format_p, format_share, is_significant
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...data.documents import Printable
+from ...reporting.documents import Printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

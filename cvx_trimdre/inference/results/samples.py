@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ...data.arrays import Mask
-from ...data.documents import Document, Table, shortened
 from ...estimators.columns import Column
 from ...estimators.summary import SetAside, set_aside_table
 from ...plots import MAX_LABELS, axes_or_new, literal
+from ...reporting.documents import Document, Table, shortened
 from .result import LEAST_SHOWN, Result, format_p, format_share, is_significant, plain
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from ...certificate import DEFAULT_TOL, Proof, prove
 from ...core.objective import Objective, Unbounded
 from ...core.sample import Sample
 from ...data.arrays import Floats, Mask
-from ...data.matrix import Dense
+from ...data.matrices.matrix import Dense
 from ...regularizer import Regularizer
 from ..newton.solver import minimise
 from ..search import Search

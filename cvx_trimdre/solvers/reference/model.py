@@ -15,7 +15,7 @@ from ...core.conic.backends import choose, run_backend
 from ...core.conic.guards import BackendError
 from ...core.conic.writing import write_program
 from ...data.arrays import Floats, Mask
-from ...data.conditioning import median_and_spread
+from ...data.matrices.conditioning import median_and_spread
 from ...data.memory import require_memory
 from ...problem import Problem, check_problem
 

@@ -9,7 +9,7 @@ from ....core.objective import Objective
 from ....core.streaming.sketch import Draw
 from ....core.streaming.stream import DRAWN, Stream, rows_for
 from ....data.arrays import Floats
-from ....data.blocks import ArrayBlocks, Block, blas_threads_released
+from ....data.matrices.blocks import ArrayBlocks, Block, blas_threads_released
 from ...search import Search
 from .passes import certified_pass
 

@@ -11,7 +11,7 @@ from ....certificate import trimmed_rows
 from ....core.objective import Objective
 from ....core.streaming.lifting import KeepWeights, lift
 from ....data.arrays import Floats, Mask
-from ....data.blocks import Block, blas_threads_released
+from ....data.matrices.blocks import Block, blas_threads_released
 from ....problem import Problem, check_coefficients
 from ....solution import LogRatio, Solution
 from ...run import Run, Start

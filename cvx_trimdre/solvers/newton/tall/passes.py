@@ -11,7 +11,7 @@ import numpy as np
 from ....core.duality import Bound
 from ....core.objective import Objective, Unbounded
 from ....core.streaming.lifting import Lifted, lift
-from ....core.streaming.model import Model
+from ....core.streaming.model import SmallModel
 from ....core.streaming.planning import plan
 from ....core.streaming.stream import Snapshot, Stream
 from ....data.arrays import Floats
@@ -52,7 +52,7 @@ def certified_pass(
 
     `records` take the numerator's scores and shares, and the denominator's scores, of each pass.
     """
-    model, anchor, leap = Model.of_draws(stream), np.zeros(len(start)), FIRST_LEAP
+    model, anchor, leap = SmallModel.of_draws(stream), np.zeros(len(start)), FIRST_LEAP
     careful = records is None or _has_far_rows(stream)
     delta, w, gain = _solved(search, model, start, FIRST_ACCURACY, leap)
     best, gain = None, FIRST_ACCURACY
@@ -71,7 +71,7 @@ def certified_pass(
             delta, careful = anchor + BACKTRACK * (delta - anchor), True
             w = model.objective.evaluate(delta).w
         else:
-            best, anchor, model = snapshot, delta, Model.of(snapshot)
+            best, anchor, model = snapshot, delta, SmallModel.of(snapshot)
             accuracy = max(ACCURACY * min(gain, FIRST_ACCURACY), BEST_ACCURACY * search.tol)
             delta, w, gain = _solved(search, model, anchor, accuracy, leap)
             leap *= LEAP_GROWTH if gain == math.inf else 1
@@ -125,7 +125,7 @@ def _best_bound(whole: Search, objective: Objective, delta: Floats, w: Floats) -
 
 
 def _solved(
-    whole: Search, model: Model, start: Floats, tol: float, leap: float
+    whole: Search, model: SmallModel, start: Floats, tol: float, leap: float
 ) -> tuple[Floats, Floats, float]:
     """Return the model's solution, its w, and by how much it improves on the start."""
     objective, search = model.objective, _small_search(whole, model.objective, tol)

@@ -13,7 +13,7 @@ from cvx_trimdre import (
     solve_algorithm1,
     solve_subgradient,
 )
-from cvx_trimdre.data import device
+from cvx_trimdre.data.matrices import device
 
 from instances import assert_optimal, gaussians, penalties
 

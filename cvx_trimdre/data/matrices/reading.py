@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from scipy import sparse
 
-from .arrays import Names, Rows
+from ..arrays import Names, Rows
+from ..foreign import DLPACK_CPU, has_double_precision, is_on_device, to_host
+from ..frames import as_pandas, column_names, match_columns, row_labels
+from ..memory import require_memory
+from ..validation import check_sparse, check_table_and_norm
 from .device import OnDevice
-from .foreign import DLPACK_CPU, has_double_precision, is_on_device, to_host
-from .frames import as_pandas, column_names, match_columns, row_labels
 from .matrix import Dense, Matrix, read_only
-from .memory import require_memory
 from .quadratic import QuadraticFeatures
 from .sparse import Sparse
-from .validation import check_sparse, check_table_and_norm
 
 #: Vectors, of one number per row or per column, that a fast solver holds at its peak.
 VECTORS_PER_ROW, VECTORS_PER_COLUMN = 20, 80

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from .arrays import Floats, Rows
-from .frames import as_pandas, column_names, row_labels
-from .matrix import ALL, Entrywise, Matrix, Selection, read_only
-from .memory import require_memory
-from .validation import LARGEST_VALUE, check_table
+from ..arrays import Floats, Rows
+from ..frames import as_pandas, column_names, row_labels
+from ..memory import require_memory
+from ..validation import LARGEST_VALUE, check_table
+from .matrix import ALL, Entrywise, Matrix, Subset, read_only
 
 
 class QuadraticFeatures(Matrix):
@@ -46,7 +46,7 @@ class QuadraticFeatures(Matrix):
     def __repr__(self) -> str:
         return f"QuadraticFeatures({self.shape[0]} rows, {self.shape[1]} products)"
 
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         x = self.x[rows]
         block: Floats = x[:, self.pairs[0][columns]]
         block *= x[:, self.pairs[1][columns]]

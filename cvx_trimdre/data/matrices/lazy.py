@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .arrays import Floats, Names, Rows
+from ..arrays import Floats, Names, Rows
+from ..foreign import is_lazy
+from ..frames import as_pandas, column_names, match_columns, row_labels
+from ..validation import LARGEST_VALUE, check_shape, check_table, faults_in
+from ..weights import check_weights
 from .blocks import Block, Blocks, Result
-from .foreign import is_lazy
-from .frames import as_pandas, column_names, match_columns, row_labels
 from .matrix import Dense
-from .validation import LARGEST_VALUE, check_shape, check_table, faults_in
-from .weights import check_weights
 
 #: Results that one task merges. The merging stays on the workers, and the driver gets one result.
 FAN_IN = 8

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Indices
-from .foreign import to_host
-from .matrix import ALL, ColumnView, Entrywise, Matrix, RowView, Selection
-from .validation import LARGEST_VALUE, check_column, check_shape
+from ..arrays import Floats, Indices
+from ..foreign import to_host
+from ..validation import LARGEST_VALUE, check_column, check_shape
+from .matrix import ALL, ColumnView, Entrywise, Matrix, RowView, Subset
 
 #: Entries that are converted to double precision at a time: 32 MB, enough to keep a GPU busy.
 DEVICE_BLOCK = 2**22
@@ -59,7 +59,7 @@ class OnDevice(Matrix):
     def rows_per_block(self) -> int:
         return max(1, DEVICE_BLOCK // self.shape[1])
 
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         chosen = self.array[rows, :] if isinstance(rows, slice) else self._taken(rows)
         return to_host(self._floats(chosen))[:, columns]
 

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Indices
+from ..arrays import Floats, Indices
 
-Selection: TypeAlias = Indices | slice
+Subset: TypeAlias = Indices | slice
 #: `np.abs` or `np.square`, applied to every entry before a product.
 Entrywise: TypeAlias = np.ufunc | None
 
@@ -38,7 +38,7 @@ class Matrix(ABC):
         return math.inf
 
     @abstractmethod
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         """Return the chosen entries as a dense array, which the caller must not change."""
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
@@ -128,7 +128,7 @@ class Dense(Matrix):
     def entry_bound(self) -> float:
         return float(np.linalg.norm(self.array)) if self._suits_blas else math.inf
 
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         block = self.array[rows][:, columns].astype(float, copy=False)
         return block if self.centre is None else block - self.centre[columns]
 
@@ -155,7 +155,7 @@ class ColumnView(Matrix):
     def __init__(self, base: Matrix, columns: Indices) -> None:
         self.base, self.chosen, self.shape = base, columns, (base.shape[0], len(columns))
 
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         return self.base.block(rows, self.chosen[columns])
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
@@ -187,7 +187,7 @@ class RowView(Matrix):
             chosen - chosen[0]
         )
 
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         return self.base.block(self.chosen[rows], columns)
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
@@ -218,7 +218,7 @@ class _CentredColumns(Matrix):
         self.base, self.chosen, self.centre = base, columns, centre
         self.shape = (base.shape[0], len(columns))
 
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         return self.base.block(rows, self.chosen[columns]) - self.centre[columns]
 
 
@@ -235,7 +235,7 @@ class Shifted(Matrix):
         if base.shape[0] * len(self.moved) <= SMALL:
             self.dense = Dense(self.dense.block())
 
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         return self.base.block(rows, columns) - self.centre[columns]
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:

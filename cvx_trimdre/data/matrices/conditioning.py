@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .arrays import Floats
+from ..arrays import Floats
+from ..weights import column_quantiles, draw_rows
 from .matrix import BLOCK, SMALL, Matrix
-from .weights import column_quantiles, draw_rows
 
 #: Rows from which quantiles are taken. More would cost as much as a small solve.
 SAMPLE_ROWS = 256

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Floats, Indices
-from .matrix import ALL, BLOCK, ColumnView, Entrywise, Matrix, Selection
+from ..arrays import Floats, Indices
+from .matrix import ALL, BLOCK, ColumnView, Entrywise, Matrix, Subset
 
 
 class Sparse(Matrix):
@@ -16,7 +16,7 @@ class Sparse(Matrix):
     def __init__(self, array: Any) -> None:
         self.array, self.shape = array, array.shape
 
-    def block(self, rows: Selection = ALL, columns: Selection = ALL) -> Floats:
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         part = self.array if rows is ALL else self.array[rows]
         return np.asarray(part[:, columns].toarray(), dtype=float)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .arrays import Floats
+from ..arrays import Floats
 from .matrix import Matrix
 
 Result = TypeVar("Result")
