@@ -14,7 +14,7 @@ import pandas as pd
 import cvx_trimdre as dre
 from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
 from cvx_trimdre.estimators.robust import fitted_copy, reading_of
-from cvx_trimdre.estimators.standard_errors import coefficient_std_errors
+from cvx_trimdre.weighting.diagnostics.standard_errors import coefficient_std_errors
 
 
 def inference() -> None:

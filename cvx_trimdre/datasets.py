@@ -15,7 +15,7 @@ DIAGONAL, EDGE = 2.0, 0.45
 LEAST_EIGENVALUE, MAX_DRAWS = 0.05, 100
 
 
-class Samples(NamedTuple):
+class Dataset(NamedTuple):
     """Two samples, the true δ of linear features, and the numerator rows that should be trimmed."""
 
     numerator: Floats
@@ -40,7 +40,7 @@ def make_outlier_setting(
     share: float = 0.1,
     distance: float = 8.0,
     random_state: int | None = 0,
-) -> Samples:
+) -> Dataset:
     """Section 5.2: N(δ, I) over N(0, I), with outliers put into the numerator.
 
     Parameters
@@ -62,12 +62,12 @@ def make_outlier_setting(
     p, q = random.standard_normal(shape), random.standard_normal(shape)
     p += shift * direction
     p[outliers] += distance * direction
-    return Samples(p, q, shift * direction, outliers)
+    return Dataset(p, q, shift * direction, outliers)
 
 
 def make_truncation_setting(
     n: int = 1000, d: int = 5, *, nu: float = 0.9, random_state: int | None = 0
-) -> Samples:
+) -> Dataset:
     """Section 5.3: independent rows, of which a volatile part has a very large ratio.
 
     The denominator is N(0, I), cut off above x₁ = 2. With probability `nu` a numerator row is
@@ -88,7 +88,7 @@ def make_truncation_setting(
     q[:, 0] = truncnorm.ppf(random.random(n), -np.inf, 2)
     healthy = truncnorm.ppf(random.random(n), -np.inf, 1, loc=1)
     p[:, 0] = np.where(volatile, truncnorm.ppf(random.random(n), -4, np.inf, 4, 0.5), healthy)
-    return Samples(p, q, np.eye(1, d)[0], volatile)
+    return Dataset(p, q, np.eye(1, d)[0], volatile)
 
 
 def make_markov_networks(

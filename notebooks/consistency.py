@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from cvx_trimdre import L1, TrimmedDensityRatio
-from cvx_trimdre.datasets import Samples
+from cvx_trimdre.datasets import Dataset
 
 
-def median_error(estimator: Any, draw: Callable[..., Samples], seeds: int = 9) -> float:
+def median_error(estimator: Any, draw: Callable[..., Dataset], seeds: int = 9) -> float:
     """Return the median ‖δ̂ − δ*‖ over samples from ``draw(random_state=seed)``."""
     samples = (draw(random_state=seed) for seed in range(seeds))
     return float(

@@ -16,11 +16,11 @@ from ..data.arrays import Floats, Mask
 from ..data.rounding import SOLVED_ROUNDING
 from ..estimators import RobustDensityRatio, load
 from ..estimators.base import DensityRatioEstimator
-from ..estimators.encoding import Encoding
-from ..estimators.overlap import MAX_UNCOVERED
-from ..estimators.screening.screen import KEPT
+from ..tables.encoding import Encoding
+from ..weighting.diagnostics.overlap import MAX_UNCOVERED
+from ..weighting.screening.screen import KEPT
 from .columns import read_fitted
-from .files import Table, read_table
+from .files import TableFile, read_table
 from .inputs import dialect
 from .notes import note
 from .rows import sample_rows, write_rows
@@ -68,7 +68,7 @@ def _read_sample(args: Namespace, model: DensityRatioEstimator) -> Sample:
     return as_sample(table, frame, selection, "drop" if args.drop_missing else missing, False)
 
 
-def _features(table: Table, encoding: Encoding, selection: Selection) -> Any:
+def _features(table: TableFile, encoding: Encoding, selection: Selection) -> Any:
     """Return the model's columns. Those of a model that was fitted to arrays go by position."""
     names = [column.name for column in encoding.columns]
     if not encoding.named and not all(name in table for name in names):

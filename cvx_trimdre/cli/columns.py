@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..data.arrays import Floats
-from ..estimators.columns import Column, UnusableColumnError
-from ..estimators.text import merge_spellings
-from .files import Table
+from ..tables.columns import Column, UnusableColumnError
+from ..tables.text import merge_spellings
+from .files import TableFile
 from .files.table import FALSE, MISSING, TRUE, tidy
 from .notes import note
 
@@ -22,7 +22,7 @@ MARKED_NUMBER = re.compile(r"[+-]?\d+([.,'’\s]\d{3})*([.,]\d+)?([eE][+-]?\d+)?
 BOOLEANS = dict.fromkeys(TRUE, 1.0) | dict.fromkeys(FALSE, 0.0) | dict.fromkeys(MISSING, np.nan)
 
 
-def read_feature(tables: Sequence[Table], name: str, categorical: bool) -> list[Any]:
+def read_feature(tables: Sequence[TableFile], name: str, categorical: bool) -> list[Any]:
     """Return a column's series in each table: of categories, dates, numbers, or else text."""
     if categorical or any(table.is_categorical(name) for table in tables):
         return _categories(tables, name)
@@ -37,7 +37,7 @@ def read_feature(tables: Sequence[Table], name: str, categorical: bool) -> list[
     return [read.get(table, series) for table, series in zip(tables, values, strict=True)]
 
 
-def read_numbers(table: Table, name: str) -> Floats:
+def read_numbers(table: TableFile, name: str) -> Floats:
     """Return a column that must hold numbers, with NaN for missing cells."""
     numbers = table.numbers(name)
     if np.ma.is_masked(numbers):
@@ -45,14 +45,14 @@ def read_numbers(table: Table, name: str) -> Floats:
     return np.asarray(numbers)
 
 
-def read_quantity(table: Table, name: str) -> Any:
+def read_quantity(table: TableFile, name: str) -> Any:
     """Return a series of a column that must hold numbers, or yes and no."""
     if np.ma.is_masked(table.numbers(name)) and _is_boolean(cells := table.text(name)):
         return _booleans(cells)
     return pd.Series(read_numbers(table, name), copy=False)
 
 
-def read_fitted(table: Table, name: str, column: Column) -> Any:
+def read_fitted(table: TableFile, name: str, column: Column) -> Any:
     """Return a series of the kind that a model's column had, whatever these cells look like."""
     if column.kind == "category":
         return _fitted_levels(table, name, column.levels)
@@ -65,7 +65,9 @@ def read_fitted(table: Table, name: str, column: Column) -> Any:
     return dates
 
 
-def check_usable(tables: Sequence[Table], frames: Sequence[Any], repeats: Sequence[Floats]) -> None:
+def check_usable(
+    tables: Sequence[TableFile], frames: Sequence[Any], repeats: Sequence[Floats]
+) -> None:
     """Refuse the columns that the estimators would, in terms of files and options.
 
     Each frame has some of its table's rows, indexed by position and repeated so often.
@@ -88,7 +90,7 @@ def check_usable(tables: Sequence[Table], frames: Sequence[Any], repeats: Sequen
         )
 
 
-def _check_dates(column: Column, table: Table, cells: Any) -> None:
+def _check_dates(column: Column, table: TableFile, cells: Any) -> None:
     """Refuse a cell that is no date, among dates that only the estimators can read."""
     if cells.dtype != object:
         return
@@ -99,7 +101,7 @@ def _check_dates(column: Column, table: Table, cells: Any) -> None:
         raise ValueError(f"{error}; fix the cell, or give its form with --date-format") from None
 
 
-def _numbers_or_dates(table: Table, name: str) -> Any:
+def _numbers_or_dates(table: TableFile, name: str) -> Any:
     """Return a series of numbers or of dates, or None if some cell is neither."""
     numbers = table.numbers(name)
     if np.ma.is_masked(numbers):
@@ -107,7 +109,7 @@ def _numbers_or_dates(table: Table, name: str) -> Any:
     return pd.Series(np.asarray(numbers), copy=False)
 
 
-def _fitted_levels(table: Table, name: str, levels: Sequence[Any]) -> Any:
+def _fitted_levels(table: TableFile, name: str, levels: Sequence[Any]) -> Any:
     """Return each cell's level, its own text if it has none, or None if it is missing."""
     if all(isinstance(level, int | float) for level in levels):  # So that 1 finds the level 1.0.
         return read_quantity(table, name)
@@ -126,7 +128,7 @@ def _booleans(cells: Any) -> Any:
     return pd.Series(values[cells.codes])
 
 
-def _text(table: Table, name: str, cells: Any) -> Any:
+def _text(table: TableFile, name: str, cells: Any) -> Any:
     """Return a series of text for the estimators to interpret, with None for missing cells."""
     words = _words(cells)
     if markers := sorted({word for word in words if word and word.lower() in MISSING}):
@@ -137,7 +139,7 @@ def _text(table: Table, name: str, cells: Any) -> Any:
     return _series(cells, [None if word.lower() in MISSING else word for word in words])
 
 
-def _categories(tables: Sequence[Table], name: str) -> list[Any]:
+def _categories(tables: Sequence[TableFile], name: str) -> list[Any]:
     """Return series of categories. Their spellings are merged here, as those of text would be."""
     columns = [table.text(name) for table in tables]
     texts = [_series(cells, [word or None for word in _words(cells)]) for cells in columns]
@@ -164,7 +166,7 @@ def _series(cells: Any, words: Sequence[str | None]) -> Any:
     return pd.Series(np.array(words, dtype=object)[cells.codes], dtype=object, copy=False)
 
 
-def _where(tables: Sequence[Table], name: str) -> str:
+def _where(tables: Sequence[TableFile], name: str) -> str:
     """Point to the first cell that keeps a column from being numbers, if it was meant to be."""
     for table in tables:
         numbers = table.numbers(name)
@@ -175,7 +177,7 @@ def _where(tables: Sequence[Table], name: str) -> str:
     return ""
 
 
-def _first_non_number(table: Table, name: str) -> str:
+def _first_non_number(table: TableFile, name: str) -> str:
     row = int(np.argmax(table.numbers(name).mask))
     cell = table.text(name)[row].strip()
     found = f"{table.path} has {cell!r} in column {name!r}, data row {row + 1}"

@@ -16,12 +16,12 @@ from ..data.memory import ProblemTooLargeError
 from ..data.validation import check_nu
 from ..errors import OverlapWarning
 from ..estimators import RobustDensityRatio
-from ..estimators.feature_maps import FeatureMap
-from ..estimators.inputs import Reading
 from ..inference import Estimate, compare_samples, estimate_effect, estimate_mean
 from ..penalties import Penalty, SquaredL2
 from ..problem import Problem
 from ..reporting.documents import Document
+from ..tables.samples import Reading
+from ..weighting.features.maps import FeatureMap
 from .apply import apply
 from .arguments import PENALTIES
 from .delta import read_delta

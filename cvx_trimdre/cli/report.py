@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from .. import __version__
 from ..estimators import RobustDensityRatio
 from ..inference import Estimate, SampleComparison
-from ..plots import MAX_LABELS, plot_balance, plot_log_ratios
+from ..plots import plot_balance, plot_log_ratios
+from ..plots.axes import MAX_LABELS
 from ..reporting.documents import Document, as_html
 from .writing import replacing
 

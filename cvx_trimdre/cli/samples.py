@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..data.arrays import Floats, Mask
 from .columns import check_usable, read_feature, read_numbers, read_quantity
-from .files import Table
+from .files import TableFile
 from .notes import note
 from .selection import Selection
 
@@ -35,7 +35,7 @@ class Sample:
 
 
 def read_samples(
-    tables: Sequence[Table],
+    tables: Sequence[TableFile],
     selection: Selection,
     missing: Missing,
     counts: bool = False,
@@ -66,7 +66,7 @@ def read_samples(
 
 
 def as_sample(
-    table: Table, frame: Any, selection: Selection, missing: Missing, counts: bool
+    table: TableFile, frame: Any, selection: Selection, missing: Missing, counts: bool
 ) -> Sample:
     """Add to a table's features its weights, ids and outcome, and choose the rows to use."""
     weights = np.ones(len(table))
@@ -86,7 +86,7 @@ def as_sample(
     return Sample(frame if used.all() else frame[used], weights[used], used, ids, outcome)
 
 
-def _outcome(table: Table, name: str | None) -> Any:
+def _outcome(table: TableFile, name: str | None) -> Any:
     """Return a series of numbers, or of yes and no as 1 and 0. An empty column is no outcome."""
     if name is None or name not in table:
         return None
@@ -94,7 +94,7 @@ def _outcome(table: Table, name: str | None) -> Any:
     return None if values.isna().all() else values.rename(name)
 
 
-def _weights(table: Table, name: str, counts: bool) -> Floats:
+def _weights(table: TableFile, name: str, counts: bool) -> Floats:
     weights = read_numbers(table, name)
     faults = {"a weight must be at least 0": weights < 0}
     if counts:
@@ -109,7 +109,7 @@ def _weights(table: Table, name: str, counts: bool) -> Floats:
     return weights
 
 
-def _complete_rows(table: Table, required: Any, drop: bool) -> Mask:
+def _complete_rows(table: TableFile, required: Any, drop: bool) -> Mask:
     """Return the rows that have every required cell. Others are an error, unless dropped."""
     gaps = required.isna()
     complete: Mask = ~gaps.any(axis=1).to_numpy()
@@ -123,7 +123,7 @@ def _complete_rows(table: Table, required: Any, drop: bool) -> Mask:
     )
 
 
-def _check_text(tables: Sequence[Table], samples: Sequence[Sample], counts: bool) -> None:
+def _check_text(tables: Sequence[TableFile], samples: Sequence[Sample], counts: bool) -> None:
     """Check the columns that are not numbers in every table, on the rows of positive weight."""
     names = [
         name for name in samples[0].frame if any(x.frame[name].dtype != float for x in samples)

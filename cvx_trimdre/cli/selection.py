@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from .files import Table, name_key
+from .files import TableFile, name_key
 from .notes import note
 
 
@@ -29,7 +29,7 @@ class Selection:
     def is_categorical(self, name: str) -> bool:
         return name_key(name) in _keys(self.categorical)
 
-    def features(self, tables: Sequence[Table]) -> list[str]:
+    def features(self, tables: Sequence[TableFile]) -> list[str]:
         """Return the features' names, in the first table's spelling and, unless listed, order."""
         spellings = {name_key(x): x for table in reversed(tables) for x in reversed(table.names)}
         self._check_options(tables)
@@ -47,7 +47,7 @@ class Selection:
             raise ValueError("no column is left to compare; check --columns and --exclude")
         return features
 
-    def _check_options(self, tables: Sequence[Table]) -> None:
+    def _check_options(self, tables: Sequence[TableFile]) -> None:
         """Refuse a name that no table has, and a column with two uses."""
         features = [("--columns", name) for name in self.columns]
         features += [("--categorical", name) for name in self.categorical]
@@ -61,7 +61,7 @@ class Selection:
                 if other != option and name_key(taken) == name_key(name):
                     raise ValueError(f"{option} and {other} both name {name!r}; choose one")
 
-    def _shared(self, tables: Sequence[Table], left_out: set[str]) -> list[str]:
+    def _shared(self, tables: Sequence[TableFile], left_out: set[str]) -> list[str]:
         """Return the columns that every table has, and say which others are left out."""
         index = _keys(name for table in tables for name in table.index)
         usable = [[x for x in table.names if name_key(x) not in left_out] for table in tables]
@@ -84,7 +84,7 @@ class Selection:
         shared = [name for name in usable[0] if all(name in table for table in tables)]
         return [name for name in shared if name_key(name) not in index]
 
-    def _check_spelling(self, tables: Sequence[Table]) -> None:
+    def _check_spelling(self, tables: Sequence[TableFile]) -> None:
         """Refuse tables that each have columns of their own. A weight or an outcome counts."""
         ignored = _keys(self.exclude) - _keys([self.weight or "", self.outcome or ""])
         ignored |= _keys([self.id or ""])
@@ -104,13 +104,13 @@ class Selection:
             )
 
 
-def require_columns(table: Table, names: Iterable[str]) -> None:
+def require_columns(table: TableFile, names: Iterable[str]) -> None:
     """Refuse a table that lacks any of these columns."""
     if absent := [name for name in names if name not in table]:
         raise ValueError(f"{table.path} has no column {absent[0]!r}; it has {table.names}")
 
 
-def _unshared(names: Iterable[str], tables: Sequence[Table]) -> list[str]:
+def _unshared(names: Iterable[str], tables: Sequence[TableFile]) -> list[str]:
     return [name for name in names if not all(name in table for table in tables)]
 
 

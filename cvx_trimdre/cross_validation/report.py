@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from ..data.arrays import Floats
-from ..reporting.documents import Document, as_html, as_text
+from ..reporting.documents import Document, Printable
+from ..reporting.plain import plain
 from ..solution import Solution
 
 
@@ -59,13 +60,12 @@ class SolverResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the row as plain values, with None for a figure that is not finite."""
-        row = {f.name: _finite(getattr(self, f.name)) for f in fields(self) if f.repr}
-        delta = None if self.delta is None else self.delta.tolist()
-        return row | {"reasons": list(self.reasons), "passed": self.passed, "delta": delta}
+        row = {f.name: plain(getattr(self, f.name)) for f in fields(self) if f.repr}
+        return row | {"passed": self.passed, "delta": plain(self.delta)}
 
 
 @dataclass(frozen=True, repr=False)
-class CrossValidationReport:
+class CrossValidationReport(Printable):
     """What `cross_validate_solvers` found. Print it, or show it in a notebook.
 
     Attributes
@@ -113,19 +113,13 @@ class CrossValidationReport:
             "agree": self.agree,
             "verdict": self.verdict,
             "problem": self.problem,
-            "lower_bound": _finite(self.lower_bound),
-            "allowed_gap": _finite(self.allowed_gap),
+            "lower_bound": plain(self.lower_bound),
+            "allowed_gap": plain(self.allowed_gap),
             "solvers": [row.to_dict() for row in self.rows],
             "notes": list(self.notes),
         }
 
-    def __repr__(self) -> str:
-        return as_text(self._document())
-
-    def _repr_html_(self) -> str:
-        return as_html(self._document())
-
-    def _document(self) -> Document:
+    def document(self) -> Document:
         header = ["solver", "result", "objective", "gap", "pi", "delta", "t", "trimmed", "seconds"]
         if self.verdict == "disagree":
             verdict = "The solvers DISAGREE."
@@ -168,7 +162,3 @@ def _result(row: SolverResult) -> str:
     if row.infeasible:
         return "infeasible"
     return "unbounded" if row.unbounded else "ok"
-
-
-def _finite(value: Any) -> Any:
-    return None if isinstance(value, float) and not math.isfinite(value) else value

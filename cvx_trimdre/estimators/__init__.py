@@ -1,10 +1,10 @@
 """Density ratio estimators with scikit-learn's interface."""
 
+from ..model_file.envelope import ModelFileError
+from ..weighting.diagnostics.summary import Summary
+from ..weighting.features.rbf import RBFFeatures
 from .loading import load
-from .model_file import ModelFileError
-from .rbf import RBFFeatures
 from .robust import RobustDensityRatio
-from .summary import Summary
 from .trimmed import TrimmedDensityRatio
 
 __all__ = [

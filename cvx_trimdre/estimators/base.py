@@ -17,16 +17,16 @@ from sklearn.utils.validation import check_is_fitted
 from ..data.arrays import Floats, Rows
 from ..data.frames import as_pandas
 from ..data.weights import WeightPair, normalised
+from ..model_file.envelope import write_model_file
+from ..model_file.saving import describe_model
 from ..penalties import Penalty, SquaredL2
-from .diagnostics import summarise
-from .encoding import Encoding
-from .feature_maps import FeatureMap
-from .fit import Fit
-from .inputs import Reading, Samples, as_stacked, as_table
-from .model_file import write_model_file
-from .saving import describe_model
-from .summary import Summary
-from .table import Table
+from ..tables.encoding import Encoding
+from ..tables.samples import Reading, Samples, as_stacked, as_table
+from ..tables.table import Table
+from ..weighting.diagnostics.summarise import summarise
+from ..weighting.diagnostics.summary import Summary
+from ..weighting.features.maps import FeatureMap
+from ..weighting.fit import Fit
 
 #: What scikit-learn puts before the name of a parameter of the penalty.
 NESTED = "penalty__"

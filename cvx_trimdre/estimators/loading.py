@@ -9,21 +9,20 @@ from typing import Any
 import numpy as np
 
 from ..data.arrays import Floats
+from ..model_file.envelope import damaged, read_model_file
+from ..model_file.saving import PENALTIES
 from ..solution import LogRatio, Solution
-from .columns import KINDS, Column
-from .design import Design
-from .encoding import Encoding
-from .feature_maps import FeatureMap
-from .imputation import Imputation
-from .model_file import damaged, read_model_file
-from .rbf import RBFFeatures
+from ..tables.columns import KINDS, Column
+from ..tables.encoding import Encoding
+from ..weighting.design import Design
+from ..weighting.diagnostics.summary import Summary
+from ..weighting.features.maps import FeatureMap
+from ..weighting.features.rbf import RBFFeatures
+from ..weighting.imputation import Imputation
+from ..weighting.screening.fences import Region
+from ..weighting.screening.screen import Limit, Screen
+from ..weighting.screening.subgroups import Slope, Subgroup
 from .robust import Ratio, RobustDensityRatio
-from .saving import PENALTIES
-from .screening import Screen, Subgroup
-from .screening.fences import Region
-from .screening.screen import Limit
-from .screening.subgroups import Slope
-from .summary import Summary
 from .trimmed import TrimmedDensityRatio
 
 

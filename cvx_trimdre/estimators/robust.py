@@ -17,21 +17,21 @@ from ..errors import OverlapWarning
 from ..penalties import Penalty, SquaredL2
 from ..problem import Problem
 from ..solvers.automatic import solve
+from ..tables.encoding import Encoding
+from ..tables.samples import Reading, Samples
+from ..tables.table import Table
+from ..weighting.design import Design
+from ..weighting.diagnostics.overlap import MAX_UNCOVERED
+from ..weighting.diagnostics.standard_errors import coefficient_std_errors
+from ..weighting.diagnostics.summary import SubgroupTerms, Summary
+from ..weighting.features.maps import FeatureMap, feature_kind
+from ..weighting.fit import Fit
+from ..weighting.footprint import require_room_to_fit
+from ..weighting.influence import Influence, WeightedRows
+from ..weighting.ridge import cross_validated_ridge, default_ridge, would_overfit
+from ..weighting.screening.fitting import find_screen
+from ..weighting.screening.screen import KEPT
 from .base import DensityRatioEstimator
-from .design import Design
-from .encoding import Encoding
-from .feature_maps import FeatureMap, feature_kind
-from .fit import Fit
-from .footprint import require_room_to_fit
-from .influence import Influence, WeightedRows
-from .inputs import Reading, Samples
-from .overlap import MAX_UNCOVERED
-from .ridge import cross_validated_ridge, default_ridge, would_overfit
-from .screening import find_screen
-from .screening.screen import KEPT
-from .standard_errors import coefficient_std_errors
-from .summary import SubgroupTerms, Summary
-from .table import Table
 
 WEIGHT_TYPES = ("design", "counts")
 

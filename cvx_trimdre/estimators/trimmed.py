@@ -21,14 +21,14 @@ from ..solution import Solution
 from ..solvers.automatic import solve
 from ..solvers.newton.solver import solve_newton
 from ..solvers.subgradient.solver import solve_subgradient
+from ..tables.encoding import Encoding
+from ..tables.samples import Reading, Samples
+from ..tables.table import Table
+from ..weighting.features.maps import FeatureMap, feature_kind
+from ..weighting.fit import Fit
+from ..weighting.footprint import require_room_to_fit
+from ..weighting.screening.screen import KEPT
 from .base import DensityRatioEstimator
-from .encoding import Encoding
-from .feature_maps import FeatureMap, feature_kind
-from .fit import Fit
-from .footprint import require_room_to_fit
-from .inputs import Reading, Samples
-from .screening.screen import KEPT
-from .table import Table
 
 TRIMMED = "log ratio above the threshold"
 
@@ -98,7 +98,7 @@ class TrimmedDensityRatio(DensityRatioEstimator):
     def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         if not is_lazy(X):
             return super().fit(X, y, sample_weight)
-        from .lazy import stacked_problem
+        from ..weighting.lazy import stacked_problem
 
         self._forget()
         raw = stacked_problem(X, y, sample_weight, self.numerator_label, check_nu(self.nu))
@@ -109,7 +109,7 @@ class TrimmedDensityRatio(DensityRatioEstimator):
     ) -> Self:
         if not (is_lazy(numerator) or is_lazy(denominator)):
             return super().fit_samples(numerator, denominator, sample_weight)
-        from .lazy import as_frame
+        from ..weighting.lazy import as_frame
 
         self._forget()
         return self._fit_lazily(
@@ -121,7 +121,7 @@ class TrimmedDensityRatio(DensityRatioEstimator):
     def score_samples(self, X: Rows) -> Floats:
         if not is_lazy(X):
             return super().score_samples(X)
-        from .lazy import lazy_features, new_rows
+        from ..weighting.lazy import lazy_features, new_rows
 
         check_is_fitted(self)
         return self.solution_.log_ratio(lazy_features(self._features, new_rows(self._encoding, X)))
@@ -164,7 +164,7 @@ class TrimmedDensityRatio(DensityRatioEstimator):
 
     def _fit_lazily(self, raw: Problem) -> Self:
         """Fit rows in Dask. The drawn rows give the features and the findings that are words."""
-        from .lazy import LazyFit, drawn_samples, lazy_features
+        from ..weighting.lazy import LazyFit, drawn_samples, lazy_features
 
         solver, drawn = _solver(self.solver), drawn_samples(raw, self.features)
         features, *rows = FeatureMap.fit(self.features, drawn.values, drawn.encoding.names)

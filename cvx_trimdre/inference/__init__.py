@@ -1,10 +1,12 @@
 """Answers with error bars: a mean, an effect, and what differs between two samples."""
 
 from .arguments import InsufficientDataError
-from .estimates import estimate_effect, estimate_mean
-from .networks import compare_networks
-from .results import Estimate, NetworkComparison, SampleComparison
-from .samples import compare_samples
+from .drift.compare import compare_samples
+from .drift.result import SampleComparison
+from .effects.estimates import estimate_effect, estimate_mean
+from .effects.result import Estimate
+from .networks.compare import compare_networks
+from .networks.result import NetworkComparison
 
 __all__ = [
     "Estimate",

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.arrays import Floats, Indices, Mask
-from ..estimators.diagnostics import count_set_aside
-from ..estimators.encoding import Encoding
-from ..estimators.inputs import Samples
-from ..estimators.screening import Screen, find_screen
-from ..estimators.screening.screen import KEPT
-from ..estimators.summary import SetAside
+from ..tables.encoding import Encoding
+from ..tables.samples import Samples
+from ..weighting.diagnostics.summarise import count_set_aside
+from ..weighting.diagnostics.summary import SetAside
+from ..weighting.screening.fitting import find_screen
+from ..weighting.screening.screen import KEPT, Screen
 
 #: The share of the numerator that the screen's first fit keeps, as in `RobustDensityRatio`.
 NU = 0.9

@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 #: A header, then the rows.
-Table: TypeAlias = Sequence[Sequence[str]]
+Grid: TypeAlias = Sequence[Sequence[str]]
 #: Paragraphs and tables, in order.
-Document: TypeAlias = Sequence[str | Table]
+Document: TypeAlias = Sequence[str | Grid]
 
 #: Longer tables show only their largest entries.
 MAX_LINES = 30
@@ -34,7 +34,7 @@ class Printable(ABC):
         return as_html(self.document())
 
 
-def shortened(header: list[str], rows: Sequence[tuple[list[str], float]]) -> Table:
+def shortened(header: list[str], rows: Sequence[tuple[list[str], float]]) -> Grid:
     """Return a table of the rows of the largest size, in their order."""
     largest = sorted(range(len(rows)), key=lambda i: -rows[i][1])[:MAX_LINES]
     table = [header, *(rows[i][0] for i in sorted(largest))]
@@ -71,14 +71,14 @@ def write_whole(path: str | PathLike[str], text: str) -> None:
         draft.replace(target)
 
 
-def _aligned(table: Table) -> str:
+def _aligned(table: Grid) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     return "\n".join(
         "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in table
     )
 
 
-def _html_table(table: Table) -> str:
+def _html_table(table: Grid) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from .delimited import read_delimited
 from .dialect import Dialect
 from .parquet import read_parquet
-from .table import Table, name_key
+from .table import TableFile, name_key
 from .workbook import read_workbook
 
-__all__ = ["Dialect", "Table", "name_key", "read_table"]
+__all__ = ["Dialect", "TableFile", "name_key", "read_table"]
 
 
-def read_table(path: Path, dialect: Dialect) -> Table:
+def read_table(path: Path, dialect: Dialect) -> TableFile:
     """Read a file of the kind that its extension names. An unknown one means delimited text."""
     readers = {".parquet": read_parquet, ".xlsx": read_workbook}
     read = readers.get(path.suffix.lower(), read_delimited)

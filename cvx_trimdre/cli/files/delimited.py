@@ -20,7 +20,7 @@ import duckdb
 from ..interrupts import scratch_folder
 from ..notes import note
 from .dialect import Dialect
-from .table import FALSE, SPACE, TRUE, Table, connect
+from .table import FALSE, SPACE, TRUE, TableFile, connect
 
 #: Enough lines for the table's rows to outnumber those of a title.
 HEAD_LINES = 100
@@ -44,7 +44,7 @@ FIRST_FAULT = """
 LAST_ROW = "rowid = (SELECT max(rowid) FROM cells)"
 
 
-def read_delimited(path: Path, dialect: Dialect) -> Table:
+def read_delimited(path: Path, dialect: Dialect) -> TableFile:
     """Read a text file."""
     with open_text(path, dialect.encoding) as text:
         return parse(text, path, dialect)
@@ -70,7 +70,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
         raise ValueError(f"{path} is not a table ({error}); check its quotes") from None
 
 
-def parse(text: TextIO, path: Path, dialect: Dialect) -> Table:
+def parse(text: TextIO, path: Path, dialect: Dialect) -> TableFile:
     """Read the table in a stream of text, which comes from `path`."""
     if dialect.sep == " ":
         text = StringIO("".join(" ".join(line.split()) + "\n" for line in text))
@@ -94,7 +94,7 @@ def parse(text: TextIO, path: Path, dialect: Dialect) -> Table:
     _drop_empty_rows(database, path)
     _drop_totals(database, path)
     _note_long_rows(database, path)
-    return Table(path, database, labels, dialect)
+    return TableFile(path, database, labels, dialect)
 
 
 def _head(text: TextIO, path: Path, skip_rows: int) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 from .dialect import Dialect
-from .table import Table, connect
+from .table import TableFile, connect
 
 #: Folders named key=value would otherwise add columns.
 LOAD = "CREATE TABLE cells AS FROM read_parquet($1, hive_partitioning = false)"
@@ -17,7 +17,7 @@ PANDAS_METADATA = "SELECT value FROM parquet_kv_metadata($1) WHERE key = 'pandas
 SCHEMA = "SELECT name, num_children FROM parquet_schema($1)"
 
 
-def read_parquet(path: Path, dialect: Dialect) -> Table:
+def read_parquet(path: Path, dialect: Dialect) -> TableFile:
     """Read one file, with what pandas has recorded of its index and its categories."""
     database = connect()
     file = glob.escape(str(path.resolve()))  # DuckDB takes a path for a pattern.
@@ -35,7 +35,7 @@ def read_parquet(path: Path, dialect: Dialect) -> Table:
         for column in pandas.get("columns", [])
         if column.get("pandas_type") == "categorical"
     ]
-    return Table(path, database, labels, dialect, index, categories)
+    return TableFile(path, database, labels, dialect, index, categories)
 
 
 def _column_names(schema: list[tuple[str, int | None]]) -> list[str]:

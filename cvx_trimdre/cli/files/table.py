@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.arrays import Floats
-from ...estimators.text import spelling_key
+from ...tables.text import spelling_key
 from .dialect import Dialect
 
 #: How R, pandas, Excel and databases write a missing value, in lower case.
@@ -49,7 +49,7 @@ def name_key(name: str) -> str:
     return spelling_key(tidy(name))
 
 
-class Table:
+class TableFile:
     """The rows of the database's table ``cells``, whose columns are asked for by name.
 
     Parameters

@@ -19,10 +19,10 @@ from python_calamine import (
 from ..notes import note
 from .delimited import parse
 from .dialect import Dialect
-from .table import Table
+from .table import TableFile
 
 
-def read_workbook(path: Path, dialect: Dialect) -> Table:
+def read_workbook(path: Path, dialect: Dialect) -> TableFile:
     """Read the chosen sheet, or the first visible one that holds a table."""
     try:
         with path.open("rb") as file:

@@ -1,0 +1,1 @@
+"""Do two samples differ, and in which columns?"""

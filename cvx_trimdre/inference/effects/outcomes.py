@@ -1,0 +1,118 @@
+"""Reading an outcome, and keeping it out of the features."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from ...data.arrays import Floats, Mask, Rows
+from ...data.frames import as_pandas, check_index, column_names, row_labels
+from ...data.validation import LARGEST_VALUE
+from ...tables.columns import Column
+from ...tables.samples import SAMPLES, Samples
+
+#: The text that an outcome may hold, in any case.
+ANSWERS = {"no": 0.0, "yes": 1.0}
+
+
+class Outcome(NamedTuple):
+    """The argument that gave an outcome, its values, its name, and whether its table has it."""
+
+    argument: str
+    values: Floats
+    label: str | None
+    is_column: bool
+
+    @classmethod
+    def read(cls, argument: str, given: Any, sample: str, table: Rows) -> Outcome:
+        """Read a column's name, or one number for each row of the sample's table."""
+        if isinstance(given, str):
+            if given not in (column_names(sample, table) or ()):
+                raise ValueError(f"{argument} is {given!r}, but the {sample} has no such column")
+            given = table[given]
+        given = as_pandas(argument, given)
+        if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
+            given = given.iloc[:, 0]
+        if np.shape(given) != (len(table),):
+            raise ValueError(
+                f"{argument} has shape {np.shape(given)}, but the {sample} has {len(table)} rows; "
+                "give one value per row, or the name of a column"
+            )
+        check_index(argument, given, f"the {sample}", row_labels(table))
+        cells = pd.Series(given)
+        label = cells.name if isinstance(cells.name, str) else None
+        values = _numbers(argument, cells)
+        is_column = label in (column_names(sample, table) or ())
+        if is_column and not _holds(table[label], values):
+            raise ValueError(
+                f"{argument} is named {label!r}, as is a column of the {sample} with other values; "
+                "rename one of them, or leave the column out if it is no feature"
+            )
+        return cls(argument, values, label, is_column)
+
+    def check_complete(self, present: Mask) -> None:
+        """Refuse a missing or infinite value in the rows whose weight is not 0."""
+        faults = {
+            "missing": np.isnan(self.values),
+            "infinite or too large": np.abs(self.values) > LARGEST_VALUE,
+        }
+        name = self.argument if self.label is None else f"{self.argument} {self.label!r}"
+        for fault, found in faults.items():
+            if len(rows := np.flatnonzero(found & present)):
+                raise ValueError(
+                    f"{name} is {fault} in {len(rows):,} of {len(found):,} rows, first at row "
+                    f"{rows[0]}; drop those rows or fill them in"
+                )
+
+
+def _numbers(argument: str, cells: Any) -> Floats:
+    """Return a series of numbers, or of yes and no as 1 and 0, with NaN for missing cells."""
+    if not is_numeric_dtype(cells):
+        cells = cells.astype(object)
+        answers = cells.map(lambda x: ANSWERS.get(str(x).strip().lower()))
+        if answers.count() == cells.count():
+            cells = answers.astype(float)
+    label = cells.name if isinstance(cells.name, str) else "outcome"
+    return Column(label).encode(argument, cells)
+
+
+def _holds(column: Any, values: Floats) -> bool:
+    try:
+        return np.array_equal(_numbers("", column), values, equal_nan=True)
+    except ValueError:  # The column is not one of numbers.
+        return False
+
+
+def without_outcomes(sample: str, table: Rows, outcomes: Sequence[Outcome]) -> Rows:
+    """Leave out the columns that hold the outcomes."""
+    labels = {outcome.label for outcome in outcomes if outcome.is_column}
+    found = [label for label in column_names(sample, table) or () if label in labels]
+    if len(found) == table.shape[1]:
+        raise ValueError(f"the {sample} has no column but the outcome, so nothing can be matched")
+    return table.drop(columns=found) if found else table
+
+
+def check_not_a_feature(outcome: Outcome, samples: Samples, side: int) -> None:
+    """Refuse a feature that is the outcome under another name. Matching it would hide an effect."""
+    present = samples.weights[side] > 0
+    values, x = outcome.values[present], samples.values[side]
+    if values.min() == values.max():  # A constant equals a constant column by coincidence.
+        return
+    is_first = values == values[0]
+    is_binary = np.ptp(values[~is_first]) == 0
+    for j, column in enumerate(samples.encoding.columns):
+        cells = x[present, j]
+        if is_binary:  # Any two codes or levels may stand for its two values.
+            first, other = cells[is_first], cells[~is_first]
+            is_same = np.ptp(first) == np.ptp(other) == 0 and first[0] != other[0]
+        else:
+            is_same = column.kind == "number" and np.array_equal(cells, values)
+        if is_same:
+            raise ValueError(
+                f"column {column.label!r} of the {SAMPLES[side]} equals {outcome.argument}, and "
+                "an outcome must not be a feature; leave that column out of both samples"
+            )

@@ -1,0 +1,1 @@
+"""Which edges of a Markov network differ between two samples?"""

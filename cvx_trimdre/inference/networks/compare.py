@@ -1,0 +1,205 @@
+"""Which edges of a Markov network differ between two samples."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from ...data.arrays import Floats, Mask, Rows
+from ...data.weights import WeightPair
+from ...estimators.robust import reading_of
+from ...tables.columns import Column
+from ...tables.encoding import Encoding
+from ...tables.samples import SAMPLES, Samples
+from ...tables.table import Table, moments
+from ...weighting.screening.fences import Distribution
+from ...weighting.screening.screen import KEPT
+from ..arguments import LEAST_ROWS, check_level, require_rows
+from ..drift.differences import normal_scores
+from ..outliers import Outliers
+from .edges import SHRINKAGE, estimate_edges
+from .result import NetworkComparison
+
+#: Each sample needs this many rows for each variable, whose own terms are always fitted.
+ROWS_PER_VARIABLE = 3
+#: A column has shifted if its samples lie this many standard errors apart. Chance does that to
+#: one table of a hundred columns in 150.
+SHIFTED = 4.0
+#: Means this many deviations apart (Mahalanobis) overlap poorly: linear terms alone then take up
+#: over half of the labels' variance, and a row tells that much less about an edge.
+FAR_APART = 2.0
+
+
+def compare_networks(
+    numerator: Rows,
+    denominator: Rows,
+    level: float = 0.95,
+    *,
+    sample_weight: WeightPair | None = None,
+    weight_type: str = "design",
+    progress: bool = False,
+) -> NetworkComparison:
+    """Find the edges of a pairwise Markov network that differ between two samples.
+
+    An edge is the direct dependence of two columns, given all the others. The chance of calling
+    any unchanged edge changed is at most 1 − `level`, if few edges differ. Linear terms take up
+    different means. Samples too far apart for that are centred, which assumes that they are
+    Gaussian or merely translated. Outliers and rows with a missing cell are set aside. Nothing is
+    random.
+
+    Parameters
+    ----------
+    numerator, denominator : array-likes or data frames of shapes (n_p, d) and (n_q, d)
+        As in `RobustDensityRatio.fit_samples`, but a category may have only two levels.
+    level : float in (0, 1)
+    sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
+    weight_type : {"design", "counts"}
+        As in `RobustDensityRatio`.
+    progress : bool
+        Show a progress bar over the edges.
+
+    Raises
+    ------
+    InsufficientDataError
+        If a sample is worth under 20 rows, or under three for each column, or if the samples
+        barely overlap.
+    ValueError
+        If a column is constant in a sample, or is a category of over two levels.
+    """
+    level = check_level(level)
+    samples = reading_of(weight_type).pair(numerator, denominator, sample_weight)
+    _check_columns(samples.encoding)
+    names = tuple(column.name for column in samples.encoding.columns)
+    is_binary = _binary_columns(samples)
+    is_shifted = _shifted_columns(samples, is_binary)
+    centred = _less_medians(samples, is_shifted)
+    outliers = _unusable_rows(centred)
+    _check_rows(samples, outliers)
+    p, q, scale = _standardised(*centred.tables([~x for x in outliers.rows]), is_shifted, names)
+
+    edges = estimate_edges(p, q, linear=~is_shifted, square=~is_binary, progress=progress)
+    units = np.outer(scale, scale)
+    change = _symmetric(0.0 - edges.values, len(names)) / units
+    std_errors = _symmetric(edges.std_errors, len(names)) / units
+    return NetworkComparison(
+        names=names,
+        level=level,
+        change_matrix=change,
+        std_errors=std_errors,
+        p_values=_adjusted_p_values(change, std_errors),
+        centred=tuple(names[j] for j in np.flatnonzero(is_shifted)),
+        set_aside=outliers.counts(samples),
+        numerator_rows=int(np.count_nonzero(samples.weights[0])),
+        denominator_rows=int(np.count_nonzero(samples.weights[1])),
+    )
+
+
+def _check_columns(encoding: Encoding) -> None:
+    if len(encoding.columns) < 2:
+        raise ValueError("a network needs two columns or more; for one, use compare_samples")
+    for column in encoding.columns:
+        if len(column.levels) > 2:
+            raise ValueError(
+                f"column {column.label!r} has {len(column.levels):,} levels, but a node of the "
+                "network is one number; number the levels if they have an order, or leave it out"
+            )
+
+
+def _binary_columns(samples: Samples) -> Mask:
+    x = np.vstack([table.values for table in samples.tables()])
+    return np.asarray(~np.any((x > np.fmin.reduce(x)) & (x < np.fmax.reduce(x)), axis=0))
+
+
+def _shifted_columns(samples: Samples, is_binary: Mask) -> Mask:
+    """Mark the columns to centre in each sample apart: none, unless the overlap needs it.
+
+    Centring changes the edges of data that are neither Gaussian nor merely translated, and a linear
+    term does not. Centring a column that has not shifted would also move the samples apart by
+    chance, which a column derived from others shows as a clear change.
+    """
+    p, q = samples.tables()
+    weights = np.concatenate([p.weights * p.size, q.weights * q.size])
+    columns = np.vstack([p.values, q.values]).T
+    scores = np.column_stack([np.nan_to_num(normal_scores(x, weights)) for x in columns])
+    scores[:, is_binary] = 0
+    own, other = scores[: len(p)], scores[len(p) :]
+    means = p.weights @ own, q.weights @ other
+    within = np.vstack([own - means[0], other - means[1]])
+    covariance = within.T * weights @ within / weights.sum() + SHRINKAGE * np.eye(len(columns))
+    differences, chance = means[0] - means[1], 1 / p.size + 1 / q.size
+    squared_distance = differences @ np.linalg.solve(covariance, differences)
+    is_far = squared_distance - chance * np.count_nonzero(~is_binary) > FAR_APART**2
+    return np.asarray(is_far & (np.abs(differences) > SHIFTED * np.sqrt(chance)))
+
+
+def _less_medians(samples: Samples, is_shifted: Mask) -> Samples:
+    """Centre the shifted columns, so that outliers are judged apart from the shift."""
+    columns = list(samples.encoding.columns)
+    values = [x.copy() for x in samples.values]
+    for j in np.flatnonzero(is_shifted):
+        columns[j] = Column(f"{columns[j].name} less its median")
+        for x, weights in zip(values, samples.weights, strict=True):
+            if distribution := Distribution.of(x[weights > 0, j], weights[weights > 0]):
+                x[:, j] -= distribution.central(0.5)[0]
+    return samples._replace(encoding=Encoding(tuple(columns), named=True), values=values)
+
+
+def _unusable_rows(samples: Samples) -> Outliers:
+    """Add to the outliers the rows with a missing cell, or a detached value such as a code."""
+    outliers = Outliers.find(samples)
+    missing = len(outliers.texts)
+    for x, reasons in zip(samples.values, outliers.reasons, strict=True):
+        if outliers.screen is not None:
+            screened = x[:, outliers.columns]
+            detached = np.isnan(outliers.screen.values(screened)) & ~np.isnan(screened)
+            detached &= outliers.screen.far(screened)
+            rows = detached.any(axis=1) & (reasons == KEPT)
+            reasons[rows] = detached[rows].argmax(axis=1)
+        reasons[np.isnan(x).any(axis=1) & (reasons == KEPT)] = missing
+    return outliers._replace(texts=[*outliers.texts, "a missing cell"])
+
+
+def _check_rows(samples: Samples, outliers: Outliers) -> None:
+    least = max(LEAST_ROWS, ROWS_PER_VARIABLE * len(samples.encoding.columns))
+    for name, weights, aside in zip(SAMPLES, samples.weights, outliers.rows, strict=True):
+        kept = weights[~aside]
+        size = Table.of(kept, kept, samples.counted).size if kept.any() else 0.0
+        advice = "add rows, or leave out columns"
+        if aside.any():
+            advice += f" ({aside.sum():,} rows are outliers or have a missing cell)"
+        require_rows(name, size, advice, least)
+
+
+def _standardised(
+    p: Table, q: Table, is_shifted: Mask, names: tuple[str, ...]
+) -> tuple[Table, Table, Floats]:
+    """Return the samples, centred together or apart and over one scale, and that scale."""
+    for name, table in zip(SAMPLES, (p, q), strict=True):
+        if len(constant := np.flatnonzero(np.ptp(table.values, axis=0) == 0)):
+            raise ValueError(
+                f"column {names[constant[0]]!r} is constant in the {name}, outliers aside, so it "
+                "has no edges there; leave it out"
+            )
+    own, other = moments(p.values, p.weights), moments(q.values, q.weights)
+    scale = np.sqrt((own.variance + other.variance) / 2)
+    common = (p.size * own.mean + q.size * other.mean) / (p.size + q.size)
+    p = replace(p, values=(p.values - np.where(is_shifted, own.mean, common)) / scale)
+    q = replace(q, values=(q.values - np.where(is_shifted, other.mean, common)) / scale)
+    return p, q, scale
+
+
+def _symmetric(upper: Floats, d: int) -> Floats:
+    matrix, (i, j) = np.empty((d, d)), np.triu_indices(d)
+    matrix[i, j] = matrix[j, i] = upper
+    return matrix
+
+
+def _adjusted_p_values(change: Floats, std_errors: Floats) -> Floats:
+    """Return two-sided p-values, times the number of edges (Bonferroni). The diagonal has none."""
+    d = len(change)
+    sizes = np.abs(change) / std_errors
+    p_values: Floats = np.minimum(2 * ndtr(-sizes) * (d * (d - 1) / 2), 1.0)
+    np.fill_diagonal(p_values, 1.0)
+    return p_values

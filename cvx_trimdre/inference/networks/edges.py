@@ -1,0 +1,105 @@
+"""The change in each edge of a Markov network, with its standard error.
+
+The log ratio of two pairwise networks is linear in the products x_i·x_j. An ℓ1 fit chooses the
+products that may matter. They are refitted by logistic regression, which estimates the same
+coefficients, but with bounded weights where exp(δ·f) has heavy tails. Each other product then gets
+one Newton step along the part of it that the chosen ones do not explain.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...data.arrays import Floats, Indices, Mask
+from ...data.matrices.quadratic import QuadraticFeatures
+from ...data.memory import require_memory
+from ...data.rounding import SOLVED_ROUNDING
+from ...penalties import L1
+from ...problem import Problem
+from ...solvers.automatic import solve
+from ...solvers.run import progress_bar
+from ...tables.table import Table
+from ...weighting.screening.fences import Distribution
+from .logistic import Coefficients, Logistic
+
+#: Rows lose weight beyond this multiple of the squared distance that all but a tenth are within.
+#: Of Gaussian rows in eight dimensions or more, under one in a thousand lies there.
+FAR = 2.0
+#: Added to the variances in that distance, so that a derived column adds no noise.
+SHRINKAGE = 0.01
+#: The ℓ1 fit stays in a ball of this radius for each variable, so that it always has an optimum.
+RADIUS = 1.0
+#: Only the support of the ℓ1 fit is used, so a rough one serves.
+TOL = 1e-5
+#: The refit has at most one product for this many rows of the smaller sample.
+ROWS_PER_PRODUCT = 5
+#: Entries in the products that are held at once: 16 MB.
+CHUNK = 2**21
+
+
+def estimate_edges(p: Table, q: Table, linear: Mask, square: Mask, progress: bool) -> Coefficients:
+    """Estimate each product i ≤ j's coefficient, from complete and standardised samples.
+
+    The masks say which variables have a linear term, and which a square. One without gets NaN.
+    """
+    x = np.vstack([p.values, q.values])
+    labels = np.repeat([1.0, 0.0], [len(p), len(q)])
+    worth = np.concatenate([p.weights * p.size, q.weights * q.size])
+    weights, counts = worth * _damping(x, worth), worth if p.counted else np.ones(len(x))
+    products = QuadraticFeatures(x)
+    diagonal = np.flatnonzero(np.equal(*products.pairs))
+    edges = np.full((2, products.shape[1]), np.nan)
+    with progress_bar("Comparing", "product", products.shape[1], progress) as bar:
+        chosen = _chosen_edges(p, q, weights[: len(p)], weights[len(p) :])
+        fitted = np.concatenate([diagonal[square], chosen])
+        purpose = f"Fitting {len(chosen):,} edges to {len(x):,} rows"
+        require_memory(4 * len(x) * len(fitted), purpose, "use fewer of either")
+        design = np.column_stack([products.block(columns=fitted), x[:, linear], np.ones(len(x))])
+        regression = Logistic.fit(design, labels, weights, counts)
+        edges[:, fitted] = np.array(regression.fitted())[:, : len(fitted)]
+        bar.update(len(diagonal) + len(chosen))
+
+        others = np.setdiff1d(np.arange(products.shape[1]), np.concatenate([diagonal, chosen]))
+        step = max(1, CHUNK // len(x))
+        for start in range(0, len(others), step):
+            columns = others[start : start + step]
+            edges[:, columns] = regression.one_step(products.block(columns=columns))
+            bar.update(len(columns))
+    return Coefficients(*edges)
+
+
+def _damping(x: Floats, weights: Floats) -> Floats:
+    """Return a factor for each row's weight, which falls faster than its products grow.
+
+    One far row would otherwise move every edge. The factor is the same function in both samples,
+    and so leaves their ratio as it is.
+    """
+    covariance = x.T * weights @ x / weights.sum() + SHRINKAGE * np.eye(x.shape[1])
+    squared_distances = np.vecdot(x @ np.linalg.inv(covariance), x)
+    # The mean distance, the dimension, takes over where nearly all rows are one point.
+    limit = FAR * max(Distribution.of(squared_distances, weights).central(0.1)[1], x.shape[1])
+    return np.asarray((limit / np.maximum(squared_distances, limit)) ** 2)
+
+
+def _chosen_edges(p: Table, q: Table, a: Floats, b: Floats) -> Indices:
+    """Return the products of two variables that an ℓ1 fit keeps.
+
+    λ is √(2·log m) standard errors of a difference in means: about the largest of m that chance
+    gives. A smaller one fills the refit with noise, which hides the edges that did change.
+    """
+    f_p, f_q = QuadraticFeatures(p.values), QuadraticFeatures(q.values)
+    variances = (_variances(f_p, a / a.sum()) + _variances(f_q, b / b.sum())) / 2
+    deviations = np.sqrt(variances.clip(SOLVED_ROUNDING))
+    lam = math.sqrt(2 * math.log(len(deviations)) * (1 / p.size + 1 / q.size))
+    penalty = L1(lam, deviations, radius=RADIUS * p.values.shape[1])
+    problem = Problem(f_p, f_q, 1, penalty, sample_weight=(a, b))
+    effects = np.abs(solve(problem, tol=TOL).delta) * deviations
+    effects[np.equal(*f_p.pairs)] = 0
+    most = min(np.count_nonzero(effects), int(min(p.size, q.size)) // ROWS_PER_PRODUCT)
+    return np.sort(np.argsort(-effects, kind="stable")[:most])
+
+
+def _variances(products: QuadraticFeatures, shares: Floats) -> Floats:
+    return products.transposed_times(shares, np.square) - products.transposed_times(shares) ** 2

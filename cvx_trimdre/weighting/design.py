@@ -1,0 +1,148 @@
+"""The matrix that `RobustDensityRatio` fits: standardised features, then the subgroups' terms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..data.arrays import Floats, Rows
+from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
+from ..tables.encoding import Encoding
+from ..tables.table import Table, map_blocks, moments, pooled
+from .features.maps import FeatureMap, feature_kind
+from .imputation import Imputation, fills_of_related_gaps
+from .screening import Screen, Subgroup, find_subgroups
+from .screening.fences import Region
+
+#: The ridge on the subgroups' terms beside a user's own penalty: enough to keep them finite.
+SUBGROUP_RIDGE = 1e-4
+
+
+@dataclass(frozen=True)
+class _OnFeatures(Penalty):
+    """A penalty in CVXPY that knows of the first m coefficients only."""
+
+    penalty: Penalty
+    m: int
+
+    def expression(self, delta: Any) -> Any:
+        ridge = SquaredL2(SUBGROUP_RIDGE).expression(delta[self.m :])
+        return self.penalty.expression(delta[: self.m]) + ridge
+
+    def constraints(self, delta: Any) -> list[Any]:
+        return self.penalty.constraints(delta[: self.m])
+
+
+@dataclass(frozen=True)
+class Design:
+    """The map from encoded rows to that matrix.
+
+    Far values enter the features moved to the fence, and a subgroup's slope takes up the rest. In
+    a tail with no slope, linear features keep the raw values, so the raw means always balance.
+    """
+
+    encoding: Encoding
+    screen: Screen
+    subgroups: tuple[Subgroup, ...]
+    features: FeatureMap
+    imputation: Imputation
+    centre: Floats | float = 0.0
+    scale: Floats | float = 1.0
+
+    @classmethod
+    def fit(
+        cls, encoding: Encoding, screen: Screen, p: Table, q: Table, features: Any, seed: Any
+    ) -> tuple[Design, Rows, Rows]:
+        """Return the design of both samples' kept rows, and their two matrices."""
+        kind = feature_kind(features)
+        subgroups = find_subgroups(encoding, screen, p, q)
+        x_p, x_q = (screen.values(x.values, _raw_tails(kind, screen, subgroups)) for x in (p, q))
+        target = encoding.moments(x_p, p.weights)
+        means, units = np.nan_to_num(target.mean), None
+        shared = {subgroup.missing for subgroup in subgroups}
+        for j, fill in fills_of_related_gaps(encoding, (p, q), (x_p, x_q), shared).items():
+            means[encoding.sources == j] = fill
+        if kind in ("quadratic", "rbf"):
+            units = pooled(target, encoding.moments(x_q, q.weights))
+        inputs = [encoding.one_hot(x, means, dense=kind != "linear") for x in (x_p, x_q)]
+        feature_map, f_p, f_q = FeatureMap.fit(features, inputs, encoding.names, units, seed)
+        imputation = Imputation.fit(encoding, feature_map, x_p, p.weights, means)
+        design = cls(encoding, screen, subgroups, feature_map, imputation)
+        f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
+        centre, scale = pooled(moments(f_p, p.weights), moments(f_q, q.weights))
+        design = replace(design, centre=centre, scale=scale)
+        return design, design._standardised(f_p), design._standardised(f_q)
+
+    def __call__(self, x: Floats) -> Rows:
+        is_linear = self.features.kind == "linear"
+        values = self.screen.values(x, _raw_tails(self.features.kind, self.screen, self.subgroups))
+        if self.features.kind == "transformer":  # A fence may lie outside its domain.
+            values = np.where(self.screen.foreign(x), np.nan, values)
+        inputs = self.encoding.one_hot(values, self.imputation.means, dense=not is_linear)
+        return self._standardised(self._completed(self.features(inputs), values, x))
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each of the matrix's columns."""
+        names = list(self.features.names)
+        for subgroup in self.subgroups:
+            columns = (self.encoding.columns[slope.column].name for slope in subgroup.slopes)
+            names += [subgroup.name, *(f"{column} where {subgroup.name}" for column in columns)]
+        return names
+
+    @property
+    def term_columns(self) -> list[int]:
+        """For each of the subgroups' terms, the input column behind it, or the first of several."""
+        columns = []
+        for subgroup in self.subgroups:
+            own = subgroup.missing if subgroup.region is None else subgroup.region.column
+            columns.append(self.screen.scattered[0] if own is None else own)
+            columns += [slope.column for slope in subgroup.slopes]
+        return columns
+
+    def extended(self, penalty: Penalty | None) -> Penalty | None:
+        """Return a penalty on the features as one on the subgroups' terms too."""
+        m, extra = len(self.features.names), len(self.names) - len(self.features.names)
+        if not extra or not isinstance(penalty, Penalty):
+            return penalty
+        if numpy_form(penalty, m) is None:
+            return _OnFeatures(penalty.lam, penalty, m)
+        if type(penalty) not in (L1, GroupLasso):
+            return penalty
+        penalty.check_columns(tuple(self.features.names))
+        if isinstance(penalty, GroupLasso):
+            return replace(penalty, groups=[*penalty.groups, *self.names[m:]])
+        if not isinstance(penalty, L1) or penalty.weights is None:
+            return penalty
+        return replace(penalty, weights=[*penalty.weights, *np.ones(extra)])
+
+    def _completed(self, features: Rows, values: Floats, x: Floats) -> Rows:
+        """Correct the features of missing values, and add the subgroups' terms. x is kept whole."""
+        features = self.imputation.corrected(self.encoding, self.features, values, features)
+        terms = [term for subgroup in self.subgroups for term in subgroup.terms(self.screen, x)]
+        if not terms:
+            return features.copy() if features is x else features
+        if sparse.issparse(features):
+            return sparse.hstack([features, sparse.csr_array(np.column_stack(terms))], "csr")
+        return np.column_stack([features, *terms])
+
+    def _standardised(self, matrix: Rows) -> Rows:
+        """Standardise a dense matrix in place."""
+        if sparse.issparse(matrix):  # Centring would fill it, and changes no ratio.
+            return matrix @ sparse.diags_array(1 / self.scale)
+
+        def standardise(rows: slice) -> None:
+            block = matrix[rows]
+            block -= self.centre
+            block /= self.scale
+
+        list(map_blocks(standardise, matrix))
+        return matrix
+
+
+def _raw_tails(kind: str, screen: Screen, subgroups: tuple[Subgroup, ...]) -> set[Region]:
+    sloped = {subgroup.region for subgroup in subgroups if subgroup.slopes}
+    return {x for x in screen.regions if x not in sloped} if kind == "linear" else set()

@@ -1,0 +1,1 @@
+"""What a fit found, and how far it can be trusted."""

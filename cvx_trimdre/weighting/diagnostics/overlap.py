@@ -1,0 +1,123 @@
+"""Whether the denominator has rows wherever the numerator does. If not, no weights match them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import betaln
+
+from ...data.arrays import Floats, Mask
+from ...data.rounding import SHARE_ROUNDING, SOLVED_ROUNDING
+from ...data.weights import normalised
+from ...tables.table import Table
+from ..fit import Fit
+from ..screening.screen import KEPT
+
+#: The share of numerator rows that may lie where the denominator has none.
+MAX_UNCOVERED = 0.25
+#: More than that must also be this unlikely for two samples of one distribution.
+CHANCE = 1e-3
+#: A hole in a column is this many times as wide as the usual space between its values, and has
+#: at least this share of the numerator in it.
+HOLE, HOLE_SHARE = 10.0, 0.05
+#: With fewer distinct values than this, such spaces arise by chance.
+HOLE_LEVELS = 50
+#: A column with this many rows for each distinct value is discrete: every space is a hole.
+ROWS_PER_LEVEL = 10
+#: A value is not new if it is within single precision of another, and this share of the range.
+SINGLE_PRECISION, NEARBY = 1e-6, 1e-3
+#: Weights that amount to fewer rows than this, and to under a tenth of all, match nothing.
+LEAST_EFFECTIVE_ROWS = 10
+#: Rows of a sample beyond which a column is judged on a draw.
+DRAWN_ROWS = 10_000
+#: A message names at most this many columns.
+NAMED = 8
+
+
+def overlap_message(
+    fit: Fit, effective_rows: float, unweighted_rows: float, leading: Sequence[str]
+) -> str | None:
+    """Explain a lack of overlap: in the rows set aside, in single columns or in the log ratio."""
+    samples, names = fit.samples, list(leading)
+    kept = [weights > 0 for weights in fit.kept_weights]
+    scores = fit.held_out or [x[rows] for x, rows in zip(fit.log_ratios, kept, strict=True)]
+    p, q = (
+        Table.of(x, w[w > 0], samples.counted)
+        for x, w in zip(scores, fit.kept_weights, strict=True)
+    )
+    beyond = float(p.weights @ (p.values > q.values.max() + SOLVED_ROUNDING))
+    shares = normalised(samples.weights[0])
+    aside = np.bincount(fit.reasons[0] - KEPT, shares)[1:]
+    if fit.screened and aside.sum() > MAX_UNCOVERED:
+        columns = samples.encoding.columns
+        names = [c.name for c, x in zip(columns, aside, strict=False) if x > HOLE_SHARE] or names
+        finding = f"{aside.sum():.0%} of the numerator's rows lie where the denominator has none"
+    elif separating := _separating_columns(fit):
+        names, share = list(separating), max(separating.values())
+        finding = f"{share:.0%} of the numerator's rows lie where the denominator has none"
+    elif _too_many(beyond, p.size, q.size, CHANCE):
+        finding = f"{beyond:.0%} of the numerator's rows lie where the denominator has none"
+    elif effective_rows < min(LEAST_EFFECTIVE_ROWS, unweighted_rows / 10):
+        finding = (
+            f"only about {effective_rows:.0f} of the denominator's rows are like the numerator"
+        )
+    else:
+        return None
+    listed = ", ".join(map(repr, names[:NAMED])) + (" and others" if len(names) > NAMED else "")
+    return (
+        f"The samples barely overlap: in {listed}, {finding}, so no weights can match them. "
+        "Leave out columns such as ids and dates, check that both samples code their values "
+        "alike, or restrict the numerator to the range that the denominator covers."
+    )
+
+
+def _separating_columns(fit: Fit) -> dict[str, float]:
+    """Return the input columns that alone separate the samples, with the share uncovered."""
+    samples, found = fit.samples, {}
+    p, q = (
+        Table.of(np.arange(len(w)), w, samples.counted).draw(DRAWN_ROWS) for w in fit.kept_weights
+    )
+    x_p, x_q = samples.values[0][p.values], samples.values[1][q.values]
+    for j, column in enumerate(samples.encoding.columns):
+        present, others = ~np.isnan(x_p[:, j]), x_q[~np.isnan(x_q[:, j]), j]
+        if column.kind == "category":
+            rows = ~np.isin(x_p[present, j], samples.values[1][:, j])
+        elif present.any() and len(others):
+            rows = _uncovered(x_p[present, j], others)
+        else:
+            continue
+        share = float(p.weights[present] @ rows)
+        # Chance has every column to work on, and every split of the rows between its two ends.
+        if _too_many(share, p.size, len(others), CHANCE / (x_p.shape[1] * (1 + rows.sum()))):
+            found[column.name] = share
+    return found
+
+
+def _uncovered(values: Floats, others: Floats) -> Mask:
+    """Mark the values that lie beyond the others' range, or in a hole within it."""
+    levels = np.unique(others)
+    edges = np.concatenate([[-np.inf], levels, [np.inf]])
+    slots = np.searchsorted(levels, values)
+    holes = np.ones(len(levels) + 1, dtype=bool)
+    discrete = ROWS_PER_LEVEL * len(levels) <= len(others)
+    discrete = discrete and ROWS_PER_LEVEL * len(np.unique(values)) <= len(values)
+    if not discrete and len(levels) < HOLE_LEVELS:
+        holes[1:-1] = False
+    elif not discrete:
+        spaces, counts = np.diff(levels), np.bincount(slots, minlength=len(holes))[1:-1]
+        holes[1:-1] = (spaces > HOLE * np.median(spaces)) & (counts >= HOLE_SHARE * len(values))
+    sizes = np.abs(values)
+    rounding = (
+        np.minimum(SINGLE_PRECISION * sizes, NEARBY * np.ptp(levels)) + SHARE_ROUNDING * sizes
+    )
+    distances = np.minimum(values - edges[slots], edges[slots + 1] - values)
+    return np.asarray(holes[slots] & (distances > rounding))
+
+
+def _too_many(share: float, n_p: float, n_q: float, chance: float) -> bool:
+    """Whether so much of the numerator is unlikely to head a random order of both samples."""
+    rest = max(1 - share, 0) * n_p
+    log_chance = betaln(n_p + 1, n_q) - betaln(rest + 1, n_q)
+    return bool(share > MAX_UNCOVERED and log_chance < math.log(chance))

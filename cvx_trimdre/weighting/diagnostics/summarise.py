@@ -1,0 +1,108 @@
+"""From a fit to its summary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...data.arrays import Floats, Indices
+from ...data.weights import normalised
+from ...tables.samples import Samples
+from ...tables.table import Table
+from ..fit import Fit
+from ..screening.screen import KEPT
+from .balance import balance
+from .overlap import overlap_message
+from .summary import Balance, Coefficient, MissingShare, SetAside, Spelling, Summary
+
+#: The effective size is small below this share of what the denominator was worth unweighted.
+SMALL_SHARE = 0.25
+#: The columns behind it have at least this share of the largest effect.
+LEADING_EFFECT = 0.4
+
+
+def summarise(fit: Fit, weights: Floats) -> Summary:
+    """Describe a fit whose denominator has these weights."""
+    samples, kept = fit.samples, fit.kept_weights
+    means = tuple(balance(samples, kept, weights))
+    leading = _leading_columns(fit, means)
+    size = _effective_size(samples, weights)
+    unweighted = Table.of(kept[1], kept[1], samples.counted).size
+    set_aside = count_set_aside(fit.reasons, fit.reason_texts, samples.weights)
+    overlap = overlap_message(fit, size, unweighted, leading)
+    return Summary(
+        overlap=overlap,
+        numerator_rows=int(np.count_nonzero(samples.weights[0])),
+        denominator_rows=int(np.count_nonzero(samples.weights[1])),
+        effective_sample_size=size,
+        costly_columns=leading if size < SMALL_SHARE * unweighted else (),
+        coefficients=tuple(_coefficients(fit, None if overlap else fit.std_errors)),
+        subgroups=tuple(fit.subgroups),
+        missing=tuple(_missing(samples, weights)),
+        spellings=tuple(
+            Spelling(column.name, str(found), str(level))
+            for column in samples.encoding.columns
+            for found, level in column.spellings
+        ),
+        set_aside=set_aside,
+        numerator_share_set_aside=float(normalised(samples.weights[0]) @ fit.outliers[0]),
+        balance=means,
+        objective=fit.solution.objective,
+        gap=fit.solution.gap,
+    )
+
+
+def _effective_size(samples: Samples, weights: Floats) -> float:
+    """Return Kish's size, in which a counted row is as many rows as its count."""
+    squares = weights**2 / np.maximum(samples.weights[1], 1) if samples.counted else weights**2
+    return float(weights.sum() ** 2 / squares.sum())
+
+
+def _coefficients(fit: Fit, std_errors: Floats | None) -> Iterator[Coefficient]:
+    encoding, features = fit.samples.encoding, fit.features
+    values = features.in_input_units(fit.delta).tolist()
+    if (origins := features.origins()) is None:
+        columns = [""] * len(values)
+    else:
+        names = [column.name for column in encoding.columns]
+        pairs = encoding.sources[origins].T
+        columns = [names[i] if i == j else f"{names[i]}*{names[j]}" for i, j in pairs]
+    errors = np.full(len(values), np.nan) if std_errors is None else std_errors
+    records = map(Coefficient, features.names, values, fit.effects.tolist(), columns)
+    for record, error in zip(records, errors.tolist(), strict=True):
+        yield record if np.isnan(error) else record.with_std_error(error)
+
+
+def _leading_columns(fit: Fit, means: tuple[Balance, ...]) -> tuple[str, ...]:
+    """Name the input columns that move the log ratio most, the largest first."""
+    if (origins := fit.features.origins()) is None:  # Their differences are the best guide.
+        effects = np.abs([column.before for column in means])
+    else:
+        sources = fit.samples.encoding.sources[origins]
+        effects = np.sqrt(np.mean([np.bincount(x, fit.effects**2, len(means)) for x in sources], 0))
+    for column, effect in fit.term_effects:
+        effects[column] = np.hypot(effects[column], effect)
+    order = np.argsort(-effects, kind="stable")
+    return tuple(means[j].name for j in order if effects[j] >= LEADING_EFFECT * effects.max())
+
+
+def count_set_aside(
+    reasons: Sequence[Indices], texts: Sequence[str], weights: Sequence[Floats]
+) -> tuple[SetAside, ...]:
+    """Count both samples' rows by their reason, a place in `texts`. Absent rows do not count."""
+    counts: dict[str, list[int]] = {text: [0, 0] for text in texts}
+    for sample, (own, w) in enumerate(zip(reasons, weights, strict=True)):
+        for reason, count in enumerate(np.bincount(own[(own != KEPT) & (w > 0)])):
+            counts[texts[reason]][sample] += int(count)
+    return tuple(SetAside(text, *rows) for text, rows in counts.items() if any(rows))
+
+
+def _missing(samples: Samples, fitted: Floats) -> Iterator[MissingShare]:
+    if not any(np.isnan(x.sum()) for x in samples.values):
+        return
+    pairs = [*zip(samples.values, samples.weights, strict=True), (samples.values[1], fitted)]
+    shares = np.array([normalised(weights) @ np.isnan(x) for x, weights in pairs])
+    for column, (p, q, weighted) in zip(samples.encoding.columns, shares.T.tolist(), strict=True):
+        if p or q:
+            yield MissingShare(column.name, p, q, weighted)

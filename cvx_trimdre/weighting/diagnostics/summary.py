@@ -1,0 +1,304 @@
+"""What a fit found, and how far it can be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from ...reporting.documents import Document, Grid, Printable, shortened
+
+#: The usual limit on a standardised mean difference.
+BALANCED = 0.1
+#: Clean numerators seldom lose a larger share of their rows.
+MANY_ASIDE = 0.03
+#: The text shows this many of a category's coefficients, and of the spellings that were merged.
+LEVELS_SHOWN, SPELLINGS_SHOWN = 4, 10
+#: A 95% interval reaches this many standard errors each way.
+REACH = 1.959964
+
+
+@dataclass(frozen=True)
+class Coefficient:
+    """A feature's coefficient, its effect on the log ratio per deviation, and its input column.
+
+    `low` and `high` are the ends of its 95% interval. They and `std_error` are None if it has none.
+    """
+
+    name: str
+    value: float
+    per_deviation: float
+    column: str
+    std_error: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def with_std_error(self, std_error: float) -> Coefficient:
+        low, high = self.value - REACH * std_error, self.value + REACH * std_error
+        return replace(self, std_error=std_error, low=low, high=high)
+
+
+@dataclass(frozen=True)
+class SubgroupTerms:
+    """A subgroup's rows in each sample, and what it adds to their log ratio.
+
+    That is `offset`, plus each slope times its column's distance from the subgroup's mean.
+    """
+
+    name: str
+    numerator: int
+    denominator: int
+    offset: float
+    slopes: dict[str, float]
+
+
+@dataclass(frozen=True)
+class MissingShare:
+    """The share of each sample that lacks a value in a column, and that of the weighted one."""
+
+    name: str
+    numerator: float
+    denominator: float
+    weighted: float
+
+    @property
+    def after(self) -> float:
+        """The standardised difference that the weights leave in that share."""
+        variance = sum(x * (1 - x) for x in (self.numerator, self.denominator)) / 2
+        return (self.numerator - self.weighted) / variance**0.5 if variance > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A spelling in a text column, and the level that it was taken for."""
+
+    column: str
+    found: str
+    level: str
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """How many rows of each sample were set aside for one reason."""
+
+    reason: str
+    numerator: int
+    denominator: int
+
+
+@dataclass(frozen=True)
+class Balance:
+    """A column's means over the rows kept and the values present, and their differences.
+
+    A difference is the numerator's mean less the denominator's, over the root of their mean
+    variance. `before` has the plain denominator and `after` the weighted one. `whole` compares
+    that with the whole numerator, outliers and all. A category has no means: it has a balance for
+    each of its `levels`, and the largest of their differences.
+    """
+
+    name: str
+    numerator: float | None
+    denominator: float | None
+    weighted: float | None
+    before: float
+    after: float
+    whole: float
+    levels: tuple[Balance, ...] = ()
+
+    @classmethod
+    def of_levels(cls, name: str, levels: tuple[Balance, ...]) -> Balance:
+        differences = zip(*((x.before, x.after, x.whole) for x in levels), strict=True)
+        before, after, whole = (max(column, key=abs) for column in differences)
+        return cls(name, None, None, None, before, after, whole, levels)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Balance:
+        levels = tuple(map(cls.from_dict, values["levels"]))
+        return replace(cls(**values), levels=levels)
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Printable):
+    """The result of an estimator's `summary`. Print it, or show it in a notebook.
+
+    Attributes
+    ----------
+    overlap : str or None
+        Why the weights cannot be trusted, if the samples barely overlap.
+    numerator_rows, denominator_rows : int
+        Those whose weight is not 0.
+    effective_sample_size : float
+        ``(Σw)² / Σw²`` of the denominator's weights.
+    costly_columns : tuple of str
+        The columns behind that size, if it is under a quarter of the unweighted one.
+    coefficients, subgroups, missing, spellings, set_aside, balance : tuples of records
+    numerator_share_set_aside : float
+    objective, gap : float
+        The last solve's objective and certified gap.
+    """
+
+    overlap: str | None
+    numerator_rows: int
+    denominator_rows: int
+    effective_sample_size: float
+    costly_columns: tuple[str, ...]
+    coefficients: tuple[Coefficient, ...]
+    subgroups: tuple[SubgroupTerms, ...]
+    missing: tuple[MissingShare, ...]
+    spellings: tuple[Spelling, ...]
+    set_aside: tuple[SetAside, ...]
+    numerator_share_set_aside: float
+    balance: tuple[Balance, ...]
+    objective: float
+    gap: float
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every figure, with no table shortened, as plain values."""
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Summary:
+        """Undo `to_dict`."""
+        records: dict[str, Any] = {
+            "costly_columns": tuple(values["costly_columns"]),
+            "coefficients": tuple(Coefficient(**x) for x in values["coefficients"]),
+            "subgroups": tuple(SubgroupTerms(**x) for x in values["subgroups"]),
+            "missing": tuple(MissingShare(**x) for x in values["missing"]),
+            "spellings": tuple(Spelling(**x) for x in values["spellings"]),
+            "set_aside": tuple(SetAside(**x) for x in values["set_aside"]),
+            "balance": tuple(map(Balance.from_dict, values["balance"])),
+        }
+        return cls(**(values | records))
+
+    def document(self) -> Document:
+        return [
+            *self._overview(),
+            *self._coefficients(),
+            *self._subgroups(),
+            *self._set_aside(),
+            *self._balance(),
+            f"The fit is certified optimal: objective {self.objective:.7g}, gap {self.gap:.1e}.",
+        ]
+
+    def _overview(self) -> Iterator[str]:
+        if self.overlap:
+            yield f"WARNING: {self.overlap}"
+        lines = [
+            f"Density ratio of {self.numerator_rows:,} numerator rows over "
+            f"{self.denominator_rows:,} denominator rows.",
+            f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows "
+            "(its effective sample size).",
+        ]
+        if self.costly_columns:
+            lines.append(f"That is few, mostly to match {_listed(self.costly_columns)}.")
+        yield "\n".join(lines)
+        if self.spellings:
+            merged = [f"{x.found!r} as {x.level!r} in {x.column}" for x in self.spellings]
+            more = " and others" if len(merged) > SPELLINGS_SHOWN else ""
+            yield f"Spellings were merged: {', '.join(merged[:SPELLINGS_SHOWN])}{more}."
+
+    def _coefficients(self) -> Iterator[str | Grid]:
+        header = ["coefficient", "value", "per sd"]
+        if has_intervals := any(c.std_error is not None for c in self.coefficients):
+            header += ["std error", "95% low", "95% high"]
+        by_column: dict[str, list[Coefficient]] = {}
+        for c in self.coefficients:
+            by_column.setdefault(c.column or c.name, []).append(c)
+        rows = []
+        for column, own in by_column.items():
+            largest = sorted(own, key=lambda c: -abs(c.per_deviation))[:LEVELS_SHOWN]
+            size = abs(largest[0].per_deviation)
+            for c in filter(largest.__contains__, own):
+                rows.append((_coefficient_cells(c)[: len(header)], size))
+            if len(own) > len(largest):
+                note = f"({len(own) - len(largest):,} smaller in {column})"
+                rows.append(([note] + [""] * (len(header) - 1), size))
+        yield shortened(header, rows)
+        if has_intervals and any(c.std_error is None for c in self.coefficients):
+            yield "A coefficient has no interval where the data leave its value to the penalty."
+
+    def _subgroups(self) -> Iterator[str | Grid]:
+        if self.subgroups:
+            rows = [
+                (
+                    [s.name, f"{s.numerator:,}", f"{s.denominator:,}", f"{s.offset:z.3f}"],
+                    s.numerator,
+                )
+                for s in self.subgroups
+            ]
+            yield shortened(["subgroup", "numerator", "denominator", "offset"], rows)
+        if self.missing:
+            shares = [
+                (
+                    [m.name, *(f"{x:.1%}" for x in (m.numerator, m.denominator, m.weighted))],
+                    m.numerator + m.denominator,
+                )
+                for m in self.missing
+            ]
+            yield shortened(["missing cells", "numerator", "denominator", "weighted"], shares)
+            if unmatched := tuple(m.name for m in self.missing if abs(m.after) > BALANCED):
+                yield (
+                    f"The weights do not match the share of missing cells in {_listed(unmatched)}: "
+                    "one sample has too few."
+                )
+
+    def _set_aside(self) -> Iterator[str | Grid]:
+        if not self.set_aside:
+            yield "No rows were set aside."
+            return
+        yield set_aside_table(self.set_aside)
+        if self.numerator_share_set_aside > MANY_ASIDE:
+            yield (
+                f"{self.numerator_share_set_aside:.0%} of the numerator was set aside, and the "
+                "weights do not stand for those rows."
+            )
+
+    def _balance(self) -> Iterator[str | Grid]:
+        header = ["balance", "numerator", "denominator", "weighted", "before", "after", "whole"]
+        key = "Means are of the rows kept; before and after are differences in standard deviations."
+        if any(b.levels for b in self.balance):
+            key += "\nA category shows the largest difference among its levels."
+        width = len(header) - 1
+        if self.numerator_share_set_aside:
+            width += 1
+            key += (
+                "\nwhole: the difference after weighting, against the numerator with its outliers."
+            )
+        rows = [
+            (_balance_cells(b)[:width], max(abs(b.before), abs(b.after), abs(b.whole)))
+            for b in self.balance
+        ]
+        yield shortened(header[:width], rows)
+        yield key
+        parts = [part for b in self.balance for part in b.levels or [b]]
+        worst, missed = (max(parts, key=lambda b: abs(getattr(b, x))) for x in ("after", "whole"))
+        if abs(worst.after) > BALANCED:
+            yield f"The weights leave {worst.name!r} unbalanced, by {abs(worst.after):.2f}."
+        elif abs(missed.whole) > BALANCED:
+            amount = abs(missed.whole)
+            yield f"The weights miss the whole numerator's {missed.name!r}, by {amount:.2f}."
+
+
+def set_aside_table(set_aside: tuple[SetAside, ...]) -> Grid:
+    """Return each reason to set rows aside, with their number in each sample."""
+    rows = [
+        ([s.reason, f"{s.numerator:,}", f"{s.denominator:,}"], s.numerator + s.denominator)
+        for s in set_aside
+    ]
+    return shortened(["rows set aside", "numerator", "denominator"], rows)
+
+
+def _coefficient_cells(c: Coefficient) -> list[str]:
+    interval = ("" if x is None else f"{x:.4g}" for x in (c.std_error, c.low, c.high))
+    return [c.name, f"{c.value:.4g}", f"{c.per_deviation:z.3f}", *interval]
+
+
+def _balance_cells(b: Balance) -> list[str]:
+    name = f"{b.name} ({len(b.levels):,} levels)" if b.levels else b.name
+    means = ("" if x is None else f"{x:.5g}" for x in (b.numerator, b.denominator, b.weighted))
+    return [name, *means, *(f"{x:z.3f}" for x in (b.before, b.after, b.whole))]
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    more = " and others" if len(names) > LEVELS_SHOWN else ""
+    return ", ".join(map(repr, names[:LEVELS_SHOWN])) + more

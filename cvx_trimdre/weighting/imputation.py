@@ -1,0 +1,116 @@
+"""Features for rows with missing cells: what they would be on average in the numerator.
+
+Such a row then pulls neither way in that column, which is balanced on the values present. The
+exception is gaps that the other columns explain, since the values present then contradict those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.arrays import Floats, Rows
+from ..data.weights import column_quantiles, draw_rows
+from ..tables.encoding import Encoding
+from ..tables.table import Table, moments, zero_for_missing
+from .features.maps import FeatureMap
+
+#: The values per column over which features of unknown form are averaged.
+DONORS = 16
+#: Gaps are related to the other columns if those put them this many standard errors from the
+#: values present (p < 0.001), and explain at least this share of the column's variance.
+RELATED, EXPLAINED = 3.3, 0.25
+#: A regression on the other columns needs this many rows for each, and gains nothing from more
+#: than the second number in all.
+ROWS_PER_COLUMN, DRAWN_ROWS = 10, 20_000
+
+
+@dataclass(frozen=True)
+class Imputation:
+    """The numerator's one-hot `means`, which suffice for linear features.
+
+    Products also need the `covariance` of its standardised columns. Other features are averaged
+    over `donors`, rows that hold evenly spaced quantiles of each input column.
+    """
+
+    means: Floats
+    covariance: Floats | None = None
+    donors: Floats | None = None
+
+    @classmethod
+    def fit(
+        cls, encoding: Encoding, features: FeatureMap, x: Floats, weights: Floats, means: Floats
+    ) -> Imputation:
+        """Learn from the numerator's encoded rows."""
+        if features.kind == "linear":
+            return cls(means)
+        if features.kind == "quadratic":
+            assert features.units is not None
+            present = ~np.isnan(x)[:, encoding.sources]
+            z = (encoding.one_hot(x, means, dense=True) - means) / features.units[1]
+            mass = present.T * weights @ present
+            return cls(means, covariance=z.T * weights @ z / np.where(mass > 0, mass, np.inf))
+        shares = ((np.arange(DONORS) + 0.5) / DONORS).tolist()
+        quantiles = np.array(column_quantiles(x, weights[:, None] * ~np.isnan(x), shares))
+        donors = np.random.default_rng(0).permuted(zero_for_missing(quantiles), axis=0)
+        return cls(means, donors=donors)
+
+    def corrected(self, encoding: Encoding, features: FeatureMap, x: Floats, f: Rows) -> Rows:
+        """Correct `f` in place, the features of the encoded rows x filled with the means."""
+        if features.kind == "linear" or not (rows := np.isnan(x).any(axis=1)).any():
+            return f
+        missing = np.isnan(x[rows])
+        if self.covariance is not None:
+            i, j = np.triu_indices(len(self.means))
+            affected = missing[:, encoding.sources[i]] | missing[:, encoding.sources[j]]
+            f[rows, len(self.means) :] += np.where(affected, self.covariance[i, j], 0.0)
+        elif self.donors is not None:
+            filled = (np.where(missing, donor, x[rows]) for donor in self.donors)
+            f[rows] = sum(features(encoding.one_hot(own, dense=True)) for own in filled) / DONORS
+        return f
+
+
+def fills_of_related_gaps(
+    encoding: Encoding,
+    tables: Sequence[Table],
+    values: Sequence[Floats],
+    shared: Collection[object],
+) -> dict[int, float]:
+    """Return the mean that a regression predicts for each column's gaps, where they are related.
+
+    `values` are the tables' as the features take them. The gaps of the `shared` columns have an
+    indicator, which makes their fill immaterial.
+    """
+    numbers = [j for j in range(len(encoding.columns)) if j not in encoding.categories]
+    fills: dict[int, float] = {}
+    for table, x in zip(tables, values, strict=True):
+        rows, weights = draw_rows(table.weights, DRAWN_ROWS)
+        gaps, x = np.isnan(table.values[rows][:, numbers]), x[rows][:, numbers]
+        if not gaps.any():
+            continue
+        mean, variance = moments(x, weights)
+        z = zero_for_missing((x - mean) / np.sqrt(np.where(variance > 0, variance, np.inf)))
+        for k in np.flatnonzero(gaps.any(axis=0)).tolist():
+            present, size = ~np.isnan(x[:, k]), min(table.size, len(rows))
+            if numbers[k] not in shared and size * (weights @ present) >= ROWS_PER_COLUMN * len(
+                numbers
+            ):
+                shift = _shift_of_gaps(
+                    np.delete(z, k, axis=1), z[:, k], weights * present, weights * gaps[:, k], size
+                )
+                if shift:
+                    fills[numbers[k]] = mean[k] + shift * np.sqrt(variance[k])
+    return fills
+
+
+def _shift_of_gaps(others: Floats, y: Floats, present: Floats, gaps: Floats, size: float) -> float:
+    """Return how far the gaps' predicted y is from the rest, or 0 if that may be chance."""
+    others = others - present @ others / present.sum()
+    root = np.sqrt(present)
+    predicted = others @ np.linalg.lstsq(others * root[:, None], y * root)[0]
+    explained = present @ predicted**2 / present.sum()
+    shift = float(gaps @ predicted / gaps.sum())
+    error = np.sqrt(explained * (1 / gaps.sum() + 1 / present.sum()) / size)
+    return shift if explained > EXPLAINED and abs(shift) > RELATED * error else 0.0

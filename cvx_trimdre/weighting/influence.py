@@ -1,0 +1,130 @@
+"""How much each row moves an untrimmed fit. A variance is the sum of the squared influences.
+
+The numerator's rows have the weights a, and the denominator's the fitted weights π. f̃ is a row's
+features less its sample's mean under those, and H = Σ_j π_j·f̃_j·f̃_jᵀ + 2λI. A numerator row moves
+δ by a_i·H⁻¹f̃_i, and a denominator row by −π_j·H⁻¹f̃_j. Dividing each by 1 − h, for the row's
+leverage h, gives the effect of leaving the row out, without which intervals are too short.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..data.arrays import Floats, Rows
+from ..data.matrices.matrix import BLOCK
+from ..data.memory import require_memory
+from ..tables.table import Table, map_blocks
+
+#: One-hot columns make H singular without a ridge. Under this one, its inverse keeps enough digits.
+LEAST_RIDGE = 1e-7
+#: The m × m arrays that exist at once.
+SQUARE_ARRAYS = 6
+
+
+class WeightedRows(NamedTuple):
+    """A sample's features, its weights that sum to 1, and how many rows each row counts as."""
+
+    features: Rows
+    weights: Floats
+    counts: Floats | float
+    mean: Floats
+
+    @classmethod
+    def of(cls, features: Rows, weights: Floats, table: Table) -> WeightedRows:
+        counts = table.weights * table.size if table.counted else 1.0
+        return cls(features, weights, counts, weights @ features)
+
+    @property
+    def shares(self) -> Floats:
+        """The weight of each single row: a counted row's is split among its repeats."""
+        return self.weights / self.counts
+
+    @property
+    def size(self) -> float:
+        """Kish's effective number of rows."""
+        return float(1 / (self.weights @ self.shares))
+
+    def squared_weights(self, leverage: Floats) -> Floats:
+        """Return what each row's squared residual is multiplied by in a variance."""
+        return self.weights * self.shares / (1 - leverage) ** 2
+
+    def deviations(self, direction: Floats) -> Floats:
+        """Return f̃·direction for every row."""
+        return np.asarray(self.features @ direction - self.mean @ direction)
+
+    def scatter(self, weights: Floats) -> Floats:
+        """Return ``Σ_i weights_i·f̃_i·f̃_iᵀ``."""
+        f, mean = self.features, self.mean
+        if sparse.issparse(f):  # Centring would fill it.
+            gram = (f.T @ (sparse.diags_array(weights) @ f)).toarray()
+            cross = np.outer(weights @ f - weights.sum() / 2 * mean, mean)
+            return np.asarray(gram - cross - cross.T)
+
+        def own(rows: slice) -> Floats:
+            block = f[rows] - mean
+            block *= np.sqrt(weights[rows, None])
+            return np.asarray(block.T @ block)
+
+        return sum(map_blocks(own, f), np.zeros((len(mean), len(mean))))
+
+    def distances(self, inverse: Floats) -> Floats:
+        """Return ``f̃ᵀ·inverse·f̃`` for every row."""
+        f, pull = self.features, inverse @ self.mean
+        if sparse.issparse(f):
+            squares = _sparse_quadratic_forms(sparse.csr_array(f), inverse)
+        else:
+            forms = map_blocks(lambda rows: np.einsum("ij,ij->i", f[rows] @ inverse, f[rows]), f)
+            squares = np.concatenate(list(forms))
+        return np.asarray(squares - 2 * (f @ pull) + self.mean @ pull)
+
+
+def _sparse_quadratic_forms(f: Rows, matrix: Floats) -> Floats:
+    """Return ``fᵀ·matrix·f`` for each row of a CSR array, reading only the entries needed."""
+    forms, lengths = np.empty(f.shape[0]), np.diff(f.indptr)
+    for length in np.unique(lengths):
+        rows = np.flatnonzero(lengths == length)
+        step = max(1, BLOCK // max(length, 1) ** 2)
+        for chosen in np.split(rows, range(step, len(rows), step)):
+            places = f.indptr[chosen, None] + np.arange(length)
+            columns, values = f.indices[places], f.data[places]
+            entries = matrix[columns[:, :, None], columns[:, None, :]]
+            forms[chosen] = np.vecdot(values, (entries @ values[:, :, None])[:, :, 0])
+    return forms
+
+
+@dataclass(frozen=True)
+class Influence:
+    """The rows that were fitted, and the ridge λ of H.
+
+    `shrunk` says that the fit's penalty was not that ridge, but a stronger or another one.
+    """
+
+    numerator: WeightedRows
+    denominator: WeightedRows
+    ridge: float
+    shrunk: bool
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """H⁻¹."""
+        q, m = self.denominator, len(self.denominator.mean)
+        purpose = f"Finding standard errors with {m:,} features"
+        require_memory(SQUARE_ARRAYS * m * m, purpose, "leave out categories with many levels")
+        hessian = q.scatter(q.weights)
+        hessian.flat[:: m + 1] += 2 * max(self.ridge, LEAST_RIDGE)
+        return np.asarray(np.linalg.inv(hessian))
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """Each denominator row's ``h_j = π_j·(1 + f̃_jᵀH⁻¹f̃_j)``."""
+        return self.denominator.shares * (1 + self.denominator.distances(self.inverse))
+
+    @property
+    def imbalance(self) -> Floats:
+        """What the penalty leaves of the difference between the features' means."""
+        return self.numerator.mean - self.denominator.mean

@@ -1,0 +1,181 @@
+"""`TrimmedDensityRatio` on rows in Dask: features by partition, and the summary from sums."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+
+from ..core.streaming.survey import checked_survey
+from ..data.arrays import Floats, Rows
+from ..data.foreign import is_lazy
+from ..data.frames import as_pandas, is_pandas
+from ..data.matrices.lazy import (
+    LazyBlocks,
+    LazyRows,
+    checked_lazily,
+    lazy_vector,
+    lazy_weights,
+    read_lazily,
+    unmasked,
+)
+from ..data.matrices.matrix import Matrix
+from ..problem import Problem
+from ..solution import Solution
+from ..tables.columns import Column
+from ..tables.encoding import Encoding
+from ..tables.samples import Samples
+from ..tables.table import Moments
+from .diagnostics.balance import compare
+from .diagnostics.summary import SetAside, Summary
+from .features.maps import FeatureMap, feature_kind
+
+#: Entries in a partition of features: 64 MB, however many features a row becomes.
+PARTITION = 2**23
+
+
+class LazyFit(NamedTuple):
+    """The problem of the rows as given, and the solution on their features."""
+
+    raw: Problem
+    features: FeatureMap
+    solution: Solution
+
+    def log_ratios(self, rows: Any) -> Any:
+        return self.solution.log_ratio(lazy_features(self.features, rows))
+
+    def summary(self, rough: Summary, encoding: Encoding, reason: str) -> Summary:
+        """Replace the figures of the drawn rows with those of all rows, in one pass."""
+        raw, pi = self.raw, self.solution.probabilities
+        (a, b), trimmed = raw.sample_weight, self.solution.trimmed
+        pairs = [
+            (raw.numerator, a * ~trimmed),
+            (raw.denominator, b),
+            (raw.denominator, pi),
+            (raw.numerator, a),
+        ]
+        counts = [(a > 0).sum(), (b > 0).sum(), (trimmed & (a > 0)).sum()]
+        sums = [_moments(rows - raw.centre, weights) for rows, weights in pairs]
+        sums, (n_p, n_q, n_trimmed), share, squares = dask.compute(
+            sums, counts, a @ trimmed, pi @ pi
+        )
+        moments = (Moments(mean + raw.centre, variance) for mean, variance in sums)
+        return replace(
+            rough,
+            numerator_rows=int(n_p),
+            denominator_rows=int(n_q),
+            effective_sample_size=float(1 / squares),
+            set_aside=(SetAside(reason, int(n_trimmed), 0),) if n_trimmed else (),
+            numerator_share_set_aside=float(share),
+            balance=tuple(compare(encoding, *moments)),
+        )
+
+
+def drawn_samples(raw: Problem, features: Any) -> Samples:
+    """Return the rows that the first pass drew, which stand for all wherever a few suffice."""
+    if feature_kind(features) == "transformer":
+        raise TypeError(
+            "a transformer in features needs the rows in memory, and these are in Dask; "
+            "transform them with map_blocks first, and pass features='linear'"
+        )
+    assert raw.stream is not None
+    labels = raw.input_names or [f"x{j}" for j in range(raw.n_features)]
+    encoding = Encoding(tuple(map(Column, labels)), named=raw.input_names is not None)
+    draws = raw.stream.draws
+    return Samples(
+        encoding, [x.rows + raw.centre for x in draws], [x.weights * x.multiples for x in draws]
+    )
+
+
+def lazy_features(features: FeatureMap, rows: Any) -> Any:
+    """Return f(x) for a Dask array of encoded rows."""
+    if features.kind == "linear":
+        return rows
+    m, most = len(features.names), max(1, PARTITION // len(features.names))
+    sizes = [min(most, n - start) for n in rows.chunks[0] for start in range(0, n, most)]
+    rows = rows.rechunk({0: tuple(sizes)})
+    shared = dask.delayed(features, traverse=False)
+    return rows.map_blocks(
+        _features, features=shared, chunks=(rows.chunks[0], m), meta=np.empty((0, 0))
+    )
+
+
+def _features(rows: Floats, features: FeatureMap) -> Any:
+    result = features(rows)
+    return result.block() if isinstance(result, Matrix) else result
+
+
+def as_frame(rows: Rows) -> Rows:
+    """Return a Dask series as a frame, since the estimators keep a series' name."""
+    if is_lazy(rows) and hasattr(rows, "to_frame"):
+        return rows.to_frame("x0" if rows.name is None else rows.name)
+    return rows
+
+
+def new_rows(encoding: Encoding, X: Rows) -> Any:
+    """Return a Dask collection as an array in the fitted columns. Extra columns are ignored."""
+    labels = [column.label for column in encoding.columns]
+    if any(column.kind != "number" for column in encoding.columns):
+        raise TypeError("X is in Dask, which needs a model whose columns are all numbers")
+    if encoding.named and X.ndim == 2 and hasattr(X, "columns"):
+        if absent := [label for label in labels if label not in X.columns]:
+            raise ValueError(f"X lacks the fitted columns {absent}")
+        X = X[labels]
+    rows = checked_lazily("X", read_lazily("X", X))
+    if rows.shape[1] != len(labels):
+        raise ValueError(f"X has {rows.shape[1]} features, and the fitted data had {len(labels)}")
+    return rows
+
+
+def stacked_problem(X: Rows, y: Any, sample_weight: Any, chosen: Any, nu: float) -> Problem:
+    """Return the problem of stacked rows, with no penalty."""
+    rows = read_lazily("X", as_frame(X))
+    is_numerator = _is_numerator(y, rows, chosen)
+    weights, sides = lazy_weights("X", sample_weight, rows), (is_numerator, ~is_numerator)
+    (p, a), (q, b) = ((rows.array[side], weights[side]) for side in sides)
+    try:
+        return Problem(p, q, nu, sample_weight=(a, b), feature_names=rows.names)
+    except ValueError as error:
+        refusal = error
+    # That counts rows within one sample. Another pass finds a faulty value's row in X.
+    checked_survey("X", LazyBlocks(rows.array, weights), rows.names)
+    raise refusal
+
+
+def _is_numerator(y: Any, rows: LazyRows, chosen: Any) -> Any:
+    """Return a mask in the rows' chunks. Only a few labels of each partition are gathered."""
+    if is_lazy(y):
+        y = y.map_blocks(unmasked, dtype=y.dtype) if isinstance(y, da.Array) else y
+        found = dask.compute(*map(dask.delayed(_few_labels), np.ravel(y.to_delayed())))
+    else:
+        y = as_pandas("y", y)
+        y = y if is_pandas(y) else np.asarray(unmasked(y))
+        found = [_few_labels(y)]
+    classes = pd.unique(np.concatenate(found)).tolist()
+    if np.ndim(y) == 1 and pd.isna(classes).any():
+        missing = y.isna() if hasattr(y, "isna") else da.isnull(y) if is_lazy(y) else pd.isna(y)
+        row = lazy_vector("y", missing, "X", rows).argmax().compute()
+        raise ValueError(f"y has NaN at row {row}")
+    if np.ndim(y) != 1 or len(classes) != 2:
+        raise ValueError("y must be a vector with two labels, one for each sample")
+    if chosen is None and not any(isinstance(label, str | bytes) for label in classes):
+        chosen = max(classes)
+    if chosen not in classes:
+        raise ValueError(f"set numerator_label to the one of {classes} that marks the numerator")
+    return lazy_vector("y", y == chosen, "X", rows) > 0
+
+
+def _few_labels(labels: Any) -> Any:
+    """Return up to three distinct labels, which is one too many."""
+    return pd.unique(np.ravel(labels))[:3].astype(object)
+
+
+def _moments(rows: Any, weights: Any) -> tuple[Any, Any]:
+    """Divide by the weights' sum last, so that no partition has to wait for it."""
+    weighted = weights.rechunk(rows.chunks[:1])[:, None] * rows
+    mean = weighted.sum(axis=0) / weights.sum()
+    return mean, ((weighted * rows).sum(axis=0) / weights.sum() - mean**2).clip(0)

@@ -1,0 +1,143 @@
+"""A column's ordinary range, and the regions into which its far values fall."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.arrays import Floats, Mask
+from ...data.rounding import EPSILON, SHARE_ROUNDING
+from ...tables.table import Table
+
+#: A fence lies this many widths of the samples' 10–90% ranges beyond them: 5σ for a Gaussian.
+WIDTHS = 1.5
+#: Values are detached if they lie this many times as far out as the last one before them.
+JUMP = 2.5
+#: A region reaches half way to the next on a log scale, to hold new values like its own.
+MARGIN = math.sqrt(JUMP)
+#: Detached values drag a decile along once they are about this share of a sample.
+DRAGGING = 0.05
+#: Whole numbers can fall exactly on a limit. This keeps them inside it in any units.
+PADDING = 1e-6
+
+
+class Distribution(NamedTuple):
+    """One sample's values in a column, in order, with the share of weight up to each."""
+
+    values: Floats
+    running: Floats
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> Distribution:
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        return cls(values[order], np.cumsum(weights[order]))
+
+    def __bool__(self) -> bool:
+        return len(self.values) > 0
+
+    def central(self, share: float) -> tuple[float, float]:
+        """Return the two values with `share` of the weight beyond each."""
+        total = self.running[-1]
+        beyond = total * (share - len(self.values) * EPSILON)
+        ranks = self.running.searchsorted([beyond, total - beyond])
+        return float(self.values[ranks[0]]), float(self.values[ranks[1]])
+
+    def share(self, low: float, high: float) -> float:
+        return float(self.within(low, high).running[-1] / self.running[-1])
+
+    def within(self, low: float, high: float) -> Distribution:
+        rows = (self.values >= low) & (self.values <= high)
+        return Distribution(self.values[rows], np.cumsum(self.weights[rows]))
+
+    @property
+    def weights(self) -> Floats:
+        return np.diff(self.running, prepend=0.0)
+
+
+def distributions(tables: Sequence[Table], column: int) -> list[Distribution]:
+    return [Distribution.of(x.values[:, column], x.weights) for x in tables]
+
+
+class Region(NamedTuple):
+    """An interval of far values in one column. A tail is one that joins the ordinary values."""
+
+    column: int
+    low: float
+    high: float
+    is_tail: bool
+
+    def holds(self, x: Floats) -> Mask:
+        """Mark the rows of a table whose value lies in the region."""
+        return (x[:, self.column] >= self.low) & (x[:, self.column] <= self.high)
+
+
+class Span(NamedTuple):
+    """The central values of both samples, and the width by which distances are judged."""
+
+    low: float
+    high: float
+    width: float
+
+    @classmethod
+    def of(cls, samples: Sequence[Distribution], share: float) -> Span:
+        """Span both samples but for `share` at each end."""
+        ends = np.array([sample.central(share) for sample in samples])
+        low, high = ends[:, 0].min(), ends[:, 1].max()
+        if high - low > SHARE_ROUNDING * abs(high):
+            return cls(low, high, high - low)
+        # The column is mostly one value. A small step away from it gives the scale.
+        steps = [Distribution.of(np.abs(x.values - low), x.weights) for x in samples]
+        steps = [x.within(SHARE_ROUNDING * abs(low) + math.ulp(0), math.inf) for x in steps]
+        return cls(low, high, min((x.central(0.25)[0] for x in steps if x), default=0.0))
+
+    @property
+    def fence(self) -> tuple[float, float]:
+        reach = (WIDTHS + PADDING) * self.width + SHARE_ROUNDING * max(-self.low, self.high)
+        return self.low - reach, self.high + reach
+
+    def regions(self, column: int, values: Floats) -> Iterator[Region]:
+        """Split the values beyond the fence at each jump in their distance from the span.
+
+        `values` must hold those, and the outermost values within the fence.
+        """
+        for sign, end, fence in ((-1, self.low, self.fence[0]), (1, self.high, self.fence[1])):
+            origin = end - sign * self.width
+            reach, distances = sign * (fence - origin), sign * (values - origin)
+            last = distances.max(where=distances <= reach, initial=self.width)
+            far = np.unique(distances[sign * values > sign * fence])
+            jumps = np.flatnonzero(far > (JUMP + PADDING) * np.append(last, far[:-1]))
+            for i, run in enumerate(np.split(far, jumps)):
+                if len(run):
+                    inner = np.nextafter(fence, sign * math.inf)
+                    if i and run[0] / MARGIN > reach:
+                        inner = origin + sign * run[0] / MARGIN
+                    low, high = sorted([inner, origin + sign * run[-1] * MARGIN])
+                    yield Region(column, float(low), float(high), is_tail=i == 0)
+
+
+def is_continuous(samples: Sequence[Distribution]) -> bool:
+    """Whether a column has a spread of its own in each sample, and more than two values."""
+    if not all(samples):
+        return False
+    quartiles = (sample.central(0.25) for sample in samples)
+    spread = all(high - low > SHARE_ROUNDING * abs(high) for low, high in quartiles)
+    return spread and any(np.count_nonzero(np.diff(x.values)) > 1 for x in samples)
+
+
+def ordinary_span(samples: Sequence[Distribution]) -> Span:
+    """Return the span of both samples' 10–90% ranges, undragged by a large detached group."""
+    return Span.of(without_large_groups(samples), 0.1)
+
+
+def without_large_groups(samples: Sequence[Distribution]) -> Sequence[Distribution]:
+    """Leave out what is detached from the samples' central thirds, if it is large."""
+    middle = Span.of(samples, 1 / 3)
+    low, high = -math.inf, math.inf
+    for region in middle.regions(0, np.concatenate([sample.values for sample in samples])):
+        rest = (-math.inf, region.low) if region.low > middle.high else (region.high, math.inf)
+        if not region.is_tail and any(x.share(*rest) < 1 - DRAGGING for x in samples):
+            low, high = max(low, rest[0]), min(high, rest[1])
+    return [sample.within(low, high) for sample in samples]

@@ -1,0 +1,91 @@
+"""Scores of several columns, in which outliers show that no single column reveals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.arrays import Floats, Mask
+from ...tables.table import Table
+from .fences import PADDING, Distribution
+from .screen import Limit
+
+#: The share of both samples that sets the joint shape, and the rounds in which it is chosen.
+CENTRAL, ROUNDS = 0.75, 4
+#: Added to the variances, in units of the quartile range², so that a derived column adds no noise.
+SHRINKAGE = 0.01
+#: With fewer rows per column than this, correlations are mostly noise and are taken to be 0.
+ROWS_PER_COLUMN = 10
+#: Where a score may be cut, in distances from its median to its 90% quantile: for a Gaussian,
+#: from 1.4σ outwards. The steps are equal on a log scale, on which even a heavy tail thins out.
+CUTS = 1.1 ** np.arange(1, 60)
+#: The cuts beyond which rows are suspect (1.7σ), and very far (4σ).
+SUSPECT, VERY_FAR = 2, 11
+#: A Gaussian's 90% quantile over its 75% quantile.
+DECILE_PER_QUARTILE = 1.9
+
+
+def joint_distance(tables: Sequence[Table], columns: list[int]) -> Limit:
+    """Return the Mahalanobis distance from the central rows, found by concentration steps.
+
+    The tables' rows must have no missing cell in these columns.
+    """
+    x = np.vstack([table.values[:, columns] for table in tables])
+    weights = np.concatenate([table.weights for table in tables])
+    quartiles = np.array([Distribution.of(values, weights).central(0.25) for values in x.T])
+    centre, scale = quartiles.mean(axis=1), np.ptp(quartiles, axis=1)
+    scale[scale == 0] = np.inf
+    z, identity = (x - centre) / scale, np.eye(len(columns))
+    mean, axes = np.zeros(len(columns)), identity
+    for _ in range(ROUNDS):
+        distances = np.linalg.norm((z - mean) @ axes, axis=1)
+        reach = Distribution.of(distances, weights).central(1 - CENTRAL)[1]
+        central = np.where(distances <= reach * (1 + PADDING), weights, 0.0)
+        central /= central.sum()
+        mean = central @ z
+        covariance = (z - mean).T * central @ (z - mean)
+        if sum(table.size for table in tables) < ROWS_PER_COLUMN * len(columns):
+            covariance *= identity
+        axes = np.linalg.inv(np.linalg.cholesky(covariance + SHRINKAGE * identity)).T
+    centre += np.where(np.isfinite(scale), scale, 0.0) * mean
+    return Limit(np.array(columns), centre, axes / scale[:, None])
+
+
+@dataclass(frozen=True)
+class Score:
+    """A score of both samples' rows, and its values at CUTS."""
+
+    limit: Limit
+    values: list[Floats]
+    cuts: Floats
+
+    @classmethod
+    def of(cls, limit: Limit, tables: Sequence[Table]) -> Score:
+        values = [limit.scores(x.values) for x in tables]
+        cuts = [_cuts(Distribution.of(s, x.weights)) for s, x in zip(values, tables, strict=True)]
+        return cls(limit, values, np.max(cuts, axis=0))
+
+    @property
+    def unsuspected(self) -> list[Mask]:
+        return [~rows for rows in self.beyond(SUSPECT)]
+
+    def beyond(self, cut: int) -> list[Mask]:
+        return [values > self.cuts[cut] for values in self.values]
+
+    def weight_beyond(self, sample: int, weights: Floats) -> Floats:
+        """Return the weight of a sample's rows beyond each cut."""
+        cuts = self.cuts.searchsorted(np.fmax(self.values[sample], -np.inf))  # NaN is beyond none.
+        bands = np.bincount(cuts, weights, len(CUTS) + 1)
+        return np.asarray(bands[:0:-1].cumsum()[::-1])
+
+    def limit_at(self, cut: int) -> Limit:
+        return self.limit._replace(limit=float(self.cuts[cut]))
+
+
+def _cuts(scores: Distribution) -> Floats:
+    median = np.mean(scores.central(0.5))
+    decile, quartile = scores.central(0.1)[1] - median, scores.central(0.25)[1] - median
+    # The quartile takes over where a large cluster has dragged the decile along.
+    return np.asarray(median + CUTS * min(decile, DECILE_PER_QUARTILE * quartile or decile))

@@ -1,0 +1,142 @@
+"""A fitted screen: the rule by which any row, old or new, is an outlier or not."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.arrays import Floats, Indices, Mask
+from ...tables.encoding import Encoding
+from ...tables.table import map_blocks
+from .fences import Region
+
+#: The reason of a row that is not an outlier.
+KEPT = -1
+
+
+class Limit(NamedTuple):
+    """An upper limit on a score of several columns: along an axis, or the distance under several.
+
+    With ``z = (x[columns] − centre) @ axes``, the score is z for a vector and ‖z‖ for a matrix.
+    """
+
+    columns: Indices
+    centre: Floats
+    axes: Floats
+    limit: float = np.inf
+
+    def scores(self, x: Floats) -> Floats:
+        """Return each row's score, and NaN if it lacks one of the columns."""
+
+        def scores(rows: slice) -> Floats:
+            z = (x[rows][:, self.columns] - self.centre) @ self.axes
+            return np.asarray(z if z.ndim == 1 else np.sqrt(np.einsum("ij,ij->i", z, z)))
+
+        return np.concatenate([np.zeros(0), *map_blocks(scores, x)])
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Everything beyond a column's fence is an outlier, unless it lies in a region that is kept.
+
+    Attributes
+    ----------
+    low, high : ndarrays of shape (d,)
+        Each input column's fence. That of a category holds the positions of its levels.
+    regions : tuple of Region
+        The far regions that are kept.
+    levels : tuple of (column, positions)
+        The levels that are set aside.
+    scattered : tuple of int
+        The columns whose values are noise in the rows that are far in several.
+    limits : tuple of Limit
+    """
+
+    low: Floats
+    high: Floats
+    regions: tuple[Region, ...] = ()
+    levels: tuple[tuple[int, Floats], ...] = ()
+    scattered: tuple[int, ...] = ()
+    limits: tuple[Limit, ...] = ()
+
+    def far(self, x: Floats) -> Mask:
+        """Mark the cells beyond a fence."""
+        return (x < self.low) | (x > self.high)
+
+    def foreign(self, x: Floats) -> Mask:
+        """Mark the cells that are far, and in no region that is kept."""
+        far = self.far(x)
+        for region in self.regions:
+            far[region.holds(x), region.column] = False
+        return far
+
+    def far_in_several(self, x: Floats) -> Mask:
+        return np.asarray(self.far(x).sum(axis=1) > 1)
+
+    def unusual(self, x: Floats) -> Indices:
+        """Return the rows that have a far or a missing cell."""
+
+        def found(rows: slice) -> Indices:
+            ordinary = (x[rows] >= self.low) & (x[rows] <= self.high)
+            return np.asarray(rows.start + np.unique(np.flatnonzero(~ordinary) // x.shape[1]))
+
+        return np.concatenate([np.zeros(0, dtype=np.intp), *map_blocks(found, x)])
+
+    def values(self, x: Floats, raw: Collection[Region] = ()) -> Floats:
+        """Return x with far values moved to the fence, except in the `raw` tails.
+
+        Detached values and scattered noise say nothing about ordinary rows, and count as missing.
+        """
+        rows = self.unusual(x)
+        if not len(rows):
+            return x
+        cells = x[rows]
+        moved = cells.clip(self.low, self.high)
+        for region in self.regions:
+            held = region.holds(cells)
+            if not region.is_tail:
+                moved[held, region.column] = np.nan
+            elif region in raw:
+                moved[held, region.column] = cells[held, region.column]
+        if self.scattered:
+            moved[np.ix_(np.flatnonzero(self.far_in_several(cells)), np.array(self.scattered))] = (
+                np.nan
+            )
+        x = x.copy()
+        x[rows] = moved
+        return x
+
+    def reasons(self, x: Floats) -> Indices:
+        """Return each row's first reason to be an outlier, as a place in `describe`, or KEPT."""
+        d, rows = len(self.low), self.unusual(x)
+        reasons = np.full(len(x), KEPT)
+        for i, limit in reversed(list(enumerate(self.limits))):
+            beyond = limit.scores(x) > limit.limit
+            beyond[rows] = limit.scores(self.values(x[rows])) > limit.limit
+            reasons[beyond] = d + i
+        far = self.foreign(x[rows])
+        reasons[rows] = np.where(far.any(axis=1), far.argmax(axis=1), reasons[rows])
+        for column, positions in self.levels:
+            reasons[np.isin(x[:, column], positions)] = column
+        return reasons
+
+    def is_outlier(self, x: Floats) -> Mask:
+        return np.asarray(self.reasons(x) != KEPT)
+
+    def describe(self, encoding: Encoding) -> Iterator[str]:
+        """Yield the words for each reason."""
+        for j, (column, low, high) in enumerate(
+            zip(encoding.columns, self.low, self.high, strict=True)
+        ):
+            kept = " and its subgroups" if any(x.column == j for x in self.regions) else ""
+            if column.kind == "category":
+                yield f"{column.name} at a level unseen in the denominator"
+            elif column.format(low) == column.format(high):
+                yield f"{column.name} other than {column.format(high)}"
+            else:
+                yield f"{column.name} outside [{column.format(low)}, {column.format(high)}]{kept}"
+        for limit in self.limits:
+            yield "log ratio far from the rest" if limit.axes.ndim == 1 else "unusual combination"
