@@ -13,8 +13,10 @@ import pandas as pd
 
 import cvx_trimdre as dre
 from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
-from cvx_trimdre.estimators.robust import fitted_copy, reading_of
+from cvx_trimdre.tables.samples import Reading
 from cvx_trimdre.weighting.diagnostics.standard_errors import coefficient_std_errors
+from cvx_trimdre.weighting.robust import fit_robust
+from cvx_trimdre.weighting.settings import RobustSettings
 
 
 def inference() -> None:
@@ -46,8 +48,8 @@ def inference() -> None:
 
 
 def _standard_errors(size: str, p: Any, q: Any) -> None:
-    model, fit = fitted_copy(dre.RobustDensityRatio(), reading_of("design").pair(p, q))
-    design, delta = model._ratio.design, fit.solution.delta
+    fit = fit_robust(Reading().pair(p, q), RobustSettings())
+    design, delta = fit.ratio.design, fit.solution.delta
     # A copy of the influence has none of its cached matrices.
     seconds = _seconds(lambda: coefficient_std_errors(replace(fit.influence), design, delta))
     share = seconds / (_fit_seconds(p, q) - seconds)

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from .solvers.reference.solver import solve_reference
     from .solvers.subgradient.solver import solve_subgradient
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "L1",

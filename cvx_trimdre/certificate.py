@@ -225,5 +225,5 @@ def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
         lam=problem.penalty.lam if problem.penalty else 0.0,
         cone_point=bound.cone_point,
         cone_duals=bound.cone_duals,
-        _log_ratio=log_ratio,
+        centred_log_ratio=log_ratio,
     )

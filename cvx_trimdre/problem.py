@@ -27,6 +27,7 @@ from .data.validation import check_nu, check_vector
 from .data.weights import WeightPair, check_weights, normalised, split_pair, without_absent_rows
 from .penalties import Penalty, numpy_form
 from .regularizer import Regularizer
+from .reporting.documents import listed
 
 if TYPE_CHECKING:
     from .core.conic.program import ConeProgram
@@ -323,10 +324,8 @@ def describe_columns(problem: Problem, effects: Floats) -> str:
     order = np.argsort(-effects, kind="stable")
     order = order[effects[order] >= NAMED_EFFECT * effects.max()]
     names = problem.feature_names or range(problem.n_features)
-    listed = ", ".join(repr(names[j]) for j in order[:NAMED_COLUMNS])
-    if len(order) > NAMED_COLUMNS:
-        listed += f" and {len(order) - NAMED_COLUMNS} more"
-    return f"columns {listed}" if len(order) > 1 else f"column {listed}"
+    text = listed((repr(names[j]) for j in order), NAMED_COLUMNS)
+    return f"columns {text}" if len(order) > 1 else f"column {text}"
 
 
 def _shares(sample: str, weights: ArrayLike | None, rows: Labelled) -> Floats:

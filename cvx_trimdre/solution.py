@@ -114,7 +114,7 @@ class Solution:
     lam: float = 0.0
     cone_point: Floats | None = None
     cone_duals: Floats | None = None
-    _log_ratio: LogRatio | None = field(default=None, kw_only=True)
+    centred_log_ratio: LogRatio | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -130,7 +130,9 @@ class Solution:
 
     def log_ratio(self, rows: Rows) -> Floats:
         """Return ``log r = δ·f − A(δ)`` for feature rows, in any form that `Problem` takes."""
-        function = self._log_ratio or LogRatio(self.delta, self.log_normalizer, 0 * self.delta)
+        function = self.centred_log_ratio or LogRatio(
+            self.delta, self.log_normalizer, 0 * self.delta
+        )
         return function(rows)
 
     def __repr__(self) -> str:

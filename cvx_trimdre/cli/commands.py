@@ -4,33 +4,33 @@ from __future__ import annotations
 
 import json
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer
 
+from .. import __version__
 from ..data.memory import ProblemTooLargeError
 from ..data.validation import check_nu
-from ..errors import OverlapWarning
-from ..estimators import RobustDensityRatio
-from ..inference import Estimate, compare_samples, estimate_effect, estimate_mean
+from ..inference import Estimate, compare_samples
+from ..inference.effects.estimates import estimate_with
+from ..model_file.saving import save_model
 from ..penalties import Penalty, SquaredL2
-from ..problem import Problem
-from ..reporting.documents import Document
-from ..tables.samples import Reading
-from ..weighting.features.maps import FeatureMap
+from ..plots.sections import model_section
+from ..reporting.page import Section, write_report
+from ..weighting.model import FittedModel
+from ..weighting.robust import fit_robust
+from ..weighting.settings import RobustSettings, TrimmedSettings
+from ..weighting.trimmed import paper_problem
 from .apply import apply
 from .arguments import PENALTIES
 from .delta import read_delta
 from .inputs import read_pair, selection
-from .report import comparison_sections, fit_sections, write_report
 from .rows import sample_rows, write_rows
 from .samples import Sample
 from .selection import Selection
-from .writing import check_outputs, replacing
+from .writing import check_outputs
 
 #: Cells from which work takes long enough for a progress bar.
 LONG_FIT, LONG_CHECK = 2_000_000, 50_000
@@ -47,23 +47,23 @@ def fit(args: Namespace) -> int:
     outputs = {"--out": args.out, "--save": args.save, "--report": args.report}
     check_outputs(outputs, [args.numerator, args.denominator])
     p, q = samples = read_pair(args, missing="keep")
-    model = RobustDensityRatio(
+    settings = RobustSettings(
         nu,
         "auto" if args.penalty in (None, "auto") else penalty,
         args.features,
         weight_type="counts" if args.counts else "design",
         progress=_progress(args, p.frame.size + q.frame.size > LONG_FIT),
     )
-    estimate = None if args.outcome is None else _estimate(args, model, p, q)
-    if estimate is None:
-        with warnings.catch_warnings(action="ignore", category=OverlapWarning):
-            model.fit_samples(p.frame, q.frame, sample_weight=(p.weights, q.weights))
+    answer = None if args.outcome is None else _estimate(args, settings, p, q)
+    if answer is None:
+        encoded = settings.reading.pair(p.frame, q.frame, (p.weights, q.weights))
+        model = FittedModel.of(settings, fit_robust(encoded, settings))
     else:
-        model = estimate.model
-    summary = model.summary()
+        model = answer.record
+    summary = model.summary
     if not summary.overlap:
-        _write_fit(args, model, estimate, samples)
-    _print(args, summary, samples, estimate)
+        _write_fit(args, model, answer, samples)
+    _print(args, summary, samples, answer)
     if summary.overlap:
         unwritten = "no weights were written. " if any(outputs.values()) else ""
         raise ValueError(f"{unwritten}{summary.overlap} --exclude leaves columns out.")
@@ -83,8 +83,7 @@ def compare(args: Namespace) -> int:
         progress=_progress(args, p.frame.size + q.frame.size > LONG_FIT or p.frame.shape[1] > WIDE),
     )
     if args.report is not None:
-        sections = comparison_sections(comparison)
-        write_report(args.report, "What changed", _inputs(args, samples), sections)
+        _write_report(args, "What changed", samples, [comparison.section()])
     _print(args, comparison, samples)
     return 0
 
@@ -104,7 +103,9 @@ def cross_validate(args: Namespace) -> int:
         raise ValueError("give both NUMERATOR and DENOMINATOR, or neither")
     else:
         samples = read_pair(args, missing="refuse")
-    problem, names = _problem(samples, nu, penalty, args.features)
+    (p, q), settings = samples, TrimmedSettings(nu, penalty, args.features)
+    encoded = settings.reading.pair(p.frame, q.frame, (p.weights, q.weights))
+    problem, features = paper_problem(encoded, settings)
     max_size = None if args.no_size_limit else MAX_SIZE
     try:
         check_size(problem, max_size)
@@ -113,7 +114,7 @@ def cross_validate(args: Namespace) -> int:
 
     solvers = dict(DEFAULT_SOLVERS)
     if args.delta is not None:
-        delta = read_delta(args.delta, names)
+        delta = read_delta(args.delta, features.names)
         solvers["--delta"] = lambda _: delta
     n_rows = sum(len(sample.frame) for sample in samples)
     report = cross_validate_solvers(
@@ -129,49 +130,35 @@ def cross_validate(args: Namespace) -> int:
     return STATUSES[report.verdict]
 
 
-def _estimate(args: Namespace, model: RobustDensityRatio, p: Sample, q: Sample) -> Estimate:
+def _estimate(args: Namespace, settings: RobustSettings, p: Sample, q: Sample) -> Estimate:
     """Estimate the mean if only the denominator has the outcome, and the effect if both do."""
     if q.outcome is None:
         raise ValueError(
             f"{args.denominator} has no values of --outcome {args.outcome!r}; the table that has "
             "them is the one to be weighted, and comes second"
         )
-    options: dict[str, Any] = {"sample_weight": (p.weights, q.weights), "estimator": model}
-    if args.level is not None:
-        options["level"] = args.level
-    if p.outcome is None:
-        return estimate_mean(p.frame, q.frame, q.outcome, **options)
-    return estimate_effect(p.frame, q.frame, p.outcome, q.outcome, **options)
+    outcomes = {1: ("outcome", q.outcome)}
+    if p.outcome is not None:
+        outcomes = {0: ("numerator_outcome", p.outcome), 1: ("denominator_outcome", q.outcome)}
+    level = 0.95 if args.level is None else args.level
+    return estimate_with((p.frame, q.frame), outcomes, (p.weights, q.weights), level, settings)
 
 
 def _write_fit(
-    args: Namespace, model: RobustDensityRatio, estimate: Estimate | None, samples: list[Sample]
+    args: Namespace, model: FittedModel, answer: Estimate | None, samples: list[Sample]
 ) -> None:
     if args.report is not None:
-        sections = fit_sections(model, estimate)
-        write_report(args.report, "Reweighting", _inputs(args, samples), sections)
+        answers = [] if answer is None else [answer.section()]
+        _write_report(args, "Reweighting", samples, [*answers, model_section(model)])
     if args.save is not None:
-        with replacing(args.save) as draft:
-            model.save(draft)
+        save_model(args.save, model)
     if args.out is not None:
         write_rows(args.out, _fitted_rows(model, *samples), args.id)
 
 
-def _problem(
-    samples: list[Sample], nu: float, penalty: Penalty | None, kind: str
-) -> tuple[Problem, list[str]]:
-    """Return problem (8) on the samples' features of this kind, and the features' names."""
-    p, q = samples
-    encoded = Reading(complete=True).pair(p.frame, q.frame, (p.weights, q.weights))
-    tables, encoding = encoded.tables(), encoded.encoding
-    inputs = [encoding.one_hot(table.values, dense=True) for table in tables]
-    features, f_p, f_q = FeatureMap.fit(kind, inputs, encoding.names)
-    weights = tables[0].weights, tables[1].weights
-    problem = Problem(f_p, f_q, nu, penalty, sample_weight=weights, feature_names=features.names)
-    return problem, features.names
-
-
 def _breast_cancer() -> list[Sample]:
+    from sklearn.datasets import load_breast_cancer
+
     x, benign = load_breast_cancer(return_X_y=True, as_frame=True)
     frames = [(x / x.std())[benign == label] for label in (0, 1)]
     return [Sample(x, np.ones(len(x)), np.ones(len(x), dtype=bool)) for x in frames]
@@ -221,20 +208,23 @@ def _left_out(samples: list[Sample]) -> Iterator[str]:
         yield f"Left out for missing cells: {p:,} numerator and {q:,} denominator rows."
 
 
-def _inputs(args: Namespace, samples: list[Sample]) -> Document:
+def _write_report(
+    args: Namespace, title: str, samples: list[Sample], sections: list[Section]
+) -> None:
     """Say what a report was made from. Folders stay out of a page that may be passed on."""
     names = f"Numerator: {args.numerator.name}\nDenominator: {args.denominator.name}"
-    return [names, *_left_out(samples)]
+    footer = f"Made by cvx-trimdre {__version__}."
+    write_report(args.report, title, [names, *_left_out(samples)], sections, footer)
 
 
-def _fitted_rows(model: RobustDensityRatio, p: Sample, q: Sample) -> list[Any]:
+def _fitted_rows(model: FittedModel, p: Sample, q: Sample) -> list[Any]:
     """Return each sample's lines of output. The numerator keeps its own weights."""
-    p_outliers, q_outliers = model.numerator_outliers_, model.denominator_outliers_
-    kept = np.where(p_outliers, 0, p.weights)
-    p_weights, q_weights = kept / kept.mean(), model.denominator_weights_
+    assert model.rows is not None
+    log_ratios, outliers = model.rows.log_ratios, model.rows.outliers
+    kept = np.where(outliers[0], 0, p.weights)
     return [
-        sample_rows("numerator", p, model.numerator_log_ratios_, p_weights, p_outliers),
-        sample_rows("denominator", q, model.denominator_log_ratios_, q_weights, q_outliers),
+        sample_rows("numerator", p, log_ratios[0], kept / kept.mean(), outliers[0]),
+        sample_rows("denominator", q, log_ratios[1], model.rows.denominator_weights, outliers[1]),
     ]
 
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import mkdtemp
+
+from ..reporting.files import remove_scratch_folders
 
 #: What shells report for a program that SIGINT ended.
 INTERRUPTED = 128 + signal.SIGINT.value
-
-_scratch_folders: set[str] = set()
 
 
 @contextmanager
@@ -31,19 +28,6 @@ def exiting_on_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-@contextmanager
-def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """Yield a private folder, which is removed after the block or on Ctrl-C."""
-    folder = mkdtemp(prefix="cvx-trimdre-", dir=parent)
-    _scratch_folders.add(folder)
-    try:
-        yield Path(folder)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        _scratch_folders.remove(folder)
-
-
 def _exit(*_: object) -> None:
-    for folder in _scratch_folders:
-        shutil.rmtree(folder, ignore_errors=True)
+    remove_scratch_folders()
     os._exit(INTERRUPTED)

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from ..data.arrays import Floats, Mask
+from ..reporting.files import replacing
 from .files import Dialect
 from .samples import Sample
-from .writing import replacing
 
 #: A spreadsheet runs a cell that starts like this, unless it is a plain number.
 FORMULA = re.compile(r"\s*[=+@-].", re.DOTALL)

@@ -1,14 +1,10 @@
-"""Output files, which are written whole or not at all, and never over an input."""
+"""Checking the output files' paths, so that none is written over an input."""
 
 from __future__ import annotations
 
 import os
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-from .interrupts import scratch_folder
 
 #: Extensions that promise another format than the CSV of --out.
 OTHER_FORMATS = (".parquet", ".xlsx")
@@ -41,25 +37,3 @@ def _check_output(option: str, path: Path, inputs: Sequence[Path]) -> None:
         raise ValueError(f"{option} {path} is an input, which would be overwritten")
     if not os.access(path, os.W_OK):
         raise ValueError(f"{option} {path} is read-only")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft to write, which then takes the place and the permissions of `path`."""
-    target = path.resolve()  # A link stays a link.
-    try:
-        with scratch_folder(target.parent) as folder:
-            draft = folder / path.name
-            yield draft
-            if target.exists():
-                _copy_permissions(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise OSError(f"{path} was not written: {error.strerror or error}") from None
-
-
-def _copy_permissions(source: Path, draft: Path) -> None:
-    if hasattr(os, "chown"):  # Windows has no groups.
-        with suppress(PermissionError):  # Only a member may give a file to a group.
-            os.chown(draft, -1, source.stat().st_gid)
-    shutil.copymode(source, draft)

@@ -86,6 +86,14 @@ def normalised(weights: Floats) -> Floats:
     return scaled
 
 
+def effective_size(weights: Floats, counts: Floats | float = 1.0) -> float:
+    """Return Kish's ``(Σw)² / Σw²``. A row's weight may be shared by `counts` repeats of it."""
+    if not weights.any():
+        return 0.0
+    shares = normalised(weights)
+    return float(1 / (shares @ (shares / counts)))
+
+
 def draw_rows(weights: Floats, size: int) -> tuple[Indices, Floats]:
     """Return at most `size` sorted rows, and weights with which they stand for all the rows.
 

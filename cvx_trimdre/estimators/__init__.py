@@ -2,8 +2,8 @@
 
 from ..model_file.envelope import ModelFileError
 from ..weighting.diagnostics.summary import Summary
-from ..weighting.features.rbf import RBFFeatures
 from .loading import load
+from .rbf import RBFFeatures
 from .robust import RobustDensityRatio
 from .trimmed import TrimmedDensityRatio
 

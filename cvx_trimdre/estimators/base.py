@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import fields, replace
 from os import PathLike
@@ -16,17 +17,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..data.arrays import Floats, Rows
 from ..data.frames import as_pandas
-from ..data.weights import WeightPair, normalised
-from ..model_file.envelope import write_model_file
-from ..model_file.saving import describe_model
+from ..data.weights import WeightPair
+from ..errors import OverlapWarning
+from ..model_file.saving import is_code, save_model
 from ..penalties import Penalty, SquaredL2
-from ..tables.encoding import Encoding
-from ..tables.samples import Reading, Samples, as_stacked, as_table
+from ..tables.samples import Samples, as_table
 from ..tables.table import Table
-from ..weighting.diagnostics.summarise import summarise
 from ..weighting.diagnostics.summary import Summary
-from ..weighting.features.maps import FeatureMap
-from ..weighting.fit import Fit
+from ..weighting.features.kernels import KernelOptions
+from ..weighting.model import FittedModel
+from ..weighting.prediction import predict
+from ..weighting.settings import RobustSettings, TrimmedSettings
+from .arguments import as_stacked, numerator_rows
+from .rbf import RBFFeatures
 
 #: What scikit-learn puts before the name of a parameter of the penalty.
 NESTED = "penalty__"
@@ -37,22 +40,30 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     numerator_label: Any
     penalty: Any
+    features: Any
+
+    #: The record of the fit, from which the other fitted attributes are copied.
+    record_: FittedModel
 
     @abstractmethod
-    def _reading(self) -> Reading:
-        """Say how tables and weights are to be read."""
+    def settings(self) -> RobustSettings | TrimmedSettings:
+        """Return the parameters as a frozen record."""
 
     @abstractmethod
-    def _fit(self, samples: Samples) -> Fit:
+    def _fit(self, samples: Samples) -> Self:
         """Fit encoded samples."""
-
-    @abstractmethod
-    def _log_ratio(self, x: Floats) -> Floats:
-        """Return the log ratio of encoded rows."""
 
     @abstractmethod
     def _score(self, p: Table, q: Table) -> float:
         """Return the held-out score of encoded samples."""
+
+    @classmethod
+    def from_record(cls, record: FittedModel) -> Self:
+        """Return the fitted estimator whose `record_` this is."""
+        parameters = dict(vars(record.settings))
+        if isinstance(features := record.settings.features, KernelOptions):
+            parameters["features"] = RBFFeatures(**vars(features))
+        return cls(**parameters)._adopt(record)
 
     def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the ratio from the stacked rows of both samples.
@@ -67,8 +78,9 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             As in `fit_samples`.
         """
         self._forget()
-        samples = self._reading().stacked(X, y, sample_weight, self.numerator_label)
-        return self._finish(self._fit(samples))
+        table = as_stacked(X)
+        is_numerator = numerator_rows(y, len(table), self.numerator_label)
+        return self._fit(self.settings().reading.stacked(table, is_numerator, sample_weight))
 
     def fit_samples(
         self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
@@ -85,8 +97,7 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             Either may be None. A row of weight 0 has no part in the fit.
         """
         self._forget()
-        samples = self._reading().pair(numerator, denominator, sample_weight)
-        return self._finish(self._fit(samples))
+        return self._fit(self.settings().reading.pair(numerator, denominator, sample_weight))
 
     def predict(self, X: Rows) -> Floats:
         """Return the density ratio at each row. Columns that the fit did not have are ignored."""
@@ -103,14 +114,15 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         The ratio is normalised on the held-out denominator rows, so a constant ratio scores 0.
         Scores at different `nu` are not comparable.
         """
-        table, reading = self._table(X), self._reading()
-        samples = reading.stacked(table, y, sample_weight, self.numerator_label, self._encoding)
+        table, reading = self._table(X), self.settings().reading
+        is_numerator = numerator_rows(y, len(table), self.numerator_label)
+        samples = reading.stacked(table, is_numerator, sample_weight, self.record_.encoding)
         return self._score(*samples.tables())
 
     def summary(self) -> Summary:
         """Return the coefficients, subgroups, rows set aside, effective size and balance."""
         check_is_fitted(self)
-        return self._summary
+        return self.record_.summary
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as JSON, whole or not at all, for `load` to read.
@@ -124,7 +136,9 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             If the model has a transformer, a penalty or constraints of your own, which are code.
         """
         check_is_fitted(self)
-        write_model_file(path, describe_model(self))
+        if not type(self).__module__.startswith(f"{__package__}."):
+            raise is_code(f"the subclass {type(self).__name__}", "fit one of our own estimators")
+        save_model(path, self.record_)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``penalty__lam`` and the like replace the penalty with a changed copy."""
@@ -155,7 +169,8 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         X = as_pandas("X", X)
         if self.n_features_in_ == 1 and not isinstance(X, pd.DataFrame) and np.ndim(X) == 1:
             X = as_table(
-                "X", X.rename(self._encoding.columns[0].label) if isinstance(X, pd.Series) else X
+                "X",
+                X.rename(self.record_.encoding.columns[0].label) if isinstance(X, pd.Series) else X,
             )
         table = as_stacked(X)
         if not isinstance(table, pd.DataFrame) and table.shape[1] != self.n_features_in_:
@@ -167,32 +182,41 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _encoded(self, X: Rows) -> Floats:
         table = self._table(X)
-        return self._reading().encode(self._encoding, "X", table)
+        return self.record_.encode("X", table)
+
+    def _log_ratio(self, x: Floats) -> Floats:
+        log_ratios, outliers, doubt = predict(self.record_, x)
+        if doubt:
+            warnings.warn(f"{doubt}.", OverlapWarning, stacklevel=3)
+        return np.where(outliers, -np.inf, log_ratios)
+
+    def _parameters_for(self, settings: type[RobustSettings | TrimmedSettings]) -> dict[str, Any]:
+        """Return the parameters as the settings take them."""
+        parameters = {x.name: getattr(self, x.name) for x in fields(settings)}
+        if type(self.features) is RBFFeatures:
+            parameters["features"] = KernelOptions(**self.features.get_params())
+        return parameters
 
     def _forget(self) -> None:
         """If a fit fails, no part of an earlier one may remain."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
 
-    def _describe(self, encoding: Encoding, features: FeatureMap, summary: Summary) -> None:
-        """Set the attributes that a loaded model has too."""
-        self._encoding, self._summary = encoding, summary
-        self.n_features_in_ = len(encoding.columns)
-        if encoding.named:
-            self.feature_names_in_ = np.fromiter((c.label for c in encoding.columns), dtype=object)
-        self.coef_ = np.array([coefficient.value for coefficient in summary.coefficients])
-        self.coef_names_ = np.array(features.names, dtype=object)
-        if features.kind == "quadratic":
-            self.change_matrix_ = features.change_matrix(self.coef_)
-
-    def _finish(self, fit: Fit) -> Self:
-        weights = fit.denominator_weights()
-        self._describe(fit.samples.encoding, fit.features, summarise(fit, weights))
-        self._row_shares = [normalised(w) for w in fit.samples.weights]
-        self.solution_, self.denominator_weights_ = fit.solution, weights
-        self.numerator_log_ratios_, self.denominator_log_ratios_ = fit.log_ratios
-        self.numerator_outliers_, self.denominator_outliers_ = fit.outliers
-        self.threshold_ = min(fit.solution.threshold, float(self.numerator_log_ratios_.max()))
+    def _adopt(self, record: FittedModel) -> Self:
+        """Set the fitted attributes."""
+        self.record_, columns = record, record.encoding.columns
+        self.n_features_in_ = len(columns)
+        if record.encoding.named:
+            self.feature_names_in_ = np.fromiter((c.label for c in columns), dtype=object)
+        self.coef_ = record.ratio.coef
+        self.coef_names_ = np.array(record.ratio.features.names, dtype=object)
+        self.solution_, self.threshold_ = record.solution, record.threshold
+        if (change_matrix := record.change_matrix) is not None:
+            self.change_matrix_ = change_matrix
+        if (rows := record.rows) is not None:
+            self.denominator_weights_ = rows.denominator_weights
+            self.numerator_log_ratios_, self.denominator_log_ratios_ = rows.log_ratios
+            self.numerator_outliers_, self.denominator_outliers_ = rows.outliers
         return self
 
 

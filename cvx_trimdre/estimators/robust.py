@@ -3,52 +3,21 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from ..core.sample import softmax
-from ..data.arrays import Floats, Mask, Rows
-from ..data.validation import check_nu
+from ..data.arrays import Mask, Rows
 from ..errors import OverlapWarning
-from ..penalties import Penalty, SquaredL2
-from ..problem import Problem
-from ..solvers.automatic import solve
-from ..tables.encoding import Encoding
-from ..tables.samples import Reading, Samples
+from ..penalties import Penalty
+from ..tables.samples import Samples
 from ..tables.table import Table
-from ..weighting.design import Design
-from ..weighting.diagnostics.overlap import MAX_UNCOVERED
-from ..weighting.diagnostics.standard_errors import coefficient_std_errors
-from ..weighting.diagnostics.summary import SubgroupTerms, Summary
-from ..weighting.features.maps import FeatureMap, feature_kind
-from ..weighting.fit import Fit
-from ..weighting.footprint import require_room_to_fit
-from ..weighting.influence import Influence, WeightedRows
-from ..weighting.ridge import cross_validated_ridge, default_ridge, would_overfit
-from ..weighting.screening.fitting import find_screen
-from ..weighting.screening.screen import KEPT
+from ..weighting.model import FittedModel
+from ..weighting.prediction import predict
+from ..weighting.robust import fit_robust
+from ..weighting.settings import RobustSettings
 from .base import DensityRatioEstimator
-
-WEIGHT_TYPES = ("design", "counts")
-
-
-@dataclass(frozen=True)
-class Ratio:
-    """The fitted log ratio: linear in the design's matrix, and held between `low` and `high`."""
-
-    design: Design
-    delta: Floats
-    log_normalizer: float
-    low: float
-    high: float
-
-    def __call__(self, x: Floats) -> Floats:
-        scores: Floats = self.design(x) @ self.delta - self.log_normalizer
-        return scores.clip(self.low, self.high)
 
 
 class RobustDensityRatio(DensityRatioEstimator):
@@ -105,7 +74,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         shrinks the fit enough to void them, if the samples barely overlap or one is worth under
         ten rows, or past 3,000 features. One is NaN if the data leave its coefficient to the
         penalty, as for a constant column.
-    n_features_in_, feature_names_in_
+    n_features_in_, feature_names_in_, record_
 
     Warns
     -----
@@ -140,92 +109,28 @@ class RobustDensityRatio(DensityRatioEstimator):
         rows, and `score_samples` is −inf.
         """
         x = self._encoded(X)
-        return self._ratio.design.screen.is_outlier(x)
+        return predict(self.record_, x).outliers
+
+    def settings(self) -> RobustSettings:
+        return RobustSettings(**self._parameters_for(RobustSettings))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _reading(self) -> Reading:
-        return reading_of(self.weight_type)
-
-    def _describe(self, encoding: Encoding, features: FeatureMap, summary: Summary) -> None:
-        super()._describe(encoding, features, summary)
-        self.coef_std_errors_ = np.array([c.std_error for c in summary.coefficients], dtype=float)
-
-    def _finish(self, fit: Fit) -> Self:
-        super()._finish(fit)
-        if self._summary.overlap:
-            warnings.warn(self._summary.overlap, OverlapWarning, stacklevel=3)
+    def _fit(self, samples: Samples) -> Self:
+        settings = self.settings()
+        self._adopt(FittedModel.of(settings, fit_robust(samples, settings)))
+        if overlap := self.record_.summary.overlap:
+            warnings.warn(overlap, OverlapWarning, stacklevel=3)
         return self
 
-    def _fit(self, samples: Samples) -> Fit:
-        nu, encoding = check_nu(self.nu), samples.encoding
-        if isinstance(self.penalty, str) and self.penalty != "auto":
-            raise ValueError(f"penalty must be 'auto', None or a penalty, not {self.penalty!r}")
-        require_room_to_fit(samples, feature_kind(self.features), robust=True)
-        screen = find_screen(encoding, *samples.tables(), nu)
-        reasons = [screen.reasons(x) for x in samples.values]
-        kept = [(why == KEPT) & (w > 0) for why, w in zip(reasons, samples.weights, strict=True)]
-        p, q = samples.tables(kept)
-        design, f_p, f_q = Design.fit(encoding, screen, p, q, self.features, self.random_state)
-
-        penalty, held_out, few_rows = self.penalty, None, would_overfit(p, q, f_p.shape[1])
-        if isinstance(penalty, str):
-            penalty = default_ridge(p, q)
-            if design.features.kind != "linear" and few_rows:
-                penalty, held_out = cross_validated_ridge(p, q, f_p, f_q, self.random_state)
-        problem = Problem(
-            f_p,
-            f_q,
-            nu=1,
-            penalty=design.extended(penalty),
-            sample_weight=(p.weights, q.weights),
-            feature_names=design.names,
-        )
-        solution = solve(problem, progress=self.progress)
-
-        scores = [f @ solution.delta - solution.log_normalizer for f in (f_p, f_q)]
-        separated = p.weights @ (scores[0] > scores[1].max()) > MAX_UNCOVERED
-        if separated and few_rows and held_out is None:  # The fit may have separated by chance.
-            held_out = cross_validated_ridge(p, q, f_p, f_q, self.random_state)[1]
-        low, high = _range(scores, p.n_rows + q.n_rows)
-        self._ratio = ratio = Ratio(design, solution.delta, solution.log_normalizer, low, high)
-        self.penalty_, m = penalty, len(design.features.names)
-        influence = _influence((p, q), (f_p, f_q), scores[1], penalty)
-        return Fit(
-            samples,
-            solution,
-            design.features,
-            delta=(solution.delta / design.scale)[:m],
-            effects=solution.delta[:m],
-            log_ratios=samples.completed([x.clip(None, ratio.high) for x in scores], kept, ratio),
-            reasons=reasons,
-            reason_texts=list(screen.describe(encoding)),
-            screened=True,
-            subgroups=list(_subgroup_terms(ratio, p, q)),
-            term_effects=list(zip(design.term_columns, solution.delta[m:].tolist(), strict=True)),
-            held_out=held_out,
-            influence=influence,
-            std_errors=coefficient_std_errors(influence, design, solution.delta),
-        )
-
-    def _log_ratio(self, x: Floats) -> Floats:
-        screen = self._ratio.design.screen
-        reasons = screen.reasons(x)
-        outliers = reasons != KEPT
-        if outliers.mean() > MAX_UNCOVERED:
-            commonest = list(screen.describe(self._encoding))[
-                np.bincount(reasons[outliers]).argmax()
-            ]
-            warnings.warn(
-                f"{outliers.mean():.0%} of the rows are outliers to the fitted data (most often: "
-                f"{commonest}), and get a ratio of 0. Check that they have its units and levels.",
-                OverlapWarning,
-                stacklevel=4,
-            )
-        return np.where(outliers, -np.inf, self._ratio(x))
+    def _adopt(self, record: FittedModel) -> Self:
+        self.penalty_ = record.penalty
+        errors = [coefficient.std_error for coefficient in record.summary.coefficients]
+        self.coef_std_errors_ = np.array(errors, dtype=float)
+        return super()._adopt(record)
 
     def _score(self, p: Table, q: Table) -> float:
         p_scores, q_scores = self._log_ratio(p.values), self._log_ratio(q.values)
@@ -234,48 +139,3 @@ class RobustDensityRatio(DensityRatioEstimator):
             raise ValueError("every row of one sample in X is an outlier, so there is no score")
         mean = np.average(p_scores[i], weights=p.weights[i])
         return float(mean - softmax(q_scores[j], q.weights[j])[1])
-
-
-def reading_of(weight_type: str) -> Reading:
-    """Return how raw tables with weights of this type are read."""
-    if weight_type not in WEIGHT_TYPES:
-        raise ValueError(f"weight_type must be one of {WEIGHT_TYPES}, not {weight_type!r}")
-    return Reading(counted=weight_type == "counts")
-
-
-def fitted_copy(estimator: RobustDensityRatio, samples: Samples) -> tuple[RobustDensityRatio, Fit]:
-    """Fit a copy of the estimator, and also return the fit, whose rows no model holds on to."""
-    model: RobustDensityRatio = clone(estimator)
-    fit = model._fit(samples)
-    return model._finish(fit), fit
-
-
-def _influence(
-    tables: tuple[Table, Table], rows: tuple[Rows, Rows], q_scores: Floats, penalty: Penalty | None
-) -> Influence:
-    """Return the influence under the default ridge, or under the penalty if it is a weaker one."""
-    p, q = tables
-    numerator = WeightedRows.of(rows[0], p.weights, p)
-    denominator = WeightedRows.of(rows[1], softmax(q_scores, q.weights)[0], q)
-    penalty, default = penalty or SquaredL2(0.0), default_ridge(p, q)
-    shrunk = type(penalty) is not SquaredL2 or penalty.lam > default.lam
-    return Influence(numerator, denominator, default.lam if shrunk else penalty.lam, shrunk)
-
-
-def _range(scores: list[Floats], n_rows: float) -> tuple[float, float]:
-    """Return the range of the fitted log ratios, but none that so many rows could not show."""
-    p, q = scores
-    high = min(max(p.max(), q.max()), q.max() + np.log(n_rows))
-    return float(min(p.min(), q.min())), float(high)
-
-
-def _subgroup_terms(ratio: Ratio, p: Table, q: Table) -> Iterator[SubgroupTerms]:
-    design = ratio.design
-    coefficients = iter((ratio.delta / design.scale)[len(design.features.names) :].tolist())
-    for subgroup in design.subgroups:
-        rows = (int(subgroup.holds(design.screen, x.values).sum()) for x in (p, q))
-        offset = next(coefficients)
-        slopes = {
-            design.encoding.columns[x.column].name: next(coefficients) for x in subgroup.slopes
-        }
-        yield SubgroupTerms(subgroup.name, next(rows), next(rows), offset, slopes)

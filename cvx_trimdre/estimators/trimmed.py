@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,20 +15,12 @@ from ..data.validation import check_nu
 from ..data.weights import WeightPair
 from ..penalties import Penalty
 from ..problem import Constraints, Problem
-from ..solution import Solution
-from ..solvers.automatic import solve
-from ..solvers.newton.solver import solve_newton
-from ..solvers.subgradient.solver import solve_subgradient
-from ..tables.encoding import Encoding
-from ..tables.samples import Reading, Samples
+from ..tables.samples import Samples
 from ..tables.table import Table
-from ..weighting.features.maps import FeatureMap, feature_kind
-from ..weighting.fit import Fit
-from ..weighting.footprint import require_room_to_fit
-from ..weighting.screening.screen import KEPT
+from ..weighting.model import FittedModel
+from ..weighting.settings import TrimmedSettings
+from ..weighting.trimmed import fit_trimmed
 from .base import DensityRatioEstimator
-
-TRIMMED = "log ratio above the threshold"
 
 
 class TrimmedDensityRatio(DensityRatioEstimator):
@@ -76,6 +66,8 @@ class TrimmedDensityRatio(DensityRatioEstimator):
         The trimmed rows, and none.
     numerator_log_ratios_, denominator_log_ratios_ : ndarrays
     n_features_in_, feature_names_in_
+    record_
+        The frozen record of the fit, which `save`, the plots and the command work from.
     """
 
     def __init__(
@@ -98,25 +90,23 @@ class TrimmedDensityRatio(DensityRatioEstimator):
     def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         if not is_lazy(X):
             return super().fit(X, y, sample_weight)
-        from ..weighting.lazy import stacked_problem
+        from ..weighting.lazy import fit_lazily, stacked_problem
 
         self._forget()
         raw = stacked_problem(X, y, sample_weight, self.numerator_label, check_nu(self.nu))
-        return self._fit_lazily(raw)
+        return self._adopt(fit_lazily(raw, self.settings()))
 
     def fit_samples(
         self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
     ) -> Self:
         if not (is_lazy(numerator) or is_lazy(denominator)):
             return super().fit_samples(numerator, denominator, sample_weight)
-        from ..weighting.lazy import as_frame
+        from ..weighting.lazy import as_frame, fit_lazily
 
         self._forget()
-        return self._fit_lazily(
-            Problem(
-                as_frame(numerator), as_frame(denominator), self.nu, sample_weight=sample_weight
-            )
-        )
+        p, q = as_frame(numerator), as_frame(denominator)
+        raw = Problem(p, q, self.nu, sample_weight=sample_weight)
+        return self._adopt(fit_lazily(raw, self.settings()))
 
     def score_samples(self, X: Rows) -> Floats:
         if not is_lazy(X):
@@ -124,111 +114,16 @@ class TrimmedDensityRatio(DensityRatioEstimator):
         from ..weighting.lazy import lazy_features, new_rows
 
         check_is_fitted(self)
-        return self.solution_.log_ratio(lazy_features(self._features, new_rows(self._encoding, X)))
+        ratio = self.record_.ratio
+        return ratio.of_features(lazy_features(ratio.features, new_rows(ratio.encoding, X)))
 
-    def _reading(self) -> Reading:
-        return Reading(complete=True)
+    def settings(self) -> TrimmedSettings:
+        return TrimmedSettings(**self._parameters_for(TrimmedSettings))
 
-    def _fit(self, samples: Samples) -> Fit:
-        solver, encoding, tables = _solver(self.solver), samples.encoding, samples.tables()
-        require_room_to_fit(samples, kind := feature_kind(self.features), robust=False)
-        inputs = [_inputs(encoding, kind, x.values) for x in tables]
-        self._features, *rows = FeatureMap.fit(self.features, inputs, encoding.names)
-        problem = Problem(
-            rows[0],
-            rows[1],
-            nu=self.nu,
-            penalty=self.penalty,
-            sample_weight=(tables[0].weights, tables[1].weights),
-            constraints=self.constraints,
-            feature_names=self._features.names if encoding.named else None,
-        )
-        solution = solver(problem)
-
-        def log_ratio(x: Floats) -> Floats:
-            return solution.log_ratio(self._features(_inputs(encoding, self._features.kind, x)))
-
-        present = [weights > 0 for weights in samples.weights]
-        reasons = [np.full(len(x), KEPT) for x in samples.values]
-        reasons[0][present[0]] = np.where(solution.trimmed, 0, KEPT)
-        return Fit(
-            samples,
-            solution,
-            self._features,
-            delta=solution.delta.copy(),
-            effects=solution.delta * problem.spread,
-            log_ratios=samples.completed(list(map(solution.log_ratio, rows)), present, log_ratio),
-            reasons=reasons,
-            reason_texts=[TRIMMED],
-        )
-
-    def _fit_lazily(self, raw: Problem) -> Self:
-        """Fit rows in Dask. The drawn rows give the features and the findings that are words."""
-        from ..weighting.lazy import LazyFit, drawn_samples, lazy_features
-
-        solver, drawn = _solver(self.solver), drawn_samples(raw, self.features)
-        features, *rows = FeatureMap.fit(self.features, drawn.values, drawn.encoding.names)
-        if features.kind == "linear" and self.constraints is None:
-            problem = raw.with_penalty(self.penalty)
-        else:
-            problem = Problem(
-                lazy_features(features, raw.numerator),
-                lazy_features(features, raw.denominator),
-                self.nu,
-                self.penalty,
-                sample_weight=raw.sample_weight,
-                constraints=self.constraints,
-                feature_names=features.names if drawn.encoding.named else None,
-            )
-        solution = solver(problem)
-        log_ratios = list(map(solution.log_ratio, rows))
-        reasons = [
-            np.where(log_ratios[0] > solution.threshold, 0, KEPT),
-            np.full(len(log_ratios[1]), KEPT),
-        ]
-        effects = solution.delta * problem.spread
-        self._features = features
-        self._finish(
-            Fit(
-                drawn,
-                solution,
-                features,
-                solution.delta.copy(),
-                effects,
-                log_ratios,
-                reasons,
-                [TRIMMED],
-            )
-        )
-
-        fit, (a, b) = LazyFit(raw, features, solution), raw.sample_weight
-        self._summary = fit.summary(self._summary, drawn.encoding, TRIMMED)
-        self.threshold_ = solution.threshold
-        self.numerator_log_ratios_ = fit.log_ratios(raw.numerator)
-        self.denominator_log_ratios_ = fit.log_ratios(raw.denominator)
-        self.numerator_outliers_, self.denominator_outliers_ = solution.trimmed & (a > 0), b < 0
-        self.denominator_weights_ = len(b) * solution.probabilities
-        return self
-
-    def _log_ratio(self, x: Floats) -> Floats:
-        inputs = _inputs(self._encoding, self._features.kind, x)
-        return self.solution_.log_ratio(self._features(inputs))
+    def _fit(self, samples: Samples) -> Self:
+        settings = self.settings()
+        return self._adopt(FittedModel.of(settings, fit_trimmed(samples, settings)))
 
     def _score(self, p: Table, q: Table) -> float:
         scores = self._log_ratio(p.values) - softmax(self._log_ratio(q.values), q.weights)[1]
         return float(KeepSet(p.weights, self.nu).minimiser(scores) @ scores / self.nu)
-
-
-def _inputs(encoding: Encoding, kind: str, x: Floats) -> Rows:
-    return encoding.one_hot(x, dense=kind != "linear")
-
-
-def _solver(name: object) -> Callable[[Problem], Solution]:
-    if name == "reference":
-        from ..solvers.reference.solver import solve_reference
-
-        return solve_reference
-    solvers = {"auto": solve, "newton": solve_newton, "subgradient": solve_subgradient}
-    if not isinstance(name, str) or name not in solvers:
-        raise ValueError(f"solver must be one of {[*solvers, 'reference']}, not {name!r}")
-    return solvers[name]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..reporting.documents import Printable
+from ..reporting.page import Section
 from ..reporting.plain import plain
 
 if TYPE_CHECKING:
@@ -32,6 +33,10 @@ class Result(Printable):
     @abstractmethod
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the answer on `ax`, or on new axes, and return them."""
+
+    @abstractmethod
+    def section(self) -> Section:
+        """Return the answer's part of a report."""
 
     def _plain(self, *skipped: str) -> dict[str, Any]:
         return {name: plain(x) for name, x in vars(self).items() if name not in skipped}

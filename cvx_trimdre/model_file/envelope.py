@@ -8,11 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..reporting.documents import write_whole
+from ..reporting.files import replacing
 
 FORMAT = "cvx-trimdre model"
 #: Raise this whenever a release that reads the last version would misread a new file.
-VERSION = 1
+VERSION = 2
 
 
 class ModelFileError(ValueError):
@@ -22,11 +22,12 @@ class ModelFileError(ValueError):
 def write_model_file(path: str | PathLike[str], model: dict[str, Any]) -> None:
     """Write the plain values that describe a model."""
     content = {"format": FORMAT, "version": VERSION, "sha256": _checksum(model), "model": model}
-    write_whole(path, json.dumps(content, allow_nan=False) + "\n")
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def read_model_file(path: str | PathLike[str]) -> Any:
-    """Return the plain values that were written, or raise `ModelFileError`."""
+def read_model_file(path: str | PathLike[str]) -> tuple[int, Any]:
+    """Return the version and the plain values that were written, or raise `ModelFileError`."""
     data = Path(path).read_bytes()
     foreign = f"{path} is not a model that cvx_trimdre saved"
     try:
@@ -47,7 +48,7 @@ def read_model_file(path: str | PathLike[str]) -> Any:
         )
     if content.get("sha256") != _checksum(content.get("model")):
         raise damaged(path, "its content does not match its checksum")
-    return content.get("model")
+    return version, content.get("model")
 
 
 def damaged(path: str | PathLike[str], reason: str) -> ModelFileError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,34 +17,38 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ..estimators.base import DensityRatioEstimator
+    from ..weighting.model import FittedModel
+
+    Model: TypeAlias = DensityRatioEstimator | FittedModel
 
 BINS = 50
 #: The height of a row of ticks under a histogram, as a share of the axes.
 TICK_HEIGHT = 0.033
 
 
-def plot_log_ratios(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Axes:
+def record_of(estimator: Any) -> FittedModel:
+    """Return a fitted estimator's record, or the record that was given."""
+    if callable(estimator.summary):
+        estimator.summary()  # Raises if it is not fitted.
+    record: FittedModel = getattr(estimator, "record_", estimator)
+    return record
+
+
+def plot_log_ratios(estimator: Model, ax: Axes | None = None) -> Axes:
     """Draw histograms of the log ratios of both samples' kept rows, and the threshold.
 
     Each row that was set aside is a tick below the axis, at its edge if it lies beyond. The label
     says how much of a sample is too far out for the histograms.
     """
-    estimator.summary()  # Raises if it is not fitted.
-    if not hasattr(estimator, "numerator_log_ratios_"):
+    model = record_of(estimator)
+    if (rows := model.rows) is None:
         raise ValueError("a loaded model has no rows to plot; fit it to the samples again")
-    refuse_lazy("the estimator's log ratios", estimator.numerator_log_ratios_)
+    refuse_lazy("the estimator's log ratios", rows.log_ratios[0])
     ax = axes_or_new(ax)
-    p_shares, q_shares = estimator._row_shares
-    samples = {
-        "denominator": (
-            estimator.denominator_log_ratios_,
-            estimator.denominator_outliers_,
-            q_shares,
-        ),
-        "numerator": (estimator.numerator_log_ratios_, estimator.numerator_outliers_, p_shares),
-    }
+    p, q = zip(rows.log_ratios, rows.outliers, rows.shares, strict=True)
+    samples = {"denominator": q, "numerator": p}
     low, high = _shown_range([(x[w > 0], aside[w > 0]) for x, aside, w in samples.values()])
-    high = max(high, estimator.threshold_)
+    high = max(high, model.threshold)
     for row, (name, (scores, aside, shares)) in enumerate(samples.items()):
         kept = np.where(aside, 0.0, shares)
         if beyond := kept @ ((scores < low) | (scores > high)):
@@ -60,7 +64,7 @@ def plot_log_ratios(estimator: DensityRatioEstimator, ax: Axes | None = None) ->
                 transform=ax.get_xaxis_transform(),
                 label=f"{len(marked):,} set aside",
             )
-    ax.axvline(estimator.threshold_, color="black", linestyle="--", label="threshold")
+    ax.axvline(model.threshold, color="black", linestyle="--", label="threshold")
     top = ax.get_ylim()[1]
     ax.set(xlabel="log ratio", ylabel="share of rows", ylim=(-0.13 * top, 1.4 * top))
     ax.set_yticks([y for y in ax.get_yticks() if 0 <= y <= 1.4 * top])
@@ -78,7 +82,7 @@ def _shown_range(samples: list[tuple[Floats, Mask]]) -> tuple[float, float]:
     return low - margin / BINS, high + margin / BINS
 
 
-def plot_balance(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Axes:
+def plot_balance(estimator: Model, ax: Axes | None = None) -> Axes:
     """Draw the standardised differences before and after weighting, for up to 25 input columns.
 
     A category shows its largest. Where numerator rows were set aside, a third mark compares the
@@ -86,7 +90,7 @@ def plot_balance(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Ax
     """
     from ..weighting.diagnostics.summary import BALANCED
 
-    summary, ax = estimator.summary(), axes_or_new(ax)
+    summary, ax = record_of(estimator).summary, axes_or_new(ax)
     columns = sorted(summary.balance, key=lambda b: max(abs(b.before), abs(b.after), abs(b.whole)))
     columns = columns[-MAX_LABELS:]
     before, after = [b.before for b in columns], [b.after for b in columns]
@@ -105,7 +109,7 @@ def plot_balance(estimator: DensityRatioEstimator, ax: Axes | None = None) -> Ax
 
 
 def plot_change_matrix(
-    change: DensityRatioEstimator | ArrayLike,
+    change: Model | ArrayLike,
     ax: Axes | None = None,
     *,
     truth: ArrayLike | None = None,
@@ -122,10 +126,11 @@ def plot_change_matrix(
 
     names: Sequence[str] = []
     if hasattr(change, "summary"):
-        names = [x.name for column in change.summary().balance for x in column.levels or [column]]
-        if not hasattr(change, "change_matrix_"):
+        model = record_of(change)
+        if model.change_matrix is None:
             raise ValueError("the estimator has no change matrix; fit it with features='quadratic'")
-    matrix = check_table("change", getattr(change, "change_matrix_", change))
+        names, change = model.encoding.names, model.change_matrix
+    matrix = check_table("change", change)
     ax, limit = axes_or_new(ax), float(np.abs(matrix).max()) or 1.0
     ax.figure.colorbar(ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax, label="Δ")
     label_matrix(ax, names)

@@ -1,14 +1,10 @@
-"""Reports: paragraphs and small tables as text or HTML, and writing them to a file."""
+"""Reports: paragraphs and small tables, as text or HTML."""
 
 from __future__ import annotations
 
-import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
-from os import PathLike
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 #: A header, then the rows.
@@ -18,6 +14,8 @@ Document: TypeAlias = Sequence[str | Grid]
 
 #: Longer tables show only their largest entries.
 MAX_LINES = 30
+#: A sentence names at most this many things.
+MAX_NAMED = 8
 
 
 class Printable(ABC):
@@ -32,6 +30,13 @@ class Printable(ABC):
 
     def _repr_html_(self) -> str:
         return as_html(self.document())
+
+
+def listed(items: Iterable[str], most: int = MAX_NAMED) -> str:
+    """Join the first few items with commas, and count the others."""
+    items = list(items)
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
 
 
 def shortened(header: list[str], rows: Sequence[tuple[list[str], float]]) -> Grid:
@@ -54,21 +59,6 @@ def as_html(document: Document) -> str:
         f"<p>{escape(part)}</p>" if isinstance(part, str) else _html_table(part)
         for part in document
     )
-
-
-def write_whole(path: str | PathLike[str], text: str) -> None:
-    """Write a file in UTF-8, or leave what was there if that fails part of the way."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"{path} is in a folder that does not exist")
-    if target.exists() and not target.is_file():
-        raise OSError(f"{path} must name a file")
-    with TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, "draft")
-        draft.write_text(text, encoding="utf-8")
-        if target.exists():  # A private file stays private.
-            shutil.copymode(target, draft)
-        draft.replace(target)
 
 
 def _aligned(table: Grid) -> str:

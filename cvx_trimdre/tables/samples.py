@@ -1,4 +1,4 @@
-"""The estimators' arguments, as two samples or as stacked rows with labels."""
+"""Both samples, read from two tables or from one whose rows are marked."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_array, column_or_1d
 
 from ..data.arrays import Floats, Mask, Rows
 from ..data.frames import as_pandas, row_labels
@@ -20,6 +18,7 @@ from .encoding import Encoding
 from .table import Table
 
 SAMPLES = ("numerator", "denominator")
+WEIGHT_TYPES = ("design", "counts")
 
 
 class Samples(NamedTuple):
@@ -57,6 +56,13 @@ class Reading(NamedTuple):
     complete: bool = False
     counted: bool = False
 
+    @classmethod
+    def of(cls, weight_type: str) -> Reading:
+        """Return how raw tables with weights of this type are read."""
+        if weight_type not in WEIGHT_TYPES:
+            raise ValueError(f"weight_type must be one of {WEIGHT_TYPES}, not {weight_type!r}")
+        return cls(counted=weight_type == "counts")
+
     def pair(
         self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
     ) -> Samples:
@@ -75,15 +81,12 @@ class Reading(NamedTuple):
 
     def stacked(
         self,
-        X: Rows,
-        y: Any,
+        table: Any,
+        is_numerator: Mask,
         sample_weight: ArrayLike | None,
-        numerator_label: Any,
         encoding: Encoding | None = None,
     ) -> Samples:
         """Check and encode both samples' rows, with a new encoding unless one is given."""
-        table = as_stacked(X)
-        is_numerator = _is_numerator(y, len(table), numerator_label)
         sides, all_weights = (is_numerator, ~is_numerator), self._weights("X", table, sample_weight)
         weights = [all_weights[side] for side in sides]
         for name, own in zip(SAMPLES, weights, strict=True):
@@ -134,40 +137,10 @@ def as_table(name: str, rows: Rows) -> Any:
     return check_table(name, rows, missing=True)
 
 
-def as_stacked(X: Rows) -> Any:
-    """Like `as_table`, but in the words that scikit-learn's checks require for faulty arrays."""
-    X = as_pandas("X", X)
-    if isinstance(X, pd.DataFrame) or np.ma.is_masked(X):
-        return as_table("X", X)
-    return check_array(X, ensure_all_finite=False, input_name="X")
-
-
-def _is_numerator(y: Any, n: int, chosen: Any) -> Mask:
-    if y is None:
-        raise ValueError("the estimator requires y to be passed, but the target y is None")
-    y = np.asarray(as_pandas("y", y))
-    if y.ndim == 2 and y.shape[1] > 1:
-        raise ValueError("y must hold a label per row; for two samples, call fit_samples")
-    labels = column_or_1d(y, warn=True)
-    if len(labels) != n:
-        raise ValueError(
-            f"X has {n} rows and y has {len(labels)}; for two samples, call fit_samples"
-        )
-    if pd.isna(labels).any():
-        raise ValueError(f"y has NaN at row {pd.isna(labels).argmax()}")
-    classes = pd.unique(labels).tolist()
-    if len(classes) == 1:
-        raise ValueError(
-            "y has only one class, so a sample is missing; in cross-validation, pass "
-            "cv=StratifiedKFold(shuffle=True, random_state=0) to keep both in every fold"
-        )
-    if len(classes) > 2:
-        raise ValueError(
-            "Only binary classification is supported: y must have one label for each of "
-            f"the two samples, but it is {type_of_target(labels)} with {len(classes)} values"
-        )
+def numerator_class(classes: list[Any], chosen: Any) -> Any:
+    """Return which of two labels marks the numerator: the chosen one, or else the larger number."""
     if chosen is None and not any(isinstance(label, str | bytes) for label in classes):
-        chosen = max(classes)
+        return max(classes)
     if chosen not in classes:
         raise ValueError(f"set numerator_label to the one of {classes} that marks the numerator")
-    return np.asarray(labels == chosen)
+    return chosen

@@ -15,7 +15,7 @@ from ..data.arrays import Floats, Indices, Mask
 from ..data.matrices.blocks import Result, blas_threads_released
 from ..data.matrices.matrix import BLOCK, SMALL
 from ..data.rounding import SHARE_ROUNDING
-from ..data.weights import draw_rows, normalised
+from ..data.weights import draw_rows, effective_size, normalised
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,8 @@ class Table:
         """Return the table of the rows whose weight is not 0."""
         if not weights.all():
             values, weights = values[weights > 0], weights[weights > 0]
-        shares = normalised(weights)
-        return cls(
-            values, shares, float(weights.sum() if counted else 1 / (shares @ shares)), counted
-        )
+        size = float(weights.sum()) if counted else effective_size(weights)
+        return cls(values, normalised(weights), size, counted)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -12,7 +12,8 @@ from ..data.arrays import Floats, Rows
 from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
 from ..tables.encoding import Encoding
 from ..tables.table import Table, map_blocks, moments, pooled
-from .features.maps import FeatureMap, feature_kind
+from .features.base import FeatureMap, Inputs
+from .features.options import feature_map_for
 from .imputation import Imputation, fills_of_related_gaps
 from .screening import Screen, Subgroup, find_subgroups
 from .screening.fences import Region
@@ -36,7 +37,7 @@ class _OnFeatures(Penalty):
         return self.penalty.constraints(delta[: self.m])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Design:
     """The map from encoded rows to that matrix.
 
@@ -49,15 +50,15 @@ class Design:
     subgroups: tuple[Subgroup, ...]
     features: FeatureMap
     imputation: Imputation
-    centre: Floats | float = 0.0
-    scale: Floats | float = 1.0
+    centre: Floats
+    scale: Floats
 
     @classmethod
     def fit(
         cls, encoding: Encoding, screen: Screen, p: Table, q: Table, features: Any, seed: Any
     ) -> tuple[Design, Rows, Rows]:
         """Return the design of both samples' kept rows, and their two matrices."""
-        kind = feature_kind(features)
+        kind = feature_map_for(features, robust=True)
         subgroups = find_subgroups(encoding, screen, p, q)
         x_p, x_q = (screen.values(x.values, _raw_tails(kind, screen, subgroups)) for x in (p, q))
         target = encoding.moments(x_p, p.weights)
@@ -65,24 +66,31 @@ class Design:
         shared = {subgroup.missing for subgroup in subgroups}
         for j, fill in fills_of_related_gaps(encoding, (p, q), (x_p, x_q), shared).items():
             means[encoding.sources == j] = fill
-        if kind in ("quadratic", "rbf"):
+        if kind.degree != 1 and isinstance(features, str):
             units = pooled(target, encoding.moments(x_q, q.weights))
-        inputs = [encoding.one_hot(x, means, dense=kind != "linear") for x in (x_p, x_q)]
-        feature_map, f_p, f_q = FeatureMap.fit(features, inputs, encoding.names, units, seed)
+        i_p, i_q = (encoding.one_hot(x, means, dense=kind.degree != 1) for x in (x_p, x_q))
+        inputs = Inputs(i_p, i_q, tuple(encoding.names), features, units, seed)
+        feature_map, f_p, f_q = kind.fit(inputs)
         imputation = Imputation.fit(encoding, feature_map, x_p, p.weights, means)
-        design = cls(encoding, screen, subgroups, feature_map, imputation)
+        design = cls(encoding, screen, subgroups, feature_map, imputation, np.zeros(0), np.ones(0))
         f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
         centre, scale = pooled(moments(f_p, p.weights), moments(f_q, q.weights))
+        if sparse.issparse(f_p):  # Centring would fill it, and changes no ratio.
+            centre = np.zeros(len(centre))
         design = replace(design, centre=centre, scale=scale)
         return design, design._standardised(f_p), design._standardised(f_q)
 
-    def __call__(self, x: Floats) -> Rows:
-        is_linear = self.features.kind == "linear"
-        values = self.screen.values(x, _raw_tails(self.features.kind, self.screen, self.subgroups))
-        if self.features.kind == "transformer":  # A fence may lie outside its domain.
+    def scores(self, x: Floats, delta: Floats) -> Floats:
+        """Return the matrix of encoded rows times δ."""
+        kind = type(self.features)
+        values = self.screen.values(x, _raw_tails(kind, self.screen, self.subgroups))
+        if kind.has_domain:  # A fence may lie outside it.
             values = np.where(self.screen.foreign(x), np.nan, values)
-        inputs = self.encoding.one_hot(values, self.imputation.means, dense=not is_linear)
-        return self._standardised(self._completed(self.features(inputs), values, x))
+        inputs = self.encoding.one_hot(values, self.imputation.means, dense=kind.degree != 1)
+        matrix = self._completed(self.features(inputs), values, x)
+        if sparse.issparse(matrix):
+            return np.asarray(matrix @ (delta / self.scale) - self.centre @ (delta / self.scale))
+        return np.asarray(self._standardised(matrix) @ delta)
 
     @property
     def names(self) -> list[str]:
@@ -131,7 +139,7 @@ class Design:
 
     def _standardised(self, matrix: Rows) -> Rows:
         """Standardise a dense matrix in place."""
-        if sparse.issparse(matrix):  # Centring would fill it, and changes no ratio.
+        if sparse.issparse(matrix):
             return matrix @ sparse.diags_array(1 / self.scale)
 
         def standardise(rows: slice) -> None:
@@ -143,6 +151,8 @@ class Design:
         return matrix
 
 
-def _raw_tails(kind: str, screen: Screen, subgroups: tuple[Subgroup, ...]) -> set[Region]:
+def _raw_tails(
+    kind: type[FeatureMap], screen: Screen, subgroups: tuple[Subgroup, ...]
+) -> set[Region]:
     sloped = {subgroup.region for subgroup in subgroups if subgroup.slopes}
-    return {x for x in screen.regions if x not in sloped} if kind == "linear" else set()
+    return {x for x in screen.regions if x not in sloped} if kind.degree == 1 else set()

@@ -1,20 +1,21 @@
-"""What an estimator's own method found, from which its attributes and its summary follow."""
+"""A fit with all its rows, from which the summary and the answers are worked out."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..core.sample import softmax
 from ..data.arrays import Floats, Indices, Mask
 from ..data.weights import normalised
+from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.samples import Samples
-from .diagnostics.summary import SubgroupTerms
-from .features.maps import FeatureMap
 from .influence import Influence
+from .ratios import PaperRatio, ScreenedRatio
 from .screening.screen import KEPT
 
 
@@ -24,24 +25,17 @@ class Fit:
 
     samples: Samples
     solution: Solution
-    features: FeatureMap
-    #: The coefficients of the features, and each times its feature's deviation.
-    delta: Floats
+    ratio: PaperRatio | ScreenedRatio
+    penalty: Penalty | None
+    #: Each coefficient of the solution, times its feature's deviation.
     effects: Floats
     log_ratios: Sequence[Floats]
-    #: Each row's reason to be an outlier, as a place in `reason_texts`, or KEPT.
+    #: Each row's reason to be an outlier, as a place in the ratio's `reason_texts`, or KEPT.
     reasons: Sequence[Indices]
-    reason_texts: Sequence[str]
-    #: Whether rows were set aside because the other sample lacks them, and not just trimmed.
-    screened: bool = False
-    subgroups: Sequence[SubgroupTerms] = ()
-    #: For each of the subgroups' terms, an input column behind it and its effect.
-    term_effects: Sequence[tuple[int, float]] = ()
     #: The kept rows' log ratios under fits without them, where those were made.
     held_out: Sequence[Floats] | None = None
-    #: For an untrimmed fit: the kept rows' influence, and the coefficients' standard errors.
+    #: For an untrimmed fit, the influence of the kept rows.
     influence: Influence | None = None
-    std_errors: Floats | None = None
 
     @property
     def outliers(self) -> list[Mask]:
@@ -53,8 +47,9 @@ class Fit:
         pairs = zip(self.outliers, self.samples.weights, strict=True)
         return [np.where(outliers, 0.0, weights) for outliers, weights in pairs]
 
+    @cached_property
     def denominator_weights(self) -> Floats:
-        """Return each row's own weight times its ratio, with mean 1."""
+        """Each row's own weight times its ratio, with mean 1."""
         weights = normalised(self.kept_weights[1])
         kept = weights > 0
         weights[kept] = len(weights) * softmax(self.log_ratios[1][kept], weights[kept])[0]

@@ -8,7 +8,7 @@ from ..data.memory import require_memory
 from ..tables.encoding import SPARSE_WIDTH
 from ..tables.samples import Samples
 from .diagnostics.standard_errors import MAX_FEATURES
-from .features.rbf import RBFFeatures
+from .features.base import FeatureMap
 from .ridge import ROWS_PER_FEATURE
 
 #: Numbers for each row: weights, scores, reasons and dual variables.
@@ -21,15 +21,12 @@ COLUMN_COPIES = 4
 FEATURE_COPIES = 2
 
 
-def require_room_to_fit(samples: Samples, kind: str, robust: bool) -> None:
+def require_room_to_fit(samples: Samples, kind: type[FeatureMap], robust: bool) -> None:
     """Refuse a fit that the free memory cannot hold. A transformer's width is not known yet."""
     sizes = [len(x) for x in samples.values]
     n, d, inputs = sum(sizes), len(samples.encoding.columns), len(samples.encoding.sources)
-    m = {
-        "quadratic": inputs * (inputs + 3) // 2 if robust else inputs,  # Else they are implicit.
-        "rbf": min(sizes[0], RBFFeatures().max_centers),
-    }.get(kind, inputs)
-    if kind != "linear":
+    m = kind.width(inputs, sizes[0])
+    if kind.degree != 1:
         per_row = inputs + m * _feature_copies(samples, m, robust)
     elif inputs > SPARSE_WIDTH * d:
         per_row = COLUMN_COPIES * d

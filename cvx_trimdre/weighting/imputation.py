@@ -15,7 +15,7 @@ from ..data.arrays import Floats, Rows
 from ..data.weights import column_quantiles, draw_rows
 from ..tables.encoding import Encoding
 from ..tables.table import Table, moments, zero_for_missing
-from .features.maps import FeatureMap
+from .features.base import FeatureMap
 
 #: The values per column over which features of unknown form are averaged.
 DONORS = 16
@@ -44,9 +44,9 @@ class Imputation:
         cls, encoding: Encoding, features: FeatureMap, x: Floats, weights: Floats, means: Floats
     ) -> Imputation:
         """Learn from the numerator's encoded rows."""
-        if features.kind == "linear":
+        if features.degree == 1:
             return cls(means)
-        if features.kind == "quadratic":
+        if features.degree == 2:
             assert features.units is not None
             present = ~np.isnan(x)[:, encoding.sources]
             z = (encoding.one_hot(x, means, dense=True) - means) / features.units[1]
@@ -59,7 +59,7 @@ class Imputation:
 
     def corrected(self, encoding: Encoding, features: FeatureMap, x: Floats, f: Rows) -> Rows:
         """Correct `f` in place, the features of the encoded rows x filled with the means."""
-        if features.kind == "linear" or not (rows := np.isnan(x).any(axis=1)).any():
+        if features.degree == 1 or not (rows := np.isnan(x).any(axis=1)).any():
             return f
         missing = np.isnan(x[rows])
         if self.covariance is not None:
@@ -68,7 +68,8 @@ class Imputation:
             f[rows, len(self.means) :] += np.where(affected, self.covariance[i, j], 0.0)
         elif self.donors is not None:
             filled = (np.where(missing, donor, x[rows]) for donor in self.donors)
-            f[rows] = sum(features(encoding.one_hot(own, dense=True)) for own in filled) / DONORS
+            total = sum(features(encoding.one_hot(own, dense=True)) for own in filled)
+            f[rows] = total / len(self.donors)
         return f
 
 

@@ -8,6 +8,7 @@ leverage h, gives the effect of leaving the row out, without which intervals are
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,12 +19,27 @@ from scipy import sparse
 from ..data.arrays import Floats, Rows
 from ..data.matrices.matrix import BLOCK
 from ..data.memory import require_memory
+from ..data.weights import effective_size
+from ..penalties import Penalty, SquaredL2
 from ..tables.table import Table, map_blocks
+from .ridge import default_ridge
 
 #: One-hot columns make H singular without a ridge. Under this one, its inverse keeps enough digits.
 LEAST_RIDGE = 1e-7
 #: The m × m arrays that exist at once.
 SQUARE_ARRAYS = 6
+
+
+class RowInfluences(NamedTuple):
+    """How far leaving out each row of a sample moves an estimate, and each row's count."""
+
+    values: Floats
+    counts: Floats | float
+
+    @property
+    def variances(self) -> Floats:
+        """Each row's part of the estimate's variance, if the rows are independent."""
+        return self.values**2 / self.counts
 
 
 class WeightedRows(NamedTuple):
@@ -47,11 +63,11 @@ class WeightedRows(NamedTuple):
     @property
     def size(self) -> float:
         """Kish's effective number of rows."""
-        return float(1 / (self.weights @ self.shares))
+        return effective_size(self.weights, self.counts)
 
-    def squared_weights(self, leverage: Floats) -> Floats:
-        """Return what each row's squared residual is multiplied by in a variance."""
-        return self.weights * self.shares / (1 - leverage) ** 2
+    def influences(self, residuals: Floats | float, leverage: Floats) -> RowInfluences:
+        """Return how far each row moves a weighted mean, given its residual."""
+        return RowInfluences(self.weights * residuals / (1 - leverage), self.counts)
 
     def deviations(self, direction: Floats) -> Floats:
         """Return f̃·direction for every row."""
@@ -108,6 +124,18 @@ class Influence:
     denominator: WeightedRows
     ridge: float
     shrunk: bool
+
+    @classmethod
+    def of(
+        cls, tables: Sequence[Table], features: Sequence[Rows], pi: Floats, penalty: Penalty | None
+    ) -> Influence:
+        """Return the influence under the default ridge, or under a penalty that is a weaker one."""
+        p, q = tables
+        numerator = WeightedRows.of(features[0], p.weights, p)
+        denominator = WeightedRows.of(features[1], pi, q)
+        penalty, default = penalty or SquaredL2(0.0), default_ridge(p, q)
+        shrunk = type(penalty) is not SquaredL2 or penalty.lam > default.lam
+        return cls(numerator, denominator, default.lam if shrunk else penalty.lam, shrunk)
 
     @cached_property
     def inverse(self) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import dask.array as da
@@ -28,72 +28,102 @@ from ..problem import Problem
 from ..solution import Solution
 from ..tables.columns import Column
 from ..tables.encoding import Encoding
-from ..tables.samples import Samples
+from ..tables.samples import Samples, numerator_class
 from ..tables.table import Moments
 from .diagnostics.balance import compare
+from .diagnostics.summarise import summarise
 from .diagnostics.summary import SetAside, Summary
-from .features.maps import FeatureMap, feature_kind
+from .features.base import FeatureMap, Inputs
+from .features.options import feature_map_for
+from .features.transformed import Transformed
+from .fit import Fit
+from .model import FittedModel, FittedRows, Optimum
+from .ratios import PaperRatio
+from .screening.screen import KEPT
+from .settings import TrimmedSettings
+from .trimmed import solver_named
 
 #: Entries in a partition of features: 64 MB, however many features a row becomes.
 PARTITION = 2**23
 
 
-class LazyFit(NamedTuple):
-    """The problem of the rows as given, and the solution on their features."""
+def fit_lazily(raw: Problem, settings: TrimmedSettings) -> FittedModel:
+    """Fit the rows of a problem that has no penalty, and leave them in Dask.
 
-    raw: Problem
-    features: FeatureMap
-    solution: Solution
-
-    def log_ratios(self, rows: Any) -> Any:
-        return self.solution.log_ratio(lazy_features(self.features, rows))
-
-    def summary(self, rough: Summary, encoding: Encoding, reason: str) -> Summary:
-        """Replace the figures of the drawn rows with those of all rows, in one pass."""
-        raw, pi = self.raw, self.solution.probabilities
-        (a, b), trimmed = raw.sample_weight, self.solution.trimmed
-        pairs = [
-            (raw.numerator, a * ~trimmed),
-            (raw.denominator, b),
-            (raw.denominator, pi),
-            (raw.numerator, a),
-        ]
-        counts = [(a > 0).sum(), (b > 0).sum(), (trimmed & (a > 0)).sum()]
-        sums = [_moments(rows - raw.centre, weights) for rows, weights in pairs]
-        sums, (n_p, n_q, n_trimmed), share, squares = dask.compute(
-            sums, counts, a @ trimmed, pi @ pi
-        )
-        moments = (Moments(mean + raw.centre, variance) for mean, variance in sums)
-        return replace(
-            rough,
-            numerator_rows=int(n_p),
-            denominator_rows=int(n_q),
-            effective_sample_size=float(1 / squares),
-            set_aside=(SetAside(reason, int(n_trimmed), 0),) if n_trimmed else (),
-            numerator_share_set_aside=float(share),
-            balance=tuple(compare(encoding, *moments)),
-        )
-
-
-def drawn_samples(raw: Problem, features: Any) -> Samples:
-    """Return the rows that the first pass drew, which stand for all wherever a few suffice."""
-    if feature_kind(features) == "transformer":
+    The rows that its first pass drew give the features, and the findings that are words.
+    """
+    solver, kind = solver_named(settings.solver), feature_map_for(settings.features)
+    if kind is Transformed:
         raise TypeError(
             "a transformer in features needs the rows in memory, and these are in Dask; "
             "transform them with map_blocks first, and pass features='linear'"
         )
+    drawn, (a, b) = _drawn_samples(raw), raw.sample_weight
+    encoding, (x_p, x_q) = drawn.encoding, drawn.values
+    features = kind.learn(Inputs(x_p, x_q, tuple(encoding.names), settings.features))
+    f_p, f_q = (lazy_features(features, x) for x in (raw.numerator, raw.denominator))
+    if features.degree == 1 and settings.constraints is None:
+        problem = raw.with_penalty(settings.penalty)
+    else:
+        problem = Problem(
+            f_p,
+            f_q,
+            settings.nu,
+            settings.penalty,
+            sample_weight=(a, b),
+            constraints=settings.constraints,
+            feature_names=features.names if encoding.named else None,
+        )
+    solution = solver(problem)
+
+    ratio, effects = PaperRatio.of(encoding, features, solution), solution.delta * problem.spread
+    scores = [ratio(x_p), ratio(x_q)]
+    reasons = [np.where(scores[0] > solution.threshold, 0, KEPT), np.full(len(x_q), KEPT)]
+    rough = summarise(Fit(drawn, solution, ratio, settings.penalty, effects, scores, reasons))
+    rows = FittedRows(
+        solution,
+        shares=(a, b),
+        log_ratios=(solution.log_ratio(f_p), solution.log_ratio(f_q)),
+        outliers=(solution.trimmed & (a > 0), b < 0),
+        denominator_weights=len(b) * solution.probabilities,
+    )
+    summary, optimum = _exact_summary(rough, raw, ratio, solution), Optimum.of(solution)
+    return FittedModel(
+        settings, ratio, settings.penalty, solution.threshold, optimum, summary, rows
+    )
+
+
+def _drawn_samples(raw: Problem) -> Samples:
     assert raw.stream is not None
     labels = raw.input_names or [f"x{j}" for j in range(raw.n_features)]
     encoding = Encoding(tuple(map(Column, labels)), named=raw.input_names is not None)
-    draws = raw.stream.draws
-    return Samples(
-        encoding, [x.rows + raw.centre for x in draws], [x.weights * x.multiples for x in draws]
+    values = [x.rows + raw.centre for x in raw.stream.draws]
+    return Samples(encoding, values, [x.weights * x.multiples for x in raw.stream.draws])
+
+
+def _exact_summary(rough: Summary, raw: Problem, ratio: PaperRatio, solution: Solution) -> Summary:
+    """Replace the figures of the drawn rows with those of all rows, in one pass."""
+    (a, b), pi, trimmed = raw.sample_weight, solution.probabilities, solution.trimmed
+    p, q = raw.numerator, raw.denominator
+    pairs = [(p, a * ~trimmed), (q, b), (q, pi), (p, a)]
+    sums = [_moments(rows - raw.centre, weights) for rows, weights in pairs]
+    counts = [(a > 0).sum(), (b > 0).sum(), (trimmed & (a > 0)).sum()]
+    sums, (n_p, n_q, n_trimmed), share, squares = dask.compute(sums, counts, a @ trimmed, pi @ pi)
+    moments = (Moments(mean + raw.centre, variance) for mean, variance in sums)
+    return replace(
+        rough,
+        numerator_rows=int(n_p),
+        denominator_rows=int(n_q),
+        effective_sample_size=float(1 / squares),
+        set_aside=(SetAside(ratio.reason_texts[0], int(n_trimmed), 0),) if n_trimmed else (),
+        numerator_share_set_aside=float(share),
+        balance=tuple(compare(ratio.encoding, *moments)),
     )
 
 
 def lazy_features(features: FeatureMap, rows: Any) -> Any:
     """Return f(x) for a Dask array of encoded rows."""
-    if features.kind == "linear":
+    if features.degree == 1:
         return rows
     m, most = len(features.names), max(1, PARTITION // len(features.names))
     sizes = [min(most, n - start) for n in rows.chunks[0] for start in range(0, n, most)]
@@ -162,11 +192,7 @@ def _is_numerator(y: Any, rows: LazyRows, chosen: Any) -> Any:
         raise ValueError(f"y has NaN at row {row}")
     if np.ndim(y) != 1 or len(classes) != 2:
         raise ValueError("y must be a vector with two labels, one for each sample")
-    if chosen is None and not any(isinstance(label, str | bytes) for label in classes):
-        chosen = max(classes)
-    if chosen not in classes:
-        raise ValueError(f"set numerator_label to the one of {classes} that marks the numerator")
-    return lazy_vector("y", y == chosen, "X", rows) > 0
+    return lazy_vector("y", y == numerator_class(classes, chosen), "X", rows) > 0
 
 
 def _few_labels(labels: Any) -> Any:

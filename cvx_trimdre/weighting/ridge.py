@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from ..core.sample import softmax
 from ..data.arrays import Floats
@@ -44,6 +43,8 @@ def cross_validated_ridge(
 
     The best mean wins. The one-standard-error rule would shrink more, and spoil the balance.
     """
+    from sklearn.utils import check_random_state
+
     random = check_random_state(random_state)
     p_folds, q_folds = (random.permutation(len(x)) % FOLDS for x in (p, q))
     ridge = default_ridge(p, q)

@@ -116,7 +116,7 @@ def test_the_file_is_strict_json_in_any_layout_and_has_no_rows(path):
     model = RobustDensityRatio().fit_samples(DIRTY_P, DIRTY_Q)
     model.save(path)
     content = json.loads(path.read_text(), parse_constant=pytest.fail)
-    assert (content["format"], content["version"]) == ("cvx-trimdre model", 1)
+    assert (content["format"], content["version"]) == ("cvx-trimdre model", 2)
     assert path.stat().st_size < 10_000
     text = json.dumps(content, indent=2, sort_keys=True, ensure_ascii=False)
     path.write_text(text, "utf-8-sig", newline="\r\n")
@@ -178,8 +178,8 @@ def test_a_failed_write_leaves_the_old_file(saved, monkeypatch):
     [
         (lambda data: data[:500], "damaged: it is cut short"),
         (lambda data: data.replace(b'"nu": 0.9', b'"nu": 0.8'), "damaged: .* checksum"),
-        (lambda data: data.replace(b'"version": 1', b'"version": 2'), "newer .* upgrade"),
-        (lambda data: data.replace(b'"version": 1', b'"version": "1"'), "its version is '1'"),
+        (lambda data: data.replace(b'"version": 2', b'"version": 3'), "newer .* upgrade"),
+        (lambda data: data.replace(b'"version": 2', b'"version": "1"'), "its version is '1'"),
         (lambda data: b'{"coef": [1, 2]}', "not a model"),
         (lambda data: b"[" * 100_000, "not a model"),
         (lambda data: b"", "not a model"),
@@ -193,10 +193,49 @@ def test_a_bad_file_is_named(saved, change, message):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [{"estimator": "os.system"}, {"scale": [1, 2]}, {"screen": {}}, {"columns": None}],
+    ("place", "value"),
+    [
+        ("settings.type", "os.system"),
+        ("settings.weight_type", "votes"),
+        ("settings.nu", "0.9"),
+        ("threshold", None),
+        ("colour", "red"),
+        ("ratio.delta.0", None),
+        ("ratio.delta.0", "nan"),
+        ("ratio.delta.0", "inf"),
+        ("ratio.delta", [1.0]),
+        ("ratio.low", 1e9),
+        ("ratio.design.scale", [1.0]),
+        ("ratio.design.scale.0", 0.0),
+        ("ratio.design.screen", {}),
+        ("ratio.design.screen.low", [0.0]),
+        ("ratio.design.screen.levels", [[99, [0.0]]]),
+        ("ratio.design.screen.scattered", [-1]),
+        ("ratio.design.imputation.means", []),
+        ("ratio.design.encoding.columns", []),
+        ("ratio.design.encoding.columns.1.label", "x"),
+        ("ratio.design.encoding.columns.0.kind", "colour"),
+        ("ratio.design.encoding.columns.2.levels", ["a", "a", "b"]),
+        ("summary.balance", []),
+    ],
 )
-def test_wrong_content_under_a_right_checksum_is_damage_too(saved, change):
-    write_model_file(saved, json.loads(saved.read_text())["model"] | change)
+def test_content_that_makes_no_sense_is_damage_under_a_right_checksum(saved, place, value):
+    part = content = json.loads(saved.read_text())["model"]
+    *outer, last = (int(key) if key.isdigit() else key for key in place.split("."))
+    for key in outer:
+        part = part[key]
+    part[last] = value
+    write_model_file(saved, content)
     with pytest.raises(ModelFileError, match="is damaged"):
         load(saved)
+
+
+def test_no_constant_of_the_code_changes_what_a_file_predicts(path, monkeypatch):
+    for features in ("linear", RBFFeatures(20)):
+        model = RobustDensityRatio(features=features).fit_samples(DIRTY_P, DIRTY_Q)
+        model.save(path)
+        expected = model.predict(DIRTY_Q)
+        with monkeypatch.context() as patch:
+            patch.setattr("cvx_trimdre.tables.encoding.SPARSE_WIDTH", 0)
+            patch.setattr("cvx_trimdre.weighting.imputation.DONORS", 3)
+            np.testing.assert_allclose(load(path).predict(DIRTY_Q), expected, rtol=1e-9)

@@ -202,5 +202,5 @@ def test_a_column_that_one_sample_leaves_empty_is_refused_and_one_that_both_do_i
 def test_many_levels_give_the_same_weights_sparse_as_dense(estimator, monkeypatch):
     p, q = (x.assign(zone=pd.Categorical(x.index % 70)) for x in (P, Q))
     weights = estimator.fit_samples(p, q).denominator_weights_
-    monkeypatch.setattr("cvx_trimdre.estimators.encoding.SPARSE_WIDTH", 1000)
+    monkeypatch.setattr("cvx_trimdre.tables.encoding.SPARSE_WIDTH", 1000)
     np.testing.assert_allclose(estimator.fit_samples(p, q).denominator_weights_, weights, rtol=5e-3)

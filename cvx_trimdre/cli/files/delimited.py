@@ -17,7 +17,7 @@ from typing import TextIO
 
 import duckdb
 
-from ..interrupts import scratch_folder
+from ...reporting.files import scratch_folder
 from ..notes import note
 from .dialect import Dialect
 from .table import FALSE, SPACE, TRUE, TableFile, connect

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...data.arrays import Rows
 from ...data.weights import WeightPair
-from ...estimators.robust import reading_of
 from ...solvers.run import progress_bar
 from ...tables.encoding import Encoding
+from ...tables.samples import Reading
 from ..arguments import check_level
 from ..outliers import Outliers
 from .differences import Aspect, Scores, Term, column_statistics, figures
@@ -57,7 +57,7 @@ def compare_samples(
         raise ValueError(
             f"level must be at most {MAX_LEVEL}, the most that the permutations resolve"
         )
-    samples = reading_of(weight_type).pair(numerator, denominator, sample_weight)
+    samples = Reading.of(weight_type).pair(numerator, denominator, sample_weight)
     encoding, outliers = samples.encoding, Outliers.find(samples)
     p, q = samples.tables([~rows for rows in outliers.rows])
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from ...data.arrays import Mask
 from ...plots.axes import MAX_LABELS, axes_or_new, literal
-from ...reporting.documents import Document, Grid, shortened
+from ...reporting.documents import Document, Grid, listed, shortened
+from ...reporting.page import Plot, Section
 from ...reporting.plain import plain
 from ...tables.columns import Column
 from ...weighting.diagnostics.summary import SetAside, set_aside_table
@@ -28,8 +29,6 @@ WORDING = {
     "correlation": ("correlation of {}", "z.2f"),
     "far values": ("share of far values", ".1%"),
 }
-#: The first sentence names at most this many columns.
-NAMED = 8
 #: The detail of a location whose figures are dates.
 DATE = "days since 1970"
 
@@ -139,6 +138,12 @@ class SampleComparison(Result):
         ax.invert_xaxis()
         return ax
 
+    def section(self) -> Section:
+        plot = Plot(
+            "How clearly each column differs.", self.plot, min(len(self.changes), MAX_LABELS)
+        )
+        return Section("Findings", self.document(), [plot])
+
     def _rows(self) -> list[dict[str, Any]]:
         return [plain(x) | {"changed": is_significant(x.p_value, self.level)} for x in self.changes]
 
@@ -159,9 +164,7 @@ class SampleComparison(Result):
         )
         if not (changed := self.changed):
             return f"No change was found ({p_value}).\n{sizes}"
-        more = f" and {len(changed) - NAMED:,} more" if len(changed) > NAMED else ""
-        names = ", ".join(map(repr, changed[:NAMED])) + more
-        return f"The samples differ ({p_value}), in {names}.\n{sizes}"
+        return f"The samples differ ({p_value}), in {listed(map(repr, changed))}.\n{sizes}"
 
     def _tables(self) -> Iterator[str | Grid]:
         header = ["column", "clearest difference", "numerator", "denominator", "p-value"]

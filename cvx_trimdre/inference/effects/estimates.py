@@ -2,30 +2,34 @@
 
 With β the weighted regression of the denominator's outcome y on the features, a denominator row
 moves the weighted mean μ by π_j·(y_j − μ − β·f̃_j), and a numerator row by a_i·β·f̃_i.
-`estimators.influence` has the notation.
+`weighting.influence` has the notation.
 """
 
 from __future__ import annotations
 
 import math
-import warnings
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from ...data.arrays import Floats, Rows
 from ...data.weights import WeightPair
-from ...errors import OverlapWarning
-from ...estimators.robust import RobustDensityRatio, fitted_copy
 from ...tables.samples import SAMPLES, Samples, as_table
 from ...tables.table import Table
 from ...weighting.diagnostics.summary import SetAside
 from ...weighting.fit import Fit
-from ...weighting.influence import Influence, WeightedRows
+from ...weighting.influence import Influence, RowInfluences, WeightedRows
+from ...weighting.model import FittedModel
+from ...weighting.ratios import ScreenedRatio
+from ...weighting.robust import fit_robust
+from ...weighting.settings import RobustSettings
 from ..arguments import InsufficientDataError, check_level, require_rows
 from .outcomes import Outcome, check_not_a_feature, without_outcomes
 from .result import Estimate
+
+if TYPE_CHECKING:
+    from ...estimators.robust import RobustDensityRatio
 
 #: A leverage is under 1 but for rounding, which this keeps from dividing by 0.
 MAX_LEVERAGE = 1 - 1e-6
@@ -73,7 +77,9 @@ def estimate_mean(
         like one; or if the estimator's penalty shifts the estimate by more than its standard error.
     """
     outcomes = {1: ("outcome", outcome)}
-    return _estimate((numerator, denominator), outcomes, sample_weight, level, estimator)
+    return estimate_with(
+        (numerator, denominator), outcomes, sample_weight, level, _settings(estimator)
+    )
 
 
 def estimate_effect(
@@ -108,39 +114,45 @@ def estimate_effect(
         0: ("numerator_outcome", numerator_outcome),
         1: ("denominator_outcome", denominator_outcome),
     }
-    return _estimate((numerator, denominator), outcomes, sample_weight, level, estimator)
+    return estimate_with(
+        (numerator, denominator), outcomes, sample_weight, level, _settings(estimator)
+    )
 
 
 class Error(NamedTuple):
-    """An estimate's variance, and the bias from the imbalance that the penalty leaves."""
+    """Each kept row's influence on an estimate, and the bias from the imbalance that is left."""
 
-    variance: float
+    influences: tuple[RowInfluences, RowInfluences]
     bias: float
 
+    @property
+    def variance(self) -> float:
+        return float(sum(rows.variances.sum() for rows in self.influences))
 
-def _estimate(
+
+def estimate_with(
     samples: tuple[Rows, Rows],
     given: dict[int, tuple[str, Any]],
     sample_weight: WeightPair | None,
     level: float,
-    estimator: RobustDensityRatio | None,
+    settings: RobustSettings,
 ) -> Estimate:
     """Estimate the mean or the effect. `given` has each side's outcome and its argument's name."""
-    level, estimator = check_level(level), _checked(estimator)
+    level = check_level(level)
     tables = [as_table(name, rows) for name, rows in zip(SAMPLES, samples, strict=True)]
     outcomes = {i: Outcome.read(*given[i], SAMPLES[i], tables[i]) for i in given}
     p, q = (without_outcomes(SAMPLES[i], tables[i], list(outcomes.values())) for i in (0, 1))
-    encoded = estimator._reading().pair(p, q, sample_weight)
+    encoded = settings.reading.pair(p, q, sample_weight)
     for side, outcome in outcomes.items():
         outcome.check_complete(encoded.weights[side] > 0)
         check_not_a_feature(outcome, encoded, side)
 
-    with warnings.catch_warnings(action="ignore", category=OverlapWarning):
-        model, fit = fitted_copy(estimator, encoded)
-        encoded, incomplete = _without_unshared_gaps(model, fit)
-        if incomplete:
-            model, fit = fitted_copy(estimator, encoded)
-    summary, influence = model.summary(), fit.influence
+    fit = fit_robust(encoded, settings)
+    encoded, incomplete = _without_unshared_gaps(fit)
+    if incomplete:
+        fit = fit_robust(encoded, settings)
+    record = FittedModel.of(settings, fit)
+    summary, influence = record.summary, fit.influence
     assert influence is not None
     _require_overlap(summary.overlap, influence)
 
@@ -153,7 +165,7 @@ def _estimate(
     unweighted = float(np.average(y[1], weights=kept[1][kept[1] > 0]))
     own = float(influence.numerator.weights @ y[0]) if 0 in y else None
     error = _error(influence, None if own is None else y[0] - own, y[1] - weighted)
-    if influence.shrunk and estimator.penalty != "auto":
+    if influence.shrunk and settings.penalty != "auto":
         _require_balance(error)
 
     estimate = weighted if own is None else own - weighted
@@ -173,29 +185,30 @@ def _estimate(
         effective_sample_size=summary.effective_sample_size,
         set_aside=summary.set_aside + incomplete,
         unadjusted=tuple(x for x in summary.missing if x.weighted > 0),
-        model=model,
+        record=record,
     )
 
 
-def _checked(estimator: object) -> RobustDensityRatio:
+def _settings(estimator: object) -> RobustSettings:
     if estimator is None:
-        return RobustDensityRatio()
+        return RobustSettings()
+    from ...estimators.robust import RobustDensityRatio
+
     if not isinstance(estimator, RobustDensityRatio):
         raise TypeError(
             f"estimator must be a RobustDensityRatio, not {estimator!r}: the intervals hold only "
             "for its untrimmed fit"
         )
-    return estimator
+    return estimator.settings()
 
 
-def _without_unshared_gaps(
-    model: RobustDensityRatio, fit: Fit
-) -> tuple[Samples, tuple[SetAside, ...]]:
+def _without_unshared_gaps(fit: Fit) -> tuple[Samples, tuple[SetAside, ...]]:
     """Give weight 0 to the denominator's rows with a gap that has no subgroup, and count them.
 
     The weights cannot adjust such a row for that column, so its outcome would bias the estimate.
     """
-    samples, shared = fit.samples, {x.missing for x in model._ratio.design.subgroups}
+    assert isinstance(fit.ratio, ScreenedRatio)
+    samples, shared = fit.samples, {x.missing for x in fit.ratio.design.subgroups}
     left_out, counts = np.zeros(len(samples.values[1]), dtype=bool), []
     gaps = np.isnan(samples.values[1]) & (fit.kept_weights[1] > 0)[:, None]
     for j, column in enumerate(samples.encoding.columns):
@@ -221,9 +234,9 @@ def _error(influence: Influence, y_p: Floats | None, y_q: Floats) -> Error:
     beta = influence.inverse @ ((q.weights * y_q) @ q.features)
     p_residuals = p.deviations(beta) if y_p is None else y_p - p.deviations(beta)
     q_residuals = y_q - q.deviations(beta)
-    variance = p.squared_weights(p.shares) @ p_residuals**2
-    variance += q.squared_weights(influence.leverage.clip(None, MAX_LEVERAGE)) @ q_residuals**2
-    return Error(float(variance), float(beta @ influence.imbalance))
+    leverage = influence.leverage.clip(None, MAX_LEVERAGE)
+    rows = p.influences(p_residuals, p.shares), q.influences(q_residuals, leverage)
+    return Error(rows, float(beta @ influence.imbalance))
 
 
 def _require_overlap(overlap: str | None, influence: Influence) -> None:
@@ -244,7 +257,7 @@ def _require_cases(sample: str, y: Floats, rows: WeightedRows) -> None:
             f"{sample} that was kept; add rows"
         )
     if len(values) == 2:
-        squares = rows.squared_weights(np.zeros(len(y)))
+        squares = rows.weights * rows.shares
         for value in values:
             # Their own effective size is too large if by chance no heavy row has the value.
             share = rows.weights @ (y == value)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ...estimators.robust import RobustDensityRatio
 from ...plots.axes import axes_or_new, literal
 from ...reporting.documents import Document, Grid, shortened
+from ...reporting.page import Plot, Section
 from ...weighting.diagnostics.summary import MissingShare, SetAside, set_aside_table
+from ...weighting.model import FittedModel
 from ..result import Result, format_share
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from ...estimators.robust import RobustDensityRatio
 
 #: Outside these standard errors, fixed decimals would be a long run of digits.
 SMALL_ERROR, LARGE_ERROR = 1e-6, 1e12
@@ -56,7 +60,13 @@ class Estimate(Result):
     effective_sample_size: float
     set_aside: tuple[SetAside, ...]
     unadjusted: tuple[MissingShare, ...]
-    model: RobustDensityRatio
+    record: FittedModel
+
+    @cached_property
+    def model(self) -> RobustDensityRatio:
+        from ...estimators.robust import RobustDensityRatio
+
+        return RobustDensityRatio.from_record(self.record)
 
     @property
     def stands_for(self) -> str:
@@ -70,7 +80,7 @@ class Estimate(Result):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return self._plain("model") | {"stands_for": self.stands_for}
+        return self._plain("record", "model") | {"stands_for": self.stands_for}
 
     def document(self) -> Document:
         estimate, low, high, error, unweighted = map(
@@ -106,6 +116,10 @@ class Estimate(Result):
         )
         ax.set(xlabel=self._name(literal(self.outcome or "the outcome")), ylim=(-0.7, 1.7))
         return ax
+
+    def section(self) -> Section:
+        plot = Plot("The estimate, with and without the weights.", self.plot, 3)
+        return Section(f"The {self.kind}", self.document(), [plot])
 
     def _name(self, outcome: str) -> str:
         return f"numerator's mean of {outcome}" if self.kind == "mean" else f"effect on {outcome}"

@@ -9,10 +9,9 @@ from scipy.special import ndtr
 
 from ...data.arrays import Floats, Mask, Rows
 from ...data.weights import WeightPair
-from ...estimators.robust import reading_of
 from ...tables.columns import Column
 from ...tables.encoding import Encoding
-from ...tables.samples import SAMPLES, Samples
+from ...tables.samples import SAMPLES, Reading, Samples
 from ...tables.table import Table, moments
 from ...weighting.screening.fences import Distribution
 from ...weighting.screening.screen import KEPT
@@ -69,7 +68,7 @@ def compare_networks(
         If a column is constant in a sample, or is a category of over two levels.
     """
     level = check_level(level)
-    samples = reading_of(weight_type).pair(numerator, denominator, sample_weight)
+    samples = Reading.of(weight_type).pair(numerator, denominator, sample_weight)
     _check_columns(samples.encoding)
     names = tuple(column.name for column in samples.encoding.columns)
     is_binary = _binary_columns(samples)

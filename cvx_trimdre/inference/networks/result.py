@@ -9,8 +9,9 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask
 from ...plots import plot_change_matrix
-from ...plots.axes import label_matrix
+from ...plots.axes import MAX_LABELS, label_matrix
 from ...reporting.documents import Document, Grid, shortened
+from ...reporting.page import Plot, Section
 from ...weighting.diagnostics.summary import SetAside, set_aside_table
 from ..result import Result, format_p, format_share, is_significant
 
@@ -87,6 +88,10 @@ class NetworkComparison(Result):
         ax = plot_change_matrix(edges, ax, truth=self.changed)
         label_matrix(ax, self.names)
         return ax
+
+    def section(self) -> Section:
+        plot = Plot("The change in each edge.", self.plot, MAX_LABELS)
+        return Section("Findings", self.document(), [plot])
 
     def _cells(self, i: int, j: int) -> list[str]:
         figures = (f"{x[i, j]:.3g}" for x in (self.change_matrix, self.std_errors))

@@ -11,8 +11,10 @@ from scipy.special import betaln
 from ...data.arrays import Floats, Mask
 from ...data.rounding import SHARE_ROUNDING, SOLVED_ROUNDING
 from ...data.weights import normalised
+from ...reporting.documents import listed
 from ...tables.table import Table
 from ..fit import Fit
+from ..ratios import ScreenedRatio
 from ..screening.screen import KEPT
 
 #: The share of numerator rows that may lie where the denominator has none.
@@ -32,8 +34,6 @@ SINGLE_PRECISION, NEARBY = 1e-6, 1e-3
 LEAST_EFFECTIVE_ROWS = 10
 #: Rows of a sample beyond which a column is judged on a draw.
 DRAWN_ROWS = 10_000
-#: A message names at most this many columns.
-NAMED = 8
 
 
 def overlap_message(
@@ -50,7 +50,7 @@ def overlap_message(
     beyond = float(p.weights @ (p.values > q.values.max() + SOLVED_ROUNDING))
     shares = normalised(samples.weights[0])
     aside = np.bincount(fit.reasons[0] - KEPT, shares)[1:]
-    if fit.screened and aside.sum() > MAX_UNCOVERED:
+    if isinstance(fit.ratio, ScreenedRatio) and aside.sum() > MAX_UNCOVERED:
         columns = samples.encoding.columns
         names = [c.name for c, x in zip(columns, aside, strict=False) if x > HOLE_SHARE] or names
         finding = f"{aside.sum():.0%} of the numerator's rows lie where the denominator has none"
@@ -65,11 +65,10 @@ def overlap_message(
         )
     else:
         return None
-    listed = ", ".join(map(repr, names[:NAMED])) + (" and others" if len(names) > NAMED else "")
     return (
-        f"The samples barely overlap: in {listed}, {finding}, so no weights can match them. "
-        "Leave out columns such as ids and dates, check that both samples code their values "
-        "alike, or restrict the numerator to the range that the denominator covers."
+        f"The samples barely overlap: in {listed(map(repr, names))}, {finding}, so no weights "
+        "can match them. Leave out columns such as ids and dates, check that both samples code "
+        "their values alike, or restrict the numerator to the range that the denominator covers."
     )
 
 

@@ -29,8 +29,8 @@ def coefficient_std_errors(influence: Influence, design: Design, delta: Floats) 
     p, q = influence.numerator, influence.denominator
     if len(delta) > MAX_FEATURES or min(p.size, q.size) < LEAST_ROWS:
         return None
-    scatter = p.scatter(p.squared_weights(p.shares.clip(None, MAX_LEVERAGE)))
-    scatter += q.scatter(q.squared_weights(influence.leverage.clip(None, MAX_LEVERAGE)))
+    scatter = p.scatter(p.influences(1.0, p.shares.clip(None, MAX_LEVERAGE)).variances)
+    scatter += q.scatter(q.influences(1.0, influence.leverage.clip(None, MAX_LEVERAGE)).variances)
     response = _in_input_units(design, influence.inverse)
     std_errors = np.sqrt(np.vecdot(response @ scatter, response).clip(0))
 

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...data.arrays import Floats, Indices
-from ...data.weights import normalised
+from ...data.weights import effective_size, normalised
 from ...tables.samples import Samples
-from ...tables.table import Table
 from ..fit import Fit
+from ..ratios import PaperRatio, ScreenedRatio
 from ..screening.screen import KEPT
 from .balance import balance
 from .overlap import overlap_message
-from .summary import Balance, Coefficient, MissingShare, SetAside, Spelling, Summary
+from .standard_errors import coefficient_std_errors
+from .summary import Balance, Coefficient, MissingShare, SetAside, Spelling, SubgroupTerms, Summary
 
 #: The effective size is small below this share of what the denominator was worth unweighted.
 SMALL_SHARE = 0.25
@@ -22,14 +23,14 @@ SMALL_SHARE = 0.25
 LEADING_EFFECT = 0.4
 
 
-def summarise(fit: Fit, weights: Floats) -> Summary:
-    """Describe a fit whose denominator has these weights."""
-    samples, kept = fit.samples, fit.kept_weights
+def summarise(fit: Fit) -> Summary:
+    """Describe a fit."""
+    samples, kept, weights = fit.samples, fit.kept_weights, fit.denominator_weights
     means = tuple(balance(samples, kept, weights))
     leading = _leading_columns(fit, means)
-    size = _effective_size(samples, weights)
-    unweighted = Table.of(kept[1], kept[1], samples.counted).size
-    set_aside = count_set_aside(fit.reasons, fit.reason_texts, samples.weights)
+    counts = np.maximum(samples.weights[1], 1) if samples.counted else 1.0
+    size, unweighted = effective_size(weights, counts), effective_size(kept[1], counts)
+    set_aside = count_set_aside(fit.reasons, fit.ratio.reason_texts, samples.weights)
     overlap = overlap_message(fit, size, unweighted, leading)
     return Summary(
         overlap=overlap,
@@ -37,8 +38,8 @@ def summarise(fit: Fit, weights: Floats) -> Summary:
         denominator_rows=int(np.count_nonzero(samples.weights[1])),
         effective_sample_size=size,
         costly_columns=leading if size < SMALL_SHARE * unweighted else (),
-        coefficients=tuple(_coefficients(fit, None if overlap else fit.std_errors)),
-        subgroups=tuple(fit.subgroups),
+        coefficients=tuple(_coefficients(fit, None if overlap else _std_errors(fit))),
+        subgroups=tuple(_subgroups(fit)),
         missing=tuple(_missing(samples, weights)),
         spellings=tuple(
             Spelling(column.name, str(found), str(level))
@@ -53,15 +54,28 @@ def summarise(fit: Fit, weights: Floats) -> Summary:
     )
 
 
-def _effective_size(samples: Samples, weights: Floats) -> float:
-    """Return Kish's size, in which a counted row is as many rows as its count."""
-    squares = weights**2 / np.maximum(samples.weights[1], 1) if samples.counted else weights**2
-    return float(weights.sum() ** 2 / squares.sum())
+def _std_errors(fit: Fit) -> Floats | None:
+    if fit.influence is None or isinstance(fit.ratio, PaperRatio):
+        return None
+    return coefficient_std_errors(fit.influence, fit.ratio.design, fit.ratio.delta)
+
+
+def _subgroups(fit: Fit) -> Iterator[SubgroupTerms]:
+    if isinstance(fit.ratio, PaperRatio):
+        return
+    design = fit.ratio.design
+    coefficients = iter((fit.ratio.delta / design.scale)[len(design.features.names) :].tolist())
+    for subgroup in design.subgroups:
+        samples = zip(fit.samples.values, fit.kept_weights, strict=True)
+        p, q = (int(np.count_nonzero(w[subgroup.holds(design.screen, x)])) for x, w in samples)
+        offset, columns = next(coefficients), design.encoding.columns
+        slopes = {columns[x.column].name: next(coefficients) for x in subgroup.slopes}
+        yield SubgroupTerms(subgroup.name, p, q, offset, slopes)
 
 
 def _coefficients(fit: Fit, std_errors: Floats | None) -> Iterator[Coefficient]:
-    encoding, features = fit.samples.encoding, fit.features
-    values = features.in_input_units(fit.delta).tolist()
+    encoding, features = fit.samples.encoding, fit.ratio.features
+    values = fit.ratio.coef.tolist()
     if (origins := features.origins()) is None:
         columns = [""] * len(values)
     else:
@@ -76,13 +90,16 @@ def _coefficients(fit: Fit, std_errors: Floats | None) -> Iterator[Coefficient]:
 
 def _leading_columns(fit: Fit, means: tuple[Balance, ...]) -> tuple[str, ...]:
     """Name the input columns that move the log ratio most, the largest first."""
-    if (origins := fit.features.origins()) is None:  # Their differences are the best guide.
+    m = len(fit.ratio.features.names)
+    if (origins := fit.ratio.features.origins()) is None:  # Their differences are the best guide.
         effects = np.abs([column.before for column in means])
     else:
         sources = fit.samples.encoding.sources[origins]
-        effects = np.sqrt(np.mean([np.bincount(x, fit.effects**2, len(means)) for x in sources], 0))
-    for column, effect in fit.term_effects:
-        effects[column] = np.hypot(effects[column], effect)
+        squares = [np.bincount(x, fit.effects[:m] ** 2, len(means)) for x in sources]
+        effects = np.sqrt(np.mean(squares, axis=0))
+    if isinstance(fit.ratio, ScreenedRatio):
+        for column, effect in zip(fit.ratio.design.term_columns, fit.effects[m:], strict=True):
+            effects[column] = np.hypot(effects[column], effect)
     order = np.argsort(-effects, kind="stable")
     return tuple(means[j].name for j in order if effects[j] >= LEADING_EFFECT * effects.max())
 

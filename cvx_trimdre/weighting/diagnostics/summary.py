@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from ...reporting.documents import Document, Grid, Printable, shortened
+from ...reporting.documents import Document, Grid, Printable, listed, shortened
 
 #: The usual limit on a standardised mean difference.
 BALANCED = 0.1
 #: Clean numerators seldom lose a larger share of their rows.
 MANY_ASIDE = 0.03
-#: The text shows this many of a category's coefficients, and of the spellings that were merged.
-LEVELS_SHOWN, SPELLINGS_SHOWN = 4, 10
+#: The text shows this many of a category's coefficients.
+LEVELS_SHOWN = 4
 #: A 95% interval reaches this many standard errors each way.
 REACH = 1.959964
 
@@ -111,11 +111,6 @@ class Balance:
         before, after, whole = (max(column, key=abs) for column in differences)
         return cls(name, None, None, None, before, after, whole, levels)
 
-    @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> Balance:
-        levels = tuple(map(cls.from_dict, values["levels"]))
-        return replace(cls(**values), levels=levels)
-
 
 @dataclass(frozen=True, repr=False)
 class Summary(Printable):
@@ -156,20 +151,6 @@ class Summary(Printable):
         """Return every figure, with no table shortened, as plain values."""
         return asdict(self)
 
-    @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> Summary:
-        """Undo `to_dict`."""
-        records: dict[str, Any] = {
-            "costly_columns": tuple(values["costly_columns"]),
-            "coefficients": tuple(Coefficient(**x) for x in values["coefficients"]),
-            "subgroups": tuple(SubgroupTerms(**x) for x in values["subgroups"]),
-            "missing": tuple(MissingShare(**x) for x in values["missing"]),
-            "spellings": tuple(Spelling(**x) for x in values["spellings"]),
-            "set_aside": tuple(SetAside(**x) for x in values["set_aside"]),
-            "balance": tuple(map(Balance.from_dict, values["balance"])),
-        }
-        return cls(**(values | records))
-
     def document(self) -> Document:
         return [
             *self._overview(),
@@ -190,12 +171,11 @@ class Summary(Printable):
             "(its effective sample size).",
         ]
         if self.costly_columns:
-            lines.append(f"That is few, mostly to match {_listed(self.costly_columns)}.")
+            lines.append(f"That is few, mostly to match {listed(map(repr, self.costly_columns))}.")
         yield "\n".join(lines)
         if self.spellings:
             merged = [f"{x.found!r} as {x.level!r} in {x.column}" for x in self.spellings]
-            more = " and others" if len(merged) > SPELLINGS_SHOWN else ""
-            yield f"Spellings were merged: {', '.join(merged[:SPELLINGS_SHOWN])}{more}."
+            yield f"Spellings were merged: {listed(merged)}."
 
     def _coefficients(self) -> Iterator[str | Grid]:
         header = ["coefficient", "value", "per sd"]
@@ -236,9 +216,9 @@ class Summary(Printable):
                 for m in self.missing
             ]
             yield shortened(["missing cells", "numerator", "denominator", "weighted"], shares)
-            if unmatched := tuple(m.name for m in self.missing if abs(m.after) > BALANCED):
+            if unmatched := [repr(m.name) for m in self.missing if abs(m.after) > BALANCED]:
                 yield (
-                    f"The weights do not match the share of missing cells in {_listed(unmatched)}: "
+                    f"The weights do not match the share of missing cells in {listed(unmatched)}: "
                     "one sample has too few."
                 )
 
@@ -297,8 +277,3 @@ def _balance_cells(b: Balance) -> list[str]:
     name = f"{b.name} ({len(b.levels):,} levels)" if b.levels else b.name
     means = ("" if x is None else f"{x:.5g}" for x in (b.numerator, b.denominator, b.weighted))
     return [name, *means, *(f"{x:z.3f}" for x in (b.before, b.after, b.whole))]
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    more = " and others" if len(names) > LEVELS_SHOWN else ""
-    return ", ".join(map(repr, names[:LEVELS_SHOWN])) + more

@@ -131,6 +131,6 @@ def test_a_tail_that_both_samples_have_balances_the_raw_and_the_ordinary_mean():
     rng = np.random.default_rng(0)
     p, q = rng.lognormal(0.2, 1.3, 5000), rng.lognormal(0, 1.3, 5000)
     model = fit(p, q)
-    weights, fence = model.denominator_weights_, model._ratio.design.screen.high[0]
+    weights, fence = model.denominator_weights_, model.record_.ratio.design.screen.high[0]
     assert imbalance(p, q, weights) < 0.002
     assert imbalance(p[p < fence], q[q < fence], weights[q < fence]) < 0.02

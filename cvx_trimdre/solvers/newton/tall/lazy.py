@@ -59,7 +59,7 @@ class LazyRun(Run):
             dual_residual=bound.residual,
             converged=self.lifted.relative_gap <= self.tol,
             lam=problem.penalty.lam if problem.penalty else 0.0,
-            _log_ratio=LogRatio(delta, log_normalizer, problem.centre, problem.input_names),
+            centred_log_ratio=LogRatio(delta, log_normalizer, problem.centre, problem.input_names),
         )
         return solution, bound.charge
 

@@ -1,4 +1,4 @@
-"""Gaussian kernels as features."""
+"""Gaussian kernels as a scikit-learn transformer."""
 
 from __future__ import annotations
 
@@ -6,16 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import pdist
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ...data.arrays import Floats, Rows
-from ...data.foreign import refuse_lazy
-from ...data.memory import require_memory
-from ...data.validation import check_count, check_number
+from ..data.arrays import Floats, Rows
+from ..data.foreign import refuse_lazy
+from ..weighting.features.kernels import KernelOptions, gaussian_kernels
 
 
 class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -52,15 +48,9 @@ class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if y is not None:
             labels = np.asarray(y)
             rows = rows[labels == np.unique(labels)[-1]]
-        if len(rows) > check_count("max_centers", self.max_centers):
-            random = check_random_state(self.random_state)
-            rows = rows[np.sort(random.choice(len(rows), self.max_centers, replace=False))]
-        self.centers_ = rows.copy()
-        if self.bandwidth is None:
-            distances = pdist(rows)
-            self.bandwidth_ = float(np.median(distances[distances > 0])) if distances.any() else 1.0
-        else:
-            self.bandwidth_ = check_number("bandwidth", self.bandwidth, positive=True)
+        options = KernelOptions(**self.get_params())
+        self.centers_ = options.centers(rows)
+        self.bandwidth_ = options.bandwidth_for(self.centers_)
         return self
 
     def transform(self, X: Rows) -> Floats:
@@ -68,11 +58,7 @@ class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         refuse_lazy("X", X)
         rows = validate_data(self, X, dtype=float, reset=False)
-        n, m = len(rows), len(self.centers_)
-        require_memory(n * m, f"Computing {m:,} kernels of {n:,} rows", "use fewer of either")
-        origin = np.median(self.centers_, axis=0)  # Distances lose their digits far from 0.
-        scaled = ((x - origin) / self.bandwidth_ for x in (rows, self.centers_))
-        return np.asarray(rbf_kernel(*scaled, gamma=0.5))
+        return gaussian_kernels(rows, self.centers_, self.bandwidth_)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Return ``rbf0, rbf1, …``."""

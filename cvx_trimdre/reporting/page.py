@@ -1,23 +1,17 @@
-"""The page that ``--report`` writes: findings and plots in one file, which loads nothing else."""
+"""Findings and plots as one HTML page, which loads nothing else."""
 
 from __future__ import annotations
 
 import warnings
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import __version__
-from ..estimators import RobustDensityRatio
-from ..inference import Estimate, SampleComparison
-from ..plots import plot_balance, plot_log_ratios
-from ..plots.axes import MAX_LABELS
-from ..reporting.documents import Document, as_html
-from .writing import replacing
+from .documents import Document, as_html
+from .files import replacing
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff;
@@ -39,8 +33,6 @@ footer { margin-top: 3rem }
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 #: In inches: a plot's width, its height without rows, and that of each labelled row.
 WIDTH, MARGIN, ROW = 7.5, 1.1, 0.27
-#: A histogram is as tall as this many rows.
-HISTOGRAM_ROWS = 9
 
 
 class Plot(NamedTuple):
@@ -52,38 +44,16 @@ class Plot(NamedTuple):
 
 
 class Section(NamedTuple):
+    """A result's part of a page."""
+
     heading: str
     document: Document
     plots: Sequence[Plot]
 
 
-def fit_sections(model: RobustDensityRatio, estimate: Estimate | None) -> Iterator[Section]:
-    """Yield the estimate if there is one, and the model's summary."""
-    if estimate is not None:
-        plot = Plot("The estimate, with and without the weights.", estimate.plot, 3)
-        yield Section(f"The {estimate.kind}", estimate.document(), [plot])
-    summary = model.summary()
-    plots = [
-        Plot(
-            "How far the samples differ, before and after weighting. The grey band is balanced.",
-            partial(plot_balance, model),
-            len(summary.balance) + 2,
-        ),
-        Plot(
-            "The rows' log ratios. The more the samples overlap, the more even the weights.",
-            partial(plot_log_ratios, model),
-            HISTOGRAM_ROWS,
-        ),
-    ]
-    yield Section("The weights", summary.document(), plots)
-
-
-def comparison_sections(comparison: SampleComparison) -> Iterator[Section]:
-    plot = Plot("How clearly each column differs.", comparison.plot, len(comparison.changes))
-    yield Section("Findings", comparison.document(), [plot])
-
-
-def write_report(path: Path, title: str, inputs: Document, sections: Iterator[Section]) -> None:
+def write_report(
+    path: Path, title: str, inputs: Document, sections: Iterable[Section], footer: str
+) -> None:
     """Write the page, with all text escaped."""
     lines = [
         "<!DOCTYPE html>",
@@ -97,7 +67,7 @@ def write_report(path: Path, title: str, inputs: Document, sections: Iterator[Se
     for section in sections:
         lines += [f"<h2>{escape(section.heading)}</h2>", as_html(section.document)]
         lines += map(_figure, section.plots)
-    lines.append(f"<footer>Made by cvx-trimdre {__version__}.</footer></body></html>\n")
+    lines.append(f"<footer>{escape(footer)}</footer></body></html>\n")
     with replacing(path) as draft:
         draft.write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
 
@@ -107,7 +77,7 @@ def _figure(plot: Plot) -> str:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    image, height = BytesIO(), MARGIN + ROW * min(plot.rows, MAX_LABELS)
+    image, height = BytesIO(), MARGIN + ROW * plot.rows
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((WIDTH, height), layout="constrained")

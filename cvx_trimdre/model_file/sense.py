@@ -1,0 +1,82 @@
+"""Whether a model that was read makes sense. A right checksum shows only that nothing changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import is_dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.arrays import Floats
+from ..weighting.features.kernels import Kernels
+from ..weighting.model import FittedModel
+from ..weighting.prediction import predict
+from ..weighting.ratios import PaperRatio, ScreenedRatio
+from ..weighting.settings import RobustSettings
+
+
+def check_sense(model: FittedModel) -> None:
+    """Raise ValueError, or the error of a trial prediction, if the parts contradict each other."""
+    for fault, is_sound in _conditions(model):
+        if not is_sound:
+            raise ValueError(fault)
+    ratio, d = model.ratio, len(model.encoding.columns)
+    with np.errstate(invalid="raise", divide="raise"):
+        ratio(np.zeros((1, d)))
+        if isinstance(ratio, ScreenedRatio):
+            predict(model, np.array([np.zeros(d), np.full(d, np.nan)]))
+    str(model.summary)
+
+
+def _conditions(model: FittedModel) -> Iterator[tuple[str, Any]]:
+    """Yield each fault, and whether the model is free of it."""
+    ratio, summary, columns = model.ratio, model.summary, model.encoding.columns
+    is_robust = isinstance(model.settings, RobustSettings)
+    yield "its ratio is the other estimator's", is_robust == isinstance(ratio, ScreenedRatio)
+    yield "its weights have no type", model.settings.reading is not None
+    yield "it has no columns", columns
+    yield "two columns have one name", len({x.label for x in columns}) == len(columns)
+    for x in columns:
+        is_sound = bool(x.levels) == (x.kind == "category") and len(set(x.levels)) == len(x.levels)
+        yield f"column {x.name!r} has wrong levels", is_sound
+    yield "a figure is NaN", not _has_nan(ratio)
+    yield "a coefficient is infinite", np.isfinite([*ratio.delta, ratio.log_normalizer]).all()
+    yield "its features are of other columns", list(ratio.features.inputs) == model.encoding.names
+    yield "its summary is of other columns", len(summary.balance) == len(columns)
+    yield "its summary is of other features", len(summary.coefficients) == len(ratio.features.names)
+    if isinstance(ratio.features, Kernels):
+        yield "its bandwidth is not positive", ratio.features.bandwidth > 0
+    if isinstance(ratio, PaperRatio):
+        yield (
+            "δ has the wrong length",
+            _have_length(ratio.features.names, ratio.delta, ratio.centre),
+        )
+        return
+    design, screen = ratio.design, ratio.design.screen
+    yield (
+        "δ has the wrong length",
+        _have_length(design.names, ratio.delta, design.centre, design.scale),
+    )
+    yield "the fences are of other columns", _have_length(columns, screen.low, screen.high)
+    yield (
+        "the means are of other columns",
+        _have_length(model.encoding.names, design.imputation.means),
+    )
+    yield "a scale is not positive", np.all(design.scale > 0)
+    yield (
+        "a range ends before it starts",
+        ratio.low <= ratio.high and np.all(screen.low <= screen.high),
+    )
+
+
+def _have_length(items: Sequence[Any], *vectors: Floats) -> bool:
+    return all(vector.shape == (len(items),) for vector in vectors)
+
+
+def _has_nan(value: Any) -> bool:
+    if is_dataclass(value):
+        value = tuple(vars(value).values())
+    if isinstance(value, tuple):
+        return any(map(_has_nan, value))
+    return isinstance(value, float | np.ndarray) and bool(np.isnan(value).any())

@@ -1,0 +1,99 @@
+"""The record of a fitted model, which estimators, files, plots and answers all take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.arrays import Floats, Mask
+from ..data.weights import normalised
+from ..penalties import Penalty
+from ..solution import Solution
+from ..tables.encoding import Encoding
+from .diagnostics.summarise import summarise
+from .diagnostics.summary import Summary
+from .features.polynomials import Products
+from .fit import Fit
+from .ratios import PaperRatio, ScreenedRatio
+from .settings import RobustSettings, TrimmedSettings
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The figures of a `Solution` that need none of its rows."""
+
+    threshold: float
+    log_normalizer: float
+    objective: float
+    lower_bound: float
+    dual_residual: float
+    converged: bool
+    solver: str
+    lam: float
+
+    @classmethod
+    def of(cls, solution: Solution) -> Optimum:
+        return cls(*(getattr(solution, x.name) for x in fields(cls)))
+
+
+class FittedRows(NamedTuple):
+    """The results with an entry for each row. A pair has the numerator's first."""
+
+    solution: Solution
+    shares: Sequence[Floats]
+    log_ratios: Sequence[Floats]
+    outliers: Sequence[Mask]
+    denominator_weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """All that a prediction or a summary depends on. A model from a file has no `rows`."""
+
+    settings: RobustSettings | TrimmedSettings
+    ratio: ScreenedRatio | PaperRatio
+    penalty: Penalty | None
+    threshold: float
+    optimum: Optimum
+    summary: Summary
+    rows: FittedRows | None = field(default=None, metadata={"saved": False})
+
+    @classmethod
+    def of(cls, settings: RobustSettings | TrimmedSettings, fit: Fit) -> FittedModel:
+        solution, shares = fit.solution, list(map(normalised, fit.samples.weights))
+        rows = FittedRows(solution, shares, fit.log_ratios, fit.outliers, fit.denominator_weights)
+        threshold = min(solution.threshold, float(fit.log_ratios[0].max()))
+        optimum = Optimum.of(solution)
+        return cls(settings, fit.ratio, fit.penalty, threshold, optimum, summarise(fit), rows)
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.ratio.encoding
+
+    @property
+    def change_matrix(self) -> Floats | None:
+        """Δ, if the features are quadratic."""
+        features = self.ratio.features
+        return features.change_matrix(self.ratio.coef) if isinstance(features, Products) else None
+
+    @property
+    def solution(self) -> Solution:
+        """The last solve. Without the rows, its arrays with an entry for each are empty."""
+        if self.rows is not None:
+            return self.rows.solution
+        return Solution(
+            self.ratio.delta,
+            slack=np.zeros(0),
+            keep_weights=np.zeros(0),
+            probabilities=np.zeros(0),
+            trimmed=np.zeros(0, dtype=bool),
+            centred_log_ratio=self.ratio.of_features,
+            **asdict(self.optimum),
+        )
+
+    def encode(self, name: str, table: Any) -> Floats:
+        """Encode new rows as the fitted ones were."""
+        return self.settings.reading.encode(self.encoding, name, table)

@@ -1,0 +1,44 @@
+"""The estimators' parameters, apart from scikit-learn. The estimators document them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from ..penalties import Penalty
+from ..problem import Constraints
+from ..tables.samples import Reading
+from .features.kernels import KernelOptions
+
+
+@dataclass(frozen=True)
+class RobustSettings:
+    """The parameters of `RobustDensityRatio`."""
+
+    nu: float = 0.9
+    penalty: Penalty | str | None = "auto"
+    features: str | KernelOptions = "linear"
+    random_state: int | None = 0
+    weight_type: str = "design"
+    numerator_label: Hashable | None = None
+    progress: bool = False
+
+    @property
+    def reading(self) -> Reading:
+        return Reading.of(self.weight_type)
+
+
+@dataclass(frozen=True)
+class TrimmedSettings:
+    """The parameters of `TrimmedDensityRatio`."""
+
+    nu: float = 0.9
+    penalty: Penalty | None = None
+    features: str | KernelOptions = "linear"
+    solver: str = "auto"
+    numerator_label: Hashable | None = None
+    constraints: Constraints | None = field(default=None, metadata={"saved": False})
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(complete=True)
