@@ -12,18 +12,25 @@ from scipy import sparse
 from ...data.arrays import Floats
 from .program import ConeProgram
 
+#: A power cone's sides differ by at most 2 to this power, so that their products do not overflow.
+LARGEST_EXPONENT = 200
+
 
 def rescaled(program: ConeProgram, scale: Floats) -> ConeProgram:
     """Return the program of the same g in about ``scale·δ``, given the one in δ itself.
 
     Units spread outwards from δ. A row takes the size of its largest term so far, and a variable
-    the size of the rows that it is in. All are powers of 2, so that scaling rounds nothing.
+    the size of the rows that it is in. All are powers of 2, so that scaling rounds nothing, but
+    for the last row of a power cone.
 
     CVXPY writes squares and powers with cones ``‖w‖² ≤ u·v``, in the rows (u + v)/2, (u − v)/2
-    and w. There u and v get sizes of their own, since one is often the constant 1.
+    and w. There u and v get sizes of their own, since one is often the constant 1. So they do in a
+    power cone ``|w| ≤ u^α·v^(1−α)``, in the rows u, v and w.
     """
-    products = _product_cones(program)
-    turn = _sum_and_difference(products, len(program.b))
+    squares = _product_cones(program)
+    powers = {k.rows.start: k for k in program.cones if len(k.exponents) == 2}
+    products = squares | {start: cone.rows for start, cone in powers.items()}
+    turn = _sum_and_difference(squares, len(program.b))
     matrix, limits = turn @ program.A, turn @ program.b
     entries = sparse.coo_array(abs(matrix))
     entries.eliminate_zeros()
@@ -38,11 +45,12 @@ def rescaled(program: ConeProgram, scale: Floats) -> ConeProgram:
         for cone in others:
             terms[cone.rows] = terms[cone.rows].max()
         guesses = terms.copy()
-        for rows in products.values():
+        for start, rows in products.items():
+            alpha = powers[start].exponents[0] if start in powers else 0.5
             guesses[rows] = terms[rows].max()
             # A cap may be idle, so it says nothing of w, which must be reached from δ.
             waits = is_capped[rows].any() and not (terms[rows] + constants[rows])[2:].any()
-            terms[rows] = 0 if waits else _balanced(terms[rows] + constants[rows])
+            terms[rows] = 0 if waits else _balanced(terms[rows] + constants[rows], alpha)
         if np.all((sizes > 0) | (terms == 0)):
             terms = guesses  # A cone with only one side reached has waited for another in vain.
         if np.all((sizes > 0) | (terms == 0)):
@@ -53,8 +61,10 @@ def rescaled(program: ConeProgram, scale: Floats) -> ConeProgram:
     # A bound far beyond its row's terms, such as 1e9 for "none", would magnify its multiplier.
     sizes[bounds] = np.maximum(sizes[bounds], program.b[bounds])
     units, sizes = _power_of_two(units), _power_of_two(sizes)
+    for start, cone in powers.items():
+        sizes[start + 2] = np.prod(sizes[start : start + 2] ** cone.exponents)
     back = np.ones(len(sizes))
-    back[[start + k for start in products for k in (0, 1)]] = 0.5
+    back[[start + k for start in squares for k in (0, 1)]] = 0.5
     columns, to_rows = sparse.diags_array(units), turn @ sparse.diags_array(back / sizes)
     return replace(
         program,
@@ -97,15 +107,21 @@ def _sum_and_difference(starts: Iterable[int], length: int) -> Any:
     return sparse.csr_array(turn)
 
 
-def _balanced(terms: Floats) -> Floats:
-    """Return sizes with exactly u·v = w², which keep the cone, or 0 unless two sides have any."""
+def _balanced(terms: Floats, alpha: float) -> Floats:
+    """Return sizes with u^α·v^(1−α) = w, which keep the cone, or 0 unless two sides have any."""
     u, v, w = terms[0], terms[1], terms[2:].max()
     if np.count_nonzero([u, v, w]) < 2:
         return np.zeros(len(terms))
-    u, v = u or w * w / v, v or w * w / u
-    w = max(w, np.sqrt(u * v))
-    u, w = _power_of_two(np.array([w * np.sqrt(u / v), w]))
-    return np.append([u, w * w / u], np.full(len(terms) - 2, w))
+    u = u or w * _bounded_power(w / v, (1 - alpha) / alpha)
+    v = v or w * _bounded_power(w / u, alpha / (1 - alpha))
+    growth = max(1, w / (u**alpha * v ** (1 - alpha)))
+    # Powers of 4, so that their geometric mean is one of 2.
+    u, v = _power_of_two(np.sqrt(growth * np.array([u, v]))) ** 2
+    return np.append([u, v], np.full(len(terms) - 2, u**alpha * v ** (1 - alpha)))
+
+
+def _bounded_power(base: float, exponent: float) -> float:
+    return float(np.exp2(np.clip(exponent * np.log2(base), -LARGEST_EXPONENT, LARGEST_EXPONENT)))
 
 
 def _largest(labels: Any, values: Floats, length: int) -> Floats:

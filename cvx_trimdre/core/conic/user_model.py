@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.arrays import Floats
-from ...data.rounding import SOLVED_ROUNDING, magnitude
+from ...data.rounding import EPSILON, SOLVED_ROUNDING, magnitude
 from .program import ConeProgram
 from .scaling import rescaled
 
@@ -200,10 +200,24 @@ def _checked_leaves(name: str, tree: Any, parameters: dict[int, Any]) -> Any:
         # Some atoms hold a parameter beside their arguments, as `huber` does its width.
         data = node.get_data() or []
         if any(isinstance(x, cp.Expression) and x.parameters() for x in data):
-            return type(node)(*frozen([*node.args, *data]))
-        return node.copy(frozen(list(node.args)))
+            return _unrounded(type(node)(*frozen([*node.args, *data])))
+        return _unrounded(node.copy(frozen(list(node.args))))
 
     return frozen(tree)
+
+
+def _unrounded(node: Any) -> Any:
+    """Write in power cones an atom whose exponent CVXPY would round to a fraction.
+
+    The cone program would otherwise bound another penalty than the one that was written.
+    """
+    if getattr(node, "approx_error", 0) <= EPSILON:
+        return node
+    if isinstance(node, cp.Power):
+        return cp.Power(node.args[0], node.p)
+    if isinstance(node, cp.Pnorm):
+        return cp.Pnorm(node.args[0], node.original_p, node.axis, node.keepdims)
+    return node
 
 
 def _compiled(problem: Any, delta: Any) -> ConeProgram:

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from models import Written
+from scipy.optimize import minimize
 
 from cvx_trimdre import (
     ConvergenceError,
@@ -174,6 +175,7 @@ def test_a_penalty_may_have_its_own_init():
         lambda u: {"constraints": lambda d: [cp.sum(cp.huber(d, 0.1 / u)) <= 0.05 / u**2]},
         lambda u: {"penalty": Written(0.05 * u**1.5, powers(1.5))},
         lambda u: {"penalty": Written(0.05 * u**3, powers(3))},
+        lambda u: {"penalty": Written(0.05 * u**np.e, powers(np.e))},
         lambda u: {"penalty": Written(0.05 * u**4, lambda d: cp.sum(d**4))},
         lambda u: {"penalty": Written(0.05 / u, inverses)},
     ],
@@ -203,3 +205,17 @@ def test_a_delta_is_called_infeasible_only_with_a_proof():
 def test_a_far_bound_on_a_power_is_no_constraint():
     solution = solve(Problem(P, Q, constraints=lambda d: [d**4 <= 1e24]))
     assert solution.objective == pytest.approx(solve(Problem(P, Q)).objective, abs=1e-7)
+
+
+@pytest.mark.parametrize("k", [1.0003, 1.667, np.e])
+@pytest.mark.parametrize("is_norm", [False, True])
+def test_an_exponent_that_cvxpy_rounds_is_solved_as_written(k, is_norm):
+    def value(delta):
+        penalty = np.sum(np.abs(delta) ** k) ** (1 / k if is_norm else 1)
+        return 0.05 * penalty - np.mean(P @ delta) + np.log(np.mean(np.exp(Q @ delta)))
+
+    written = Written(0.05, (lambda d: cp.pnorm(d, k)) if is_norm else powers(k))
+    solution = solve(Problem(P, Q, 1, written))
+    least = minimize(value, solution.delta, method="Nelder-Mead", tol=1e-10).fun
+    assert solution.objective == pytest.approx(value(solution.delta), abs=1e-12)
+    assert solution.objective - 1e-7 <= solution.lower_bound <= least + 1e-12
