@@ -16,11 +16,13 @@ SCRATCH = 2**26
 RESERVED = 2**28
 #: Where Linux lists this process's control groups, and where it shows their limits.
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-#: For versions 2 and 1 of those: the controller, its files, and the cache that it can free.
+#: For versions 2 and 1 of those: the controller, its files, and its statistics' prefix.
 CONTROLLERS = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
+#: Cached files, which the kernel drops before it refuses memory. One read twice counts as active.
+FILE_CACHES = ("active_file", "inactive_file")
 
 
 class ProblemTooLargeError(ValueError):
@@ -65,7 +67,7 @@ def _container_room() -> Iterator[float]:
         _, controller, path = line.split(":", 2)
         if controller not in CONTROLLERS:
             continue
-        limit_file, usage_file, cache = CONTROLLERS[controller]
+        limit_file, usage_file, prefix = CONTROLLERS[controller]
         for group in (Path(path), *Path(path).parents):
             folder = GROUPS / controller / group.relative_to("/")
             try:
@@ -73,4 +75,5 @@ def _container_room() -> Iterator[float]:
                 counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
             except (OSError, ValueError):  # The group is hidden, or its limit is "max".
                 continue
-            yield limit - usage + int(counts.get(cache, 0))
+            cached = sum(int(counts.get(prefix + cache, 0)) for cache in FILE_CACHES)
+            yield limit - usage + cached

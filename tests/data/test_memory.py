@@ -112,12 +112,13 @@ except dre.ProblemTooLargeError as error:
 
 @pytest.mark.parametrize("controller", memory.CONTROLLERS)
 def test_the_limit_of_a_container_or_of_its_parent_counts(controller, tmp_path, monkeypatch):
-    limit, usage, cache = memory.CONTROLLERS[controller]
+    limit, usage, prefix = memory.CONTROLLERS[controller]
     for group, allowed in {"pod": 9000, "pod/own": "max"}.items():
         (folder := tmp_path / controller / group).mkdir(parents=True)
         (folder / limit).write_text(f"{allowed}\n")
         (folder / usage).write_text("5000\n")
-        (folder / "memory.stat").write_text(f"anon 4000\n{cache} 1000\n")
+        caches = f"{prefix}active_file 700\n{prefix}inactive_file 300\n"
+        (folder / "memory.stat").write_text(f"anon 4000\n{caches}")
     (tmp_path / "cgroup").write_text(f"3:cpu:/\n0:{controller}:/pod/own\n")
     monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "cgroup")
     monkeypatch.setattr(memory, "GROUPS", tmp_path)
