@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 
-from ..cross_validation import SolverResult, cross_validate_solvers
+from ..cross_validation import cross_validate_solvers
 from ..cross_validation.answers import DEFAULT_CHECK_TOL, Solver
 from ..problem import Problem
+from .diagnosis import diagnose
 from .problems import standard_problems
-from .slips import likely_slips
 
 
 def assert_solves(
@@ -30,7 +29,9 @@ def assert_solves(
     Raises
     ------
     AssertionError
-        With each problem that failed and why, and the slip that explains the most of them.
+        With each problem that failed and why. A slip is named if the answers are optimal for the
+        slipped problems; to tell that from a stop at δ = 0, the solver may get one more problem.
+        Otherwise the message says on which problems the solver has not converged.
 
     Examples
     --------
@@ -46,23 +47,10 @@ def assert_solves(
         raise TypeError("problems must map at least one name to a Problem")
     failures = {}
     for name, problem in problems.items():
-        row = cross_validate_solvers(problem, {"solver": solver}, tol=tol)["solver"]
-        if not row.passed:
-            failures[name] = row
+        report = cross_validate_solvers(problem, {"solver": solver}, tol=tol)
+        if not report["solver"].passed:
+            failures[name] = report
     if failures:
         lines = [f"the solver fails {len(failures)} of {len(problems)} problems at tol={tol:g}:"]
-        lines += [f"  {name}: {row.reasons[0]}" for name, row in failures.items()]
-        raise AssertionError("\n".join([*lines, _diagnosis(problems, failures)]))
-
-
-def _diagnosis(problems: Mapping[str, Problem], failures: Mapping[str, SolverResult]) -> str:
-    # Of slips that explain equally many failures, the one that fitted best comes first.
-    votes: Counter[str] = Counter()
-    for name, row in failures.items():
-        if row.delta is not None and row.gap is not None:
-            votes.update(likely_slips(problems[name], row.delta, row.gap))
-    for slip, count in votes.most_common(1):
-        # A slip may fit one problem by chance.
-        if 2 * count >= len(failures):
-            return f"Likely slip: {slip}. That explains {count} of the failures."
-    return "No common slip explains this. If the gaps are small, iterate longer or raise tol."
+        lines += [f"  {name}: {report['solver'].reasons[0]}" for name, report in failures.items()]
+        raise AssertionError("\n".join([*lines, *diagnose(solver, problems, failures, tol)]))

@@ -41,6 +41,14 @@ def standard_problems() -> dict[str, Problem]:
     }
 
 
+def telling_problem() -> Problem:
+    """Return an easy problem whose optimum is far from 0 under every slip that trims more.
+
+    On most problems such a slip gives δ = 0, just as a solver does that never moves.
+    """
+    return Problem(*_shifted(6, 45, 60, 2, shift=2), 0.7, SquaredL2(0.5))
+
+
 def _shifted(seed: int, n_p: int, n_q: int, m: int, shift: float = 0.8) -> tuple[Floats, Floats]:
     """Return Gaussian samples whose means differ in the first two columns."""
     random = np.random.default_rng(seed)

@@ -4,31 +4,44 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..certificate import DEFAULT_TOL
 from ..data.arrays import Floats
+from ..data.rounding import magnitude
 from ..errors import ConvergenceError, InfeasibleProblemError, UnboundedProblemError
 from ..problem import Problem
 from ..solvers.automatic import solve
 
-#: A slip explains a δ if it leaves less than this share of the gap.
+#: A δ that misses narrowly is nearly optimal under many a small slip. One explains it only if it
+#: leaves less than this share of the gap.
 UNEXPLAINED = 0.05
 
 
-def likely_slips(problem: Problem, delta: Floats, gap: float) -> list[str]:
-    """Name the slips under which a δ with this gap would be nearly optimal, the best fit first."""
-    gaps = {"the sign of delta is flipped": _gap(problem, -delta)}
-    for slip, slipped in _slipped_problems(problem):
-        gaps[slip] = min(_gap(slipped, delta), gaps.get(slip, math.inf))
-    fitting = [slip for slip in gaps if gaps[slip] < UNEXPLAINED * gap]
-    return sorted(fitting, key=gaps.__getitem__)
+class Fit(NamedTuple):
+    """A slip under which a δ is optimal."""
+
+    slip: str
+    gap: float
+    #: Whether a solver that never left δ = 0 would have missed. If not, the fit shows nothing.
+    is_telling: bool
 
 
-def _gap(problem: Problem, delta: Floats) -> float:
-    try:
-        return problem.objective(delta) - solve(problem).lower_bound
-    except (ConvergenceError, InfeasibleProblemError, UnboundedProblemError):
-        return math.inf
+def fitting_slips(problem: Problem, delta: Floats, gap: float, tol: float) -> list[Fit]:
+    """Return the slips under which a δ with this gap is optimal to `tol`, the best fit first."""
+    readings = [("the sign of delta is flipped", problem, -delta)]
+    readings += [(slip, slipped, delta) for slip, slipped in _slipped_problems(problem)]
+    fits = []
+    for slip, slipped, answer in readings:
+        try:
+            bound = solve(slipped, tol=min(DEFAULT_TOL, UNEXPLAINED * tol)).lower_bound
+        except (ConvergenceError, InfeasibleProblemError, UnboundedProblemError):
+            continue
+        allowed = tol * magnitude(bound)
+        left, at_zero = (slipped.objective(x) - bound for x in (answer, 0 * answer))
+        if left <= min(allowed, UNEXPLAINED * gap):
+            fits.append(Fit(slip, left, is_telling=UNEXPLAINED * at_zero > allowed))
+    return sorted(fits, key=lambda fit: fit.gap)
 
 
 def _slipped_problems(problem: Problem) -> Iterator[tuple[str, Problem]]:

@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from cvx_trimdre import L1, Problem, solve, solve_subgradient
+from cvx_trimdre import L1, Problem, solve, solve_algorithm1, solve_subgradient
 from cvx_trimdre.testing import assert_solves, standard_problems
 
 EASY = dict(list(standard_problems().items())[:6])
@@ -65,9 +65,32 @@ def test_a_rough_solver_passes_at_its_own_tolerance_and_is_accused_of_no_slip():
         assert_solves(rough, problems=EASY)
 
 
+def failure(solver, **options):
+    with pytest.raises(AssertionError) as raised:
+        assert_solves(solver, **options)
+    return str(raised.value)
+
+
+def test_algorithm_1_is_told_where_it_has_not_converged():
+    names = ("ridge", "mixed units", "far outliers")
+    problems = {name: standard_problems()[name] for name in names}
+    message = failure(lambda problem: solve_algorithm1(problem).delta, tol=1e-4, problems=problems)
+    assert "Likely slip" not in message
+    assert "not converged on: mixed units, far outliers." in message
+    assert "delta = 0 on far outliers." in message
+
+
+@pytest.mark.parametrize("share", [0, 1e-9, 0.5, 0.9])
+def test_a_solver_that_stops_short_is_accused_of_no_slip(share):
+    message = failure(lambda problem: share * solve(problem).delta, tol=1e-4, problems=EASY)
+    assert "Likely slip" not in message
+    assert "not converged on: untrimmed, trimmed, ridge" in message
+
+
 def test_a_crash_fails_with_its_message():
-    with pytest.raises(AssertionError, match="untrimmed: it raised ZeroDivisionError"):
-        assert_solves(lambda problem: 1 / 0, problems=EASY)
+    message = failure(lambda problem: 1 / 0, problems=EASY)
+    assert "untrimmed: it raised ZeroDivisionError" in message
+    assert "not converged" not in message
 
 
 @pytest.mark.parametrize(("solver", "problems"), [(np.zeros(4), None), (solve, {}), (solve, [1])])
