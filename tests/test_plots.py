@@ -14,7 +14,7 @@ from cvx_trimdre import (
     solve_path,
 )
 
-from instances import gaussians
+from instances import gaussians, objective
 
 P, Q = (pd.DataFrame(x, columns=["$\\bad{$", "_b", "c"]) for x in gaussians(m=3))
 P.loc[0, "c"] = 1e9
@@ -63,6 +63,24 @@ def test_convergence_ends_at_each_solvers_gap(ax):
     assert line.get_ydata()[-1] == rough.objective - best.lower_bound
     with pytest.raises(ValueError, match="no solution has a lower bound"):
         plots.plot_convergence({"paper": solve_algorithm1(Problem(P + 30, Q), max_iter=3)}, ax)
+
+
+def test_iterates_are_drawn_beside_solutions(ax):
+    problem = Problem(P[1:], Q)
+    best = solve(problem)
+    iterates = [share * best.delta for share in (0, 0.9, 0.5, 0.99)]
+    values = np.array([objective(problem, iterates[k]) for k in (0, 1, 1, 3)])
+    mine, ours = plots.plot_convergence({"mine": iterates, "ours": best}, ax, problem=problem).lines
+    np.testing.assert_allclose(mine.get_ydata(), values - best.lower_bound, atol=1e-12)
+    assert mine.get_xdata().tolist() == [1, 2, 3, 4]
+    assert (ours.get_xdata()[-1], ax.get_xlabel()) == (best.n_iter, "iterations")
+
+    timed = plots.plot_convergence({"mine": {0.1: iterates[0], 0.3: iterates[1]}}, problem=problem)
+    assert (timed.lines[0].get_xdata().tolist(), timed.get_xlabel()) == ([0.1, 0.3], "seconds")
+    with pytest.raises(TypeError, match="pass their problem="):
+        plots.plot_convergence({"mine": iterates, "ours": best})
+    with pytest.raises(ValueError, match=r"'mine'\[1\] must be of shape \(3,\)"):
+        plots.plot_convergence({"mine": [best.delta, [0, 0]]}, problem=problem)
 
 
 def test_an_unfitted_estimator_is_refused():
