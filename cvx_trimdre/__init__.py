@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import datasets, plots
-    from .certificate import certify
     from .cross_validation import cross_validate_solvers
     from .data.matrices.quadratic import QuadraticFeatures
     from .data.memory import ProblemTooLargeError
@@ -31,11 +30,13 @@ if TYPE_CHECKING:
         estimate_effect,
         estimate_mean,
     )
+    from .loss import trimmed_loss
     from .penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
     from .problem import Problem
     from .solution import Solution
     from .solvers.algorithm1 import solve_algorithm1
     from .solvers.automatic import solve
+    from .solvers.certification import certify
     from .solvers.newton.solver import solve_newton
     from .solvers.path.solver import SolutionPath, solve_path
     from .solvers.reference.model import build_model
@@ -80,6 +81,7 @@ __all__ = [
     "solve_path",
     "solve_reference",
     "solve_subgradient",
+    "trimmed_loss",
 ]
 
 #: Each name is imported on first use, so that the command handles Ctrl-C before NumPy loads.
@@ -104,7 +106,7 @@ _ON_USE = {
     "TrimmedDensityRatio": ".estimators",
     "UnboundedProblemError": ".errors",
     "build_model": ".solvers.reference.model",
-    "certify": ".certificate",
+    "certify": ".solvers.certification",
     "compare_networks": ".inference",
     "compare_samples": ".inference",
     "cross_validate_solvers": ".cross_validation",
@@ -117,6 +119,7 @@ _ON_USE = {
     "solve_path": ".solvers.path.solver",
     "solve_reference": ".solvers.reference.solver",
     "solve_subgradient": ".solvers.subgradient.solver",
+    "trimmed_loss": ".loss",
 }
 
 

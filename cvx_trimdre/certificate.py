@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .core.curvature import DIRECT_COLUMNS
@@ -23,9 +22,8 @@ from .core.duality import (
 from .core.objective import Evaluation, Objective
 from .data.arrays import Floats, Mask
 from .data.rounding import SOLVED_ROUNDING, VALUE_ROUNDING, WEIGHTLESS, magnitude, tie_width
-from .data.validation import check_number
 from .data.weights import with_absent_rows
-from .problem import Problem, check_coefficients, check_problem
+from .problem import Problem
 from .solution import LogRatio, Solution
 
 DEFAULT_TOL = 1e-7
@@ -47,54 +45,6 @@ class Proof(NamedTuple):
     @property
     def relative_gap(self) -> float:
         return relative_gap(self.point.value, self.bound.value)
-
-
-def certify(
-    problem: Problem,
-    delta: ArrayLike,
-    keep_weights: ArrayLike,
-    probabilities: ArrayLike | None = None,
-    *,
-    tol: float = DEFAULT_TOL,
-) -> Solution:
-    """Return the `Solution` that δ and the dual variables prove.
-
-    The dual variables are first moved onto their constraints, so approximate ones serve. Where
-    they show that a coefficient, or all of δ, belongs at 0, it is set to 0. For a penalty or
-    constraints written in CVXPY, the cones' dual variables are found here, and nothing is set to 0.
-
-    Parameters
-    ----------
-    problem : Problem
-    delta : array-like of shape (m,)
-    keep_weights : array-like of shape (n_p,)
-        The w of (9).
-    probabilities : array-like of shape (n_q,), optional
-        π. The default is proportional to the rows' weights times ``exp(F_q δ)``.
-    tol : float
-        The gap, relative to ``max(1, |objective|)``, that counts as converged.
-
-    Returns
-    -------
-    Solution
-        With ``converged=False`` where the proof falls short. That is not an error.
-    """
-    check_problem(problem, "certify")
-    objective, tol = problem.centred, check_number("tol", tol, positive=True)
-    coefficients = check_coefficients(problem, "delta", delta)
-    if violation := objective.violation(coefficients, tol):
-        raise ValueError(f"delta {violation}")
-    w, pi = problem.per_row("keep_weights", keep_weights, 0), None
-    if probabilities is not None:
-        pi = problem.per_row("probabilities", probabilities, 1).clip(0)
-        if not pi.any():
-            raise ValueError("probabilities must have a positive entry")
-    with np.errstate(all="ignore"):
-        settled = settled_weights(objective, coefficients, w, tol)
-        proof = prove(objective, coefficients, settled, pi, tol)
-        if proof.relative_gap > tol:
-            proof = prove(objective, coefficients, w, pi, tol)
-        return as_solution(problem, proof, tol)
 
 
 def settled_weights(objective: Objective, delta: Floats, w: Floats, tol: float) -> Floats:

@@ -18,7 +18,7 @@ from .core.streaming.stream import Stream
 from .core.streaming.survey import surveyed
 from .core.streaming.value import value_at
 from .data.arrays import Floats, Names, Rows
-from .data.foreign import is_lazy, refuse_lazy
+from .data.foreign import is_lazy, on_host, refuse_lazy
 from .data.frames import check_index, check_labels, value_labels
 from .data.matrices.conditioning import condition
 from .data.matrices.quadratic import QuadraticFeatures
@@ -216,7 +216,7 @@ class Problem:
     def per_row(self, name: str, values: ArrayLike, sample: int) -> Floats:
         """Check a value per row of the numerator (0) or denominator (1), less its absent rows."""
         refuse_lazy(name, values)
-        weights = self._weights[sample]
+        values, weights = on_host(name, values), self._weights[sample]
         if np.shape(values) == weights.shape:
             check_index(name, values, "its sample", self._row_labels[sample])
             values = without_absent_rows(np.asanyarray(values), weights)

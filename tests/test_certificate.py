@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 from scipy.special import rel_entr, softmax
 
-from cvx_trimdre import L1, ElasticNet, Problem, SquaredL2, certify, solve_reference
+from cvx_trimdre import (
+    L1,
+    ElasticNet,
+    Problem,
+    SquaredL2,
+    UnboundedProblemError,
+    certify,
+    cross_validate_solvers,
+    solve_reference,
+)
 from cvx_trimdre.core.duality import lower_bound
 
 from instances import assert_optimal, dual_value, gaussians, objective, penalties
@@ -81,6 +90,7 @@ def test_coefficients_that_the_duals_remove_become_exactly_zero():
         (([0, 0], UNIFORM), r"delta must be of shape \(4,\)"),
         (([0, 0, 0, np.nan], UNIFORM), "delta has NaN"),
         (([1, 1, 0, 0], UNIFORM), "outside the penalty's ball"),
+        ((np.zeros(4), None, np.ones(len(Q))), "probabilities need their keep_weights"),
         ((np.zeros(4), UNIFORM[1:]), "keep_weights must be of shape"),
         ((np.zeros(4), UNIFORM, np.zeros(len(Q))), "probabilities must have a positive entry"),
     ],
@@ -97,3 +107,41 @@ def test_a_delta_that_beats_zero_is_kept_however_slightly(penalty):
     result = certify(problem, delta, np.full(len(P), 1 / len(P)))
     assert result.converged
     assert result.objective <= 0.99 * objective(problem, delta) < 0
+
+
+def test_an_optimum_is_certified_from_delta_alone(solved):
+    problem, best = solved
+    result = certify(problem, best.delta)
+    assert_optimal(problem, result)
+    assert result.delta.tolist() == best.delta.tolist()
+
+
+@pytest.mark.parametrize("share", [0, 0.9, 0.999])
+def test_delta_alone_is_left_as_given_and_gets_its_true_gap(solved, share):
+    problem, best = solved
+    delta = share * best.delta + 1e-12
+    result = certify(problem, delta, tol=1e-8)
+    proved = dual_value(problem, result.keep_weights, result.probabilities, best.delta)
+    assert result.delta.tolist() == delta.tolist()
+    assert result.lower_bound == pytest.approx(proved, abs=1e-10)
+    assert result.gap == pytest.approx(objective(problem, delta) - best.objective, abs=1e-8)
+    assert not result.converged
+
+
+def test_delta_alone_is_judged_by_its_own_gap_and_not_the_solvers(solved):
+    problem, best = solved
+    gap = objective(problem, 0.9 * best.delta) - best.objective
+    assert certify(problem, 0.9 * best.delta, tol=1.02 * gap).converged
+    assert not certify(problem, 0.9 * best.delta, tol=0.98 * gap).converged
+
+
+def test_delta_alone_is_certified_under_constraints():
+    problem = Problem(P, Q, constraints=lambda delta: [delta <= 0.2])
+    result = certify(problem, solve_reference(problem, "scs").delta)
+    assert result.converged
+    assert cross_validate_solvers(problem, {"certified": lambda _: result}).agree
+
+
+def test_delta_alone_has_no_gap_in_an_unbounded_problem():
+    with pytest.raises(UnboundedProblemError):
+        certify(Problem(P + 30, Q), np.ones(4))

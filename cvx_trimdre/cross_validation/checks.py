@@ -11,6 +11,7 @@ import numpy as np
 
 from ..certificate import DEFAULT_TOL
 from ..core.objective import Evaluation
+from ..data.foreign import on_host
 from ..data.rounding import magnitude
 from ..data.validation import check_number
 from ..problem import Problem, check_problem
@@ -225,7 +226,8 @@ def _distances(
     assert other is not None
     t, t_other = (problem.centred.keep_set.threshold(x.log_ratios) for x in (point, other))
     marks, other_marks = (
-        np.asarray(getattr(x.solution, "trimmed", ())) for x in (answer, reference)
+        np.asarray(on_host("trimmed", getattr(x.solution, "trimmed", ())))
+        for x in (answer, reference)
     )
     present = problem.sample_weight[0] > 0
     if marks.shape == other_marks.shape == present.shape:

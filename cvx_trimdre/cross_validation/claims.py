@@ -10,6 +10,7 @@ import numpy as np
 from ..core.duality import conic_lower_bound, lower_bound
 from ..core.objective import Evaluation
 from ..data.arrays import Floats
+from ..data.foreign import on_host
 from ..data.rounding import SUM_ROUNDING, WEIGHTLESS, tie_width
 from ..data.validation import check_vector
 from ..problem import Problem
@@ -41,7 +42,7 @@ def _duals(problem: Problem, solution: Solution) -> tuple[Floats, Floats]:
     for sample, name in enumerate(("keep_weights", "probabilities")):
         values = getattr(solution, name)
         duals.append(problem.per_row(name, values, sample))
-        if np.asarray(values)[problem.sample_weight[sample] == 0].any():
+        if np.asarray(on_host(name, values))[problem.sample_weight[sample] == 0].any():
             raise ValueError(f"its {name} are not 0 on the rows of weight 0")
     return duals[0], duals[1]
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .rounding import EPSILON
 
 #: DLPack's code for the host's memory.
 DLPACK_CPU = 1
@@ -26,23 +29,66 @@ def refuse_lazy(name: str, values: object) -> None:
 
 def is_on_device(values: object) -> bool:
     """Whether this is an array of the array API standard, other than NumPy's and Dask's."""
-    if isinstance(values, np.ndarray | list | tuple) or not hasattr(values, "__dlpack__"):
+    if isinstance(values, (np.ndarray, list, tuple)):  # torch.compile cannot trace a union.
+        return False
+    if not (hasattr(values, "__dlpack__") or is_traced(values)):
         return False
     import array_api_compat
 
     return bool(array_api_compat.is_array_api_obj(values))
 
 
+def refuse_unreadable(name: str, array: Any) -> None:
+    """Refuse an array that is not dense, in one place, and filled with values."""
+    if is_traced(array):
+        raise TypeError(f"{name} is being traced, and has no values; only trimmed_loss takes that")
+    if "sparse" in str(getattr(array, "layout", "")):
+        raise TypeError(f"{name} is a sparse tensor; pass a dense one, or a SciPy sparse array")
+    is_on_several = len(getattr(getattr(array, "sharding", None), "device_set", ())) > 1
+    if is_on_several or hasattr(array, "device_mesh"):
+        raise TypeError(
+            f"{name} is sharded over several devices; gather it on one, with jax.device_put or "
+            "PyTorch's full_tensor"
+        )
+
+
+def is_traced(array: Any) -> bool:
+    """Whether a compiler is recording the array's operations, so that it has no values yet."""
+    jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
+    if torch is not None and isinstance(array, torch.Tensor):
+        return bool(torch.compiler.is_compiling() or array.is_meta)
+    return jax is not None and isinstance(array, jax.core.Tracer)
+
+
 def has_double_precision(array: Any) -> bool:
-    """Whether the array's device computes in it. Apple's does not, nor JAX by default."""
+    """Whether the array's device multiplies in it, on this thread and at this moment.
+
+    Apple's never does. JAX has settings for the type and for products, which a thread or a block
+    of code may change. So a product is tried, which single precision would round.
+    """
     import array_api_compat
 
-    info = array_api_compat.array_namespace(array).__array_namespace_info__()
-    return "float64" in info.dtypes(device=array_api_compat.device(array))
+    xp, device = array_api_compat.array_namespace(array), array_api_compat.device(array)
+    if "float64" not in xp.__array_namespace_info__().dtypes(device=device):
+        return False
+    probe = xp.asarray(np.diag([1 + EPSILON, 1]), device=device)
+    return float(to_host(probe @ probe)[0, 0]) == 1 + 2 * EPSILON
+
+
+def on_host(name: str, values: Any) -> Any:
+    """Return a user's values as they are, or as NumPy's if they are on a device."""
+    if not is_on_device(values):
+        return values
+    refuse_unreadable(name, values)
+    return to_host(values)
 
 
 def to_host(array: Any) -> NDArray[Any]:
-    """Return a device's array as NumPy's."""
-    if str(array.dtype) == "torch.bfloat16":  # NumPy has no such type.
-        array = array.float()
-    return np.from_dlpack(array.detach() if hasattr(array, "detach") else array, device="cpu")
+    """Return a device's array as NumPy's, which may be a read-only view."""
+    import array_api_compat
+
+    array = array.detach() if hasattr(array, "detach") else array
+    if str(array.dtype).endswith("bfloat16"):  # NumPy has no such type.
+        xp = array_api_compat.array_namespace(array)
+        array = xp.astype(array, xp.float32)
+    return np.from_dlpack(array, device="cpu")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from .arrays import Floats, Names, Rows
-from .foreign import is_on_device, to_host
+from .foreign import is_on_device, on_host
 from .frames import as_pandas, column_names
 
 #: Squares and their sums must not overflow.
@@ -57,7 +57,7 @@ def check_vector(name: str, values: ArrayLike, length: int | None = None) -> Flo
     """Return a finite one-dimensional array, as a copy."""
     if isinstance(values, Real):
         raise TypeError(f"{name} must be a sequence of numbers, such as [{values}]")
-    values = to_host(values) if is_on_device(values) else as_pandas(name, values)
+    values = as_pandas(name, on_host(name, values))
     table = check_table(name, values)
     if np.ndim(values) != 1 or length not in (None, len(table)):
         wanted = "one-dimensional" if length is None else f"of shape ({length},)"
@@ -149,6 +149,14 @@ def check_sparse(name: str, rows: Any) -> Any:
         for fault, found in faults_in(entries.data):
             _refuse(name, None, fault, entries.row[found], entries.col[found])
     return table
+
+
+def check_real_type(name: str, array: Any) -> None:
+    """Refuse a device's array of complex numbers."""
+    import array_api_compat
+
+    if array_api_compat.array_namespace(array).isdtype(array.dtype, "complex floating"):
+        raise TypeError(f"{name} has {array.dtype} values; pass real numbers")
 
 
 def check_shape(name: str, shape: tuple[int, ...]) -> None:

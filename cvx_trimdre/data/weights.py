@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, Indices, Mask
-from .foreign import is_on_device, to_host
+from .foreign import on_host
 from .frames import as_pandas, check_index
 from .rounding import EPSILON
 
@@ -36,15 +36,12 @@ def check_weights(sample: str, weights: ArrayLike | None, n: int, row_labels: An
     if weights is None:
         return np.ones(n)
     name = f"sample_weight for {sample}"
-    weights = to_host(weights) if is_on_device(weights) else as_pandas(name, weights)
+    weights = as_pandas(name, on_host(name, weights))
     try:
         values = _as_floats(weights)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold one number per row: {error}") from None
-    if values.shape != (n,):
-        raise ValueError(
-            f"{name} has shape {values.shape}, but {sample} has {n} rows; give one weight per row"
-        )
+    check_weights_shape(sample, values.shape, n)
     check_index(name, weights, sample, row_labels)
     for fault, found in weight_faults(values):
         if found.any():
@@ -55,6 +52,14 @@ def check_weights(sample: str, weights: ArrayLike | None, n: int, row_labels: An
     if not values.any():
         raise ValueError(f"{name} is zero in every row; at least one weight must be positive")
     return values
+
+
+def check_weights_shape(sample: str, shape: tuple[int, ...], n: int) -> None:
+    if shape != (n,):
+        raise ValueError(
+            f"sample_weight for {sample} has shape {shape}, but {sample} has {n} rows; "
+            "give one weight per row"
+        )
 
 
 def weight_faults(weights: Floats) -> list[tuple[str, Mask]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -77,18 +78,53 @@ class ArrayBlocks(Blocks):
                 function(Block(self.rows.consecutive(x), self.weights[x], x.start)) for x in spans
             ]
 
+        starts = np.arange(0, n, step)
+        if not self.rows.allows_threads:
+            return merge(task(starts))
         with ThreadPoolExecutor(self.threads) as pool:
-            results = pool.map(task, np.array_split(np.arange(0, n, step), TASKS))
+            results = pool.map(task, np.array_split(starts, TASKS))
             return merge([result for own in results for result in own])
+
+
+class _BlasLimit:
+    """One limit for all the calls that overlap, since BLAS has one thread count per process.
+
+    The first call sets it and the last lifts it. Otherwise a later call would take the limit for
+    the user's setting, and restore that.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._limit = threading.Lock(), ExitStack()
+        self._holders, self._threads = 0, 1
+
+    def acquire(self) -> int:
+        """Return the number of threads that BLAS had before the limit."""
+        with self._lock:
+            if not self._holders:
+                counts = [library["num_threads"] for library in _blas().info()]
+                self._threads = max(counts, default=1)
+                self._limit.enter_context(_blas().limit(limits=1))
+            self._holders += 1
+            return self._threads
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.close()
+
+
+_BLAS_LIMIT = _BlasLimit()
 
 
 @contextmanager
 def blas_threads_released() -> Iterator[int]:
     """Hold BLAS to one thread, and yield how many it had, for blocks to run on instead."""
-    libraries = _blas()
-    threads = max((library["num_threads"] for library in libraries.info()), default=1)
-    with libraries.limit(limits=1):
+    threads = _BLAS_LIMIT.acquire()
+    try:
         yield threads
+    finally:
+        _BLAS_LIMIT.release()
 
 
 @cache

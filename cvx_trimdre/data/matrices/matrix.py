@@ -31,6 +31,8 @@ class Matrix(ABC):
     """A read-only n × m matrix F. Every result is in double precision."""
 
     shape: tuple[int, int]
+    #: Whether other threads than the caller's may work on it.
+    allows_threads = True
 
     @cached_property
     def entry_bound(self) -> float:
@@ -154,6 +156,7 @@ class ColumnView(Matrix):
 
     def __init__(self, base: Matrix, columns: Indices) -> None:
         self.base, self.chosen, self.shape = base, columns, (base.shape[0], len(columns))
+        self.allows_threads = base.allows_threads
 
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         return self.base.block(rows, self.chosen[columns])
@@ -175,7 +178,7 @@ class RowView(Matrix):
 
     def __init__(self, base: Matrix, rows: Indices) -> None:
         self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
-        self.entry_bound = base.entry_bound
+        self.entry_bound, self.allows_threads = base.entry_bound, base.allows_threads
 
     @property
     def rows_per_block(self) -> int:

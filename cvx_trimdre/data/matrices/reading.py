@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from scipy import sparse
 
 from ..arrays import Names, Rows
-from ..foreign import DLPACK_CPU, has_double_precision, is_on_device, to_host
+from ..foreign import DLPACK_CPU, has_double_precision, is_on_device, refuse_unreadable, to_host
 from ..frames import as_pandas, column_names, match_columns, row_labels
 from ..memory import require_memory
 from ..validation import check_sparse, check_table_and_norm
-from .device import OnDevice
+from .device import NO_DOUBLE_PRECISION, OnDevice
 from .matrix import Dense, Matrix, read_only
 from .quadratic import QuadraticFeatures
 from .sparse import Sparse
@@ -38,14 +38,12 @@ def read_rows(name: str, rows: Rows, names: Names = None, source: str = "") -> L
         _require_room(name, rows)
         return Labelled(Sparse(check_sparse(name, rows)), None, None)
     if is_on_device(rows):
+        refuse_unreadable(name, rows)
         _require_room(name, rows)
         if has_double_precision(rows):
             return Labelled(OnDevice.checked(name, rows), None, None)
         if rows.__dlpack_device__()[0] != DLPACK_CPU:
-            raise TypeError(
-                f"{name} is on a device with no double precision, which the proof needs; move it "
-                "to another, or in JAX set jax_enable_x64"
-            )
+            raise TypeError(NO_DOUBLE_PRECISION.format(name=name))
         rows = to_host(rows)  # It is there already, so this is a view.
     rows = match_columns(name, as_pandas(name, rows), names, source)
     _require_room(name, rows)

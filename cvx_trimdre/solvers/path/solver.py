@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ...certificate import DEFAULT_TOL, certify
+from ...certificate import DEFAULT_TOL
 from ...core.objective import Objective, Unbounded
 from ...data.arrays import Floats, Names
 from ...data.memory import require_memory
@@ -21,6 +21,7 @@ from ...errors import UnboundedProblemError
 from ...problem import Problem, check_problem
 from ...solution import Solution
 from ..automatic import solve
+from ..certification import certify
 from ..run import progress_bar, unbounded_error
 from ..start import cautious_weights
 from .largest_lam import largest_lam

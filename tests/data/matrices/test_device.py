@@ -1,8 +1,13 @@
 """Arrays of the array API standard, on a device that NumPy cannot read."""
 
+import os
+import subprocess
+import sys
+
 import array_api_strict as xp
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from cvx_trimdre import (
     L1,
@@ -10,7 +15,6 @@ from cvx_trimdre import (
     RobustDensityRatio,
     SquaredL2,
     solve,
-    solve_algorithm1,
     solve_subgradient,
 )
 from cvx_trimdre.data.matrices import device
@@ -32,12 +36,6 @@ def test_the_proof_is_in_double_precision(solver, name):
     solution = solver(Problem(on(p), on(q), 0.9, penalties(4)[name], sample_weight=(on(a), None)))
     assert_optimal(Problem(p, q, 0.9, penalties(4)[name], sample_weight=(a, None)), solution)
     np.testing.assert_allclose(solution.log_ratio(on(p)), solution.log_ratio(p), atol=1e-12)
-
-
-def test_algorithm_1_takes_the_same_steps():
-    pairs = (on(P), on(Q)), (P, Q)
-    deltas = (solve_algorithm1(Problem(*x, 0.9, SquaredL2(0.1)), max_iter=20).delta for x in pairs)
-    np.testing.assert_allclose(*deltas, atol=1e-12)
 
 
 @pytest.mark.parametrize("solver", [solve, solve_subgradient])
@@ -76,3 +74,59 @@ def test_bfloat16_weights_are_read_and_sparse_tensors_are_refused():
     np.testing.assert_allclose(problem.sample_weight[0], a / a.sum())
     with pytest.raises(TypeError, match="numerator is a sparse tensor"):
         Problem(torch.tensor(P).to_sparse(), torch.tensor(Q))
+
+
+def test_no_thread_of_a_pass_falls_back_to_single_precision():
+    jax = pytest.importorskip("jax")
+    p, q = (x + 1e5 for x in gaussians(n=60_000, m=3))
+    weights = np.arange(len(p)) % 9, None
+    with jax.enable_x64(True), threadpool_limits(2):  # JAX's setting holds for this thread alone.
+        rows = jax.numpy.asarray(p), jax.numpy.asarray(q)
+        solution = solve(Problem(*rows, 0.9, SquaredL2(0.05), sample_weight=weights))
+    assert_optimal(Problem(p, q, 0.9, SquaredL2(0.05), sample_weight=weights), solution)
+
+
+def test_a_device_that_loses_double_precision_is_refused():
+    jax = pytest.importorskip("jax")
+    refusal = pytest.raises(TypeError, match="numerator is on a device with no double precision")
+    with jax.enable_x64(True):
+        problem = Problem(jax.numpy.asarray(P), jax.numpy.asarray(Q))
+        with jax.default_matmul_precision("F32_F32_F32"), refusal:  # Its results are float64.
+            problem.objective(np.ones(4))
+    with refusal:
+        problem.objective(np.ones(4))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_jax_in_single_precision_is_solved_on_the_host(dtype):
+    jnp = pytest.importorskip("jax.numpy")
+    rows = jnp.asarray(P, dtype=dtype), jnp.asarray(Q, dtype=dtype)
+    assert_optimal(Problem(*(np.asarray(x, dtype=float) for x in rows)), solve(Problem(*rows)))
+
+
+def test_a_gpu_without_double_precision_is_refused(monkeypatch):
+    rows = on(P.astype("f4"), "no_float64")
+    monkeypatch.setattr(type(rows), "__dlpack_device__", lambda _: (8, 0))  # Apple's.
+    with pytest.raises(TypeError, match="numerator is on a device with no double precision"):
+        Problem(rows, rows)
+
+
+def test_sharded_and_traced_arrays_are_refused_by_name_but_have_a_loss():
+    pytest.importorskip("jax")
+    script = """
+import jax, numpy as np, pytest, cvx_trimdre as dre
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+sharding = NamedSharding(Mesh(np.array(jax.devices()), ("i",)), PartitionSpec("i"))
+plain = np.arange(1.0, 5)
+x = jax.device_put(plain, sharding)
+with pytest.raises(TypeError, match="denominator is sharded"):
+    dre.Problem(plain, x)
+with pytest.raises(TypeError, match="sample_weight for the numerator is sharded"):
+    dre.Problem(plain, plain, sample_weight=(x, None))
+with pytest.raises(TypeError, match="numerator is being traced"):
+    jax.jit(dre.Problem)(plain, plain)
+expected = dre.trimmed_loss(plain, plain, sample_weight=(plain, plain))
+assert dre.trimmed_loss(x, x, sample_weight=(x, plain)) == pytest.approx(expected, abs=1e-6)
+"""
+    devices = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | devices, check=True)

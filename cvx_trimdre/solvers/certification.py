@@ -1,0 +1,102 @@
+"""`certify`: the proof for a δ that was found elsewhere, with or without its dual variables."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..certificate import DEFAULT_TOL, Proof, as_solution, prove, settled_weights
+from ..core.duality import Bound, relative_gap
+from ..data.arrays import Floats
+from ..data.validation import check_number
+from ..problem import Problem, check_coefficients, check_problem
+from ..solution import Solution
+from .automatic import solve
+
+#: Where a solve's own gap leaves the verdict on δ open, a second aims at this share of `tol`.
+CLOSER = 0.01
+
+
+def certify(
+    problem: Problem,
+    delta: ArrayLike,
+    keep_weights: ArrayLike | None = None,
+    probabilities: ArrayLike | None = None,
+    *,
+    tol: float = DEFAULT_TOL,
+) -> Solution:
+    """Return the `Solution` that δ and the dual variables prove.
+
+    With δ alone, the dual variables are those of `solve`, so this takes as long as that does. δ is
+    left as given, and the gap is how far its objective is from the optimum, to within `tol`.
+
+    Dual variables that are given are first moved onto their constraints, so approximate ones serve.
+    Where they show that a coefficient, or all of δ, belongs at 0, it is set to 0. For a penalty or
+    constraints written in CVXPY, the cones' dual variables are found here, and nothing is set to 0.
+
+    Parameters
+    ----------
+    problem : Problem
+    delta : array-like of shape (m,)
+    keep_weights : array-like of shape (n_p,), optional
+        The w of (9).
+    probabilities : array-like of shape (n_q,), optional
+        The π that goes with w. The default is proportional to the rows' weights times
+        ``exp(F_q δ)``.
+    tol : float
+        The gap, relative to ``max(1, |objective|)``, that counts as converged.
+
+    Returns
+    -------
+    Solution
+        With ``converged=False`` where the proof falls short. That is not an error.
+
+    Raises
+    ------
+    UnboundedProblemError
+        If δ comes alone, and the problem has no optimum.
+    """
+    check_problem(problem, "certify")
+    tol = check_number("tol", tol, positive=True)
+    coefficients = check_coefficients(problem, "delta", delta)
+    if violation := problem.centred.violation(coefficients, tol):
+        raise ValueError(f"delta {violation}")
+    if keep_weights is None and probabilities is not None:
+        raise ValueError("probabilities need their keep_weights; pass both, or delta alone")
+    with np.errstate(all="ignore"):
+        if keep_weights is None:
+            proof = _against_best_bound(problem, coefficients, tol)
+        else:
+            proof = _from_duals(problem, coefficients, keep_weights, probabilities, tol)
+        return as_solution(problem, proof, tol)
+
+
+def _against_best_bound(problem: Problem, delta: Floats, tol: float) -> Proof:
+    point = problem.centred.evaluate(delta)
+    best = solve(problem, tol=tol, strict=False)
+    may_be_optimal = point.value < best.objective or relative_gap(point.value, best.objective) < tol
+    if may_be_optimal and relative_gap(point.value, best.lower_bound) > tol:
+        closer = solve(problem, tol=CLOSER * tol, strict=False, start=best)
+        best = max(best, closer, key=lambda solution: solution.lower_bound)
+    w = problem.per_row("keep_weights", best.keep_weights, 0)
+    pi = problem.per_row("probabilities", best.probabilities, 1)
+    v = problem.centred.imbalance(w, pi)
+    bound = Bound(w, pi, v, best.lower_bound, best.dual_residual)
+    return Proof(point, bound._replace(cone_point=best.cone_point, cone_duals=best.cone_duals))
+
+
+def _from_duals(
+    problem: Problem,
+    delta: Floats,
+    keep_weights: ArrayLike,
+    probabilities: ArrayLike | None,
+    tol: float,
+) -> Proof:
+    objective = problem.centred
+    w, pi = problem.per_row("keep_weights", keep_weights, 0), None
+    if probabilities is not None:
+        pi = problem.per_row("probabilities", probabilities, 1).clip(0)
+        if not pi.any():
+            raise ValueError("probabilities must have a positive entry")
+    proof = prove(objective, delta, settled_weights(objective, delta, w, tol), pi, tol)
+    return prove(objective, delta, w, pi, tol) if proof.relative_gap > tol else proof
