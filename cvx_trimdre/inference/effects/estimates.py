@@ -1,38 +1,26 @@
-"""Weighted means and effects, with intervals that allow for the weights having been fitted.
-
-With β the weighted regression of the denominator's outcome y on the features, a denominator row
-moves the weighted mean μ by π_j·(y_j − μ − β·f̃_j), and a numerator row by a_i·β·f̃_i.
-`weighting.influence` has the notation.
-"""
+"""Weighted means and effects, with intervals that allow for the weights having been fitted."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from ...data.arrays import Floats, Rows
 from ...data.weights import WeightPair
-from ...tables.samples import SAMPLES, Samples, as_table
-from ...tables.table import Table
-from ...weighting.diagnostics.summary import SetAside
-from ...weighting.fit import Fit
-from ...weighting.influence import Influence, RowInfluences, WeightedRows
-from ...weighting.model import FittedModel
-from ...weighting.ratios import ScreenedRatio
-from ...weighting.robust import fit_robust
+from ...tables.samples import SAMPLES, as_table
+from ...weighting.influence import WeightedRows
 from ...weighting.settings import RobustSettings
 from ..arguments import InsufficientDataError, check_level, require_rows
+from .adjustment import adjust
 from .outcomes import Outcome, check_not_a_feature, without_outcomes
 from .result import Estimate
 
 if TYPE_CHECKING:
     from ...estimators.robust import RobustDensityRatio
 
-#: A leverage is under 1 but for rounding, which this keeps from dividing by 0.
-MAX_LEVERAGE = 1 - 1e-6
 #: Each value of a two-valued outcome needs this many effective rows, the usual rule for a share.
 #: With fewer, its estimate is skewed and the interval too short.
 LEAST_CASES = 10
@@ -119,17 +107,6 @@ def estimate_effect(
     )
 
 
-class Error(NamedTuple):
-    """Each kept row's influence on an estimate, and the bias from the imbalance that is left."""
-
-    influences: tuple[RowInfluences, RowInfluences]
-    bias: float
-
-    @property
-    def variance(self) -> float:
-        return float(sum(rows.variances.sum() for rows in self.influences))
-
-
 def estimate_with(
     samples: tuple[Rows, Rows],
     given: dict[int, tuple[str, Any]],
@@ -147,29 +124,25 @@ def estimate_with(
         outcome.check_complete(encoded.weights[side] > 0)
         check_not_a_feature(outcome, encoded, side)
 
-    fit = fit_robust(encoded, settings)
-    encoded, incomplete = _without_unshared_gaps(fit)
-    if incomplete:
-        fit = fit_robust(encoded, settings)
-    record = FittedModel.of(settings, fit)
-    summary, influence = record.summary, fit.influence
+    adjustment = adjust(encoded, outcomes[1].values, settings)[0]
+    record, influence = adjustment.record, adjustment.fit.influence
+    summary, kept = record.summary, adjustment.fit.kept_weights
     assert influence is not None
-    _require_overlap(summary.overlap, influence)
-
-    kept = fit.kept_weights
     y = {side: outcome.values[kept[side] > 0] for side, outcome in outcomes.items()}
+    both = influence.numerator, influence.denominator
     for side, values in y.items():
-        rows = influence.denominator if side else influence.numerator
-        _require_cases(SAMPLES[side], values, rows)
-    weighted = float(influence.denominator.weights @ y[1])
+        _require_cases(SAMPLES[side], values, both[side])
     unweighted = float(np.average(y[1], weights=kept[1][kept[1] > 0]))
-    own = float(influence.numerator.weights @ y[0]) if 0 in y else None
-    error = _error(influence, None if own is None else y[0] - own, y[1] - weighted)
+    own = float(both[0].weights @ y[0]) if 0 in y else None
+    moves = [x[w > 0] for x, w in zip(adjustment.influences, kept, strict=True)]
+    if own is not None:
+        moves[0] = moves[0] - both[0].influences(y[0] - own, both[0].shares).values
+    variance = float(sum((x**2 / rows.counts).sum() for x, rows in zip(moves, both, strict=True)))
     if influence.shrunk and settings.penalty != "auto":
-        _require_balance(error)
+        _require_balance(adjustment.bias, variance)
 
-    estimate = weighted if own is None else own - weighted
-    std_error = math.sqrt(error.variance + error.bias**2)
+    estimate = adjustment.mean if own is None else own - adjustment.mean
+    std_error = math.sqrt(variance + adjustment.bias**2)
     reach = float(ndtri((1 + level) / 2)) * std_error
     return Estimate(
         kind="mean" if own is None else "effect",
@@ -183,7 +156,7 @@ def estimate_with(
         numerator_rows=summary.numerator_rows,
         numerator_share_set_aside=summary.numerator_share_set_aside,
         effective_sample_size=summary.effective_sample_size,
-        set_aside=summary.set_aside + incomplete,
+        set_aside=adjustment.set_aside,
         unadjusted=tuple(x for x in summary.missing if x.weighted > 0),
         record=record,
     )
@@ -200,52 +173,6 @@ def _settings(estimator: object) -> RobustSettings:
             "for its untrimmed fit"
         )
     return estimator.settings()
-
-
-def _without_unshared_gaps(fit: Fit) -> tuple[Samples, tuple[SetAside, ...]]:
-    """Give weight 0 to the denominator's rows with a gap that has no subgroup, and count them.
-
-    The weights cannot adjust such a row for that column, so its outcome would bias the estimate.
-    """
-    assert isinstance(fit.ratio, ScreenedRatio)
-    samples, shared = fit.samples, {x.missing for x in fit.ratio.design.subgroups}
-    left_out, counts = np.zeros(len(samples.values[1]), dtype=bool), []
-    gaps = np.isnan(samples.values[1]) & (fit.kept_weights[1] > 0)[:, None]
-    for j, column in enumerate(samples.encoding.columns):
-        if j not in shared and (rows := gaps[:, j] & ~left_out).any():
-            counts.append(SetAside(f"{column.name} missing", 0, int(rows.sum())))
-            left_out |= rows
-    weights = samples.weights[1] * ~left_out
-    if counts:
-        kept = fit.kept_weights[1] * ~left_out
-        size = Table.of(kept, kept, samples.counted).size if kept.any() else 0.0
-        most = max(counts, key=lambda x: x.denominator)
-        advice = (
-            f"{left_out.sum():,} rows have gaps that the numerator lacks (most often: "
-            f"{most.reason}), so fill those in or leave their columns out"
-        )
-        require_rows("denominator", size, advice)
-    return samples._replace(weights=[samples.weights[0], weights]), tuple(counts)
-
-
-def _error(influence: Influence, y_p: Floats | None, y_q: Floats) -> Error:
-    """Return the error, given outcomes less their means. A mean has none in the numerator."""
-    p, q = influence.numerator, influence.denominator
-    beta = influence.inverse @ ((q.weights * y_q) @ q.features)
-    p_residuals = p.deviations(beta) if y_p is None else y_p - p.deviations(beta)
-    q_residuals = y_q - q.deviations(beta)
-    leverage = influence.leverage.clip(None, MAX_LEVERAGE)
-    rows = p.influences(p_residuals, p.shares), q.influences(q_residuals, leverage)
-    return Error(rows, float(beta @ influence.imbalance))
-
-
-def _require_overlap(overlap: str | None, influence: Influence) -> None:
-    if overlap:
-        raise InsufficientDataError(f"there is no honest interval. {overlap}")
-    advice = "add rows, or if its weights are counts of rows, say so with weight_type='counts'"
-    require_rows("numerator", influence.numerator.size, advice)
-    advice = "add rows that overlap with the numerator's, or match fewer columns"
-    require_rows("weighted denominator", influence.denominator.size, advice)
 
 
 def _require_cases(sample: str, y: Floats, rows: WeightedRows) -> None:
@@ -266,10 +193,10 @@ def _require_cases(sample: str, y: Floats, rows: WeightedRows) -> None:
             require_rows(part, float(size), "add rows", LEAST_CASES)
 
 
-def _require_balance(error: Error) -> None:
-    if error.bias**2 > error.variance:
+def _require_balance(bias: float, variance: float) -> None:
+    if bias**2 > variance:
         raise ValueError(
             f"the penalty leaves the samples unbalanced, which shifts the estimate by about "
-            f"{abs(error.bias):.3g}, more than its standard error of {error.variance**0.5:.3g}; "
+            f"{abs(bias):.3g}, more than its standard error of {variance**0.5:.3g}; "
             "use penalty='auto' or a weaker one"
         )
