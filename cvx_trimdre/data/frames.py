@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Names, Rows
+from .arrays import Mask, Names, Rows
 from .foreign import refuse_lazy
 
 
@@ -111,16 +111,24 @@ def row_labels(rows: object) -> Any:
 def check_index(name: str, values: object, source: str, expected: Any) -> None:
     """Refuse a series with one value per row of `source`, unless it has that frame's index."""
     own = row_labels(values)
-    if own is None or expected is None or own.equals(expected):
+    if own is None or expected is None or not (differs := labels_differ(own, expected)).any():
         return
-    differs = [i for i, (x, y) in enumerate(zip(own, expected, strict=True)) if str(x) != str(y)]
-    if not differs:  # Only the types do.
-        return
-    row = differs[0]
+    row = int(differs.argmax())
     raise ValueError(
         f"the index of {name} differs from that of {source}, first at row {row} "
         f"({own[row]} against {expected[row]}); reindex it, or match by position with .to_numpy()"
     )
+
+
+def labels_differ(own: Any, expected: Any) -> Mask:
+    """Compare two indexes row by row. Their types do not count, and missing labels are equal."""
+    import pandas as pd
+
+    own, expected = (pd.Index(x, tupleize_cols=False) for x in (own, expected))
+    if own.equals(expected):
+        return np.zeros(len(own), dtype=bool)
+    differs = np.array([str(x) != str(y) for x, y in zip(own, expected, strict=True)])
+    return np.asarray(differs & ~(own.isna() & expected.isna()))
 
 
 def value_labels(values: object) -> Names:

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from ..arrays import Floats, Names, Rows
 from ..foreign import is_lazy
-from ..frames import as_pandas, column_names, match_columns, row_labels
+from ..frames import as_pandas, column_names, labels_differ, match_columns, row_labels
 from ..validation import LARGEST_VALUE, check_shape, check_table, faults_in
 from ..weights import check_weights
 from .blocks import Block, Blocks, Result
@@ -105,19 +105,45 @@ def lazy_vector(name: str, given: Any, sample: str, rows: LazyRows) -> Any:
             "give one number per row"
         )
     if column.index is not None and rows.index is not None:
-        differs = _labels(column.index, column.array.chunks[:1]) != _labels(rows.index, chunks)
-        if differs.any().compute():
-            raise ValueError(
-                f"the index of {name} differs from that of {sample}, first at row "
-                f"{differs.argmax().compute()}; reindex it, or match by position with .values"
-            )
+        _check_index(name, column.index, sample, rows)
     return da.ma.filled(column.array[:, 0].astype(float), np.nan).rechunk(chunks)
 
 
+def _check_index(name: str, index: Any, sample: str, rows: LazyRows) -> None:
+    if _match_by_partition(index, rows.index):
+        return
+    labels = (_labels(x, rows.array.chunks[:1]) for x in (index, rows.index))
+    differs = da.map_blocks(labels_differ, *labels, meta=np.empty(0, dtype=bool))
+    if differs.any().compute():
+        raise ValueError(
+            f"the index of {name} differs from that of {sample}, first at row "
+            f"{differs.argmax().compute()}; reindex it, or match by position with .values"
+        )
+
+
+def _match_by_partition(index: Any, other: Any) -> bool:
+    """Whether two of Dask's indexes are equal partition by partition, as in one table's columns.
+
+    Dask's optimiser merges a file's partitions the more, the fewer columns it reads. The labels
+    that `reset_index` gives each partition would then differ between columns, so it is left out.
+    """
+    if not (is_lazy(index) and is_lazy(other) and index.npartitions == other.npartitions):
+        return False
+    pairs = zip(*(x.to_delayed(optimize_graph=False) for x in (index, other)), strict=True)
+    return all(dask.compute(*(own.equals(expected) for own, expected in pairs)))
+
+
 def _labels(index: Any, chunks: Any) -> Any:
-    if is_lazy(index):
-        return index.to_dask_array(lengths=list(chunks[0]))
-    return da.from_array(index.to_numpy(), chunks=chunks)
+    """Return an index as an array in the given chunks."""
+    if not is_lazy(index):
+        return da.from_array(_plain_labels(index), chunks=chunks)
+    labels = index.map_partitions(_plain_labels, meta=_plain_labels(index._meta))
+    return _with_known_chunks(labels).rechunk(chunks)
+
+
+def _plain_labels(index: Any) -> NDArray[Any]:
+    """NumPy has no time zones, and no missing whole numbers, so those stay Python objects."""
+    return np.asarray(index, dtype=index.dtype if isinstance(index.dtype, np.dtype) else object)
 
 
 def _with_known_chunks(array: Any) -> Any:

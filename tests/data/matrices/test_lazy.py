@@ -300,3 +300,40 @@ def test_a_cluster_certifies_although_a_worker_dies(tmp_path):
         solution = computed(solve(problem))
     assert not marker.exists()
     assert_optimal(Problem(P, Q, 0.9, L1(0.02)), solution)
+
+
+@pytest.mark.parametrize("index", ["stored", "absent", "reset"])
+def test_columns_of_one_parquet_table_serve_as_labels_and_weights(tmp_path, index):
+    rows = pd.DataFrame(np.vstack([P[:900], Q[:900]]), columns=NAMES)
+    rows = rows.assign(y=np.repeat(["new", "old"], 900), w=np.abs(rows.a), unused=0)
+    dd.from_pandas(rows, npartitions=8).to_parquet(tmp_path, write_index=index != "absent")
+    table = dd.read_parquet(tmp_path)
+    table = table.reset_index(drop=True) if index == "reset" else table
+    model = TrimmedDensityRatio(penalty=SquaredL2(0.05), numerator_label="new")
+    expected = model.fit(rows[NAMES], rows.y, rows.w).coef_
+    np.testing.assert_allclose(model.fit(table[NAMES], table.y, table.w).coef_, expected, atol=1e-3)
+    p, q = (table[table.y == label] for label in ("new", "old"))
+    problem = Problem(p[NAMES], q[NAMES], 0.9, SquaredL2(0.05), sample_weight=(p.w, q.w))
+    np.testing.assert_allclose(solve(problem).delta, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020", periods=6, freq="h", tz="Asia/Tokyo"),
+        pd.to_datetime(["2020", "2021", None, "2022", "2023", "2024"]),
+        pd.Index([0.5, 1, np.nan, 2, 3, np.nan]),
+        pd.Index([0, 1, None, 2, 3, 4], dtype="Int64"),
+        pd.Index(["a", "b", None, "c", "d", "e"], dtype=object),
+        pd.CategoricalIndex(["a", "b", None, "c", "d", "e"]),
+    ],
+    ids=lambda index: str(index.dtype),
+)
+def test_an_index_equals_itself_and_no_other(index):
+    rows = pd.DataFrame(np.abs(P[:6]), index, NAMES)
+    table = dd.from_map(lambda start: rows.iloc[start : start + 3], [0, 3])
+    for weights in (rows.a, table.a, table.a.repartition(npartitions=1)):
+        shares = Problem(table, Q, sample_weight=(weights, None)).sample_weight[0]
+        np.testing.assert_allclose(shares, rows.a / rows.a.sum())
+    with pytest.raises(ValueError, match=r"the index of sample_weight .* first at row 2"):
+        Problem(table, Q, sample_weight=(rows.a.iloc[[0, 1, 3, 2, 4, 5]], None))
