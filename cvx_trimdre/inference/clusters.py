@@ -1,0 +1,140 @@
+"""The labels that put rows in clusters or strata."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..data.arrays import Floats, Indices, Rows
+from ..data.frames import as_pandas, check_index, column_names, row_labels
+from ..data.weights import effective_size
+from ..tables.samples import SAMPLES
+from .arguments import InsufficientDataError
+
+#: A column's name, or the numerator's labels and the denominator's, of which either may be None.
+GivenLabels: TypeAlias = str | tuple[ArrayLike | None, ArrayLike | None]
+
+#: The code of a row that has no label.
+MISSING = -1
+#: Fewer clusters say too little of the spread between them, unless their totals are normal.
+LEAST_CLUSTERS = 6
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each row's cluster or stratum. A label that both samples have gets the same code in both.
+
+    Attributes
+    ----------
+    argument : str
+        The argument that gave them.
+    codes : pair
+        For each sample, every row's place in `names`, or None if the sample has no labels.
+    names : tuple of str
+    columns : tuple
+        The tables' columns that hold the labels, and so are no features.
+    """
+
+    argument: str
+    codes: Sequence[Indices | None] = (None, None)
+    names: tuple[str, ...] = ()
+    columns: tuple[Hashable, ...] = ()
+
+    @classmethod
+    def read(cls, argument: str, given: Any, tables: Sequence[Rows]) -> Labels:
+        """Read None, a column's name or a pair, for two tables as `as_table` returns them."""
+        if given is None:
+            return cls(argument)
+        places: dict[str, int] = {}
+        codes: list[Indices | None] = [None, None]
+        columns = []
+        for side, own in enumerate(_pair(argument, given, tables)):
+            if own is None:
+                continue
+            cells = _series(argument, own, SAMPLES[side], tables[side])
+            codes[side] = found = _codes(cells, places)
+            is_named = cells.name in (column_names(SAMPLES[side], tables[side]) or ())
+            if is_named and np.array_equal(_codes(tables[side][cells.name], places), found):
+                columns.append(cells.name)
+        return cls(argument, codes, tuple(places), tuple(columns))
+
+    def check_complete(self, weights: Sequence[Floats]) -> None:
+        """Refuse a missing label in the rows whose weight is not 0."""
+        name = f"{self.argument} {self.columns[0]!r}" if self.columns else self.argument
+        for sample, codes, own in zip(SAMPLES, self.codes, weights, strict=True):
+            if codes is not None and len(rows := np.flatnonzero((codes == MISSING) & (own > 0))):
+                raise ValueError(
+                    f"a label of {name} is missing in {len(rows):,} of the {sample}'s "
+                    f"{len(codes):,} rows, first at row {rows[0]}; drop those rows or fill them in"
+                )
+
+
+def without_columns(sample: str, table: Rows, columns: Collection[Hashable]) -> Rows:
+    """Leave out those of the columns that the table has."""
+    found = [label for label in column_names(sample, table) or () if label in columns]
+    if len(found) == table.shape[1]:
+        raise ValueError(
+            f"the {sample} has no column but {', '.join(map(repr, found))}, so nothing can be "
+            "matched or compared"
+        )
+    return table.drop(columns=found) if found else table
+
+
+def require_clusters(sample: str, codes: Indices, weights: Floats) -> float:
+    """Return Kish's effective number of a sample's clusters, and refuse too few."""
+    totals = np.bincount(codes[weights > 0], weights[weights > 0]).astype(float)
+    count, size = np.count_nonzero(totals), effective_size(totals)
+    if round(size, 6) < LEAST_CLUSTERS:  # Rounding keeps whole numbers whole.
+        uneven = f", so uneven that they count as {size:.1f}" if count >= LEAST_CLUSTERS else ""
+        raise InsufficientDataError(
+            f"too few clusters: the {sample} has {count:,}{uneven}, and an honest answer needs "
+            f"{LEAST_CLUSTERS}; add clusters"
+        )
+    return size
+
+
+def _pair(argument: str, given: Any, tables: Sequence[Rows]) -> Sequence[Any]:
+    if isinstance(given, str | int):
+        names = [column_names(*x) or () for x in zip(SAMPLES, tables, strict=True)]
+        if not any(given in own for own in names):
+            raise ValueError(f"{argument} is {given!r}, but neither sample has such a column")
+        return [x[given] if given in own else None for x, own in zip(tables, names, strict=True)]
+    is_pair = isinstance(given, tuple | list) and len(given) == 2
+    if not is_pair or any(map(np.isscalar, given)):
+        raise ValueError(
+            f"{argument} must be a column's name, or a pair: (the numerator's labels, the "
+            "denominator's labels), of which either may be None"
+        )
+    return list(given)
+
+
+def _series(argument: str, given: Any, sample: str, table: Rows) -> Any:
+    name = f"{argument} for the {sample}"
+    given = as_pandas(name, given)
+    if np.shape(given) != (len(table),):
+        raise ValueError(
+            f"{name} has shape {np.shape(given)}, but the {sample} has {len(table)} rows; "
+            "give one label per row"
+        )
+    check_index(name, given, f"the {sample}", row_labels(table))
+    return pd.Series(given)
+
+
+def _codes(cells: Any, places: dict[str, int]) -> Indices:
+    """Return each cell's place among the labels, and add the new ones to `places`."""
+    codes, labels = pd.factorize(cells)
+    names = map(_name, labels.tolist())
+    own = [places.setdefault(name, len(places)) if name else MISSING for name in names]
+    return np.asarray(np.array([*own, MISSING])[codes])
+
+
+def _name(label: object) -> str:
+    """Write a label so that 7, 7.0 and "7" are one, as they are when two tables differ in type."""
+    if isinstance(label, float) and label.is_integer():
+        return str(int(label))
+    return str(label).strip()
