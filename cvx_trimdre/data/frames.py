@@ -29,7 +29,10 @@ def as_pandas(name: str, rows: Rows) -> Rows:
     refuse_lazy(name, rows)
     import narwhals.stable.v2 as nw
 
-    rows = _plain_arrow(rows)
+    arrow = sys.modules.get("pyarrow")
+    if arrow is not None and isinstance(rows, arrow.Table | arrow.RecordBatch):
+        table = with_pandas_types(arrow.table(rows))
+        rows = table.drop_columns(stored_index(table))
     try:
         found = nw.from_native(rows, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -56,27 +59,44 @@ def as_pandas(name: str, rows: Rows) -> Rows:
 _POSITIONS = "cvx_trimdre.position"
 
 
-def _plain_arrow(rows: Rows) -> Rows:
-    """Return Arrow data as a table, without the columns in which pandas stored its index."""
-    arrow = sys.modules.get("pyarrow")
-    if arrow is None or not isinstance(rows, arrow.Table | arrow.RecordBatch):
-        return rows
-    index = (rows.schema.pandas_metadata or {}).get("index_columns", [])
-    return arrow.table(rows).drop_columns([x for x in index if x in rows.column_names])
+def stored_index(table: Any) -> list[str]:
+    """Return the names of the columns in which pandas stored its index in an Arrow table."""
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in index if name in table.column_names]
+
+
+def with_pandas_types(table: Any) -> Any:
+    """Return an Arrow table with the categories and periods that pandas stored as plain values."""
+    import pyarrow as pa
+
+    for stored in (table.schema.pandas_metadata or {}).get("columns", []):
+        j = table.schema.get_field_index(stored.get("field_name") or "")
+        if j < 0:
+            continue
+        name, column = table.field(j).name, table.column(j)
+        is_category = stored.get("pandas_type") == "categorical"
+        if str(stored.get("numpy_type")).startswith("period"):
+            periods = table.select([j]).to_pandas().reset_index()[name]
+            table = table.set_column(j, name, pa.array(periods.dt.to_timestamp()))
+        elif is_category and pa.types.is_primitive(column.type):
+            table = table.set_column(j, name, column.dictionary_encode())
+    return table
 
 
 def _values(column: Any) -> Any:
-    """Convert one column. Polars' own `to_pandas` would need PyArrow."""
+    """Convert one column of narwhals: numbers to NumPy, and the rest as Arrow holds them."""
     import narwhals.stable.v2 as nw
     import pandas as pd
 
+    if column.dtype.is_nested() or column.dtype == nw.Object:
+        return pd.Series(column.to_list(), dtype=object)
+    if column.dtype in (nw.Int128, nw.UInt128) or column.dtype.is_decimal():  # Not in NumPy.
+        column = column.cast(nw.Float64)
+    if column.dtype.is_numeric() or column.dtype == nw.Boolean:
+        return column.to_numpy()
     if column.dtype in (nw.Categorical, nw.Enum):
         return pd.Categorical(column.to_list())
-    if column.dtype.is_nested():
-        return pd.Series(column.to_list(), dtype=object)
-    if column.dtype.is_decimal():
-        column = column.cast(nw.Float64)
-    return column.to_numpy()
+    return pd.arrays.ArrowExtensionArray(column.to_arrow())
 
 
 def column_names(name: str, rows: Rows) -> Names:

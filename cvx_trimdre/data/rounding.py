@@ -3,6 +3,7 @@
 import numpy as np
 
 EPSILON = float(np.finfo(float).eps)
+SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 TINY = float(np.finfo(float).tiny)
 
 #: The relative error allowed in a sum. That of n terms is about √n·EPSILON, which is 1e-12 at

@@ -1,4 +1,4 @@
-"""One column of a raw table: what kind it is, and its cells as floats."""
+"""A column of both samples: what kind it is, and its cells as floats."""
 
 from __future__ import annotations
 
@@ -8,26 +8,18 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
+import pyarrow.compute as pc
 
 from ..data.arrays import Floats
-from .text import ISO_DATE, NUMBER, merge_spellings, mostly, spelling_key, text_fault
+from ..data.validation import LARGEST_VALUE
+from .cells import Cells
+from .levels import find_levels, positions
+from .rounding import in_common_precision
+from .text import LOOKS_LIKE, SECONDS_PER_DAY, Quantity, matches
 
 Kind: TypeAlias = Literal["number", "date", "duration", "category"]
 
-#: The code of a level that no fitted row had.
-UNSEEN = -1.0
 DAY, EPOCH = pd.Timedelta(days=1), pd.Timestamp("1970-01-01", tz="UTC")
-#: What pandas finds in a column, and what that makes it.
-KINDS: dict[str, Kind] = {
-    **dict.fromkeys(["floating", "integer", "mixed-integer-float", "decimal", "boolean"], "number"),
-    **dict.fromkeys(["datetime64", "datetime", "date", "period"], "date"),
-    **dict.fromkeys(["timedelta64", "timedelta", "time"], "duration"),
-}
-
-
-class UnusableColumnError(ValueError):
-    """A column holds neither numbers, dates nor categories. The message continues its name."""
 
 
 @dataclass(frozen=True)
@@ -43,34 +35,24 @@ class Column:
     spellings: tuple[tuple[Any, Any], ...] = ()
 
     @classmethod
-    def of(cls, label: Hashable, cells: Sequence[Any], repeats: Sequence[Floats]) -> Column:
-        """Learn a column from its series in each sample, whose rows are repeated so often."""
-        if any(isinstance(x.dtype, pd.CategoricalDtype) for x in cells):
-            levels = {level for x in cells for level in x.dropna().unique().tolist()}
-            if len(set(map(str, levels))) < len(levels):
-                raise UnusableColumnError(
-                    "has levels that look alike but differ in type, as 1 and '1' do"
-                )
-            return cls(label, "category" if levels else "number", tuple(sorted(levels, key=str)))
-        kinds = [KINDS.get(infer_dtype(x)) for x in cells if x.notna().any()] or ["number"]
-        if kinds[0] and kinds[0] == kinds[-1]:
-            return cls(label, kinds[0])
-        counts = [_counts(x, n) for x, n in zip(cells, repeats, strict=True)]
-        if not any(counts):
-            return cls(label)
-        if mostly(ISO_DATE, counts) and "number" not in kinds:
-            return cls(label, "date")
-        if kinds[0] != kinds[-1]:
-            found = " in one sample and ".join(f"{kind}s" if kind else "text" for kind in kinds)
-            words = (x for sample in counts for x in sample if isinstance(x, str))
-            word = next((x for x in words if not NUMBER.fullmatch(spelling_key(x))), None)
-            example = "" if word is None else f", such as {word!r}"
-            raise UnusableColumnError(f"holds {found} in the other{example}")
-        if fault := text_fault(counts):
-            raise UnusableColumnError(fault)
-        merged = merge_spellings(counts)
-        spellings = [(other, level) for level, others in merged.items() for other in others]
-        return cls(label, "category", *(tuple(sorted(x, key=str)) for x in (merged, spellings)))
+    def learn(
+        cls, cells: Sequence[Cells], repeats: Sequence[Floats]
+    ) -> tuple[Column, list[Floats]]:
+        """Return the column that has these cells in each sample, and their values.
+
+        `repeats` says how many rows each row counts as. One that counts as none adds no level.
+        """
+        label = cells[0].label
+        if not any(x.is_category for x in cells) and (found := _quantities(cells)):
+            kind, values = found
+            checked = [_in_range(x, own) for x, own in zip(cells, values, strict=True)]
+            return cls(label, kind), in_common_precision(checked)
+        levels = find_levels(cells, repeats)
+        if not levels:
+            return cls(label), [np.full(len(x), np.nan) for x in cells]
+        spellings = sorted((other, level) for level in levels for other in levels[level])
+        column = cls(label, "category", tuple(sorted(levels)), tuple(spellings))
+        return column, [column.encode(x) for x in cells]
 
     @property
     def name(self) -> str:
@@ -83,62 +65,57 @@ class Column:
             return [f"{self.name}={level}" for level in self.levels]
         return [self.name]
 
-    def encode(self, sample: str, cells: Any) -> Floats:
+    def encode(self, cells: Cells) -> Floats:
         """Return numbers, days or the levels' positions, with NaN for missing cells."""
-        if self.kind == "category":
-            codes, values = pd.factorize(cells)
-            return np.asarray(np.append(self._positions(values.tolist()), np.nan)[codes])
-        found = infer_dtype(cells)
-        if KINDS.get(found) != self.kind:
-            cells = self._converted(sample, cells)
-        if self.kind == "date":
-            cells = cells.dt.to_timestamp() if found == "period" else cells
-            cells = (pd.to_datetime(cells, utc=True) - EPOCH) / DAY
-        elif self.kind == "duration":
-            cells = pd.to_timedelta(cells.map(str, "ignore") if found == "time" else cells) / DAY
-        return np.asarray(cells.to_numpy(dtype=float, na_value=np.nan))
+        if self.kind != "category":
+            return _in_range(cells, cells.read(self.kind))
+        words, codes = cells.words
+        return positions(words.to_pylist(), self.levels)[codes]
 
     def format(self, value: float) -> str:
         """Write an encoded number as users know it."""
         if self.kind == "date" and abs(value) < pd.Timedelta.max / DAY:
             return f"{EPOCH + value * DAY:%Y-%m-%d}"
+        if self.kind == "duration" and 1 <= abs(value) * SECONDS_PER_DAY < SECONDS_PER_DAY:
+            minutes, seconds = divmod(round(abs(value) * SECONDS_PER_DAY), 60)
+            return f"{'-' if value < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
         return f"{value:z.5g}"
 
-    def _positions(self, values: list[Any]) -> Floats:
-        """Look each value up as it is, and text in any spelling that fits one level alone."""
-        exact = {level: float(i) for i, level in enumerate(self.levels)}
-        spelled: dict[str, float] = {"": np.nan}
-        for level, position in exact.items():
-            key = spelling_key(level)
-            spelled[key] = UNSEEN if key in spelled else position
-        return np.array([exact.get(x, spelled.get(spelling_key(x), UNSEEN)) for x in values])
 
-    def _converted(self, sample: str, cells: Any) -> Any:
-        """Convert cells that pandas sees as another kind, or name the first that is not of this."""
-        cells = cells.astype(object)
-        cells = cells.mask(cells.map(lambda x: isinstance(x, str) and not x.strip()).astype(bool))
-        if self.kind == "date":
-            text = cells.map(lambda x: str(x).strip(), "ignore")
-            is_iso = text.map(lambda x: bool(ISO_DATE.fullmatch(str(x).lower()))).astype(bool)
-            converted = pd.to_datetime(text.where(is_iso), "coerce", format="ISO8601", utc=True)
-        else:
-            fits = cells.map(lambda x: KINDS.get(infer_dtype([x])) == self.kind)
-            converted = cells.where(fits.astype(bool))
-        if (wrong := np.flatnonzero(converted.isna() & cells.notna())).size:
-            raise ValueError(
-                f"{sample} has {cells.iloc[wrong[0]]!r} in column {self.label!r} "
-                f"(row {wrong[0]}), which is not a {self.kind}"
-            )
-        return converted
+def _quantities(cells: Sequence[Cells]) -> tuple[Quantity, list[Floats]] | None:
+    """Return the kind and the values of a column, or None if it is text.
+
+    A column that is meant to be of some kind is refused with its first cell that is not.
+    """
+    found = [x.infer() for x in cells]
+    read = [x for x in found if x is not None]
+    kinds = [kind for kind, values in read if not np.isnan(values).all()]
+    if len(read) == len(cells) and len(set(kinds)) <= 1:
+        return kinds[0] if kinds else "number", [values for _, values in read]
+    meant = kinds[0] if kinds and not _share_words(cells) else _mostly(cells)
+    return None if meant is None else (meant, [x.read(meant) for x in cells])
 
 
-def _counts(cells: Any, repeats: Floats) -> dict[Any, float]:
-    """Count each value that is not missing or blank."""
-    if infer_dtype(cells) == "complex":
-        raise UnusableColumnError("holds complex numbers")
-    try:
-        codes, values = pd.factorize(cells)
-    except TypeError:
-        raise UnusableColumnError("holds lists or other collections") from None
-    totals = np.bincount(codes + 1, repeats, len(values) + 1)[1:]
-    return {x: n for x, n in zip(values.tolist(), totals.tolist(), strict=True) if str(x).strip()}
+def _share_words(cells: Sequence[Cells]) -> bool:
+    """Whether the samples are text with a word in common, as if one only lacked some levels."""
+    if any(x.is_typed for x in cells):
+        return False
+    words = [pc.utf8_lower(x.words.trimmed.filter(~x.missing_words)) for x in cells]
+    return bool(np.asarray(pc.is_in(words[0], words[-1])).any())
+
+
+def _mostly(cells: Sequence[Cells]) -> Quantity | None:
+    """Return the kind that over half of the cells look like, if there is one."""
+    present = sum(np.count_nonzero(~x.missing_words[x.words.codes]) for x in cells)
+    for kind, pattern in LOOKS_LIKE.items():
+        alike = (matches(x.words.trimmed, pattern)[x.words.codes] for x in cells)
+        if 2 * sum(map(np.count_nonzero, alike)) > present:
+            return kind
+    return None
+
+
+def _in_range(cells: Cells, values: Floats) -> Floats:
+    if (huge := np.abs(values) > np.float64(LARGEST_VALUE)).any():
+        place = cells.describe(int(huge.argmax()))
+        raise cells.error(f"{place}, which is infinite or beyond ±{LARGEST_VALUE:g}")
+    return values

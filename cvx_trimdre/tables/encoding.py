@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,13 @@ import pandas as pd
 from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask
-from ..data.frames import column_names, match_columns
+from ..data.frames import column_names
 from ..data.memory import require_memory
 from ..data.validation import check_table
-from .columns import UNSEEN, Column, UnusableColumnError
+from .cells import Cells, table_cells
+from .columns import Column
+from .faults import Fault, UnusableColumnError
+from .levels import UNSEEN
 from .table import Moments, moments
 
 #: One-hot columns are kept sparse once they outnumber the input's columns this many times over.
@@ -29,36 +32,33 @@ class Encoding:
     named: bool
 
     @classmethod
-    def of(cls, samples: dict[str, Any], repeats: Sequence[Floats] | None = None) -> Encoding:
-        """Learn the encoding from two-dimensional samples. The first sets the order.
+    def of_width(cls, width: int) -> Encoding:
+        """Return the encoding of an array."""
+        return cls(tuple(Column(f"x{j}") for j in range(width)), named=False)
 
-        `repeats` says how many rows each row of each sample counts as.
+    @classmethod
+    def learn(
+        cls, cells: Iterable[Sequence[Cells]], width: int, repeats: Sequence[Floats]
+    ) -> tuple[Encoding, list[Floats]]:
+        """Learn each column from its cells in every sample, and encode those as well.
+
+        `repeats` says how many rows each row counts as. One error names every unusable column.
         """
-        repeats = repeats or [np.ones(len(rows)) for rows in samples.values()]
-        frames = [
-            (name, rows, counts)
-            for (name, rows), counts in zip(samples.items(), repeats, strict=True)
-            if isinstance(rows, pd.DataFrame)
-        ]
-        if not frames:
-            width = next(iter(samples.values())).shape[1]
-            return cls(tuple(Column(f"x{j}") for j in range(width)), named=False)
-        source, first, _ = frames[0]
-        labels = column_names(source, first) or ()
-        matched = [match_columns(name, rows, labels, source) for name, rows, _ in frames]
-        columns, faults = [], []
-        for j, label in enumerate(labels):
+        tables = [np.empty((len(counts), width), order="F") for counts in repeats]
+        columns: list[Column] = []
+        faults: list[Fault] = []
+        for j, samples in enumerate(cells):
             try:
-                cells = [rows.iloc[:, j] for rows in matched]
-                columns.append(Column.of(label, cells, [counts for *_, counts in frames]))
+                column, values = Column.learn(samples, repeats)
             except UnusableColumnError as error:
-                faults.append(f"column {label!r} {error}")
+                faults += error.faults
+                continue
+            columns.append(column)
+            for table, own in zip(tables, values, strict=True):
+                table[:, j] = own
         if faults:
-            raise UnusableColumnError(
-                f"{'; '.join(faults)}. Leave such columns out or convert them; "
-                "one that does hold categories needs astype('category')"
-            )
-        return cls(tuple(columns), named=True)
+            raise UnusableColumnError(*faults)
+        return cls(tuple(columns), named=True), tables
 
     @property
     def names(self) -> list[str]:
@@ -91,21 +91,26 @@ class Encoding:
             raise TypeError(f"{name} must be a data frame, since not all columns are numbers")
         if not isinstance(rows, pd.DataFrame):
             return check_table(name, rows, missing=missing).astype(float, copy=False)
-        values = np.empty(rows.shape, order="F")
-        for j, column in enumerate(self.columns):
-            values[:, j] = column.encode(name, rows.iloc[:, j])
-        check_table(name, pd.DataFrame(values, columns=labels, copy=False), missing=missing)
+        values = self.encode_cells(table_cells(name, rows), len(rows))
+        if not missing:
+            check_table(name, pd.DataFrame(values, columns=labels, copy=False))
         return values
 
-    def check_levels(self, name: str, rows: Any, values: Floats, among: Mask | bool = True) -> None:
-        """Refuse a level that no fitted row had, given the rows and their encoded values."""
+    def encode_cells(self, cells: Iterable[Cells], n_rows: int) -> Floats:
+        """Encode the cells of each column in turn."""
+        values = np.empty((n_rows, len(self.columns)), order="F")
+        for j, (own, column) in enumerate(zip(cells, self.columns, strict=True)):
+            values[:, j] = column.encode(own)
+        return values
+
+    def check_levels(
+        self, cells: Callable[[int], Cells], values: Floats, among: Mask | bool = True
+    ) -> None:
+        """Refuse a level that no fitted row had. `cells` returns a column's, by its position."""
         for j in self.categories:
             if (unseen := np.flatnonzero((values[:, j] == UNSEEN) & among)).size:
-                label = self.columns[j].label
-                raise ValueError(
-                    f"{name} has the category {rows[label].iloc[unseen[0]]!r} in column {label!r} "
-                    f"(row {unseen[0]}), which neither sample had in fit"
-                )
+                found = cells(j).describe(int(unseen[0]))
+                raise ValueError(f"{found}, a category that neither sample had in fit")
 
     def one_hot(self, values: Floats, fill: Floats | None = None, dense: bool = False) -> Any:
         """Return encoded rows with a column per level, as a CSR array if those are many.

@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..data.arrays import Floats, Mask, Rows
-from ..data.frames import as_pandas, row_labels
+from ..data.frames import as_pandas, column_names, match_columns, row_labels
 from ..data.validation import check_table
 from ..data.weights import WeightPair, check_weights, split_pair
+from .cells import Cells, table_cells
 from .encoding import Encoding
+from .rounding import in_common_precision, without_near_ties
 from .table import Table
+from .totals import check_no_totals
 
 SAMPLES = ("numerator", "denominator")
 WEIGHT_TYPES = ("design", "counts")
@@ -67,17 +70,30 @@ class Reading(NamedTuple):
         self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
     ) -> Samples:
         """Check and encode two samples."""
-        tables = as_table("numerator", numerator), as_table("denominator", denominator)
+        tables = [as_table("numerator", numerator), as_table("denominator", denominator)]
         weights = [
             self._weights(f"the {name}", rows, given)
             for name, rows, given in zip(SAMPLES, tables, split_pair(sample_weight), strict=True)
         ]
-        encoding = self._learn(tables, weights)
+        frames = [i for i, rows in enumerate(tables) if isinstance(rows, pd.DataFrame)]
+        if len(frames) == 2:
+            labels = column_names(SAMPLES[0], tables[0])
+            tables[1] = match_columns(SAMPLES[1], tables[1], labels, SAMPLES[0])
+        cells = [table_cells(name, rows) for name, rows in zip(SAMPLES, tables, strict=True)]
+        for columns, own in zip(cells, weights, strict=True):
+            if own[-1]:
+                check_no_totals(columns, np.arange(len(own)))
+        if frames:
+            encoding, learnt = self._learn([cells[i] for i in frames], [weights[i] for i in frames])
+            if len(frames) == 2 and all(map(self._allows, learnt)):
+                return self.samples(encoding, learnt, weights)
+        else:
+            encoding, tables = Encoding.of_width(tables[0].shape[1]), in_common_precision(tables)
         values = [
             self.encode(encoding, name, rows, own > 0)
             for name, rows, own in zip(SAMPLES, tables, weights, strict=True)
         ]
-        return Samples(encoding, values, weights, self.counted)
+        return self.samples(encoding, values, weights)
 
     def stacked(
         self,
@@ -92,11 +108,28 @@ class Reading(NamedTuple):
         for name, own in zip(SAMPLES, weights, strict=True):
             if not own.any():
                 raise ValueError(f"sample_weight is zero in every row of one class, the {name}")
-        if encoding is None:
-            parts = [table[side] if isinstance(table, pd.DataFrame) else table for side in sides]
-            encoding = self._learn(parts, weights)
+        cells = table_cells("X", table)
+        for side in sides:
+            if all_weights[side][-1]:
+                check_no_totals(cells, np.flatnonzero(side))
+        if encoding is None and isinstance(table, pd.DataFrame):
+            parts = [[x.take(rows) for x in cells] for rows in map(np.flatnonzero, sides)]
+            encoding, learnt = self._learn(parts, weights)
+            if all(map(self._allows, learnt)):
+                return self.samples(encoding, learnt, weights)
+        encoding = encoding or Encoding.of_width(table.shape[1])
         values = self.encode(encoding, "X", table, all_weights > 0)
-        return Samples(encoding, [values[side] for side in sides], weights, self.counted)
+        return self.samples(encoding, [values[side] for side in sides], weights)
+
+    def samples(
+        self, encoding: Encoding, values: Sequence[Floats], weights: Sequence[Floats]
+    ) -> Samples:
+        """Return two encoded samples, with values that differ only by rounding made equal."""
+        return Samples(encoding, without_near_ties(*values), weights, self.counted)
+
+    def repeats(self, weights: Floats) -> Floats:
+        """Return how many rows each row counts as when levels are found."""
+        return weights if self.counted else np.sign(weights)
 
     def encode(
         self, encoding: Encoding, name: str, rows: Any, present: Mask | bool = True
@@ -104,7 +137,10 @@ class Reading(NamedTuple):
         """Encode every row. The levels of those that are not present need not be known."""
         values = encoding.encode(name, rows, missing=not self.complete)
         if self.complete:
-            encoding.check_levels(name, rows, values, present)
+            labels = [column.label for column in encoding.columns]
+            encoding.check_levels(
+                lambda j: Cells(name, labels[j], rows[labels[j]]), values, present
+            )
         return values
 
     def _weights(self, name: str, rows: Any, given: ArrayLike | None) -> Floats:
@@ -116,13 +152,15 @@ class Reading(NamedTuple):
             )
         return weights
 
-    def _learn(self, tables: Sequence[Any], weights: list[Floats]) -> Encoding:
-        """Learn the encoding from the rows whose weight is not 0."""
-        present = {
-            name: rows[w > 0] if isinstance(rows, pd.DataFrame) and not w.all() else rows
-            for name, rows, w in zip(SAMPLES, tables, weights, strict=True)
-        }
-        return Encoding.of(present, [w[w > 0] for w in weights] if self.counted else None)
+    def _learn(
+        self, samples: Sequence[Sequence[Cells]], weights: Sequence[Floats]
+    ) -> tuple[Encoding, list[Floats]]:
+        columns = zip(*samples, strict=True)
+        return Encoding.learn(columns, len(samples[0]), list(map(self.repeats, weights)))
+
+    def _allows(self, values: Floats) -> bool:
+        """Whether no missing cell is to be refused, which is left to `encode`."""
+        return not (self.complete and np.isnan(values).any())
 
 
 def as_table(name: str, rows: Rows) -> Any:

@@ -1,73 +1,202 @@
-"""Text columns: which spellings are one level, and which columns are no categories at all."""
+"""What text spells: a missing value, a number, a date or a duration.
+
+Each parser takes an Arrow array of strings without padding, and returns a float for each, with
+`UNREADABLE` for one that spells no such thing.
+"""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
-from unicodedata import normalize
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
-#: Digits with any marks that group or divide them, and perhaps a sign, a currency or a percent.
-NUMBER = re.compile(r"[-+−(]?\s*[$€£¥]?\s*[-+−]?[.,]?\d+([.,'’\s]\d+)*\.?(e[-+]?\d+)?\s*[%$€£¥)]?")
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..data.arrays import Floats, Mask
+
+Quantity: TypeAlias = Literal["number", "date", "duration"]
+
+#: No cell may be infinite, so that value is free to mark those that cannot be read.
+UNREADABLE = np.inf
+#: How R, pandas, Excel and databases write a missing value. Any letter case will do.
+MISSING = ("", "NA", "N/A", "#N/A", "NaN", "NULL", "<NA>", "NaT")
+ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+#: Dates that have one reading, beside ISO 8601. 01/02/2024 has two, and needs a format.
+DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+TIME_FORMATS = ("", " %H:%M:%S", "T%H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %H:%M:%S %Z")
+SECONDS_PER_DAY = 86_400
+#: A cast goes on to the end after it has failed, so it is first tried on this many cells.
+TRIAL = 1000
+
 _TIME = r"([ t]\d{1,2}:\d\d.*)?"
-#: Year, month and day, in the one order that cannot be misread.
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d" + _TIME)
-#: Other dates, such as 01/02/2024, 1 Feb 2024 and Feb 1, 2024.
-OTHER_DATE = re.compile(
-    r"(\d{1,4}([./-])\d{1,2}\2\d{1,4}|\d{1,2}[ .-]+[^\W\d]{3,9}[ .-]+\d{2,4}"
-    r"|[^\W\d]{3,9}\.? \d{1,2},? \d{4})" + _TIME
+ISO_DATE = r"\d{4}-\d\d-\d\d" + _TIME
+#: As clocks, Excel, Python and pandas write them: 9:30 pm, 36:00:05, -1 days +23:59:55.5.
+DURATION = (
+    r"(?:(?P<days>-?\d+) days?,? ?)?(?:(?P<sign>[+-]?)(?P<hours>\d+):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?(?:[\s\pZ]?(?P<half>[ap])m)?)?"
 )
-#: Up to this many levels are categories however few rows each has, as in a table of totals.
-FEW_LEVELS = 10
+#: Text that is meant as each kind, whether or not it can be read: 01/02/2024, 10:00+01, $1,5.
+LOOKS_LIKE: dict[Quantity, str] = {
+    "date": r"(\d{1,4}(\.\d{1,2}\.|/\d{1,2}/|-\d{1,2}-)\d{1,4}|\d{1,2}[ .-]+\pL{3,9}[ .-]+\d{2,4}"
+    r"|\pL{3,9}\.? \d{1,2},? \d{4})" + _TIME,
+    "duration": r"(-?\d+ days?,? )?[+-]?\d+(:\d\d){1,3}([.,]\d+)? ?([ap]m|z|[+-][\d:]+)?"
+    r"|-?p(\d+d)?t([\d.]+[hms])+",
+    "number": r"[-+−(]?[\s\pZ]*[$€£¥]?[\s\pZ]*[-+−]?[.,]?\d+([.,'’\s\pZ]\d+)*\.?(e[-+]?\d+)?"
+    r"[\s\pZ]*[%$€£¥)]?",
+}
+
+_MISSING = pa.array([*MISSING, *(word.lower() for word in MISSING)])
 
 
-def spelling_key(value: Any) -> str:
-    """Return what spellings share if they differ only in letter case, Unicode form or padding."""
-    return normalize("NFD", normalize("NFD", str(value)).casefold()).strip()
+@dataclass(frozen=True)
+class Notation:
+    """The marks within a table's numbers, and the form of its dates in the codes of `strptime`."""
+
+    decimal: str = "."
+    thousands: str | None = None
+    date_format: str | None = None
+
+    def is_number(self, words: Any) -> Mask:
+        """Mark the words that are numbers. Grouped digits must come in threes."""
+        whole = r"\d+"
+        if self.thousands:
+            whole += rf"|[1-9]\d{{0,2}}(?:{self.thousands_pattern}\d{{3}})+"
+        mark = re.escape(self.decimal)
+        return matches(words, rf"[+−-]?(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+)(?:e[+-]?\d+)?")
+
+    @property
+    def thousands_pattern(self) -> str:
+        """Programs group digits with several kinds of space, which look alike."""
+        return r"\pZ" if self.thousands == " " else re.escape(self.thousands or "")
+
+    @property
+    def date_formats(self) -> list[str]:
+        """The forms that a date may have, with or without a time."""
+        dates = DATE_FORMATS if self.date_format is None else (self.date_format,)
+        return [date + time for date in dates for time in ([""] if "%M" in date else TIME_FORMATS)]
 
 
-def merge_spellings(counts: Sequence[Mapping[Any, float]]) -> dict[Any, list[Any]]:
-    """Group each sample's values into levels, named as the first sample most often spells them."""
-    groups: dict[str, list[Any]] = {}
-    for value in {value for sample in counts for value in sample}:
-        groups.setdefault(spelling_key(value), []).append(value)
-    for spellings in groups.values():
-        spellings.sort(key=lambda x: (*(-sample.get(x, 0) for sample in counts), str(x)))
-    return {spellings[0]: spellings[1:] for spellings in groups.values()}
+def matches(words: Any, pattern: str) -> Mask:
+    """Mark the words that the pattern matches whole, in any letter case."""
+    words = pa.array(words, pa.string()) if isinstance(words, list) else words
+    return np.asarray(pc.match_substring_regex(words, f"^(?:{pattern})$", ignore_case=True))
 
 
-def mostly(pattern: re.Pattern[str], counts: Sequence[Mapping[Any, float]]) -> Any:
-    """Return a value that matches, if over half of all cells do."""
-    pooled = _pooled(counts)
-    matching = [value for value in pooled if pattern.fullmatch(spelling_key(value))]
-    if 2 * sum(pooled[value] for value in matching) > pooled.total():
-        return max(matching, key=lambda value: (isinstance(value, str), len(str(value))))
+def is_missing(words: Any) -> Mask:
+    return np.asarray(pc.is_in(pc.ascii_lower(words), _MISSING))
+
+
+def plain_numbers(text: Any, notation: Notation) -> Floats | None:
+    """Cast a column of bare numbers and missing cells, which is quick. Return None for others."""
+    if notation.decimal != "." or (len(text) > TRIAL and _cast(text[:TRIAL]) is None):
+        return None
+    numbers = _cast(text)
+    return None if numbers is None or np.isinf(numbers).any() else numbers
+
+
+def _cast(text: Any) -> Floats | None:
+    with suppress(pa.ArrowInvalid):
+        return np.asarray(text.cast(pa.float64()))
+    with suppress(pa.ArrowInvalid):
+        present = pc.if_else(pc.is_in(text, _MISSING), None, text)
+        return np.asarray(present.cast(pa.float64()))
     return None
 
 
-def text_fault(counts: Sequence[Mapping[Any, float]]) -> str | None:
-    """Say why a column with these counts of each value in each sample holds no categories."""
-    if example := mostly(OTHER_DATE, counts):
-        return f"holds dates such as {example!r}, which need converting or the form 2024-01-31"
-    pooled = _pooled(counts)
-    if (example := mostly(NUMBER, counts)) is not None:
-        words = [value for value in pooled if not NUMBER.fullmatch(spelling_key(value))]
-        beside = f", beside {words[0]!r}" if words else ""
-        return f"is text that is mostly numbers, such as {example!r}{beside}"
-    largest = max(counts, key=lambda sample: sum(sample.values()))
-    seldom_repeated = len(largest) > max(FEW_LEVELS, sum(largest.values()) / 2)
-    never_repeated = sum(count == 1 for count in pooled.values()) > max(1, pooled.total() / 2)
-    if seldom_repeated or never_repeated:
-        return (
-            f"looks like an id or free text, with {len(pooled):,} different values "
-            f"in {pooled.total():,.0f} cells"
-        )
-    return None
+def parse(words: Any, kind: Quantity, notation: Notation) -> Floats:
+    """Return the words as numbers or days, with NaN for missing values."""
+    values, present = np.full(len(words), np.nan), ~is_missing(words)
+    if present.any():
+        values[present] = PARSERS[kind](words.filter(present), notation)
+    return values
 
 
-def _pooled(counts: Sequence[Mapping[Any, float]]) -> Counter[Any]:
-    pooled: Counter[Any] = Counter()
-    for sample in counts:
-        pooled.update(sample)
-    return pooled
+def _numbers(words: Any, notation: Notation) -> Floats:
+    """Read numbers. Yes and no are 1 and 0, unless they stand among other numbers."""
+    values, found = np.full(len(words), UNREADABLE), notation.is_number(words)
+    digits = words.filter(found)
+    if notation.thousands:
+        digits = pc.replace_substring_regex(digits, notation.thousands_pattern, "")
+    digits = pc.replace_substring(digits, notation.decimal, ".")
+    values[found] = pc.replace_substring(digits, "−", "-").cast(pa.float64())
+    if np.isin(values[found], (0, 1)).all():
+        lower = np.asarray(pc.ascii_lower(words))
+        for answer, value in ANSWERS.items():
+            values[lower == answer] = value
+    return values
+
+
+def _dates(words: Any, notation: Notation) -> Floats:
+    """Read days since 1970, in UTC, at least as far as the first word that is no date."""
+    values, text = np.full(len(words), UNREADABLE), np.asarray(words)
+    if notation.date_format is not None:  # It comes first, since it may be year, day and month.
+        _read_dates(text, values, notation.date_formats)
+    is_iso = matches(words, ISO_DATE) & np.isinf(values)
+    values[is_iso] = _days(text[is_iso], "ISO8601")
+    _read_dates(text, values, notation.date_formats)
+    return values
+
+
+def _read_dates(text: Any, values: Floats, formats: list[str]) -> None:
+    """Fill in the unread values, in the format of the first of them, while it has one."""
+    while (unread := np.flatnonzero(np.isinf(values))).size:
+        first = text[unread[:1]]
+        if not re.search(r"\d", first[0]):
+            return
+        fitting = next((x for x in formats if np.isfinite(_days(first, x)).all()), None)
+        if fitting is None:
+            return
+        values[unread] = _days(text[unread], fitting)
+
+
+def _days(text: Any, form: str) -> Floats:
+    text = np.where((text == "now") | (text == "today"), "", text)  # pandas reads the clock.
+    dates = pd.to_datetime(text, format=form, errors="coerce", utc=True, cache=False)
+    return np.nan_to_num(as_days(dates.tz_localize(None).to_numpy()), nan=UNREADABLE)
+
+
+def as_days(times: Any) -> Floats:
+    """Return NumPy's dates or durations, in any unit, as days."""
+    if times.dtype.kind == "M":
+        times = times - np.datetime64(0, "D")
+    return np.asarray(times / np.timedelta64(1, "D"))
+
+
+def _durations(words: Any, _: Notation) -> Floats:
+    """Read durations and times of day, as days.
+
+    Two parts are hours and minutes. Beside times of three parts they could also be minutes and
+    seconds, and are not read.
+    """
+    values, found = np.full(len(words), UNREADABLE), matches(words, DURATION)
+    parts = pc.extract_regex(pc.ascii_lower(words.filter(found)), f"^{DURATION}$")
+
+    def has(name: str) -> Mask:
+        return np.asarray(pc.not_equal(parts.field(name), ""))
+
+    def number(name: str) -> Floats:
+        digits = pc.if_else(has(name), pc.replace_substring(parts.field(name), ",", "."), "0")
+        return np.asarray(digits.cast(pa.float64()))
+
+    hours, is_afternoon = number("hours"), np.asarray(pc.equal(parts.field("half"), "p"))
+    hours = np.where(has("half"), hours % 12 + 12 * is_afternoon, hours)
+    seconds = 3600 * hours + 60 * number("minutes") + number("seconds")
+    seconds[np.asarray(pc.equal(parts.field("sign"), "-"))] *= -1
+    seconds += SECONDS_PER_DAY * number("days")
+    if has("seconds").any():
+        seconds[has("hours") & ~has("seconds") & ~has("half")] = UNREADABLE
+    values[found] = seconds / SECONDS_PER_DAY
+    return values
+
+
+#: In the order in which they are tried.
+PARSERS: dict[Quantity, Callable[[Any, Notation], Floats]] = {
+    "number": _numbers,
+    "date": _dates,
+    "duration": _durations,
+}

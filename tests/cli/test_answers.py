@@ -52,7 +52,7 @@ def test_an_outcome_gives_the_mean_or_the_effect(fit, run):
 def test_an_outcome_may_be_yes_and_no_and_its_gaps_may_be_dropped(fit):
     q = Q.assign(vote=np.where(Q.index % 3, "yes", "No"))
     q.loc[4, "vote"] = None
-    assert "column 'vote' (1 of 137, first in data row 5)" in fit(P, q, "--outcome", "vote")[2]
+    assert "column 'vote' (1 of 137, first in line 6)" in fit(P, q, "--outcome", "vote")[2]
     found = json.loads(fit(P, q, "--outcome", "vote", "--drop-missing")[1])["estimate"]
     expected = estimate_mean(P, Q.drop(4), Q.index.drop(4) % 3 > 0)
     assert found["estimate"] == pytest.approx(expected.estimate)
@@ -63,7 +63,7 @@ def test_an_outcome_may_be_yes_and_no_and_its_gaps_may_be_dropped(fit):
     [
         (P.assign(y=1), Q, ["--outcome", "y"], "q.csv has no values of --outcome 'y'"),
         (P, Q, ["--outcome", "y"], "--outcome names 'y', but the columns are"),
-        (P, Q.assign(y="high"), ["--outcome", "y"], "'high' in column 'y', data row 1"),
+        (P, Q.assign(y="high"), ["--outcome", "y"], "'high' in column 'y' (line 2)"),
         (P.assign(yy=1), Q.assign(y=1), ["--outcome", "y"], "If a name is misspelt"),
         (P, Q, ["--outcome", "score", "--columns", "score"], "both name 'score'"),
         (P + 500, Q, ["--outcome", "score"], "barely overlap"),
@@ -108,7 +108,7 @@ def test_apply_takes_a_model_from_python(run, kind, arrays):
     [
         (Q.assign(**{"net pay": Q["net pay"] * 100}), "outliers to the model (most often: net pay"),
         (Q.drop(columns="score"), "p.csv has no column 'score'"),
-        (Q.assign(score="high"), "'high' in column 'score', data row 1"),
+        (Q.assign(score="high"), "'high' in column 'score' (line 2)"),
     ],
 )
 def test_apply_refuses_another_kind_of_table(run, table, message):

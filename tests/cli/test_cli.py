@@ -55,10 +55,10 @@ def test_dropped_rows_are_reported_and_keep_their_place(run):
         (PLAIN + "1,2,3,4\n", [], "line 122 of p.csv has more cells"),
         (PLAIN + "1,2\n", [], "line 122 of p.csv has fewer cells"),
         (PLAIN + '1,"2,3\n4,5,6\n', [], "line 122 of p.csv has a quote that is not closed"),
-        (PLAIN + "1,inf,3\n", [], "p.csv has 'inf' in column 'net pay', data row 121"),
-        (PLAIN + "1,1e999,3\n", [], "'1e999' in column 'net pay', data row 121"),
-        (PLAIN + "1,+-1,3\n", [], "'+-1' in column 'net pay', data row 121"),
-        (PLAIN + "1,2024_01,3\n", [], "'2024_01' in column 'net pay', data row 121"),
+        (PLAIN + "1,inf,3\n", [], "p.csv has 'inf' in column 'net pay' (line 122)"),
+        (PLAIN + "1,1e999,3\n", [], "'1e999' in column 'net pay' (line 122)"),
+        (PLAIN + "1,+-1,3\n", [], "'+-1' in column 'net pay' (line 122)"),
+        (PLAIN + "1,2024_01,3\n", [], "'2024_01' in column 'net pay' (line 122)"),
         (PLAIN + '1,"1,5",3\n', ["--thousands", ","], "'1,5' in column 'net pay'"),
         (P.to_json(orient="records"), [], "line 1 of p.csv is JSON"),
         (PLAIN + "1,2,12 kg\n", [], "'12 kg' in column 'score'"),
@@ -67,7 +67,7 @@ def test_dropped_rows_are_reported_and_keep_their_place(run):
         (PLAIN, ["--columns", "height"], "--columns names 'height'"),
         (PLAIN, ["--encoding", "klingon"], "klingon"),
         ("0,626\n1,5\n", ["--no-header", "--decimal", ","], "give --sep too"),
-        ("âge,net pay,score\n1,2,no\n1,2,yes\n1,2,maybe\n", [], "'score' holds text in one"),
+        ("âge,net pay,score\n1,2,no\n1,2,yes\n1,2,maybe\n", [], "'maybe' in column 'score'"),
         (csv(P + 1e5), ["--penalty", "none"], "--penalty ridge"),
         (PLAIN, ["--nu", "90"], "share of numerator rows kept"),
         (PLAIN, ["--lam", "1"], "--lam needs --penalty"),
@@ -107,11 +107,10 @@ def test_a_missing_file_exits_2(run):
 
 
 def test_a_failed_write_leaves_nothing(run, tmp_path, monkeypatch):
-    def disk_full(self, path, **options):
-        path.write_text("half")
+    def disk_full(_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(pd.DataFrame, "to_csv", disk_full)
+    monkeypatch.setattr("cvx_trimdre.cli.writing.rows._lines", disk_full)
     status, _, err = run("fit", "p.csv", "q.csv", "--out", "w.csv")
     assert status == 2
     assert err == "cvx-trimdre: error: w.csv was not written: No space left on device\n"

@@ -61,7 +61,7 @@ def test_dates_are_read_unless_they_are_ambiguous(fit, form, options):
 
 def test_a_word_among_dates_is_named_with_its_row(fit):
     p = RAW_P.assign(joined=RAW_P.joined.dt.strftime("%Y-%m-%d").mask(P.index == 9, "soon"))
-    assert "p.csv has 'soon' in column 'joined' (row 10)" in fit(p, RAW_Q)[2]
+    assert "p.csv has 'soon' in column 'joined' (line 11)" in fit(p, RAW_Q)[2]
 
 
 def test_unusable_columns_are_named_together_with_the_options(fit):
@@ -115,10 +115,10 @@ def test_each_table_has_its_own_weights(fit):
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        (-1, "p.csv has -1.0 in column 'n', data row 2, but a weight must be at least 0"),
+        (-1, "p.csv has '-1' in column 'n' (line 3), but a weight must be at least 0"),
         (1.5, "--counts takes whole numbers"),
-        ("many", "p.csv has 'many' in column 'n', data row 2"),
-        ("", "cells in column 'n' (1 of 120, first in data row 2)"),
+        ("many", "p.csv has 'many' in column 'n' (line 3)"),
+        ("", "cells in column 'n' (1 of 120, first in line 3)"),
         (0, "every row of p.csv has weight 0"),
     ],
 )

@@ -177,8 +177,8 @@ def test_a_workbook_as_people_lay_it_out(run):
 @pytest.mark.parametrize(
     ("cell", "value", "message"),
     [
-        ("B6", "#DIV/0!", "p.xlsx has '#DIV/0!' in column 'net pay', data row 5"),
-        ("D6", 1, "column 4 of p.xlsx has no name, but a cell in data row 5"),
+        ("B6", "#DIV/0!", "p.xlsx has '#DIV/0!' in column 'net pay' (cell B6)"),
+        ("D6", 1, "column 4 of p.xlsx has no name, but a value (cell D6)"),
     ],
 )
 def test_a_faulty_cell_of_a_workbook_is_named(run, cell, value, message):

@@ -63,7 +63,7 @@ def test_a_replaced_output_keeps_its_permissions_and_its_link(fit, tmp_path, mod
     assert len(read(target)) == len(P) + len(Q)
 
 
-#: Each arranges for Ctrl-C to come at one moment of the command.
+#: Each arranges for a signal to come at one moment of the command.
 MOMENTS = {
     "importing": """
 class Finder:
@@ -72,13 +72,9 @@ class Finder:
             interrupt()
 sys.meta_path.insert(0, Finder())
 """,
-    "in a query": """
-import threading
-from cvx_trimdre.cli.files import delimited
-def load(database, *_):
-    threading.Timer(0.1, interrupt).start()
-    database.execute("SELECT sum(hash(range)) FROM range(1e15::BIGINT)").fetchall()
-delimited._load = load
+    "reading": """
+from cvx_trimdre.cli.reading import delimited
+delimited._parse = interrupt
 """,
     "writing": """
 import shutil
@@ -89,7 +85,7 @@ SCRIPT = """
 import os, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def interrupt(*_):
-    os.kill(os.getpid(), signal.SIGINT)
+    os.kill(os.getpid(), signal.{})
 {}
 from cvx_trimdre.cli import main
 sys.exit(main())
@@ -97,12 +93,14 @@ sys.exit(main())
 
 
 @posix
-@pytest.mark.parametrize("moment", MOMENTS)
-def test_ctrl_c_exits_130_quietly_and_leaves_no_file(tmp_path, moment):
+@pytest.mark.parametrize(
+    ("moment", "stop"), [("importing", "SIGINT"), ("reading", "SIGINT"), ("writing", "SIGTERM")]
+)
+def test_a_signal_ends_the_command_quietly_and_leaves_no_file(tmp_path, moment, stop):
     for name, frame in {"p.csv": P, "q.csv": Q}.items():
         frame.to_csv(tmp_path / name, index=False)
     (tmp_path / "w.csv").write_text("earlier")
-    script = SCRIPT.format(MOMENTS[moment])
+    script = SCRIPT.format(stop, MOMENTS[moment])
     done = subprocess.run(
         [sys.executable, "-c", script, "fit", "p.csv", "q.csv", "--out", "w.csv"],
         cwd=tmp_path,
@@ -110,6 +108,6 @@ def test_ctrl_c_exits_130_quietly_and_leaves_no_file(tmp_path, moment):
         capture_output=True,
         timeout=120,
     )
-    assert (done.returncode, done.stderr) == (128 + signal.SIGINT, b"")
+    assert (done.returncode, done.stderr) == (128 + signal.Signals[stop], b"")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["p.csv", "q.csv", "w.csv"]
     assert (tmp_path / "w.csv").read_text() == "earlier"

@@ -191,12 +191,12 @@ def test_frames_are_matched_by_name_and_encoded(model):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda p: p.assign(pay="high"), "'pay' holds text in one .*'high'.*category"),
+        (lambda p: p.assign(pay="high"), "'high' in column 'pay'.* not a number.*category"),
         (
             lambda p: p.assign(pay=pd.Timestamp(2020, 1, 1)),
-            "'pay' holds dates in one sample and numbers",
+            "column 'pay'.* not a date",
         ),
-        (lambda p: p.assign(pay=np.inf), "Inf .* in column 'pay'"),
+        (lambda p: p.assign(pay=np.inf), "inf in column 'pay'.* infinite"),
         (lambda p: p.rename(columns={"pay": "wage"}), "different columns.*wage"),
         (lambda p: p[:0], "numerator is empty"),
         (lambda p: sparse.eye_array(5), "sparse"),
@@ -217,7 +217,7 @@ def test_the_papers_estimator_refuses_missing_cells(column):
 
 def test_the_papers_estimator_names_an_unseen_category():
     (p, q), model = frames(), TrimmedDensityRatio()
-    with pytest.raises(ValueError, match="category 'z' in column 'city'"):
+    with pytest.raises(ValueError, match=r"'z' in column 'city'.* neither sample had"):
         model.fit_samples(p, q).predict(p.assign(city="z"))
 
 

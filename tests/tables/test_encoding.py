@@ -111,7 +111,7 @@ def test_every_unusable_column_is_named_in_one_message():
     for part in (
         "'id' looks like an id",
         "'remark' looks",
-        "'2,25', beside 'n/a'",
+        "'1,5' in column 'length' (row 0)",
         "'day'",
         "'tags'",
     ):
@@ -185,10 +185,10 @@ def test_gaps_that_the_other_columns_explain_do_not_contradict_them(side):
     assert weights.sum() ** 2 / (weights @ weights) > 1000
 
 
-def test_levels_that_differ_only_in_type_are_refused_by_column():
+def test_levels_that_differ_only_in_type_are_one():
     p, q = with_column(pd.Categorical)
-    with pytest.raises(ValueError, match="column 'c' has levels that look alike"):
-        fit(p, q.assign(c=q.c.astype(str).astype("category")))
+    model = fit(p, q.assign(c=q.c.astype(str).astype("category")))
+    np.testing.assert_array_equal(model.denominator_weights_, fit(p, q).denominator_weights_)
 
 
 def test_a_column_that_one_sample_leaves_empty_is_refused_and_one_that_both_do_is_harmless():

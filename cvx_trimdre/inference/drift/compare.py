@@ -10,7 +10,7 @@ from ...data.arrays import Rows
 from ...data.weights import WeightPair
 from ...solvers.run import progress_bar
 from ...tables.encoding import Encoding
-from ...tables.samples import Reading
+from ...tables.samples import Reading, Samples
 from ..arguments import check_level
 from ..outliers import Outliers
 from .differences import Aspect, Scores, Term, column_statistics, figures
@@ -52,12 +52,19 @@ def compare_samples(
     progress : bool
         Show a progress bar over the columns.
     """
+    samples = Reading.of(weight_type).pair(numerator, denominator, sample_weight)
+    return compare_encoded(samples, level, random_state, progress)
+
+
+def compare_encoded(
+    samples: Samples, level: float, random_state: int | None = 0, progress: bool = False
+) -> SampleComparison:
+    """Do the work of `compare_samples` on samples that are already encoded."""
     level, random = check_level(level), np.random.default_rng(random_state)
     if level > MAX_LEVEL:
         raise ValueError(
             f"level must be at most {MAX_LEVEL}, the most that the permutations resolve"
         )
-    samples = Reading.of(weight_type).pair(numerator, denominator, sample_weight)
     encoding, outliers = samples.encoding, Outliers.find(samples)
     p, q = samples.tables([~rows for rows in outliers.rows])
 

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from ...data.arrays import Floats, Rows
 from ...data.weights import WeightPair
-from ...tables.samples import SAMPLES, as_table
+from ...tables.samples import SAMPLES, Samples, as_table
 from ...weighting.influence import WeightedRows
 from ...weighting.settings import RobustSettings
 from ..arguments import InsufficientDataError, check_level, require_rows
@@ -115,11 +115,17 @@ def estimate_with(
     settings: RobustSettings,
 ) -> Estimate:
     """Estimate the mean or the effect. `given` has each side's outcome and its argument's name."""
-    level = check_level(level)
     tables = [as_table(name, rows) for name, rows in zip(SAMPLES, samples, strict=True)]
     outcomes = {i: Outcome.read(*given[i], SAMPLES[i], tables[i]) for i in given}
     p, q = (without_outcomes(SAMPLES[i], tables[i], list(outcomes.values())) for i in (0, 1))
-    encoded = settings.reading.pair(p, q, sample_weight)
+    return estimate_encoded(settings.reading.pair(p, q, sample_weight), outcomes, level, settings)
+
+
+def estimate_encoded(
+    encoded: Samples, outcomes: dict[int, Outcome], level: float, settings: RobustSettings
+) -> Estimate:
+    """Estimate the effect if both sides have an outcome, and the mean if only side 1 does."""
+    level = check_level(level)
     for side, outcome in outcomes.items():
         outcome.check_complete(encoded.weights[side] > 0)
         check_not_a_feature(outcome, encoded, side)

@@ -7,16 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from ...data.arrays import Floats, Mask, Rows
 from ...data.frames import as_pandas, check_index, column_names, row_labels
 from ...data.validation import LARGEST_VALUE
-from ...tables.columns import Column
+from ...tables.cells import Cells, table_cells
 from ...tables.samples import SAMPLES, Samples
-
-#: The text that an outcome may hold, in any case.
-ANSWERS = {"no": 0.0, "yes": 1.0}
+from ...tables.totals import check_no_totals
 
 
 class Outcome(NamedTuple):
@@ -52,6 +49,8 @@ class Outcome(NamedTuple):
                 f"{argument} is named {label!r}, as is a column of the {sample} with other values; "
                 "rename one of them, or leave the column out if it is no feature"
             )
+        own = [] if is_column else [Cells(sample, label, values)]
+        check_no_totals([*table_cells(sample, table), *own], np.arange(len(table)))
         return cls(argument, values, label, is_column)
 
     def check_complete(self, present: Mask) -> None:
@@ -69,15 +68,10 @@ class Outcome(NamedTuple):
                 )
 
 
-def _numbers(argument: str, cells: Any) -> Floats:
-    """Return a series of numbers, or of yes and no as 1 and 0, with NaN for missing cells."""
-    if not is_numeric_dtype(cells):
-        cells = cells.astype(object)
-        answers = cells.map(lambda x: ANSWERS.get(str(x).strip().lower()))
-        if answers.count() == cells.count():
-            cells = answers.astype(float)
-    label = cells.name if isinstance(cells.name, str) else "outcome"
-    return Column(label).encode(argument, cells)
+def _numbers(argument: str, series: Any) -> Floats:
+    """Return numbers, or yes and no as 1 and 0, with NaN for missing cells."""
+    label = series.name if isinstance(series.name, str) else "outcome"
+    return Cells(argument, label, series).read("number").astype(float, copy=False)
 
 
 def _holds(column: Any, values: Floats) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats, Mask
-from ...data.rounding import EPSILON, SHARE_ROUNDING
+from ...data.rounding import EPSILON, SHARE_ROUNDING, SINGLE_EPSILON
 from ...tables.table import Table
 
 #: A fence lies this many widths of the samples' 10–90% ranges beyond them: 5σ for a Gaussian.
@@ -96,6 +96,8 @@ class Span(NamedTuple):
     @property
     def fence(self) -> tuple[float, float]:
         reach = (WIDTHS + PADDING) * self.width + SHARE_ROUNDING * max(-self.low, self.high)
+        if not self.width and self.low % 1:  # The one value may come again in single precision.
+            reach = SINGLE_EPSILON * abs(self.low)
         return self.low - reach, self.high + reach
 
     def regions(self, column: int, values: Floats) -> Iterator[Region]:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.arrays import Floats
-from .files import Dialect, name_key
+from ...data.arrays import Floats
+from ...tables.levels import folded
+from .dialect import Dialect
 
 
 def read_delta(path: Path, names: list[str]) -> Floats:
@@ -20,8 +21,8 @@ def read_delta(path: Path, names: list[str]) -> Floats:
             "separated by commas or tabs, or one number a line, with any labels first"
         )
     delta = np.array([float(pair[-1]) for pair in pairs])
-    labels = [name_key(pair[0]) for pair in pairs if len(pair) == 2]
-    keys = [name_key(name) for name in names]
+    labels = [folded(pair[0]) for pair in pairs if len(pair) == 2]
+    keys = [folded(name) for name in names]
     if sorted(labels) == sorted(keys):
         return delta[[labels.index(key) for key in keys]]
     numbers = range(1, len(names) + 1)

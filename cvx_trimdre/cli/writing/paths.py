@@ -19,12 +19,15 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) ->
         _check_output(option, path, inputs)
         if option == "--out" and path.suffix.lower() in OTHER_FORMATS:
             raise ValueError(f"--out writes CSV, so {path} should end in .csv")
-        if (first := taken.setdefault(path.resolve(), option)) != option:
+        if (first := taken.setdefault(Path(os.path.realpath(path)), option)) != option:
             raise ValueError(f"{first} and {option} both name {path}; give each its own file")
 
 
 def _check_output(option: str, path: Path, inputs: Sequence[Path]) -> None:
-    folder = path.resolve().parent
+    target = Path(os.path.realpath(path))
+    if target.is_symlink():
+        raise ValueError(f"{option} {path} is a link that leads back to itself")
+    folder = target.parent
     if not folder.is_dir():
         raise ValueError(f"{option} {path} is in a folder that does not exist")
     if not os.access(folder, os.W_OK):

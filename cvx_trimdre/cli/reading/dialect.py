@@ -7,13 +7,20 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median_high
+
+import pandas as pd
+
+from ...tables.text import ANSWERS, Notation
+from ..printing import note
 
 #: Of two that fit equally well the earlier is taken, since commas are common inside cells.
 SEPARATORS = "\t;|,"
-#: Dates that have one reading. 01/02/2024 has two, and needs --date-format.
-DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
-TIME_FORMATS = ("", " %H:%M:%S", "T%H:%M:%S", " %H:%M")
+#: Enough rows for the table's to outnumber those of a title.
+HEAD_ROWS = 100
+#: A number with any marks, which is unlikely to be a column's name.
+NUMERAL = re.compile(r"[+-]?(?=[.,]*\d)[\d.,]+([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -42,38 +49,43 @@ class Dialect:
             raise ValueError(
                 "with --no-header and commas inside numbers, give --sep too, such as ';'"
             )
+        if self.date_format is not None:
+            _check_date_format(self.date_format)
 
     @property
-    def number_pattern(self) -> str:
-        """A regular expression for a number. Grouped digits must come in threes."""
-        whole = r"\d+"
-        if self.thousands:
-            whole += rf"|[1-9]\d{{0,2}}(?:{re.escape(self.thousands)}\d{{3}})+"
-        mark = re.escape(self.decimal)
-        return rf"[+−-]?(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+)(?:[eE][+-]?\d+)?"
-
-    @property
-    def date_formats(self) -> list[str]:
-        """The forms that a date may have, with or without a time, for `strptime`."""
-        dates = DATE_FORMATS if self.date_format is None else (self.date_format, "%Y-%m-%d")
-        return [date + time for date in dates for time in ([""] if "%M" in date else TIME_FORMATS)]
+    def notation(self) -> Notation:
+        return Notation(self.decimal, self.thousands, self.date_format)
 
     def separator(self, lines: Sequence[str]) -> str:
         """Return the separator that splits the most of a file's first lines into equal rows."""
         if self.sep is not None:
             return self.sep
         scores = {sep: _equal_rows(lines, sep) for sep in SEPARATORS}
-        numbers = sum(bool(re.fullmatch(self.number_pattern, line.strip())) for line in lines)
-        if 2 * numbers >= sum(bool(line.strip()) for line in lines):
+        numbers = self.notation.is_number([line.strip() for line in lines])
+        if 2 * numbers.sum() >= sum(bool(line.strip()) for line in lines):
             scores[","] = -1  # A lone column, whose commas are part of its numbers.
         return max(scores, key=scores.__getitem__)
 
-    def first_row(self, rows: Sequence[Sequence[str]]) -> int:
-        """Return the position at which the table starts, below any title and empty rows.
+    def first_row(self, rows: Sequence[Sequence[str]], path: Path) -> int:
+        """Return the position of the header, or of the first data row if there is none."""
+        first = self._below_title(rows, path)
+        if title := [cell for row in rows[:first] for cell in row if cell.strip()]:
+            note(f"{path} has the title {title[0]!r} above its header, which is skipped")
+        cells = (cell.strip() for cell in rows[first])
+        value = next((x for x in cells if NUMERAL.fullmatch(x) or x.lower() in ANSWERS), None)
+        if self.header is None and value is not None:
+            raise ValueError(
+                f"the first row of {path} has the value {value!r} where a column's name should "
+                "be; pass --no-header if the tables have no names, --header if it is one, or "
+                "--skip-rows if the header is further down"
+            )
+        return first
 
-        A title is a row with one filled cell, above a table whose rows have more.
-        """
+    def _below_title(self, rows: Sequence[Sequence[str]], path: Path) -> int:
+        """Skip empty rows, and those with one filled cell above a table whose rows have more."""
         filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+        if not any(filled):
+            raise ValueError(f"{path} is empty")
         width = median_high(count for count in filled if count)
         first = next(i for i, count in enumerate(filled) if count)
         # Above row labels and one column, R and pandas write a header with one name.
@@ -83,7 +95,17 @@ class Dialect:
         return next(i for i, count in enumerate(filled) if count > 1)
 
 
+def _check_date_format(form: str) -> None:
+    try:
+        if "%" not in form:
+            raise ValueError("it has no code that starts with %")
+        pd.to_datetime(["?"], format=form, errors="coerce")
+    except (ValueError, re.error) as error:
+        raise ValueError(f"--date-format is not a format such as %d/%m/%Y ({error})") from None
+
+
 def _equal_rows(lines: Sequence[str], sep: str) -> int:
     """Count the rows of the commonest width above 1."""
-    widths = Counter(len(row) for row in csv.reader(lines, delimiter=sep) if len(row) > 1)
+    rows = csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    widths = Counter(len(row) for row in rows if len(row) > 1)
     return max(widths.values(), default=0)

@@ -7,18 +7,26 @@ from pathlib import Path
 from .delimited import read_delimited
 from .dialect import Dialect
 from .parquet import read_parquet
-from .table import TableFile, name_key
+from .table import TableFile
 from .workbook import read_workbook
 
-__all__ = ["Dialect", "TableFile", "name_key", "read_table"]
+#: Any other extension means delimited text.
+READERS = {
+    ".parquet": read_parquet,
+    ".pq": read_parquet,
+    ".xlsx": read_workbook,
+    ".xlsm": read_workbook,
+}
 
 
 def read_table(path: Path, dialect: Dialect) -> TableFile:
-    """Read a file of the kind that its extension names. An unknown one means delimited text."""
-    readers = {".parquet": read_parquet, ".xlsx": read_workbook}
-    read = readers.get(path.suffix.lower(), read_delimited)
+    """Read a file of the kind that its extension names."""
+    read = READERS.get(path.suffix.lower(), read_delimited)
     if not path.exists():
         raise ValueError(f"{path} does not exist")
     if path.is_dir():
         raise ValueError(f"{path} is a folder, not a file")
-    return read(path, dialect)
+    try:
+        return read(path, dialect)
+    except MemoryError:
+        raise MemoryError(f"{path} does not fit in memory") from None

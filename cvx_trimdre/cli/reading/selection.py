@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from .files import TableFile, name_key
-from .notes import note
+from ...tables.levels import folded
+from ..printing import note
+from .table import TableFile
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The options of the same names, which say what each column is for."""
+    """The options of the same names, which say what is used, and for what."""
 
     columns: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -19,6 +20,7 @@ class Selection:
     weight: str | None = None
     id: str | None = None
     outcome: str | None = None
+    drop_missing: bool = False
 
     @property
     def special(self) -> dict[str, str]:
@@ -27,15 +29,15 @@ class Selection:
         return {option: name for option, name in named.items() if name is not None}
 
     def is_categorical(self, name: str) -> bool:
-        return name_key(name) in _keys(self.categorical)
+        return folded(name) in _keys(self.categorical)
 
     def features(self, tables: Sequence[TableFile]) -> list[str]:
         """Return the features' names, in the first table's spelling and, unless listed, order."""
-        spellings = {name_key(x): x for table in reversed(tables) for x in reversed(table.names)}
+        spellings = {folded(x): x for table in reversed(tables) for x in reversed(table.names)}
         self._check_options(tables)
         left_out = _keys([*self.exclude, *self.special.values()])
         if self.columns:
-            wanted = [name_key(name) for name in self.columns]
+            wanted = [folded(name) for name in self.columns]
             features = [spellings[key] for key in dict.fromkeys(wanted) if key not in left_out]
             for table in tables:
                 require_columns(table, features)
@@ -58,13 +60,13 @@ class Selection:
                 raise ValueError(f"{option} names {name!r}, but the columns are {names}")
         for option, name in self.special.items():
             for other, taken in [*features, *self.special.items()]:
-                if other != option and name_key(taken) == name_key(name):
+                if other != option and folded(taken) == folded(name):
                     raise ValueError(f"{option} and {other} both name {name!r}; choose one")
 
     def _shared(self, tables: Sequence[TableFile], left_out: set[str]) -> list[str]:
         """Return the columns that every table has, and say which others are left out."""
         index = _keys(name for table in tables for name in table.index)
-        usable = [[x for x in table.names if name_key(x) not in left_out] for table in tables]
+        usable = [[x for x in table.names if folded(x) not in left_out] for table in tables]
         for table, names in zip(tables, usable, strict=True):
             for name in names:
                 if name not in table.index:
@@ -82,18 +84,14 @@ class Selection:
             if own:
                 note(f"only {table.path} has the columns {own}, which are left out")
         shared = [name for name in usable[0] if all(name in table for table in tables)]
-        return [name for name in shared if name_key(name) not in index]
+        return [name for name in shared if folded(name) not in index]
 
     def _check_spelling(self, tables: Sequence[TableFile]) -> None:
         """Refuse tables that each have columns of their own. A weight or an outcome counts."""
         ignored = _keys(self.exclude) - _keys([self.weight or "", self.outcome or ""])
         ignored |= _keys([self.id or ""])
         own = [
-            [
-                x
-                for x in _unshared(t.names, tables)
-                if x not in t.index and name_key(x) not in ignored
-            ]
+            [x for x in _unshared(t.names, tables) if x not in t.index and folded(x) not in ignored]
             for t in tables
         ]
         if all(own):
@@ -115,4 +113,4 @@ def _unshared(names: Iterable[str], tables: Sequence[TableFile]) -> list[str]:
 
 
 def _keys(names: Iterable[str]) -> set[str]:
-    return {name_key(name) for name in names}
+    return {folded(name) for name in names}

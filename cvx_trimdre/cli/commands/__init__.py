@@ -1,0 +1,38 @@
+"""The commands. Each module has `add_options` and `run`, and only the chosen one is imported."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
+from importlib import import_module
+
+from ... import __version__
+
+COMMANDS = {
+    "fit": "weight one table's rows to resemble another's, and estimate a mean or an effect",
+    "compare": "test whether two tables differ, and in which columns",
+    "apply": "weight a table's rows by a saved model",
+    "cross-validate": "check that the solvers agree",
+}
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    """Return the options, and as `run` the function that takes them."""
+    parser = ArgumentParser(
+        prog="cvx-trimdre",
+        description="Trimmed density ratio estimation, with proofs of optimality.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose)
+        if name in argv[:1]:
+            module = import_module(f".{name.replace('-', '_')}", __name__)
+            module.add_options(command)
+            command.add_argument(
+                "--progress",
+                action=BooleanOptionalAction,
+                help="show progress bars (default: on a terminal, for large tables)",
+            )
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv)

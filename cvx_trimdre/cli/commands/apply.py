@@ -1,0 +1,57 @@
+"""``apply``: a table's weights under a saved model."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import numpy as np
+
+from ...core.sample import softmax
+from ...data.weights import effective_size
+from ...model_file.saving import load_model
+from ...weighting.prediction import predict
+from ..printing import say
+from ..reading.options import TABLE, add_dialect, read_tables, selection
+from ..reading.samples import read_new_rows
+from ..writing.paths import check_outputs
+from ..writing.rows import RowResults, add_rows_file, write_rows
+
+
+def add_options(command: ArgumentParser) -> None:
+    command.description = (
+        "Weight TABLE's rows, as those of a denominator, by a model that fit --save wrote. "
+        "Columns that the model does not have are ignored."
+    )
+    command.epilog = (
+        "Exit status: 0 on success; 2 on bad input, or if over a quarter of the rows are outliers "
+        "to the model."
+    )
+    command.add_argument("model", type=Path, metavar="MODEL", help="a saved model")
+    command.add_argument("table", type=Path, metavar="TABLE", help=TABLE)
+    command.add_argument("--weight", metavar="COLUMN", help="the rows' own weights")
+    add_rows_file(command, required=True)
+    add_dialect(command.add_argument_group("table"))
+
+
+def run(args: Namespace) -> int:
+    """Write the weights of a table's rows, unless too many are unlike the fitted ones."""
+    check_outputs({"--out": args.out}, [args.model, args.table])
+    if not args.model.is_file():
+        raise ValueError(f"{args.model} is not a file; MODEL is one that fit --save wrote")
+    model = load_model(args.model)
+    [table] = read_tables(args, [args.table])
+    complete = model.settings.reading.complete
+    values, rows = read_new_rows(table, selection(args), model.encoding, complete)
+    log_ratios, outliers, doubt = predict(model, values, rows.weights > 0)
+    if doubt:
+        raise ValueError(f"no weights were written. {doubt}, or fit again")
+    kept = ~outliers & (rows.weights > 0)
+    weights = np.zeros(len(kept))
+    weights[kept] = len(kept) * softmax(log_ratios[kept], rows.weights[kept])[0]
+    write_rows(args, [RowResults("denominator", rows, log_ratios, weights, outliers)])
+    say(
+        f"Weighted {len(kept):,} rows, with {outliers.sum():,} set aside as outliers. Their "
+        f"effective sample size is {effective_size(weights):,.0f}."
+    )
+    return 0

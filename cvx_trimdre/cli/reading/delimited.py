@@ -1,0 +1,206 @@
+"""Delimited text, plain or gzipped. Arrow reads the rows, and `csv` the header and any fault."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from io import BytesIO
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from ...data.arrays import Indices
+from ..printing import note
+from .dialect import HEAD_ROWS, Dialect
+from .table import TableFile, without_empty_rows
+
+KINDS = "text such as CSV, or end in .csv.gz, .parquet or .xlsx"
+#: Bytes that Arrow parses at a time, which is also the limit on a row.
+BLOCK = 2**24
+#: Stands in for a separator of several bytes, which Arrow does not take.
+UNIT_SEPARATOR = "\x1f"
+
+
+def read_delimited(path: Path, dialect: Dialect) -> TableFile:
+    """Read a text file. No cell is converted."""
+    with _explaining_failures(path):
+        data = _utf8(path, dialect)
+        lines = _head(data, path, dialect.skip_rows)
+        head = [line.decode() for line in lines[dialect.skip_rows :]]
+        if declared := re.match(r'"?sep=([^\w"\n])', head[0]):  # Excel's way to name it.
+            dialect = replace(dialect, sep=dialect.sep or declared[1])
+            head[0] = "\n"
+        sep = dialect.separator(head)
+        first_row, above = _first_row(head, sep, path, dialect)
+        above += dialect.skip_rows
+        data = data[sum(map(len, lines[:above])) :]
+        columns, numbers = _rows(data, sep, len(first_row), path, above + 1)
+    columns, numbers = without_empty_rows(columns, numbers, path)
+    labels = None if dialect.header is False else first_row
+    return TableFile(path, labels, columns, dialect.notation, lambda i, _: f"line {numbers[i]}")
+
+
+@contextmanager
+def _explaining_failures(path: Path) -> Iterator[None]:
+    limit = csv.field_size_limit(BLOCK)
+    try:
+        yield
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"{path} is not a whole gzip file ({error})") from None
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"{path} cannot be read as text ({error}); pass its --encoding, such as cp1252 or "
+            f"utf-16. A table must be {KINDS}"
+        ) from None
+    except (csv.Error, pa.ArrowInvalid) as error:
+        raise ValueError(
+            f"{path} is not a table ({str(error)[:200]}); check its quotes, and that no row is "
+            f"longer than {BLOCK // 2**20} MiB"
+        ) from None
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _utf8(path: Path, dialect: Dialect) -> bytes:
+    """Return the file's text in UTF-8, with line feeds for line ends."""
+    data = path.read_bytes()
+    if path.suffix.lower() == ".gz":
+        data = gzip.decompress(data)
+    if codecs.lookup(dialect.encoding).name != "utf-8" or not data.isascii():
+        data = data.decode(dialect.encoding).encode()
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if dialect.sep == " ":
+        data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def _head(data: bytes, path: Path, skip_rows: int) -> list[bytes]:
+    """Return the lines that are skipped, and the first that are not."""
+    lines = list(islice(BytesIO(data), skip_rows + HEAD_ROWS))
+    if len(lines) <= skip_rows:
+        raise ValueError(f"{path} is empty")
+    head = b"".join(lines[skip_rows:]).decode()
+    if "\0" in head:
+        raise ValueError(
+            f"{path} has zero bytes; if it is text, pass its --encoding, such as utf-16-le. "
+            f"A table must be {KINDS}"
+        )
+    if re.match(r'\s*(\[?\{"|<\?xml|<!|[\[{]\s*\n)', head):
+        raise ValueError(f"line {skip_rows + 1} of {path} is JSON or markup; it must be {KINDS}")
+    return lines
+
+
+def _first_row(head: list[str], sep: str, path: Path, dialect: Dialect) -> tuple[list[str], int]:
+    """Return the header or the first data row, and the number of lines above the data."""
+    reader = csv.reader(head, delimiter=sep, skipinitialspace=True)
+    rows, starts = [], [0]
+    for row in reader:
+        rows.append(row)
+        starts.append(reader.line_num)
+    first = dialect.first_row(rows, path)
+    if len(rows[first]) == 1 and dialect.sep is None:
+        if all(len(cell.split()) != 1 for row in rows for cell in row):
+            raise ValueError(
+                f"{path} reads as one column; pass --sep ' ' if spaces separate its cells, or "
+                "--sep ';' if it is one column"
+            )
+        if "," in rows[first][0]:
+            note(f"{path} is read as one column; if commas separate its cells, pass --sep ','")
+    return rows[first], starts[first if dialect.header is False else first + 1]
+
+
+def _rows(data: bytes, sep: str, width: int, path: Path, line: int) -> tuple[Any, Indices]:
+    """Return columns of text, and the line on which each row starts. The first is on `line`."""
+    if not sep.isascii():
+        data = data.replace(sep.encode(), UNIT_SEPARATOR.encode())
+        columns, numbers = _rows(data, UNIT_SEPARATOR, width, path, line)
+        return [pc.replace_substring(x, UNIT_SEPARATOR, sep) for x in columns], numbers
+    has_quotes = b'"' in data
+    if has_quotes and sep != " ":
+        data = _without_padding(data, sep)
+    try:
+        table, skipped = _parse(data, sep, width)
+    except pa.ArrowInvalid:
+        _checked_lines(data, sep, width, path, line)
+        raise
+    n_rows = len(table) + len(skipped)
+    numbers = line + np.arange(n_rows)
+    if has_quotes and n_rows == data.count(b"\n") + (not data.endswith(b"\n")):
+        last = data[data.rfind(b"\n", 0, -1) + 1 :]  # Arrow lets the file end within quotes.
+        _checked_lines(last, sep, width, path, line + n_rows - 1)
+    elif has_quotes:
+        numbers = _checked_lines(data, sep, width, path, line)
+        note(f"{path} has rows that span several lines; check that none hides other rows")
+    return table.columns, np.delete(numbers, skipped)
+
+
+def _without_padding(data: bytes, sep: str) -> bytes:
+    """Remove the spaces around quoted cells, whose quotes Arrow would otherwise take as text."""
+    if b' "' not in data and b'" ' not in data:
+        return data
+    other = b"[^\n%s]" % re.escape(sep).encode()
+    return re.sub(rb'(?<!%s) *+("(?:[^"]++|"")*+") *+(?!%s)' % (other, other), rb"\1", data)
+
+
+def _parse(data: bytes, sep: str, width: int) -> tuple[Any, list[int]]:
+    """Return a table of text, and the positions of the blank rows of another width."""
+    names, skipped = [str(j) for j in range(width)], []
+
+    def skip_if_blank(row: Any) -> str:
+        skipped.append(row.number - 1)
+        return "error" if re.sub(rf'\s|""|{re.escape(sep)}', "", row.text) else "skip"
+
+    table = arrow_csv.read_csv(
+        pa.BufferReader(data or b"\n"),
+        arrow_csv.ReadOptions(column_names=names, block_size=BLOCK, use_threads=False),
+        arrow_csv.ParseOptions(
+            delimiter=sep,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=skip_if_blank,
+        ),
+        arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+    )
+    return table, skipped
+
+
+def _checked_lines(data: bytes, sep: str, width: int, path: Path, line: int) -> Indices:
+    """Return the line on which each row starts, or name the first row that does not fit."""
+    reader = csv.reader(map(bytes.decode, BytesIO(data)), delimiter=sep, strict=True)
+    starts = [line]
+    try:
+        for row in reader:
+            if len(row) != width and any(map(str.strip, row)):
+                raise ValueError(f"line {starts[-1]} of {path} {_misfit(len(row), width, sep)}")
+            starts.append(line + reader.line_num)
+    except csv.Error:
+        raise ValueError(
+            f"line {starts[-1]} of {path} has a quote that is not closed at the end of its cell, "
+            f"or a cell longer than {BLOCK // 2**20} MiB"
+        ) from None
+    return np.array(starts[:-1])
+
+
+def _misfit(count: int, width: int, sep: str) -> str:
+    if count < width:
+        return (
+            f"has fewer cells than the first row's {width}; complete the row, or remove any "
+            "notes below the table"
+        )
+    return (
+        f"has more cells than the first row's {width}; quote a cell that holds {sep!r}, name "
+        "every column, or pass --decimal ',' for decimal commas, --sep for another separator or "
+        "--skip-rows for lines above the header"
+    )

@@ -1,0 +1,105 @@
+"""The options that say how tables are read, and the inputs that they name."""
+
+from __future__ import annotations
+
+import csv
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from ...tables.samples import SAMPLES, Reading
+from ..printing import with_progress
+from .dialect import Dialect
+from .files import read_table
+from .samples import Inputs, read_samples
+from .selection import Selection
+from .table import TableFile
+
+TABLE = "a table: CSV or other delimited text, .csv.gz, .parquet or .xlsx"
+
+
+def add_pair(command: ArgumentParser, nargs: str | None = None) -> None:
+    """Add the two tables, and the options that choose their columns and say how to read them."""
+    for name in SAMPLES:
+        command.add_argument(name, type=Path, nargs=nargs, metavar=name.upper(), help=TABLE)
+    group = command.add_argument_group(
+        "tables",
+        "NAMES are separated by commas, in any letter case. Give any of the last seven options "
+        "twice for a value per table.",
+    )
+    group.add_argument(
+        "--weight", metavar="COLUMN", help="the rows' weights, in whichever tables have this column"
+    )
+    for flag, purpose in {
+        "--columns": "use only these columns, in this order",
+        "--exclude": "leave these columns out",
+        "--categorical": "treat these columns as categories, even if they hold numbers",
+    }.items():
+        group.add_argument(
+            flag, type=split_names, action="extend", default=[], metavar="NAMES", help=purpose
+        )
+    add_dialect(group)
+
+
+def add_counts(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--counts", action="store_true", help="the weights count repeated rows, as in a tally"
+    )
+
+
+def add_dialect(group: Any) -> None:
+    """Add the options that say how a file is written to a group of arguments."""
+    add = group.add_argument
+    add("--drop-missing", action="store_true", help="leave out rows with empty or NA cells")
+    add(
+        "--header",
+        action=BooleanOptionalAction,
+        help="say whether the first row holds names; without them, columns are 1, 2, ...",
+    )
+    add("--skip-rows", type=int, action="append", metavar="N", help="lines above the header")
+    add("--sep", type=_separator, action="append", metavar="CHAR", help="default: detected")
+    add("--decimal", choices=".,", action="append", metavar="CHAR", help="decimal mark")
+    add("--thousands", action="append", metavar="CHAR", help="thousands separator")
+    add("--date-format", action="append", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--encoding", action="append", metavar="NAME", help="default: utf-8")
+    add("--sheet", action="append", metavar="NAME", help="of a workbook (default: its first table)")
+
+
+def split_names(text: str) -> list[str]:
+    return next(csv.reader([text], skipinitialspace=True))
+
+
+def _separator(text: str) -> str:
+    return "\t" if text == r"\t" else text
+
+
+def read_pair(args: Namespace, reading: Reading, keep_emptied: bool = False) -> Inputs:
+    """Read and encode both tables. See `read_samples`."""
+    if reading.counted and args.weight is None:
+        raise ValueError("--counts needs --weight, which names the column of counts")
+    tables = read_tables(args, [args.numerator, args.denominator])
+    return read_samples(tables, selection(args), reading, keep_emptied, args.progress)
+
+
+def read_tables(args: Namespace, paths: list[Path]) -> list[TableFile]:
+    files = [(path, _dialect(args, i)) for i, path in enumerate(paths)]
+    return [read_table(*file) for file in with_progress(files, "Reading", "file", args.progress)]
+
+
+def selection(args: Namespace) -> Selection:
+    """Return what the command's options say that each column is for."""
+    given = {field.name: getattr(args, field.name, None) for field in fields(Selection)}
+    return Selection(**{name: value for name, value in given.items() if value})
+
+
+def _dialect(args: Namespace, table: int) -> Dialect:
+    """Return the first or the second table's dialect. An option given once holds for both."""
+    given = {}
+    for name in (field.name for field in fields(Dialect) if field.name != "header"):
+        values = getattr(args, name) or []
+        if len(values) > 2:
+            raise ValueError(f"--{name.replace('_', '-')} can be given once, or once per table")
+        if values:
+            given[name] = values[0] if table == 0 else values[-1]
+    return Dialect(header=args.header, **given)

@@ -1,0 +1,84 @@
+"""Which of a file's rows are used, and what they have beside their features."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...data.arrays import Floats, Mask
+from ...tables.columns import Column
+from ..printing import note
+from .selection import Selection
+from .table import TableFile
+
+
+@dataclass(frozen=True)
+class FileRows:
+    """`used` and `ids` have an entry for every data row, and the others for each that is used."""
+
+    used: Mask
+    weights: Floats
+    ids: Any = None
+    outcome: Floats | None = None
+
+    def only_used(self, values: Floats) -> Floats:
+        return values if self.used.all() else values[self.used]
+
+
+def read_rows(
+    table: TableFile, selection: Selection, counted: bool, gaps: Iterable[tuple[str, Mask]] = ()
+) -> FileRows:
+    """Read a table's weights, ids and outcome, and choose the rows to use.
+
+    `gaps` marks the missing cells of each feature that a row needs.
+    """
+    weights, outcome, ids, required = np.ones(len(table)), None, None, dict(gaps)
+    if selection.weight is not None and selection.weight in table:
+        weights = _weights(table, selection.weight, counted)
+        required[selection.weight] = np.isnan(weights)
+    elif selection.weight is not None:
+        note(f"{table.path} has no column {selection.weight!r}, so its rows weigh the same")
+    name = selection.outcome
+    if name is not None and name in table and not table.cells(name).is_empty():
+        outcome = _numbers(table, name)
+        required[name] = np.isnan(outcome) & (weights > 0)
+    used = complete_rows(table, required, selection.drop_missing)
+    if not weights[used].any():
+        raise ValueError(f"every row of {table.path} has weight 0 in column {selection.weight!r}")
+    if selection.id is not None and selection.id in table:
+        ids = table.cells(selection.id).text()
+    return FileRows(used, weights[used], ids, None if outcome is None else outcome[used])
+
+
+def complete_rows(table: TableFile, gaps: dict[str, Mask], drop: bool) -> Mask:
+    """Return the rows with no cell missing in these columns. Others are refused, unless dropped."""
+    complete = np.ones(len(table), dtype=bool)
+    for missing in gaps.values():
+        complete &= ~missing
+    if complete.all() or (drop and complete.any()):
+        return complete
+    name = max(gaps, key=lambda name: gaps[name].sum())
+    remedy = "pass --drop-missing to leave such rows out" if complete.any() else "leave it out"
+    raise ValueError(
+        f"{table.path} has empty or NA cells in column {name!r} ({gaps[name].sum():,} of "
+        f"{len(table):,}, first in {table.place(name, int(gaps[name].argmax()))}); fill them, or "
+        f"{remedy}"
+    )
+
+
+def _numbers(table: TableFile, name: str) -> Floats:
+    return Column(name).encode(table.cells(name)).astype(float)
+
+
+def _weights(table: TableFile, name: str, counted: bool) -> Floats:
+    weights = _numbers(table, name)
+    faults = {"a weight must be at least 0": weights < 0}
+    if counted:
+        faults["--counts takes whole numbers; leave it out for design weights"] = weights % 1 > 0
+    for rule, broken in faults.items():
+        if broken.any():
+            raise ValueError(f"{table.cells(name).describe(int(broken.argmax()))}, but {rule}")
+    return weights

@@ -1,0 +1,133 @@
+"""A file's columns of cells, which are asked for by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ...data.arrays import Indices, Mask
+from ...tables.cells import Cells
+from ...tables.levels import folded, tidy
+from ...tables.text import Notation
+from ...tables.totals import ends_in_totals
+from ..printing import note
+
+
+class TableFile:
+    """The data rows of a file, without a last row of totals.
+
+    Parameters
+    ----------
+    labels : list of str, or None for a file without a header
+        A column without a label is named by its position, from 1.
+    columns : list of Arrow arrays
+    place : callable
+        Takes the positions of a row and of a column, and says where that cell is in the file.
+    index : list of str
+        The labels of the columns that the file marks as row labels.
+
+    Attributes
+    ----------
+    names : list of str
+        Every column but the empty ones without a label, such as a trailing separator makes.
+    index : list of str
+        The columns of row labels. R and pandas write them first in a CSV file, without a label.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        labels: Sequence[str] | None,
+        columns: Sequence[Any],
+        notation: Notation,
+        place: Callable[[int, int], str],
+        index: Sequence[str] = (),
+    ) -> None:
+        self.path, self.has_header = path, labels is not None
+        self._columns, self._notation, self._place = list(columns), notation, place
+        self._n_rows = len(columns[0]) if columns else 0
+        if not self._n_rows:
+            raise ValueError(f"{path} has a header and no rows")
+
+        self._labels = [tidy(label) for label in labels or [""] * len(columns)]
+        kept = [j for j, x in enumerate(self._labels) if x or not self._cells(j).is_empty()]
+        if not kept:
+            raise ValueError(f"{path} is empty")
+        self.names = [self._name(j) for j in kept]
+        self._positions: dict[str, list[int]] = {}
+        for name, j in zip(self.names, kept, strict=True):
+            self._positions.setdefault(folded(name), []).append(j)
+
+        self.index = [tidy(label) for label in index]
+        if self.has_header and not self._labels[kept[0]]:
+            self.index.append(self.names[0])
+        if ends_in_totals([self._cells(j) for j in kept], np.arange(len(self))):
+            self._n_rows -= 1
+            last = place(len(self), kept[0])
+            note(f"the last row of {path} ({last}) holds totals, and is not counted")
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def __contains__(self, name: str) -> bool:
+        return folded(name) in self._positions
+
+    def cells(self, name: str, declared: bool = False) -> Cells:
+        """Return a column, labelled as it is asked for. `declared` makes it a category."""
+        return self._cells(self._position(name), name, declared)
+
+    def place(self, name: str, row: int) -> str:
+        """Say where a cell is in the file."""
+        return self._place(row, self._position(name))
+
+    def release(self, name: str) -> None:
+        """Free the memory of a column that will not be asked for again."""
+        self._columns[self._position(name)] = None
+
+    def check_named(self, name: str) -> None:
+        """Refuse a column that has cells but no label, as a row with a cell too many makes."""
+        if self.has_header and not self._labels[self._position(name)]:
+            cells = self.cells(name)
+            raise ValueError(
+                f"column {name} of {self.path} has no name, but a value "
+                f"({cells.place(int(cells.missing().argmin()))}). Name it or pass --exclude "
+                f"{name}; if the header is further down, pass --skip-rows"
+            )
+
+    def _name(self, j: int) -> str:
+        return self._labels[j] or str(j + 1)
+
+    def _position(self, name: str) -> int:
+        first, *others = self._positions[folded(name)]
+        if others:
+            raise ValueError(f"{self.path} has more than one column named {name!r}; rename them")
+        return first
+
+    def _cells(self, j: int, name: str | None = None, declared: bool = False) -> Cells:
+        data, label, place = self._columns[j][: len(self)], name or self._name(j), self._place
+        return Cells(str(self.path), label, data, self._notation, lambda i: place(i, j), declared)
+
+
+def without_empty_rows(
+    columns: Sequence[Any], numbers: Indices, path: Path
+) -> tuple[Sequence[Any], Indices]:
+    """Return columns of text, and the rows' numbers in the file, without the rows of blanks."""
+    empty = np.flatnonzero(_is_blank(columns[0]))
+    for column in columns[1:]:
+        if len(empty):
+            empty = empty[_is_blank(column.take(empty))]
+    if not len(empty):
+        return columns, numbers
+    filled = np.delete(np.arange(len(numbers)), empty)
+    if between := np.count_nonzero(empty < filled.max(initial=0)):
+        note(f"{path} has {between:,} rows of empty cells, which are not counted")
+        return [column.take(filled) for column in columns], numbers[filled]
+    return [column[: len(filled)] for column in columns], numbers[filled]
+
+
+def _is_blank(text: Any) -> Mask:
+    return np.asarray(pc.equal(pc.utf8_trim_whitespace(text), ""))

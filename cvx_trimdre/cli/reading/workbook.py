@@ -1,0 +1,107 @@
+"""An Excel workbook. A sheet's cells become text, which means what it would in a CSV file."""
+
+from __future__ import annotations
+
+import zlib
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from ..printing import note
+from .dialect import HEAD_ROWS, Dialect
+from .extent import Extents, column_letters
+from .table import TableFile, without_empty_rows
+
+FAILURES = (CalamineError, BadZipFile, KeyError, ParseError, zlib.error, OverflowError)
+
+
+def read_workbook(path: Path, dialect: Dialect) -> TableFile:
+    """Read the chosen sheet, or the first visible one that holds a table."""
+    data = path.read_bytes()
+    try:
+        extents = Extents(ZipFile(BytesIO(data)), path)
+        sheet = _sheet(CalamineWorkbook.from_filelike(BytesIO(data)), extents, path, dialect.sheet)
+        numbered = _rows(sheet, dialect.skip_rows)
+    except FAILURES as error:
+        raise ValueError(f"{path} cannot be read as an Excel workbook ({error})") from None
+    rows = list(numbered.values())
+    head = [[_as_text(cell, dialect.decimal) for cell in row] for row in rows[:HEAD_ROWS]]
+    first = dialect.first_row(head, path)
+    labels, start = (None, first) if dialect.header is False else (head[first], first + 1)
+    if start == len(rows):
+        raise ValueError(f"{path} has a header and no rows")
+
+    blank = pa.repeat("", len(rows) - start)
+    text = [
+        blank if cells.count("") == len(cells) else _column(cells, dialect.decimal)
+        for cells in zip(*rows[start:], strict=True)
+    ]
+    columns, numbers = without_empty_rows(text, np.array(list(numbered)[start:]) + 1, path)
+
+    def place(i: int, j: int) -> str:
+        return f"cell {column_letters(j)}{numbers[i]}"
+
+    return TableFile(path, labels, columns, dialect.notation, place)
+
+
+def _sheet(book: CalamineWorkbook, extents: Extents, path: Path, name: str | None) -> CalamineSheet:
+    def load(name: str) -> CalamineSheet:
+        extents.check(name)
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+
+    if name is not None:
+        if name not in book.sheet_names:
+            raise ValueError(f"--sheet names {name!r}, but {path} has {book.sheet_names}")
+        return load(name)
+    filled = [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet
+        and sheet.visible == SheetVisibleEnum.Visible
+        and extents.is_filled(sheet.name)
+    ]
+    if not filled:
+        raise ValueError(f"{path} is empty")
+    # A cover sheet has a single row or column.
+    tables = (sheet for sheet in map(load, filled) if min(sheet.height, sheet.width) > 1)
+    chosen = next(tables, None) or load(filled[0])
+    if others := [other for other in filled if other != chosen.name]:
+        note(f"the sheet {chosen.name!r} of {path} is read, not {others}; --sheet chooses one")
+    return chosen
+
+
+def _rows(sheet: CalamineSheet, skip_rows: int) -> dict[int, list[Any]]:
+    """Return the rows that have a value, by their positions."""
+    cells: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = {i: row for i, row in enumerate(cells) if i >= skip_rows and row.count("") < len(row)}
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for i in range(top + 1, min(bottom + 1, len(cells))):  # It stands for each row it spans.
+            if i in rows and left < len(rows[i]):
+                rows[i][left] = cells[top][left]
+    return rows
+
+
+def _column(cells: tuple[Any, ...], decimal: str) -> Any:
+    return pa.array([_as_text(cell, decimal) for cell in cells], pa.string())
+
+
+def _as_text(cell: object, decimal: str) -> str:
+    """Write a cell without losing a digit. Dates come out year first."""
+    if isinstance(cell, CellError):
+        return cell.value
+    if isinstance(cell, float):  # Excel stores whole numbers, such as ids, as floats too.
+        return repr(cell).removesuffix(".0").replace(".", decimal)
+    return str(cell)

@@ -1,0 +1,97 @@
+"""The CSV file of results, with a line for every input row."""
+
+from __future__ import annotations
+
+import gzip
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...data.arrays import Floats, Mask
+from ...reporting.files import replacing
+from ...tables.text import Notation, matches
+from ..printing import with_progress
+from ..reading.rows import FileRows
+
+HEADINGS = ("sample", "row", "log_ratio", "weight", "outlier")
+#: A spreadsheet runs a cell that starts like this, unless it is a plain number.
+FORMULA = r"(?s)[\s\pZ\pC]*[=+@-].+"
+#: A cell is quoted if any reader might end it, or its row, at one of its characters.
+NEEDS_QUOTES = r'(?s).*[",;\p{Cc}\p{Zl}\p{Zp}].*'
+#: Rows that are written at a time.
+BLOCK = 2**17
+
+
+class RowResults(NamedTuple):
+    """A sample's name and rows, and the results of those that were used."""
+
+    sample: str
+    rows: FileRows
+    log_ratios: Floats
+    weights: Floats
+    outliers: Mask
+
+
+def add_rows_file(command: ArgumentParser, required: bool) -> None:
+    command.add_argument(
+        "--out",
+        type=Path,
+        required=required,
+        metavar="FILE",
+        help="write a CSV of each row's sample, number, log ratio, weight and outlier flag",
+    )
+    command.add_argument("--id", metavar="COLUMN", help="copy this column into the output")
+
+
+def write_rows(args: Namespace, parts: Sequence[RowResults]) -> None:
+    """Write --out. The ids keep their column's name, unless a result has it."""
+    headings = list(HEADINGS)
+    if args.id is not None:
+        name = "id" if args.id.lower() in HEADINGS else args.id
+        headings += _escaped(pa.array([name])).to_pylist()
+    table = pa.concat_tables(_table(part, has_ids=args.id is not None) for part in parts)
+    is_gzip = args.out.suffix.lower() == ".gz"
+    opened = partial(gzip.open, compresslevel=1) if is_gzip else open
+    with replacing(args.out) as draft, opened(draft, "wb") as file:
+        file.write(f"{','.join(headings)}\n".encode())
+        for block in with_progress(table.to_batches(BLOCK), "Writing", "block", args.progress):
+            file.write(_lines(block))
+
+
+def _table(part: RowResults, has_ids: bool) -> Any:
+    """Return the columns of a sample's lines. A row that was not used has only a weight, of 0."""
+    used, ids = part.rows.used, part.rows.ids
+    positions = pa.array(np.cumsum(used) - 1, mask=~used)
+    columns = [
+        pa.repeat(part.sample, len(used)),
+        pa.array(np.arange(1, len(used) + 1)),
+        pc.take(part.log_ratios, positions),
+        pc.take(part.weights, positions).fill_null(0),
+        pc.take(part.outliers.astype(np.int8), positions),
+    ]
+    if has_ids:
+        columns.append(pa.repeat("", len(used)) if ids is None else _escaped(ids))
+    return pa.table({str(j): column for j, column in enumerate(columns)})
+
+
+def _escaped(text: Any) -> Any:
+    """Return cells of CSV. One that a spreadsheet would run as a formula gets an apostrophe."""
+    text = text.cast(pa.string()).fill_null("")
+    is_formula = matches(text, FORMULA) & ~Notation().is_number(pc.utf8_trim(text, " "))
+    text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(matches(text, NEEDS_QUOTES), quoted, text)
+
+
+def _lines(block: Any) -> Any:
+    """Join a block's cells into bytes. Arrow's own writer would quote every word."""
+    cells = [column.cast(pa.string()) for column in block.columns]
+    rows = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+    lines = pc.binary_join_element_wise(rows, "", "\n")
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()

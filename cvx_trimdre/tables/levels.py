@@ -1,0 +1,140 @@
+"""A category's levels: which spellings are one level, and which text is no category at all."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import TypeAlias
+from unicodedata import normalize
+
+import numpy as np
+
+from ..data.arrays import Floats
+from .cells import Cells
+from .text import ANSWERS, MISSING
+
+Counts: TypeAlias = Mapping[str, float]
+
+#: The code of a level that no fitted row had.
+UNSEEN = -1.0
+#: Up to this many levels are categories however few rows each has, as in a table of totals.
+FEW_LEVELS = 10
+#: What programs add to a whole number that they hold as a float, and to a date.
+PADDED = re.compile(r"([+-]?\d+)\.0+|([\d-]{10})[ t]00:00:00")
+CODE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
+
+
+def tidy(text: str) -> str:
+    """Return text without padding, and with one form of space and of each accent."""
+    return normalize("NFC", " ".join(text.split()))
+
+
+def folded(text: str) -> str:
+    """Return what spellings share if they differ only in letter case, Unicode form or spacing."""
+    return tidy(normalize("NFD", text).casefold())
+
+
+def _spelling(text: str) -> str:
+    """Return what all spellings of one level share. 1 and 1.0 are two of them."""
+    key = folded(text)
+    padded = PADDED.fullmatch(key)
+    return padded[1] or padded[2] if padded else key
+
+
+def _value(text: str) -> object:
+    """Return what a code still is after a program has read it: 007 is 7, and true is 1."""
+    key = _spelling(text)
+    return Decimal(key) if CODE.fullmatch(key) else ANSWERS.get(key, key)
+
+
+#: Ways to compare two words, from the strictest.
+KEYS: tuple[Callable[[str], object], ...] = (str, _spelling, _value)
+_MISSING = {folded(word) for word in MISSING}
+
+
+def positions(words: Iterable[str | None], levels: Sequence[object]) -> Floats:
+    """Return the position of the one level that each word fits best.
+
+    A word that fits none is NaN if it stands for a missing value, and otherwise `UNSEEN`.
+    """
+    found: dict[tuple[object, object], float] = {}
+    for key in KEYS:
+        for i, level in enumerate(levels):
+            entry = key, key(str(level))
+            found[entry] = UNSEEN if entry in found else i
+
+    def position(word: str) -> float:
+        for key in KEYS:
+            if (i := found.get((key, key(word)))) is not None:
+                return i
+        return np.nan if folded(word) in _MISSING else UNSEEN
+
+    return np.array([np.nan if word is None else position(word) for word in words], dtype=float)
+
+
+def find_levels(cells: Sequence[Cells], repeats: Sequence[Floats]) -> dict[str, list[str]]:
+    """Return each level with its other spellings. It is named as the first sample mostly is.
+
+    A row counts as often as `repeats` says. Text that is not declared a category may be refused.
+    """
+    is_category = any(x.is_category for x in cells)
+    totals = [_totals(x, n) for x, n in zip(cells, repeats, strict=True)]
+    largest = max(totals, key=np.sum)
+    if not is_category and np.count_nonzero(largest) > max(FEW_LEVELS, largest.sum() / 2):
+        raise _free_text(cells[0], int(np.count_nonzero(largest)), largest.sum())
+    counts = [_counts(x, n) for x, n in zip(cells, totals, strict=True)]
+    pooled: Counter[str] = sum(counts, Counter())
+    if not is_category and list(pooled.values()).count(1) > max(1, pooled.total() / 2):
+        raise _free_text(cells[0], len(pooled), pooled.total())
+
+    levels = {}
+    for group in _groups(pooled, _value):
+        for spellings in _told_apart(group, cells, counts):
+            spellings.sort(key=lambda x: (*(-sample[x] for sample in counts), x))
+            levels[spellings[0]] = spellings[1:]
+    return levels
+
+
+def _told_apart(
+    group: list[str], cells: Sequence[Cells], counts: Sequence[Counts]
+) -> list[list[str]]:
+    """Split words of one value where a sample has both: 3.1 and 3.10, or any two of a dtype."""
+    if len(group) == 1:
+        return [group]
+    used = [[word for word in group if word in sample] for sample in counts]
+    if any(x.has_category_type and len(words) > 1 for x, words in zip(cells, used, strict=True)):
+        return _groups(group, str)
+    if any(len(_groups(words, _spelling)) > 1 for words in used):
+        return _groups(group, _spelling)
+    return [group]
+
+
+def _groups(words: Iterable[str], key: Callable[[str], object]) -> list[list[str]]:
+    groups: dict[object, list[str]] = {}
+    for word in words:
+        groups.setdefault(key(word), []).append(word)
+    return list(groups.values())
+
+
+def _totals(cells: Cells, repeats: Floats) -> Floats:
+    """Count the rows of each of a column's words, with none for those that are missing values."""
+    totals = np.bincount(cells.words.codes, repeats, len(cells.words.distinct))
+    return np.where(cells.missing_words, 0.0, totals)
+
+
+def _counts(cells: Cells, totals: Floats) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for word, total in zip(cells.words.distinct.to_pylist(), totals.tolist(), strict=True):
+        if total:
+            counts[word if cells.has_category_type else tidy(word)] += total
+    return counts
+
+
+def _free_text(cells: Cells, values: float, total: float) -> Exception:
+    return cells.error(
+        f"column {cells.label!r} looks like an id or free text, with {values:,} different values "
+        f"in {total:,.0f} cells",
+        "category",
+    )

@@ -1,0 +1,106 @@
+"""The many ways in which pandas and Arrow store a column, reduced to three.
+
+They are a NumPy array of numbers, dates or durations; Arrow text; and an Arrow dictionary of text,
+for categories.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.types import infer_dtype
+
+TEXT = pa.large_string()
+
+
+def reduced(data: Any) -> Any:
+    """Return a pandas series or a NumPy or Arrow array in one of the three forms.
+
+    Raises
+    ------
+    TypeError
+        With a name for what the column holds, if that has no such form.
+    """
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        return _from_arrow(data)
+    dtype = data.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
+        return np.asarray(data)
+    if dtype.kind == "c":
+        raise TypeError("complex numbers")
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _coded(data.cat.codes.to_numpy(), [str(level) for level in dtype.categories])
+    if isinstance(dtype, pd.PeriodDtype):
+        return data.dt.to_timestamp().to_numpy()
+    if isinstance(dtype, pd.ArrowDtype | pd.StringDtype) or dtype.kind in "biufM":
+        is_sparse = isinstance(dtype, pd.SparseDtype)
+        return np.asarray(data) if is_sparse else _from_arrow(pa.array(data))
+    return _from_objects(np.asarray(data, dtype=object))
+
+
+def as_text(data: Any) -> Any:
+    """Return a column of any type as Arrow text, with all its digits, and null where missing."""
+    if isinstance(data, pa.Array | pa.ChunkedArray) and pa.types.is_integer(data.type):
+        return data.cast(TEXT)
+    if isinstance(data, pd.Series) and data.dtype.kind in "iu":
+        return as_text(pa.array(data.array if isinstance(data.dtype, pd.ArrowDtype) else data))
+    data = reduced(data)
+    if not isinstance(data, np.ndarray):
+        return data.cast(TEXT) if pa.types.is_dictionary(data.type) else data
+    if data.dtype.kind in "mM":
+        return _from_objects(pd.Series(data).to_numpy(dtype=object))
+    if data.dtype.kind == "f" and data.itemsize != 4:
+        data = data.astype(float, copy=False)
+    return pa.array(data, from_pandas=True).cast(TEXT)
+
+
+def _from_arrow(data: Any) -> Any:
+    kind, types = data.type, pa.types
+    if types.is_string(kind) or types.is_large_string(kind):
+        return data
+    if types.is_string_view(kind) or types.is_null(kind):
+        return data.cast(TEXT)
+    if types.is_dictionary(kind):
+        whole = data.combine_chunks() if isinstance(data, pa.ChunkedArray) else data
+        codes = np.asarray(whole.indices.cast(pa.int64()).fill_null(-1))
+        return _coded(codes, [x if x is None else str(x) for x in whole.dictionary.to_pylist()])
+    if types.is_floating(kind) or types.is_integer(kind) or types.is_duration(kind):
+        return np.asarray(data)
+    if types.is_boolean(kind) and not data.null_count:
+        return np.asarray(data)
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return np.asarray(data)
+    if types.is_time(kind):
+        return np.asarray(data.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns")))
+    if types.is_decimal(kind):  # Arrow's direct cast can be wrong in the last digit.
+        return np.asarray(data.cast(TEXT).cast(pa.float64()))
+    if types.is_nested(kind) or types.is_interval(kind):
+        raise TypeError(f"values of the type {kind}")
+    values = data.to_pandas()
+    return reduced(values) if isinstance(values.dtype, pd.PeriodDtype) else _from_objects(values)
+
+
+def _from_objects(values: Any) -> Any:
+    """Write Python's objects as text, which then means what it would in a file."""
+    if infer_dtype(values) == "string":
+        return pa.array(values, TEXT, mask=np.asarray(pd.isna(values)))
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:
+        raise TypeError("lists or other collections") from None
+    return _coded(codes, [_written(value) for value in distinct]).cast(TEXT)
+
+
+def _written(value: object) -> str:
+    if isinstance(value, complex):
+        raise TypeError("complex numbers")
+    if isinstance(value, pd.Period):
+        return str(value.to_timestamp())
+    return str(pd.Timedelta(value) if isinstance(value, np.timedelta64) else value)
+
+
+def _coded(codes: Any, words: list[Any]) -> Any:
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(words, TEXT))
