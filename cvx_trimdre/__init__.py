@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from .solvers.reference.model import build_model
     from .solvers.reference.solver import solve_reference
     from .solvers.subgradient.solver import solve_subgradient
+    from .tables.margins import Margins
 
 __version__ = "0.3.0"
 
@@ -52,6 +53,7 @@ __all__ = [
     "GroupLasso",
     "InfeasibleProblemError",
     "InsufficientDataError",
+    "Margins",
     "ModelFileError",
     "OverlapWarning",
     "Penalty",
@@ -97,6 +99,7 @@ _ON_USE = {
     "ProblemTooLargeError": ".data.memory",
     "QuadraticFeatures": ".data.matrices.quadratic",
     "InsufficientDataError": ".inference",
+    "Margins": ".tables.margins",
     "ModelFileError": ".estimators",
     "RBFFeatures": ".estimators",
     "RobustDensityRatio": ".estimators",

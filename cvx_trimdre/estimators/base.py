@@ -92,7 +92,7 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         numerator, denominator : array-likes or data frames of shapes (n_p, d) and (n_q, d)
             Frames (pandas, Polars or Arrow) are matched by column name. Their text and category
             columns are one-hot encoded, and dates count days. A one-dimensional array is n rows
-            of one column.
+            of one column. For `RobustDensityRatio` the numerator may be `Margins`.
         sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
             Either may be None. A row of weight 0 has no part in the fit.
         """

@@ -46,7 +46,9 @@ def plot_log_ratios(estimator: Model, ax: Axes | None = None) -> Axes:
     refuse_lazy("the estimator's log ratios", rows.log_ratios[0])
     ax = axes_or_new(ax)
     p, q = zip(rows.log_ratios, rows.outliers, rows.shares, strict=True)
-    samples = {"denominator": q, "numerator": p}
+    samples = (
+        {"denominator": q, "numerator": p} if model.summary.numerator_rows else {"denominator": q}
+    )
     low, high = _shown_range([(x[w > 0], aside[w > 0]) for x, aside, w in samples.values()])
     high = max(high, model.threshold)
     for row, (name, (scores, aside, shares)) in enumerate(samples.items()):

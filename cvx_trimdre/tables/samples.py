@@ -16,6 +16,7 @@ from ..data.validation import check_table
 from ..data.weights import WeightPair, check_weights, split_pair
 from .cells import Cells, table_cells
 from .encoding import Encoding
+from .margins import Margins
 from .rounding import in_common_precision, without_near_ties
 from .table import Table
 from .totals import check_no_totals
@@ -25,18 +26,22 @@ WEIGHT_TYPES = ("design", "counts")
 
 
 class Samples(NamedTuple):
-    """Every row of the numerator and of the denominator, encoded, with the weights as given."""
+    """Every row of the numerator and of the denominator, encoded, with the weights as given.
+
+    An `exact` numerator is a few rows that stand for `Margins`. Only their means have a meaning.
+    """
 
     encoding: Encoding
     values: Sequence[Floats]
     weights: Sequence[Floats]
     counted: bool = False
+    exact: bool = False
 
     def tables(self, among: Sequence[Mask] | None = None) -> tuple[Table, Table]:
         """Return both samples without their rows of weight 0, or with only some rows."""
         weights = self.weights if among is None else map(np.multiply, self.weights, among)
         p, q = (Table.of(x, w, self.counted) for x, w in zip(self.values, weights, strict=True))
-        return p, q
+        return p.as_exact() if self.exact else p, q
 
     def completed(
         self, known: list[Floats], fitted: list[Mask], function: Callable[[Floats], Floats]
@@ -58,6 +63,7 @@ class Reading(NamedTuple):
 
     complete: bool = False
     counted: bool = False
+    takes_margins: bool = False
 
     @classmethod
     def of(cls, weight_type: str) -> Reading:
@@ -69,7 +75,13 @@ class Reading(NamedTuple):
     def pair(
         self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
     ) -> Samples:
-        """Check and encode two samples."""
+        """Check and encode two samples, of which the first may be `Margins`."""
+        if self.takes_margins and isinstance(numerator, Margins):
+            table, given = as_table("denominator", denominator), split_pair(sample_weight)
+            if given[0] is not None:
+                raise ValueError("Margins have no rows to weight; pass sample_weight=(None, ...)")
+            own = self._weights("the denominator", table, given[1])
+            return self.with_margins(numerator, numerator.cells_in(table), own)
         tables = [as_table("numerator", numerator), as_table("denominator", denominator)]
         weights = [
             self._weights(f"the {name}", rows, given)
@@ -94,6 +106,12 @@ class Reading(NamedTuple):
             for name, rows, own in zip(SAMPLES, tables, weights, strict=True)
         ]
         return self.samples(encoding, values, weights)
+
+    def with_margins(self, margins: Margins, cells: list[Cells], weights: Floats) -> Samples:
+        """Encode margins as the numerator, and the denominator's cells of their columns."""
+        encoding, values, weights = margins.encode(cells, weights)
+        rows, shares = margins.rows()
+        return Samples(encoding, [rows, values], [shares, weights], self.counted, exact=True)
 
     def stacked(
         self,
@@ -165,6 +183,11 @@ class Reading(NamedTuple):
 
 def as_table(name: str, rows: Rows) -> Any:
     """Return a pandas frame or a two-dimensional array. A vector is n rows of one column."""
+    if isinstance(rows, Margins):
+        raise TypeError(
+            f"{name} is Margins, which can be the numerator only of RobustDensityRatio.fit_samples "
+            "and of estimate_mean"
+        )
     rows = as_pandas(name, rows)
     if isinstance(rows, pd.Series):
         rows = rows.to_frame("x0" if rows.name is None else rows.name)

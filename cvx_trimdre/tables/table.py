@@ -17,6 +17,9 @@ from ..data.matrices.matrix import BLOCK, SMALL
 from ..data.rounding import SHARE_ROUNDING
 from ..data.weights import draw_rows, effective_size, normalised
 
+#: Margins count as this many rows. The ridge of so many matches them to about six digits.
+EXACT_SIZE = 1e7
+
 
 @dataclass(frozen=True)
 class Table:
@@ -30,6 +33,7 @@ class Table:
     weights: Floats
     size: float
     counted: bool = False
+    exact: bool = False
 
     @classmethod
     def of(cls, values: NDArray[Any], weights: Floats, counted: bool = False) -> Table:
@@ -38,6 +42,10 @@ class Table:
             values, weights = values[weights > 0], weights[weights > 0]
         size = float(weights.sum()) if counted else effective_size(weights)
         return cls(values, normalised(weights), size, counted)
+
+    def as_exact(self) -> Table:
+        """Return these rows as ones that stand for a population's margins."""
+        return Table(self.values, self.weights, EXACT_SIZE, counted=True, exact=True)
 
     def __len__(self) -> int:
         return len(self.values)

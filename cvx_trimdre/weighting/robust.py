@@ -28,6 +28,8 @@ def fit_robust(samples: Samples, settings: RobustSettings) -> Fit:
     nu, encoding, penalty = check_nu(settings.nu), samples.encoding, settings.penalty
     if isinstance(penalty, str) and penalty != "auto":
         raise ValueError(f"penalty must be 'auto', None or a penalty, not {penalty!r}")
+    if samples.exact and settings.features not in ("auto", "linear"):
+        raise ValueError("Margins hold only shares and means, so the features must be linear")
     require_room_to_fit(samples, feature_map_for(settings.features, robust=True), robust=True)
     screen = find_screen(encoding, *samples.tables(), nu)
     reasons = [screen.reasons(x) for x in samples.values]

@@ -25,7 +25,7 @@ class RobustSettings:
 
     @property
     def reading(self) -> Reading:
-        return Reading.of(self.weight_type)
+        return Reading.of(self.weight_type)._replace(takes_margins=True)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ def balance(samples: Samples, kept: Sequence[Floats], weights: Floats) -> Iterat
         encoding.moments(x, normalised(w))
         for x, w in ((x_p, kept[0]), (x_q, kept[1]), (x_q, weights))
     )
+    if samples.exact:  # Margins have no spread.
+        p = Moments(p.mean, q.variance)
     whole = p
     if not np.array_equal(kept[0], samples.weights[0]):
         whole = encoding.moments(x_p, normalised(samples.weights[0]))

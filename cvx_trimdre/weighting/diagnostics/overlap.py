@@ -32,6 +32,8 @@ ROWS_PER_LEVEL = 10
 SINGLE_PRECISION, NEARBY = 1e-6, 1e-3
 #: Weights that amount to fewer rows than this, and to under a tenth of all, match nothing.
 LEAST_EFFECTIVE_ROWS = 10
+#: Margins that can be matched are missed by far less than this many standard deviations.
+MARGIN_MISSED = 1e-4
 #: Rows of a sample beyond which a column is judged on a draw.
 DRAWN_ROWS = 10_000
 
@@ -41,6 +43,8 @@ def overlap_message(
 ) -> str | None:
     """Explain a lack of overlap: in the rows set aside, in single columns or in the log ratio."""
     samples, names = fit.samples, list(leading)
+    if samples.exact:
+        return _unmatched_margins(fit, effective_rows, names)
     kept = [weights > 0 for weights in fit.kept_weights]
     scores = fit.held_out or [x[rows] for x, rows in zip(fit.log_ratios, kept, strict=True)]
     p, q = (
@@ -69,6 +73,19 @@ def overlap_message(
         f"The samples barely overlap: in {listed(map(repr, names))}, {finding}, so no weights "
         "can match them. Leave out columns such as ids and dates, check that both samples code "
         "their values alike, or restrict the numerator to the range that the denominator covers."
+    )
+
+
+def _unmatched_margins(fit: Fit, effective_rows: float, names: list[str]) -> str | None:
+    """Explain margins that no weights can match, or only ones that rest on a few rows."""
+    assert fit.influence is not None
+    missed = np.abs(fit.influence.imbalance).max() > MARGIN_MISSED and not fit.influence.shrunk
+    if not (missed or fit.outliers[0].any() or effective_rows < LEAST_EFFECTIVE_ROWS):
+        return None
+    return (
+        f"The denominator barely overlaps with the margins of {listed(map(repr, names))}, so no "
+        "weights can match them all. Check that they agree with each other and are in the "
+        "denominator's units, or merge rare levels."
     )
 
 

@@ -34,7 +34,7 @@ def summarise(fit: Fit) -> Summary:
     overlap = overlap_message(fit, size, unweighted, leading)
     return Summary(
         overlap=overlap,
-        numerator_rows=int(np.count_nonzero(samples.weights[0])),
+        numerator_rows=0 if samples.exact else int(np.count_nonzero(samples.weights[0])),
         denominator_rows=int(np.count_nonzero(samples.weights[1])),
         effective_sample_size=size,
         costly_columns=leading if size < SMALL_SHARE * unweighted else (),

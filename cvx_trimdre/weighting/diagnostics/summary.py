@@ -121,7 +121,7 @@ class Summary(Printable):
     overlap : str or None
         Why the weights cannot be trusted, if the samples barely overlap.
     numerator_rows, denominator_rows : int
-        Those whose weight is not 0.
+        Those whose weight is not 0. `Margins` have none.
     effective_sample_size : float
         ``(Σw)² / Σw²`` of the denominator's weights.
     costly_columns : tuple of str
@@ -164,9 +164,9 @@ class Summary(Printable):
     def _overview(self) -> Iterator[str]:
         if self.overlap:
             yield f"WARNING: {self.overlap}"
+        top = f"{self.numerator_rows:,} numerator rows" if self.numerator_rows else "the margins"
         lines = [
-            f"Density ratio of {self.numerator_rows:,} numerator rows over "
-            f"{self.denominator_rows:,} denominator rows.",
+            f"Density ratio of {top} over {self.denominator_rows:,} denominator rows.",
             f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows "
             "(its effective sample size).",
         ]

@@ -42,7 +42,7 @@ def find_screen(encoding: Encoding, p: Table, q: Table, nu: float) -> Screen:
 
 def _is_few_cells(p: Table, q: Table) -> bool:
     """Whether the numerator may hold means, and so says nothing of a column's range or tails."""
-    return len(p) < FEW_CELLS <= len(q)
+    return p.exact or len(p) < FEW_CELLS <= len(q)
 
 
 def _refuse_empty_columns(

@@ -1,0 +1,178 @@
+"""A population that is known only by its published shares and means."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data.arrays import Floats
+from ..data.frames import column_names
+from .cells import Cells
+from .columns import Column
+from .encoding import Encoding
+from .levels import UNSEEN, positions
+
+#: Shares are published to at least this many decimals, and their rounding adds up to no more than
+#: the second number.
+LEAST_DECIMALS, MOST_ROUNDING = 2, 0.02
+#: Fractions with a larger sum than this are no percentages, but estimated counts.
+LEAST_ESTIMATED_COUNT = 200
+
+
+class Margins:
+    """A numerator that is known exactly, by some columns' shares or counts and by others' means.
+
+    Only these columns are matched, which is raking. It adds no sampling error to an estimate.
+
+    Parameters
+    ----------
+    columns : mapping
+        For each column's name, its mean, or a mapping or series from every level to its share,
+        percentage or count. Rows at a level whose share is 0 get weight 0.
+
+    Attributes
+    ----------
+    means : dict of float
+    shares : dict of dicts
+        Each column's shares sum to 1.
+
+    Raises
+    ------
+    ValueError
+        If a value is not a finite number, or shares do not add up but for rounding.
+
+    Examples
+    --------
+    >>> Margins({"region": {"north": 300, "south": 700}, "age": 41.2})
+    Margins({'region': {'north': 0.3, 'south': 0.7}, 'age': 41.2})
+    """
+
+    def __init__(self, columns: Mapping[Any, Any]) -> None:
+        if not isinstance(columns, Mapping | pd.Series) or not len(columns):
+            raise ValueError(
+                "Margins takes a dictionary with each column's shares or mean, such as "
+                "{'region': {'north': 0.3, 'south': 0.7}, 'age': 41.2}"
+            )
+        self.labels = tuple(columns.keys())
+        self.means: dict[Hashable, float] = {}
+        self.shares: dict[Hashable, dict[Any, float]] = {}
+        for label, given in columns.items():
+            if isinstance(given, Mapping | pd.Series):
+                self.shares[label] = _shares(label, given)
+            else:
+                self.means[label] = _number(f"the mean of {label!r}", given)
+
+    def __repr__(self) -> str:
+        values = self.means | self.shares
+        return f"Margins({ {label: values[label] for label in self.labels} })"
+
+    def cells_in(self, table: Any) -> list[Cells]:
+        """Return the cells of a frame's columns that are to be matched."""
+        names = column_names("denominator", table)
+        if names is None:
+            raise TypeError(
+                "with Margins the denominator must be a data frame, to name its columns"
+            )
+        if absent := [label for label in self.labels if label not in names]:
+            raise ValueError(
+                f"the margins have the column {absent[0]!r}, which the denominator lacks; "
+                f"it has {list(names)}"
+            )
+        return [Cells("denominator", label, table[label]) for label in self.labels]
+
+    def encode(self, cells: list[Cells], weights: Floats) -> tuple[Encoding, Floats, Floats]:
+        """Return the encoding of a sample's columns, its values, and its weights in the population.
+
+        A level that only one of the sample and the margins has is refused.
+        """
+        columns, values = [], np.empty((len(weights), len(cells)), order="F")
+        for j, (label, own) in enumerate(zip(self.labels, cells, strict=True)):
+            if label in self.means:
+                columns.append(Column(label))
+                values[:, j] = columns[j].encode(own)
+                continue
+            columns.append(Column(label, "category", tuple(map(str, self.shares[label]))))
+            values[:, j] = columns[j].encode(own)
+            if (unseen := (values[:, j] == UNSEEN) & (weights > 0)).any():
+                raise ValueError(
+                    f"{own.describe(int(unseen.argmax()))}, a level that the margins lack; "
+                    "give its share, which may be 0, or merge it with another"
+                )
+            empty = np.flatnonzero(np.array(list(self.shares[label].values())) == 0)
+            weights = np.where(np.isin(values[:, j], empty), 0.0, weights)
+        for label, own, x in zip(self.labels, cells, values[weights > 0].T, strict=True):
+            self._check_reachable(label, own.table, x[~np.isnan(x)])
+        return Encoding(tuple(columns), named=True), values, weights
+
+    def rows(self) -> tuple[Floats, Floats]:
+        """Return a few encoded rows, and weights under which they have these margins.
+
+        Each column's levels are laid end to end from 0 to 1, and a row starts wherever one ends.
+        """
+        ends = {label: np.cumsum(list(own.values())) for label, own in self.shares.items()}
+        cuts = np.unique(np.concatenate([[0, 1], *ends.values()]).round(12))
+        middles = (cuts[:-1] + cuts[1:]) / 2
+        values = np.empty((len(middles), len(self.labels)))
+        for j, label in enumerate(self.labels):
+            values[:, j] = ends[label].searchsorted(middles) if label in ends else self.means[label]
+        return values, np.diff(cuts)
+
+    def _check_reachable(self, label: Hashable, table: str, values: Floats) -> None:
+        """Refuse a margin that no weights on a column's values could match."""
+        if label in self.shares:
+            counts = np.bincount(values.astype(np.intp), minlength=len(self.shares[label]))
+            for (level, share), count in zip(self.shares[label].items(), counts, strict=True):
+                if share and not count:
+                    raise ValueError(
+                        f"the margins give {share:.1%} to the level {level!r} of {label!r}, but "
+                        f"{table} has no such row; merge it with another level in both"
+                    )
+        elif not len(values):
+            raise ValueError(f"{table} has no value in column {label!r}; leave its margin out")
+        elif not values.min() <= self.means[label] <= values.max():
+            raise ValueError(
+                f"the margins give {label!r} a mean of {self.means[label]:g}, but in {table} it "
+                f"runs from {values.min():g} to {values.max():g}; check its units"
+            )
+
+
+def _number(name: str, value: object) -> float:
+    if not isinstance(value, Real | Decimal) or not math.isfinite(value):
+        raise ValueError(f"in the margins, {name} is {value!r}, which is not a finite number")
+    return float(value)
+
+
+def _shares(label: Hashable, given: Any) -> dict[Any, float]:
+    """Return shares, percentages or counts as shares that sum to 1."""
+    levels = list(given.keys())
+    values = [_number(f"the share of {x!r} in {label!r}", value) for x, value in given.items()]
+    places = positions(map(str, levels), levels)
+    for level, value, place in zip(levels, values, places, strict=True):
+        if value < 0:
+            raise ValueError(f"in the margins, the share of {level!r} in {label!r} is negative")
+        if pd.isna(level):
+            raise ValueError(f"in the margins, a level of {label!r} is missing; leave it out")
+        if place == UNSEEN:
+            raise ValueError(f"the margins have the level {level!r} of {label!r} twice")
+    total = math.fsum(values)
+    are_counts = total > LEAST_ESTIMATED_COUNT or all(x.is_integer() for x in values)
+    if not total or not (are_counts or _add_up(values, 1) or _add_up(values, 100)):
+        raise ValueError(
+            f"in the margins, the shares of {label!r} add up to {total:g}, not to 1 or 100; "
+            "give every level its share, or its count"
+        )
+    return {level: value / total for level, value in zip(levels, values, strict=True)}
+
+
+def _add_up(values: list[float], whole: int) -> bool:
+    """Whether the values miss a whole by less than their rounding can explain."""
+    shares = np.array(values) / whole
+    exact = (d for d in range(LEAST_DECIMALS, 4) if np.allclose(shares, shares.round(d), 0, 1e-12))
+    rounding = len(shares) * 10.0 ** -next(exact, 4) / 2
+    return bool(round(abs(shares.sum() - 1), 12) < min(rounding, MOST_ROUNDING))
