@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.arrays import Indices, Mask
@@ -15,6 +16,9 @@ from ...tables.levels import folded, tidy
 from ...tables.text import Notation
 from ...tables.totals import ends_in_totals
 from ..printing import note
+
+#: Rows from which a column is worth handing back to the system. Arrow would keep its memory.
+MANY_ROWS = 100_000
 
 
 class TableFile:
@@ -87,6 +91,8 @@ class TableFile:
     def release(self, name: str) -> None:
         """Free the memory of a column that will not be asked for again."""
         self._columns[self._position(name)] = None
+        if len(self) > MANY_ROWS:
+            pa.default_memory_pool().release_unused()
 
     def check_named(self, name: str) -> None:
         """Refuse a column that has cells but no label, as a row with a cell too many makes."""
