@@ -63,8 +63,8 @@ def _groups(p: Floats, q: Floats) -> list[list[float]]:
     close = np.pad(steps <= SINGLE_EPSILON, 1)
     side = np.isin(values, p).astype(int) - np.isin(values, q)
     is_twin = close[1:-1] & ~close[:-2] & ~close[2:] & (side[:-1] * side[1:] < 0)
-    pairs = low[is_twin], high[is_twin]
-    is_twin[is_twin] = _is_single_form(*pairs) | _is_single_form(*pairs[::-1])
+    if is_twin.any():
+        is_twin &= _are_twins(values, p) | _are_twins(values, q)
     are_whole = (low % 1 == 0) & (high % 1 == 0)  # Ids and counts are exact.
     edges = np.flatnonzero(np.diff(np.pad((is_near | is_twin) & ~are_whole, 1)))
     runs = [values[first : last + 1].tolist() for first, last in edges.reshape(-1, 2)]
@@ -72,8 +72,11 @@ def _groups(p: Floats, q: Floats) -> list[list[float]]:
     return [x for x in runs if len(x) == 2 or x[-1] - x[0] <= 2 * NEAR * abs(x[0])]
 
 
-def _is_single_form(x: Floats, of: Floats) -> Mask:
-    """Mark where x is the other in single precision, either exactly or as that is printed."""
+def _are_twins(values: Floats, sample: Floats) -> Mask:
+    """Mark the neighbours that are one value in single precision, if that is all a sample has."""
     with np.errstate(over="ignore"):
-        single = of.astype(np.float32)
-    return np.asarray((x == single) | (x == single.astype(str).astype(float)))
+        single = values.astype(np.float32)
+    own = np.isin(values, sample)
+    is_exact = np.array_equal(values[own], single[own])
+    is_single = is_exact or np.array_equal(values[own], single[own].astype(str).astype(float))
+    return np.asarray((single[:-1] == single[1:]) & is_single)

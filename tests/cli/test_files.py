@@ -1,6 +1,7 @@
 import gzip
 import json
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -39,6 +40,8 @@ SAME = {
     "title": ("Staff survey\n\n" + PLAIN, []),
     "padded title": ("Staff survey,,\n" + PLAIN, []),
     "totals": (PLAIN + "Total,360000,9999\n", []),
+    "unlabelled sums": (f"{PLAIN},{P['net pay'].sum():.2f},\n", []),
+    "sums in German": (f"{PLAIN}Summe,{P['net pay'].sum()},{P.score.sum()}\n", []),
     "row numbers": (csv(index=True), []),
     "extra column": (csv(P.assign(note="x")), []),
 }
@@ -47,6 +50,8 @@ NOTES = {
     "title": "the title 'Staff survey'",
     "padded title": "the title 'Staff survey'",
     "totals": "holds totals",
+    "unlabelled sums": "(line 122) holds totals",
+    "sums in German": "holds totals",
     "row numbers": "['1'] of p.csv are row labels",
     "extra column": "only p.csv has the columns ['note']",
 }
@@ -92,8 +97,10 @@ def test_the_first_row_of_a_file_without_a_header_is_not_lost(run, columns):
         (csv(P.assign(note="x"), index=True), ["--exclude", "1,NOTE"]),
         ("Staff survey\n\n" + PLAIN, ["--skip-rows", "1", "--skip-rows", "0"]),
         (csv(sep="\t"), ["--sep", r"\t", "--sep", ","]),
+        (csv(sep="¦"), ["--sep", "¦", "--sep", ","]),
+        (csv(P.assign(note=["word " * 400_000] + ["x"] * 119)), ["--exclude", "note"]),
     ],
-    ids=["empty cell", "NA cell", "excluded", "title", "tab"],
+    ids=["empty cell", "NA cell", "excluded", "title", "tab", "broken bar", "long cell"],
 )
 def test_options_leave_the_clean_table(run, text, options):
     assert coefficients(run("fit", "p.csv", "q.csv", "--json", *options, p=text)) == fitted(P, Q)
@@ -226,3 +233,57 @@ def test_a_lone_column_is_not_split_at_its_decimal_commas(run, tmp_path, name):
     (tmp_path / "q.csv").write_text(texts[1])
     result = run("fit", "p.csv", "q.csv", "--json", "--decimal", ",", p=texts[0])
     assert coefficients(result) == fitted(p, q)
+
+
+def test_padding_around_quotes_is_no_part_of_a_cell(run):
+    p, q = (x.assign(town=np.resize(['a, "b" ,c', "d"], len(x))) for x in (P, Q))
+    q.to_csv("q.csv", index=False)
+    text = csv(p, sep="|", quoting=1).replace("|", " ,  ")
+    assert coefficients(run("fit", "p.csv", "q.csv", "--json", p=text)) == fitted(p, q)
+
+
+@pytest.mark.parametrize("end", ['"Bern\n', '"Ber', '"Bern\n1,2,3,x\n', '"Bern\n1,2,3,"x"\n'])
+def test_a_quote_that_stays_open_in_the_last_column_is_refused(run, end):
+    status, _, err = run("fit", "p.csv", "q.csv", p=f"{csv(P.assign(town='x'))}1,2,3,{end}")
+    assert status == 2
+    assert "line 122 of p.csv has a quote that is not closed" in err
+
+
+def test_a_cell_is_named_by_its_line_whatever_stands_above_it(run):
+    lines = [
+        "Title\n",
+        "score,note\n",
+        '1,"two\n',
+        'lines"\n',
+        "\n",
+        " \n",
+        "2,a\n",
+        "3,b\n",
+        "?,c\n",
+    ]
+    err = run("fit", "p.csv", "q.csv", "--columns", "score", p="".join(lines))[2]
+    assert "p.csv has '?' in column 'score' (line 9)" in err
+
+
+@pytest.mark.parametrize("cell", ["Z1048576", "XFD1048576", "XFD2", "D200000"])
+def test_a_stray_cell_of_a_workbook_is_ignored_or_named(run, cell):
+    P.to_excel("p.xlsx", index=False)
+    book = openpyxl.load_workbook("p.xlsx")
+    book.active[cell] = " "
+    book.active["XFC1000000"].number_format = "0.00"  # A cell without a value takes no room.
+    book.save("p.xlsx")
+    result = run("fit", "p.xlsx", "q.csv", "--json")
+    if cell.endswith("1048576"):
+        assert f"reaches to {cell}, past the limit of 20,000,000 cells" in result[2]
+    else:
+        assert coefficients(result) == fitted(P, Q)
+
+
+def test_parquet_keeps_periods_and_the_units_of_durations(run):
+    p, q = (
+        x.assign(month=x.joined.dt.to_period("M"), wait=pd.to_timedelta(x.index % 7, "min"))
+        for x in (RAW_P, RAW_Q)
+    )
+    p.to_parquet("p.pq")
+    q.assign(month=q.month.dt.to_timestamp(), wait=q.wait.dt.as_unit("ms")).to_parquet("q.pq")
+    assert coefficients(run("fit", "p.pq", "q.pq", "--json")) == fitted(p, q)

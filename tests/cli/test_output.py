@@ -44,6 +44,38 @@ def test_whole_numbers_as_ids_keep_their_digits(run, path, save, first):
     assert read("w.csv").id[0] == str(first)
 
 
+def test_no_id_starts_a_row(run):
+    ids = ["a\r=1+1", "b\n=1", 'c"\r\n', "\r=1"]
+    P.assign(id=ids * 30).to_parquet("p.parquet")
+    run("fit", "p.parquet", "q.csv", "--id", "id", "--out", "w.csv")
+    rows = read("w.csv")
+    assert len(rows) == len(P) + len(Q)
+    assert rows.id[:4].tolist() == [*ids[:3], "'\r=1"]
+
+
+@posix
+def test_a_link_that_loops_is_refused(fit, tmp_path):
+    (tmp_path / "w.csv").symlink_to("w.csv")
+    status, _, err = fit(P, Q, "--out", "w.csv")
+    assert status == 2
+    assert "leads back to itself" in err
+
+
+@posix
+def test_a_closed_pipe_is_no_error_and_scikit_learn_is_not_loaded(fit):
+    fit(P, Q)
+    script = """
+import sys
+from cvx_trimdre.cli import main
+lines = "fit p.csv q.csv --save m.json", "compare p.csv q.csv", "apply m.json q.csv --out w.csv"
+sys.exit(any([main(line.split()) for line in lines]) or "sklearn" in sys.modules)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", 0)
+
+
 def test_an_output_named_gz_is_compressed(fit):
     fit(P, Q, "--out", "w.csv.gz")
     weights = pd.read_csv("w.csv.gz").weight[len(P) :].to_numpy()

@@ -33,6 +33,8 @@ class TableFile:
         Takes the positions of a row and of a column, and says where that cell is in the file.
     index : list of str
         The labels of the columns that the file marks as row labels.
+    positions : list of int, optional
+        Where the columns are in the file, if empty ones between them are left out.
 
     Attributes
     ----------
@@ -50,6 +52,7 @@ class TableFile:
         notation: Notation,
         place: Callable[[int, int], str],
         index: Sequence[str] = (),
+        positions: Sequence[int] = (),
     ) -> None:
         self.path, self.has_header = path, labels is not None
         self._columns, self._notation, self._place = list(columns), notation, place
@@ -58,6 +61,7 @@ class TableFile:
             raise ValueError(f"{path} has a header and no rows")
 
         self._labels = [tidy(label) for label in labels or [""] * len(columns)]
+        self._numbers = [str(j + 1) for j in positions or range(len(columns))]
         kept = [j for j, x in enumerate(self._labels) if x or not self._cells(j).is_empty()]
         if not kept:
             raise ValueError(f"{path} is empty")
@@ -105,7 +109,7 @@ class TableFile:
             )
 
     def _name(self, j: int) -> str:
-        return self._labels[j] or str(j + 1)
+        return self._labels[j] or self._numbers[j]
 
     def _position(self, name: str) -> int:
         first, *others = self._positions[folded(name)]

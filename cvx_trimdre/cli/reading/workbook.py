@@ -38,23 +38,19 @@ def read_workbook(path: Path, dialect: Dialect) -> TableFile:
     except FAILURES as error:
         raise ValueError(f"{path} cannot be read as an Excel workbook ({error})") from None
     rows = list(numbered.values())
-    head = [[_as_text(cell, dialect.decimal) for cell in row] for row in rows[:HEAD_ROWS]]
+    filled = {j: x for j, x in enumerate(zip(*rows, strict=True)) if x.count("") < len(x)}
+    text = [[_as_text(cell, dialect.decimal) for cell in cells] for cells in filled.values()]
+    head = list(zip(*(cells[:HEAD_ROWS] for cells in text), strict=True))
     first = dialect.first_row(head, path)
     labels, start = (None, first) if dialect.header is False else (head[first], first + 1)
-    if start == len(rows):
-        raise ValueError(f"{path} has a header and no rows")
-
-    blank = pa.repeat("", len(rows) - start)
-    text = [
-        blank if cells.count("") == len(cells) else _column(cells, dialect.decimal)
-        for cells in zip(*rows[start:], strict=True)
-    ]
-    columns, numbers = without_empty_rows(text, np.array(list(numbered)[start:]) + 1, path)
+    arrays = [pa.array(cells[start:], pa.string()) for cells in text]
+    columns, numbers = without_empty_rows(arrays, np.array(list(numbered)[start:]) + 1, path)
+    positions = list(filled)
 
     def place(i: int, j: int) -> str:
-        return f"cell {column_letters(j)}{numbers[i]}"
+        return f"cell {column_letters(positions[j])}{numbers[i]}"
 
-    return TableFile(path, labels, columns, dialect.notation, place)
+    return TableFile(path, labels, columns, dialect.notation, place, positions=positions)
 
 
 def _sheet(book: CalamineWorkbook, extents: Extents, path: Path, name: str | None) -> CalamineSheet:
@@ -92,10 +88,6 @@ def _rows(sheet: CalamineSheet, skip_rows: int) -> dict[int, list[Any]]:
             if i in rows and left < len(rows[i]):
                 rows[i][left] = cells[top][left]
     return rows
-
-
-def _column(cells: tuple[Any, ...], decimal: str) -> Any:
-    return pa.array([_as_text(cell, decimal) for cell in cells], pa.string())
 
 
 def _as_text(cell: object, decimal: str) -> str:
