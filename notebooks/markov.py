@@ -75,6 +75,6 @@ def curves(d: int, seed: int) -> dict[str, Floats]:
     return {name: edge_rates(x, change) for name, x in estimates.items()}
 
 
-def detection_rate(tnr: Floats, tpr: Floats) -> float:
-    """Return the best true positive rate among the points with a true negative rate of `TNR`."""
-    return float(tpr[tnr >= TNR].max(initial=0))
+def detection_rate(tnr: Floats, tpr: Floats, level: float = TNR) -> float:
+    """Return the best true positive rate among points that reach a true negative rate."""
+    return float(tpr[tnr >= level].max(initial=0))
