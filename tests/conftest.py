@@ -2,6 +2,11 @@ import matplotlib.pyplot as plt
 import pytest
 
 
+def pytest_addoption(parser):
+    help_text = "rewrite the outputs that the manual shows, where they are out of date"
+    parser.addoption("--refresh-outputs", action="store_true", help=help_text)
+
+
 @pytest.fixture
 def ax():
     plt.switch_backend("agg")
