@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -62,6 +63,11 @@ class Labels:
             if is_named and np.array_equal(_codes(tables[side][cells.name], places), found):
                 columns.append(cells.name)
         return cls(argument, codes, tuple(places), tuple(columns))
+
+    def take(self, rows: Sequence[Indices]) -> Labels:
+        """Return the labels of some rows of each sample."""
+        codes = [None if x is None else x[own] for x, own in zip(self.codes, rows, strict=True)]
+        return replace(self, codes=codes)
 
     def check_complete(self, weights: Sequence[Floats]) -> None:
         """Refuse a missing label in the rows whose weight is not 0."""
@@ -135,6 +141,4 @@ def _codes(cells: Any, places: dict[str, int]) -> Indices:
 
 def _name(label: object) -> str:
     """Write a label so that 7, 7.0 and "7" are one, as they are when two tables differ in type."""
-    if isinstance(label, float) and label.is_integer():
-        return str(int(label))
-    return str(label).strip()
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(label).strip())

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
+import numpy as np
+
 from ..reporting.page import Plot, Section
 from ..weighting.model import FittedModel
 from .axes import MAX_LABELS
@@ -27,4 +29,15 @@ def model_section(model: FittedModel) -> Section:
             HISTOGRAM_ROWS,
         ),
     ]
-    return Section("The weights", model.summary.document(), plots)
+    first, *others = model.summary.document()
+    return Section("The weights", [first, _range_of_weights(model), *others], plots)
+
+
+def _range_of_weights(model: FittedModel) -> str:
+    assert model.rows is not None
+    weights = model.rows.denominator_weights[model.rows.denominator_weights > 0]
+    low, median, high = np.quantile(weights, [0, 0.5, 1])
+    return (
+        f"The weights of the rows kept range from {low:.3g} to {high:,.2f}, with a median of "
+        f"{median:.3g}.\nThe heaviest row carries {high / weights.sum():.2%} of all the weight."
+    )

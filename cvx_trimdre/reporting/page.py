@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +11,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .documents import Document, as_html
+from .documents import Document, Grid, as_html
 from .files import replacing
 
 STYLE = """
@@ -28,11 +29,21 @@ figure { margin: 1.5rem 0 }
 img { max-width: 100% }
 figcaption, footer { color: #555; font-size: 0.9rem }
 footer { margin-top: 3rem }
+footer code { display: block; margin-top: 0.3rem; overflow-wrap: anywhere }
 """
 #: The browser may run no script and fetch nothing, whatever a table's names are.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 #: In inches: a plot's width, its height without rows, and that of each labelled row.
 WIDTH, MARGIN, ROW = 7.5, 1.1, 0.27
+#: Either sample's name as a word of our own. Users' names are quoted, or joined to a level.
+SAMPLE = re.compile(r"(?<![\w'\"=])(?:([Nn]umerator)|[Dd]enominator)(?![\w\"=]|'(?!s))")
+
+
+class Roles(NamedTuple):
+    """What the two samples are to the reader, as nouns that can follow "the"."""
+
+    numerator: str
+    denominator: str
 
 
 class Plot(NamedTuple):
@@ -44,15 +55,27 @@ class Plot(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A result's part of a page."""
+    """A result's part of a page. With `roles`, the page calls the samples by those."""
 
     heading: str
     document: Document
     plots: Sequence[Plot]
+    roles: Roles | None = None
+
+
+def in_words(text: str, roles: Roles | None) -> str:
+    """Put the samples' roles in the place of "numerator" and "denominator"."""
+
+    def role(match: re.Match[str]) -> str:
+        assert roles is not None
+        name = roles.numerator if match[1] else roles.denominator
+        return name.capitalize() if match[0].istitle() else name
+
+    return text if roles is None else SAMPLE.sub(role, text)
 
 
 def write_report(
-    path: Path, title: str, inputs: Document, sections: Iterable[Section], footer: str
+    path: Path, title: str, inputs: Document, sections: Iterable[Section], footer: str, command: str
 ) -> None:
     """Write the page, with all text escaped."""
     lines = [
@@ -65,14 +88,23 @@ def write_report(
         as_html(inputs),
     ]
     for section in sections:
-        lines += [f"<h2>{escape(section.heading)}</h2>", as_html(section.document)]
-        lines += map(_figure, section.plots)
-    lines.append(f"<footer>{escape(footer)}</footer></body></html>\n")
+        lines.append(f"<h2>{escape(in_words(section.heading, section.roles))}</h2>")
+        lines.append(as_html([_part_in_words(x, section.roles) for x in section.document]))
+        lines += [_figure(plot, section.roles) for plot in section.plots]
+    lines.append(f"<footer>{escape(footer)} <code>{escape(command)}</code></footer>")
+    lines.append("</body></html>\n")
     with replacing(path) as draft:
         draft.write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
 
 
-def _figure(plot: Plot) -> str:
+def _part_in_words(part: str | Grid, roles: Roles | None) -> str | Grid:
+    """Name the roles in a paragraph or a table. Its first column has users' names, which stay."""
+    if isinstance(part, str):
+        return in_words(part, roles)
+    return [[first, *(in_words(cell, roles) for cell in others)] for first, *others in part]
+
+
+def _figure(plot: Plot, roles: Roles | None) -> str:
     """Draw a plot as an SVG image. Its labels stay text, for the browser's fonts to show."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -81,9 +113,12 @@ def _figure(plot: Plot) -> str:
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((WIDTH, height), layout="constrained")
-        plot.draw(figure.subplots())
+        plot.draw(ax := figure.subplots())
+        legend = ax.get_legend()
+        for label in [ax.xaxis.label, *(legend.get_texts() if legend else ())]:
+            label.set_text(in_words(label.get_text(), roles))
         figure.savefig(image, format="svg", metadata={"Date": None})
-    source, caption = b64encode(image.getvalue()).decode(), escape(plot.caption)
+    source, caption = b64encode(image.getvalue()).decode(), escape(in_words(plot.caption, roles))
     return (
         f'<figure><img src="data:image/svg+xml;base64,{source}" alt="{caption}">'
         f"<figcaption>{caption}</figcaption></figure>"

@@ -59,7 +59,7 @@ class Margins:
                 "Margins takes a dictionary with each column's shares or mean, such as "
                 "{'region': {'north': 0.3, 'south': 0.7}, 'age': 41.2}"
             )
-        self.labels = tuple(columns.keys())
+        self.labels: tuple[Any, ...] = tuple(columns.keys())
         self.means: dict[Hashable, float] = {}
         self.shares: dict[Hashable, dict[Any, float]] = {}
         for label, given in columns.items():

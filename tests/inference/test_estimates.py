@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import stats
 
 from cvx_trimdre import (
     InsufficientDataError,
@@ -51,7 +52,9 @@ def test_one_category_gives_post_stratification_and_its_variance():
     result = estimate_mean(*(pd.DataFrame({"g": pd.Categorical(x)}) for x in (p, q)), y, level=0.9)
     assert result.estimate == pytest.approx(mean, abs=1e-3)
     assert result.std_error == pytest.approx(np.sqrt(variance), rel=1e-3)
-    assert result.high - result.low == pytest.approx(2 * 1.644854 * result.std_error)
+    student = stats.t.ppf(0.95, result.effective_sample_size)
+    reach = min(result.high - result.estimate, result.estimate - result.low)
+    assert reach == pytest.approx(student * result.std_error, rel=1e-4)
     assert result.unweighted == pytest.approx(y.mean())
 
 
@@ -143,9 +146,12 @@ def test_gaps_in_both_samples_are_stated():
     assert not result.set_aside
 
 
-def test_a_series_named_like_another_column_is_refused():
-    with pytest.raises(ValueError, match=r"named 'a', as is a column .* rename one"):
-        estimate_mean(X_P, X_Q, Q.y.rename("a"))
+def test_a_series_named_like_a_column_is_refused_only_if_it_is_made_from_it():
+    for made in (np.exp(X_Q.a), X_Q.a < 0):
+        with pytest.raises(ValueError, match=r"named 'a', as is a column .* rename one"):
+            estimate_mean(X_P, X_Q, made)
+    result = estimate_mean(X_P, X_Q, Q.y.rename("a"))
+    assert (result.outcome, result.estimate) == (None, estimate_mean(P, Q, "y").estimate)
 
 
 @pytest.mark.parametrize("dtype", [object, "category"])

@@ -17,7 +17,7 @@ COMMANDS = {
 
 
 def parse(argv: Sequence[str]) -> Namespace:
-    """Return the options, and as `run` the function that takes them."""
+    """Return the options, as `run` the function that takes them, and `argv` itself."""
     parser = ArgumentParser(
         prog="cvx-trimdre",
         description="Trimmed density ratio estimation, with proofs of optimality.",
@@ -35,4 +35,5 @@ def parse(argv: Sequence[str]) -> Namespace:
                 help="show progress bars (default: on a terminal, for large tables)",
             )
             command.set_defaults(run=module.run)
+    parser.set_defaults(argv=argv)
     return parser.parse_args(argv)

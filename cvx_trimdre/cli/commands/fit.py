@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from ...data.validation import check_nu
-from ...inference.effects.estimates import estimate_encoded
-from ...inference.effects.outcomes import Outcome
 from ...inference.effects.result import Estimate
 from ...model_file.saving import save_model
 from ...plots.sections import model_section
+from ...reporting.page import Roles
 from ...weighting.model import FittedModel
 from ...weighting.robust import fit_robust
 from ...weighting.settings import RobustSettings
@@ -23,10 +22,17 @@ from ..reading.samples import Inputs
 from ..writing.findings import add_json, add_report, print_findings, write_page
 from ..writing.paths import check_outputs
 from ..writing.rows import RowResults, add_rows_file, write_rows
+from .estimate_options import add_estimate, check_estimate, chosen_estimate
 from .model_options import add_model, chosen_penalty
 
 #: Cells from which a linear fit takes long enough for a progress bar.
 LONG = 2_000_000
+#: What a report calls the samples, for each kind of estimate and without one.
+ROLES = {
+    "mean": Roles("population", "sample"),
+    "effect": Roles("treated group", "control group"),
+    None: Roles("target", "sample"),
+}
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -37,17 +43,17 @@ def add_options(command: ArgumentParser) -> None:
     command.epilog = "Exit status: 0 on success; 2 on bad input, or if the samples barely overlap."
     add = command.add_argument
     add(
-        "--outcome",
-        metavar="COLUMN",
-        help="estimate NUMERATOR's mean of this column if only DENOMINATOR has it, or the effect "
-        "on it if both do",
+        "--margins",
+        action="store_true",
+        help="NUMERATOR has a row for each column and level, with its share or count, and a row "
+        "without a level for each mean",
     )
-    add("--level", type=float, help="the confidence level of that estimate (default: 0.95)")
     add_counts(command)
     add_rows_file(command, required=False)
     add("--save", type=Path, metavar="MODEL", help="write the model, for apply")
     add_report(command)
     add_json(command)
+    add_estimate(command)
     add_model(command, ["auto", "none"], "standardised features")
     add_pair(command)
 
@@ -55,8 +61,7 @@ def add_options(command: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     """Print the summary of a robust fit and any estimate, and write the files asked for."""
     nu, penalty = check_nu(args.nu), chosen_penalty(args)
-    if args.level is not None and args.outcome is None:
-        raise ValueError("--level needs --outcome, whose interval it is for")
+    check_estimate(args)
     outputs = {"--out": args.out, "--save": args.save, "--report": args.report}
     check_outputs(outputs, [args.numerator, args.denominator])
     settings = RobustSettings(
@@ -71,7 +76,7 @@ def run(args: Namespace) -> int:
     if args.outcome is None:
         estimate, model = None, FittedModel.of(settings, fit_robust(inputs.samples, settings))
     else:
-        estimate = _estimate(args, settings, inputs)
+        estimate = chosen_estimate(args, settings, inputs)
         model = estimate.record
     if not (overlap := model.summary.overlap):
         _write(args, model, estimate, inputs)
@@ -82,38 +87,50 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _estimate(args: Namespace, settings: RobustSettings, inputs: Inputs) -> Estimate:
-    """Estimate the mean if only the denominator has the outcome, and the effect if both do."""
-    outcomes = {
-        side: Outcome("--outcome", rows.outcome, args.outcome, is_column=False)
-        for side, rows in enumerate(inputs.rows)
-        if rows.outcome is not None
-    }
-    if 1 not in outcomes:
-        raise ValueError(
-            f"{args.denominator} has no values of --outcome {args.outcome!r}; the table that has "
-            "them is the one to be weighted, and comes second"
-        )
-    level = 0.95 if args.level is None else args.level
-    return estimate_encoded(inputs.samples, outcomes, level, settings)
-
-
 def _write(args: Namespace, model: FittedModel, estimate: Estimate | None, inputs: Inputs) -> None:
     if args.report is not None:
-        answers = [] if estimate is None else [estimate.section()]
-        write_page(args, "Reweighting", inputs, [*answers, model_section(model)])
+        _write_report(args, model, estimate, inputs)
     if args.save is not None:
         save_model(args.save, model)
     if args.out is not None:
-        write_rows(args, _row_results(model, inputs))
+        write_rows(args, _row_results(model, estimate, inputs))
 
 
-def _row_results(model: FittedModel, inputs: Inputs) -> list[RowResults]:
-    """Return each sample's lines of output. The numerator keeps its own weights."""
+def _write_report(
+    args: Namespace, model: FittedModel, estimate: Estimate | None, inputs: Inputs
+) -> None:
+    roles, sections = ROLES[None if estimate is None else estimate.kind], [model_section(model)]
+    if estimate is None:
+        write_page(args, "Reweighting", inputs, sections, roles)
+        return
+    if estimate.numerator_record is not None:
+        sections = [
+            model_section(own)._replace(heading=f"The {role}'s weights", roles=Roles("study", role))
+            for own, role in zip((estimate.numerator_record, model), roles, strict=True)
+        ]
+    title = f"The {'mean of' if estimate.kind == 'mean' else 'effect on'} {args.outcome}"
+    write_page(args, title, inputs, [estimate.section(), *sections], roles)
+
+
+def _row_results(model: FittedModel, estimate: Estimate | None, inputs: Inputs) -> list[RowResults]:
+    """Return each sample's lines of output, with the weights behind any estimate.
+
+    The numerator keeps its own weights, unless it was weighted too. Margins have no lines.
+    """
     assert model.rows is not None
     (p, q), log_ratios, outliers = inputs.rows, model.rows.log_ratios, model.rows.outliers
+    weights = model.rows.denominator_weights if estimate is None else estimate.weights
+    is_aside = outliers[1] | ((weights == 0) & (q.weights > 0))
+    lines = [RowResults("denominator", q, log_ratios[1], weights, is_aside)]
+    if inputs.samples.exact:
+        return lines
+    if estimate is not None and estimate.numerator_record is not None:
+        own = estimate.numerator_record.rows
+        assert own is not None
+        is_aside = (own.denominator_weights == 0) & (p.weights > 0)
+        return [
+            RowResults("numerator", p, own.log_ratios[1], own.denominator_weights, is_aside),
+            *lines,
+        ]
     kept = np.where(outliers[0], 0, p.weights)
-    return [
-        RowResults("numerator", p, log_ratios[0], kept / kept.mean(), outliers[0]),
-        RowResults("denominator", q, log_ratios[1], model.rows.denominator_weights, outliers[1]),
-    ]
+    return [RowResults("numerator", p, log_ratios[0], kept / kept.mean(), outliers[0]), *lines]

@@ -12,7 +12,7 @@ from ...tables.samples import SAMPLES, Reading
 from ..printing import with_progress
 from .dialect import Dialect
 from .files import read_table
-from .samples import Inputs, read_samples
+from .samples import Inputs, read_samples, read_with_margins
 from .selection import Selection
 from .table import TableFile
 
@@ -79,6 +79,8 @@ def read_pair(args: Namespace, reading: Reading, keep_emptied: bool = False) -> 
     if reading.counted and args.weight is None:
         raise ValueError("--counts needs --weight, which names the column of counts")
     tables = read_tables(args, [args.numerator, args.denominator])
+    if getattr(args, "margins", False):
+        return read_with_margins(tables, selection(args), reading)
     return read_samples(tables, selection(args), reading, keep_emptied, args.progress)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...data.arrays import Floats, Mask
+from ...tables.cells import Cells
 from ...tables.columns import Column
 from ..printing import note
 from .selection import Selection
@@ -23,6 +24,9 @@ class FileRows:
     weights: Floats
     ids: Any = None
     outcome: Floats | None = None
+    clusters: Any = None
+    strata: Any = None
+    by: Cells | None = None
 
     def only_used(self, values: Floats) -> Floats:
         return values if self.used.all() else values[self.used]
@@ -31,7 +35,7 @@ class FileRows:
 def read_rows(
     table: TableFile, selection: Selection, counted: bool, gaps: Iterable[tuple[str, Mask]] = ()
 ) -> FileRows:
-    """Read a table's weights, ids and outcome, and choose the rows to use.
+    """Read a table's weights, ids, outcome and labels, and choose the rows to use.
 
     `gaps` marks the missing cells of each feature that a row needs.
     """
@@ -45,12 +49,23 @@ def read_rows(
     if name is not None and name in table and not table.cells(name).is_empty():
         outcome = _numbers(table, name)
         required[name] = np.isnan(outcome) & (weights > 0)
+    for name in filter(None, (selection.cluster, selection.strata)):
+        if name in table:
+            required[name] = table.cells(name).missing() & (weights > 0)
+        else:
+            note(f"{table.path} has no column {name!r}, so its rows are not grouped by it")
     used = complete_rows(table, required, selection.drop_missing)
     if not weights[used].any():
         raise ValueError(f"every row of {table.path} has weight 0 in column {selection.weight!r}")
     if selection.id is not None and selection.id in table:
         ids = table.cells(selection.id).text()
-    return FileRows(used, weights[used], ids, None if outcome is None else outcome[used])
+    cells = [
+        _used_cells(table, x, selection, used)
+        for x in (selection.cluster, selection.strata, selection.by)
+    ]
+    clusters, strata = (None if x is None else x.text().to_pandas() for x in cells[:2])
+    outcome = None if outcome is None else outcome[used]
+    return FileRows(used, weights[used], ids, outcome, clusters, strata, cells[2])
 
 
 def complete_rows(table: TableFile, gaps: dict[str, Mask], drop: bool) -> Mask:
@@ -67,6 +82,14 @@ def complete_rows(table: TableFile, gaps: dict[str, Mask], drop: bool) -> Mask:
         f"{len(table):,}, first in {table.place(name, int(gaps[name].argmax()))}); fill them, or "
         f"{remedy}"
     )
+
+
+def _used_cells(
+    table: TableFile, name: str | None, selection: Selection, used: Mask
+) -> Cells | None:
+    if name is None or name not in table:
+        return None
+    return table.cells(name, selection.is_categorical(name)).take(np.flatnonzero(used))
 
 
 def _numbers(table: TableFile, name: str) -> Floats:

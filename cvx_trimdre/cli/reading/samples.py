@@ -14,6 +14,7 @@ from ...tables.encoding import Encoding
 from ...tables.faults import Remedy, UnusableColumnError
 from ...tables.samples import Reading, Samples
 from ..printing import note, with_progress
+from .margins import read_margins
 from .rows import FileRows, complete_rows, read_rows
 from .selection import Selection, require_columns
 from .table import TableFile
@@ -75,6 +76,25 @@ def read_samples(
             complete_rows(table, _gaps(names, x), selection.drop_missing)
     used = [own.only_used(x) for own, x in zip(rows, values, strict=True)]
     return Inputs(reading.samples(encoding, used, [own.weights for own in rows]), rows)
+
+
+def read_with_margins(
+    tables: Sequence[TableFile], selection: Selection, reading: Reading
+) -> Inputs:
+    """Read the first table as margins, and encode those columns of the second."""
+    if selection.columns or selection.exclude:
+        raise ValueError("--margins chooses the columns, so leave out --columns and --exclude")
+    table = tables[1]
+    selection.check_options([table])
+    with _explaining(excludable=False):
+        margins = read_margins(tables[0])
+        require_columns(table, margins.labels)
+        rows = read_rows(
+            table, selection, reading.counted, _dropped(table, margins.labels, selection)
+        )
+        cells = [table.cells(name).take(np.flatnonzero(rows.used)) for name in margins.labels]
+        samples = reading.with_margins(margins, cells, rows.weights)
+    return Inputs(samples, [FileRows(np.zeros(0, dtype=bool), np.zeros(0)), rows])
 
 
 def read_new_rows(

@@ -20,12 +20,16 @@ class Selection:
     weight: str | None = None
     id: str | None = None
     outcome: str | None = None
+    cluster: str | None = None
+    strata: str | None = None
+    by: str | None = None
     drop_missing: bool = False
 
     @property
     def special(self) -> dict[str, str]:
         """The columns that are no features, and that one table alone may have, by option."""
         named = {"--weight": self.weight, "--id": self.id, "--outcome": self.outcome}
+        named |= {"--cluster": self.cluster, "--strata": self.strata}
         return {option: name for option, name in named.items() if name is not None}
 
     def is_categorical(self, name: str) -> bool:
@@ -34,7 +38,7 @@ class Selection:
     def features(self, tables: Sequence[TableFile]) -> list[str]:
         """Return the features' names, in the first table's spelling and, unless listed, order."""
         spellings = {folded(x): x for table in reversed(tables) for x in reversed(table.names)}
-        self._check_options(tables)
+        self.check_options(tables)
         left_out = _keys([*self.exclude, *self.special.values()])
         if self.columns:
             wanted = [folded(name) for name in self.columns]
@@ -49,12 +53,13 @@ class Selection:
             raise ValueError("no column is left to compare; check --columns and --exclude")
         return features
 
-    def _check_options(self, tables: Sequence[TableFile]) -> None:
+    def check_options(self, tables: Sequence[TableFile]) -> None:
         """Refuse a name that no table has, and a column with two uses."""
         features = [("--columns", name) for name in self.columns]
         features += [("--categorical", name) for name in self.categorical]
         excluded = [("--exclude", name) for name in self.exclude]
-        for option, name in [*features, *excluded, *self.special.items()]:
+        grouping = [] if self.by is None else [("--by", self.by)]
+        for option, name in [*features, *excluded, *grouping, *self.special.items()]:
             if not any(name in table for table in tables):
                 names = list(dict.fromkeys(x for table in tables for x in table.names))
                 raise ValueError(f"{option} names {name!r}, but the columns are {names}")

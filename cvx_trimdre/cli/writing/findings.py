@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import json
+import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 from ... import __version__
-from ...reporting.page import Section, write_report
+from ...reporting.page import Roles, Section, in_words, write_report
+from ...tables.samples import SAMPLES
 from ..printing import say
 from ..reading.samples import Inputs
+
+#: What a report calls the two samples, unless they have roles of their own.
+TABLES = Roles("first table", "second table")
 
 
 def add_json(command: ArgumentParser) -> None:
@@ -36,11 +41,26 @@ def print_findings(args: Namespace, findings: Any, inputs: Inputs, estimate: Any
     say(json.dumps(values, indent=2))
 
 
-def write_page(args: Namespace, title: str, inputs: Inputs, sections: list[Section]) -> None:
-    """Write --report. It names the tables without their folders, since it may be passed on."""
-    names = f"Numerator: {args.numerator.name}\nDenominator: {args.denominator.name}"
-    footer = f"Made by cvx-trimdre {__version__}."
-    write_report(args.report, title, [names, *_left_out(inputs)], sections, footer)
+def write_page(
+    args: Namespace, title: str, inputs: Inputs, sections: list[Section], roles: Roles = TABLES
+) -> None:
+    """Write --report. It names the files without their folders, since it may be passed on."""
+    paths = (getattr(args, sample) for sample in SAMPLES)
+    names = [f"{role.capitalize()}: {path.name}" for role, path in zip(roles, paths, strict=True)]
+    opening = ["\n".join(names), *(in_words(line, roles) for line in _left_out(inputs))]
+    footer = f"Made by cvx-trimdre {__version__}, with the command"
+    sections = [x if x.roles else x._replace(roles=roles) for x in sections]
+    write_report(args.report, title, opening, sections, footer, _command(args))
+
+
+def _command(args: Namespace) -> str:
+    """Return the command as it was typed, but for the files' folders."""
+    paths = {value for value in vars(args).values() if isinstance(value, Path)}
+    words = ["cvx-trimdre"]
+    for word in args.argv:
+        option, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+        words.append(option + equals + (Path(value).name if Path(value) in paths else value))
+    return shlex.join(words)
 
 
 def _incomplete(inputs: Inputs) -> list[int]:

@@ -2,54 +2,78 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import ndtri
+import pandas as pd
 
-from ...data.arrays import Floats, Rows
-from ...data.weights import WeightPair
+from ...data.arrays import Floats, Mask, Rows
+from ...data.frames import column_names
+from ...data.validation import check_number
+from ...data.weights import WeightPair, effective_size, normalised, split_pair
+from ...tables.cells import Cells
+from ...tables.margins import Margins
 from ...tables.samples import SAMPLES, Samples, as_table
-from ...weighting.influence import WeightedRows
 from ...weighting.settings import RobustSettings
-from ..arguments import InsufficientDataError, check_level, require_rows
-from .adjustment import adjust
-from .outcomes import Outcome, check_not_a_feature, without_outcomes
+from ..arguments import check_level, require_rows
+from ..clusters import GivenLabels, Labels, without_columns
+from .answers import Answer, answer
+from .contrasts import Contrast, for_everyone, for_some_rows, for_the_numerator
+from .groups import Groups
+from .outcomes import Outcome, check_no_codes, check_not_a_feature
 from .result import Estimate
+from .sampling import Sampling
+from .study import Study
 
 if TYPE_CHECKING:
     from ...estimators.robust import RobustDensityRatio
 
-#: Each value of a two-valued outcome needs this many effective rows, the usual rule for a share.
-#: With fewer, its estimate is skewed and the interval too short.
-LEAST_CASES = 10
+#: How to estimate an effect on each set of rows. A mean is for the numerator.
+TARGETS = {"treated": for_the_numerator, "all": for_everyone}
 
 
 def estimate_mean(
-    numerator: Rows,
+    numerator: Rows | Margins,
     denominator: Rows,
     outcome: Any,
     *,
     sample_weight: WeightPair | None = None,
+    weight_type: str | None = None,
+    clusters: GivenLabels | None = None,
+    strata: GivenLabels | None = None,
+    by: Hashable | None = None,
+    real_values: Collection[float] = (),
     level: float = 0.95,
     estimator: RobustDensityRatio | None = None,
 ) -> Estimate:
     """Estimate the numerator's mean of an outcome that only the denominator has.
 
-    It is the outcome's mean under `denominator_weights_`, and is right if the columns explain all
-    that makes the samples differ in the outcome. Rows set aside are left out on both sides, and
-    so are the denominator's rows with a missing cell in a column where the numerator has none.
+    It is the outcome's mean under the result's `weights`. It assumes that the columns hold all
+    that makes the samples differ in the outcome, which no data can show. The interval is a
+    large-sample one. Rows set aside are left out on both sides.
 
     Parameters
     ----------
     numerator, denominator : array-likes or data frames of shapes (n_p, d) and (n_q, d)
-        As in `RobustDensityRatio.fit_samples`.
+        As in `RobustDensityRatio.fit_samples`. The numerator may be `Margins`.
     outcome : str or array-like of shape (n_q,)
         A column's name, or numbers, booleans or yes and no. That column is left out of the
         features, as is one with a series' name and values.
     sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
-        Design weights, unless the estimator's `weight_type` says otherwise. Either may be None.
+        Either may be None.
+    weight_type : {"design", "counts"}, optional
+        What those weights mean. The default is the estimator's, or else "design".
+    clusters, strata : str or pair of array-likes of shapes (n_p,) and (n_q,), optional
+        Each row's cluster, and its stratum. A column's name is taken from whichever tables have
+        it, and is no feature unless `Margins` name it. Either of a pair may be None. A label that
+        both samples have is one cluster.
+    by : str, optional
+        A column, for each of whose levels the result's `groups` has an estimate. If only the
+        denominator has it, each group takes the weights of the whole sample.
+    real_values : collection of floats
+        Values of the outcome that are real, though they look like codes such as 99999.
     level : float in (0, 1)
         The interval's confidence level.
     estimator : RobustDensityRatio, optional
@@ -58,16 +82,17 @@ def estimate_mean(
     Raises
     ------
     InsufficientDataError
-        If the samples barely overlap, or either is worth under 20 rows after weighting; or if the
-        outcome is constant, or has two values of which one is worth under 10 rows.
+        If the samples barely overlap, or either is worth under 20 rows or 6 clusters after
+        weighting; if a stratum has one cluster; or if the outcome is the same in all but 10 rows.
     ValueError
-        If the outcome has the wrong length or index, has missing values, or is a feature or named
-        like one; or if the estimator's penalty shifts the estimate by more than its standard error.
+        If the outcome or the labels have the wrong length or index, or missing values; if the
+        outcome has a far code, or is a feature or made from one; or if the estimator's penalty
+        shifts the estimate by more than its standard error.
     """
+    settings = _settings(estimator, weight_type)
     outcomes = {1: ("outcome", outcome)}
-    return estimate_with(
-        (numerator, denominator), outcomes, sample_weight, level, _settings(estimator)
-    )
+    data = _read((numerator, denominator), outcomes, sample_weight, clusters, strata, by, settings)
+    return estimate(data, settings, level=level, real_values=real_values)
 
 
 def estimate_effect(
@@ -76,133 +101,214 @@ def estimate_effect(
     numerator_outcome: Any,
     denominator_outcome: Any,
     *,
+    on: str = "treated",
     sample_weight: WeightPair | None = None,
+    weight_type: str | None = None,
+    clusters: GivenLabels | None = None,
+    strata: GivenLabels | None = None,
+    by: Hashable | None = None,
+    real_values: Collection[float] = (),
     level: float = 0.95,
     estimator: RobustDensityRatio | None = None,
 ) -> Estimate:
-    """Estimate the numerator's mean outcome less the weighted denominator's.
+    """Estimate the numerator's mean outcome less the denominator's, in rows that are alike.
 
-    With the treated as the numerator and controls as the denominator, this is the effect on the
-    treated, if the columns hold all that drives both the treatment and the outcome. Rows set aside
+    With the treated as the numerator and controls as the denominator, this is the treatment's
+    effect, if the columns hold all that drives both the treatment and the outcome. Rows set aside
     are left out on both sides.
 
     Parameters
     ----------
-    numerator, denominator, sample_weight, level, estimator
-        As in `estimate_mean`.
+    numerator, denominator : array-likes or data frames of shapes (n_p, d) and (n_q, d)
     numerator_outcome, denominator_outcome : str or array-likes of shapes (n_p,) and (n_q,)
         Each like `estimate_mean`'s outcome.
+    on : {"treated", "all"}
+        Whose average effect it is: the numerator's, or that of both samples together. For "all"
+        each sample is weighted to both, in which it has the share of its `sample_weight`. Design
+        weights of one sample alone are scaled to a mean of 1.
+    sample_weight, weight_type, clusters, strata, by, real_values, level, estimator
+        As in `estimate_mean`, but both samples must have the column `by`.
 
     Raises
     ------
     InsufficientDataError, ValueError
         As `estimate_mean` does.
     """
+    settings = _settings(estimator, weight_type)
     outcomes = {
         0: ("numerator_outcome", numerator_outcome),
         1: ("denominator_outcome", denominator_outcome),
     }
-    return estimate_with(
-        (numerator, denominator), outcomes, sample_weight, level, _settings(estimator)
-    )
+    data = _read((numerator, denominator), outcomes, sample_weight, clusters, strata, by, settings)
+    return estimate(data, settings, level=level, real_values=real_values, on=on)
 
 
-def estimate_with(
-    samples: tuple[Rows, Rows],
-    given: dict[int, tuple[str, Any]],
-    sample_weight: WeightPair | None,
-    level: float,
+@dataclass(frozen=True)
+class StudyData:
+    """The arguments as they were read. `weighted` says which samples came with weights."""
+
+    samples: Samples
+    outcomes: Mapping[int, Outcome]
+    clusters: Labels
+    strata: Labels
+    groups: Groups | None
+    weighted: Sequence[bool]
+
+
+def estimate(
+    data: StudyData,
     settings: RobustSettings,
-) -> Estimate:
-    """Estimate the mean or the effect. `given` has each side's outcome and its argument's name."""
-    tables = [as_table(name, rows) for name, rows in zip(SAMPLES, samples, strict=True)]
-    outcomes = {i: Outcome.read(*given[i], SAMPLES[i], tables[i]) for i in given}
-    p, q = (without_outcomes(SAMPLES[i], tables[i], list(outcomes.values())) for i in (0, 1))
-    return estimate_encoded(settings.reading.pair(p, q, sample_weight), outcomes, level, settings)
-
-
-def estimate_encoded(
-    encoded: Samples, outcomes: dict[int, Outcome], level: float, settings: RobustSettings
+    *,
+    level: float,
+    real_values: Collection[float],
+    on: str = "treated",
 ) -> Estimate:
     """Estimate the effect if both sides have an outcome, and the mean if only side 1 does."""
     level = check_level(level)
+    if not isinstance(on, str) or on not in TARGETS:
+        raise ValueError(f"on must be 'treated' or 'all', not {on!r}")
+    if not isinstance(real_values, Collection):
+        raise TypeError(f"real_values must be a list of numbers, such as [{real_values!r}]")
+    real = [check_number("each of real_values", x) for x in real_values]
+    study = _checked_study(data)
+    contrasts = TARGETS[on](study, settings)
+    main = contrasts[0]
+    kept = [
+        counts * (own > 0) for counts, own in zip(study.sampling.counts, main.weights, strict=True)
+    ]
+    check_no_codes(data.outcomes, kept, real)
+    found = answer(study, contrasts, level, settings)
+    quiet = replace(settings, progress=False)
+
+    def in_group(members: dict[int, Mask]) -> Answer:
+        if 0 not in members:
+            size = effective_size(main.weights[1] * members[1], study.sampling.counts[1].clip(1))
+            require_rows("weighted denominator", size, "merge the group with another")
+            parts = for_some_rows(study, quiet, members[1], main.weights[1])
+            return answer(study, parts, level, quiet)
+        for side, rows in members.items():
+            size = effective_size(
+                study.samples.weights[side] * rows, study.sampling.counts[side].clip(1)
+            )
+            require_rows(SAMPLES[side], size, "merge the group with another")
+        part = study.within([members[0], members[1]])
+        return answer(part, TARGETS[on](part, quiet), level, quiet)
+
+    groups = None if data.groups is None else data.groups.table(in_group, settings.progress)
+    return _result(study, main, found, data.outcomes[1].label, on, level, groups)
+
+
+def _settings(estimator: object, weight_type: str | None) -> RobustSettings:
+    settings = RobustSettings()
+    if estimator is not None:
+        from ...estimators.robust import RobustDensityRatio
+
+        if not isinstance(estimator, RobustDensityRatio):
+            raise TypeError(
+                f"estimator must be a RobustDensityRatio, not {estimator!r}: the intervals hold "
+                "only for its untrimmed fit"
+            )
+        settings = estimator.settings()
+    return settings if weight_type is None else replace(settings, weight_type=weight_type)
+
+
+def _read(
+    given: tuple[Any, Any],
+    given_outcomes: dict[int, tuple[str, Any]],
+    sample_weight: WeightPair | None,
+    given_clusters: GivenLabels | None,
+    given_strata: GivenLabels | None,
+    by: Hashable | None,
+    settings: RobustSettings,
+) -> StudyData:
+    """Part the tables into features and the rest. An outcome comes with its argument's name."""
+    has_margins = isinstance(given[0], Margins) and 0 not in given_outcomes
+    tables = [
+        pd.DataFrame() if has_margins else as_table("numerator", given[0]),
+        as_table("denominator", given[1]),
+    ]
+    outcomes = {i: Outcome.read(*x, SAMPLES[i], tables[i]) for i, x in given_outcomes.items()}
+    clusters = Labels.read("clusters", given_clusters, tables)
+    strata = Labels.read("strata", given_strata, tables)
+    cells = {} if by is None else _cells_of_groups(by, tables, outcomes)
+
+    if has_margins:
+        p, q = given[0], tables[1]
+    else:
+        others: list[Hashable] = [x.label for x in outcomes.values() if x.is_column]
+        others += [*clusters.columns, *strata.columns, *([by] if len(cells) == 1 else [])]
+        p, q = (without_columns(SAMPLES[i], tables[i], others) for i in (0, 1))
+    samples = settings.reading.pair(p, q, sample_weight)
+    groups = Groups.read(cells, samples.weights) if cells else None
+    weighted = [weights is not None for weights in split_pair(sample_weight)]
+    return StudyData(samples, outcomes, clusters, strata, groups, weighted)
+
+
+def _cells_of_groups(
+    by: Hashable, tables: Sequence[Any], outcomes: Mapping[int, Outcome]
+) -> dict[int, Cells]:
+    if not isinstance(by, str | int):
+        raise TypeError(f"by must be one column's name, not a {type(by).__name__}")
+    if any(x.is_column and x.label == by for x in outcomes.values()):
+        raise ValueError(f"by is {by!r}, which is the outcome; choose another column")
+    sides = [i for i in (0, 1) if by in (column_names(SAMPLES[i], tables[i]) or ())]
+    if lacking := [i for i in outcomes if i not in sides]:
+        raise ValueError(f"by is {by!r}, but the {SAMPLES[lacking[0]]} has no such column")
+    return {i: Cells(SAMPLES[i], by, tables[i][by]) for i in sides}
+
+
+def _checked_study(data: StudyData) -> Study:
+    samples, outcomes = data.samples, data.outcomes
     for side, outcome in outcomes.items():
-        outcome.check_complete(encoded.weights[side] > 0)
-        check_not_a_feature(outcome, encoded, side)
+        outcome.check_complete(samples.weights[side] > 0)
+        check_not_a_feature(outcome, samples, side)
+    sampling = Sampling.of(samples, data.clusters, data.strata, is_effect=0 in outcomes)
+    if not samples.counted and not all(data.weighted):  # Their scale must not outweigh the other's.
+        samples = samples._replace(weights=[_with_mean_1(w) for w in samples.weights])
+    y = {side: np.where(samples.weights[side] > 0, x.values, 0.0) for side, x in outcomes.items()}
+    return Study(samples, y, sampling)
 
-    adjustment = adjust(encoded, outcomes[1].values, settings)[0]
-    record, influence = adjustment.record, adjustment.fit.influence
-    summary, kept = record.summary, adjustment.fit.kept_weights
-    assert influence is not None
-    y = {side: outcome.values[kept[side] > 0] for side, outcome in outcomes.items()}
-    both = influence.numerator, influence.denominator
-    for side, values in y.items():
-        _require_cases(SAMPLES[side], values, both[side])
-    unweighted = float(np.average(y[1], weights=kept[1][kept[1] > 0]))
-    own = float(both[0].weights @ y[0]) if 0 in y else None
-    moves = [x[w > 0] for x, w in zip(adjustment.influences, kept, strict=True)]
-    if own is not None:
-        moves[0] = moves[0] - both[0].influences(y[0] - own, both[0].shares).values
-    variance = float(sum((x**2 / rows.counts).sum() for x, rows in zip(moves, both, strict=True)))
-    if influence.shrunk and settings.penalty != "auto":
-        _require_balance(adjustment.bias, variance)
 
-    estimate = adjustment.mean if own is None else own - adjustment.mean
-    std_error = math.sqrt(variance + adjustment.bias**2)
-    reach = float(ndtri((1 + level) / 2)) * std_error
+def _with_mean_1(weights: Floats) -> Floats:
+    return normalised(weights) * np.count_nonzero(weights)
+
+
+def _result(
+    study: Study,
+    main: Contrast,
+    found: Answer,
+    outcome: str | None,
+    on: str,
+    level: float,
+    groups: Any,
+) -> Estimate:
+    samples, record = study.samples, main.adjustments[1].record
+    kept = [given * (own > 0) for given, own in zip(samples.weights, main.weights, strict=True)]
+    means = {side: float(normalised(kept[side]) @ y) for side, y in study.outcomes.items()}
+    target = np.concatenate(samples.weights) if on == "all" else samples.weights[0]
+    is_aside = main.adjustments[1].weights[0] == 0
     return Estimate(
-        kind="mean" if own is None else "effect",
-        outcome=outcomes[1].label,
-        estimate=estimate,
-        std_error=std_error,
-        low=estimate - reach,
-        high=estimate + reach,
+        kind="effect" if 0 in means else "mean",
+        outcome=outcome,
+        on=on if 0 in means else None,
+        estimate=found.estimate,
+        std_error=found.std_error,
+        low=found.low,
+        high=found.high,
         level=level,
-        unweighted=unweighted if own is None else own - unweighted,
-        numerator_rows=summary.numerator_rows,
-        numerator_share_set_aside=summary.numerator_share_set_aside,
-        effective_sample_size=summary.effective_sample_size,
-        set_aside=adjustment.set_aside,
-        unadjusted=tuple(x for x in summary.missing if x.weighted > 0),
+        readings=found.readings,
+        groups=groups,
+        unweighted=means[0] - means[1] if 0 in means else means[1],
+        weights=main.weights[1] * len(main.weights[1]),
+        numerator_weights=None if samples.exact else main.weights[0] * len(main.weights[0]),
+        numerator_rows=int(np.count_nonzero(study.sampling.counts[0])),
+        denominator_rows=int(np.count_nonzero(study.sampling.counts[1])),
+        n_clusters=study.sampling.count(study.sampling.clusters),
+        n_strata=study.sampling.count(study.sampling.strata),
+        numerator_share_set_aside=float(normalised(target) @ is_aside),
+        effective_sample_size=effective_size(main.weights[1], study.sampling.counts[1].clip(1)),
+        set_aside=main.set_aside,
+        unadjusted=tuple(x for x in record.summary.missing if x.weighted > 0),
         record=record,
+        numerator_record=main.adjustments[0].record if on == "all" else None,
     )
-
-
-def _settings(estimator: object) -> RobustSettings:
-    if estimator is None:
-        return RobustSettings()
-    from ...estimators.robust import RobustDensityRatio
-
-    if not isinstance(estimator, RobustDensityRatio):
-        raise TypeError(
-            f"estimator must be a RobustDensityRatio, not {estimator!r}: the intervals hold only "
-            "for its untrimmed fit"
-        )
-    return estimator.settings()
-
-
-def _require_cases(sample: str, y: Floats, rows: WeightedRows) -> None:
-    """Refuse a constant outcome, or one of two values of which either is rare."""
-    values = np.unique(y)
-    if len(values) == 1:
-        raise InsufficientDataError(
-            f"there is no honest interval: the outcome is {values[0]:g} in every row of the "
-            f"{sample} that was kept; add rows"
-        )
-    if len(values) == 2:
-        squares = rows.weights * rows.shares
-        for value in values:
-            # Their own effective size is too large if by chance no heavy row has the value.
-            share = rows.weights @ (y == value)
-            size = min(share**2 / (squares @ (y == value)), share * rows.size)
-            part = f"part of the {sample} whose outcome is {value:g}"
-            require_rows(part, float(size), "add rows", LEAST_CASES)
-
-
-def _require_balance(bias: float, variance: float) -> None:
-    if bias**2 > variance:
-        raise ValueError(
-            f"the penalty leaves the samples unbalanced, which shifts the estimate by about "
-            f"{abs(bias):.3g}, more than its standard error of {variance**0.5:.3g}; "
-            "use penalty='auto' or a weaker one"
-        )

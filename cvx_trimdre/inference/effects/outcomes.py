@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from ...data.validation import LARGEST_VALUE
 from ...tables.cells import Cells, table_cells
 from ...tables.samples import SAMPLES, Samples
 from ...tables.totals import check_no_totals
+from .codes import SINGLE_PRECISION, FarCodeError, far_codes
 
 
 class Outcome(NamedTuple):
@@ -45,10 +46,13 @@ class Outcome(NamedTuple):
         values = _numbers(argument, cells)
         is_column = label in (column_names(sample, table) or ())
         if is_column and not _holds(table[label], values):
-            raise ValueError(
-                f"{argument} is named {label!r}, as is a column of the {sample} with other values; "
-                "rename one of them, or leave the column out if it is no feature"
-            )
+            if _determines(table[label], values):
+                raise ValueError(
+                    f"{argument} is named {label!r}, as is a column of the {sample} that it seems "
+                    "to be made from; leave that column out, or rename one of them if it is a "
+                    "feature"
+                )
+            label, is_column = None, False  # Arithmetic on a series keeps its name.
         own = [] if is_column else [Cells(sample, label, values)]
         check_no_totals([*table_cells(sample, table), *own], np.arange(len(table)))
         return cls(argument, values, label, is_column)
@@ -81,13 +85,38 @@ def _holds(column: Any, values: Floats) -> bool:
         return False
 
 
-def without_outcomes(sample: str, table: Rows, outcomes: Sequence[Outcome]) -> Rows:
-    """Leave out the columns that hold the outcomes."""
-    labels = {outcome.label for outcome in outcomes if outcome.is_column}
-    found = [label for label in column_names(sample, table) or () if label in labels]
-    if len(found) == table.shape[1]:
-        raise ValueError(f"the {sample} has no column but the outcome, so nothing can be matched")
-    return table.drop(columns=found) if found else table
+def _determines(column: Any, values: Floats) -> bool:
+    """Whether the values are a column's recoded, or in its order, as its logarithms are."""
+    codes = pd.factorize(column, sort=True)[0]
+    rows = np.flatnonzero((codes >= 0) & np.isfinite(values))
+    rows = rows[np.argsort(codes[rows])]
+    steps, are_tied = np.diff(values[rows]), np.diff(codes[rows]) == 0
+    if steps[are_tied].any():
+        return False
+    return bool(2 * are_tied.sum() > len(steps) or (steps >= 0).all() or (steps <= 0).all())
+
+
+def check_no_codes(
+    outcomes: Mapping[int, Outcome], counts: Sequence[Floats], real_values: Collection[float]
+) -> None:
+    """Refuse a far code in the rows that count, unless its value is said to be real."""
+    y = np.concatenate([x.values[counts[side] > 0] for side, x in outcomes.items()])
+    repeats = np.concatenate([counts[side][counts[side] > 0] for side in outcomes])
+    codes = {
+        f"{value:.15g}": rows
+        for value, rows in far_codes(y, repeats)
+        if not np.isclose(value, list(real_values), rtol=SINGLE_PRECISION, atol=0).any()
+    }
+    if codes:
+        found = " and ".join(
+            f"{code} in {rows:,} row{'s' * (rows > 1)}" for code, rows in codes.items()
+        )
+        name = "" if outcomes[1].label is None else f" {outcomes[1].label!r}"
+        raise FarCodeError(
+            f"the outcome{name} is {found}, far from its other values, as a code for an unknown "
+            "value would be; drop those rows or fill them in",
+            list(codes),
+        )
 
 
 def check_not_a_feature(outcome: Outcome, samples: Samples, side: int) -> None:

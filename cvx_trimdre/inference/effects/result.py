@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ...plots.axes import axes_or_new, literal
-from ...reporting.documents import Document, Grid, shortened
+from ...data.arrays import Floats
+from ...plots.axes import MAX_LABELS, axes_or_new, literal
+from ...reporting.documents import Document, Grid, listed, shortened
 from ...reporting.page import Plot, Section
+from ...reporting.plain import plain
 from ...weighting.diagnostics.summary import MissingShare, SetAside, set_aside_table
 from ...weighting.model import FittedModel
 from ..result import Result, format_share
+from .answers import Alternative
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,35 +36,59 @@ class Estimate(Result):
     kind : {"mean", "effect"}
     outcome : str or None
         The outcome's name, if it has one.
+    on : {"treated", "all"} or None
+        Whose average effect it is. A mean has None.
     estimate, std_error, low, high, level : float
-        The interval from `low` to `high` has the confidence `level`. The standard error includes
-        the little bias that the ridge leaves.
+        The interval from `low` to `high` has the confidence `level`, and is longer on the side to
+        which the estimate is skewed. The standard error includes the little bias that the ridge
+        leaves.
+    readings : tuple of records
+        Where the data can be read in several ways, each one's `assumption`, `estimate`,
+        `std_error`, `low` and `high`. The estimate is the first's, and the interval covers all.
+    groups : data frame or None
+        With `by`, each level's `estimate`, `std_error`, `low` and `high`. Where those are NaN,
+        its `note` says why.
+    weights, numerator_weights : ndarrays of shapes (n_q,) and (n_p,)
+        The denominator's weights behind the estimate, and the numerator's, each with mean 1. An
+        effect is the difference of the two weighted means. `Margins` have None.
     unweighted : float
         The same figure from the same rows, without the fitted weights.
-    numerator_rows, numerator_share_set_aside, effective_sample_size, set_aside
-        As in the model's summary. `stands_for` puts them in words. `set_aside` also counts the
-        denominator's rows that were left out for gaps that the numerator lacks.
+    numerator_rows, denominator_rows, numerator_share_set_aside, effective_sample_size, set_aside
+        As in the model's summary, but with ``on="all"`` the share is that of both samples.
+        `stands_for` puts them in words.
+    n_clusters, n_strata : int
+        0 if none were given.
     unadjusted : tuple of records
         Each column's `name` in which both samples have gaps, and the `weighted` share of rows that
         are matched without it. In those rows the estimate is not adjusted for the column.
     model : RobustDensityRatio
-        The fitted model, with the weights and the rows set aside.
+        The fit that weights the denominator. With ``on="all"`` its numerator is both samples.
     """
 
     kind: str
     outcome: str | None
+    on: str | None
     estimate: float
     std_error: float
     low: float
     high: float
     level: float
+    readings: tuple[Alternative, ...]
+    groups: Any
     unweighted: float
+    weights: Floats
+    numerator_weights: Floats | None
     numerator_rows: int
+    denominator_rows: int
+    n_clusters: int
+    n_strata: int
     numerator_share_set_aside: float
     effective_sample_size: float
     set_aside: tuple[SetAside, ...]
     unadjusted: tuple[MissingShare, ...]
     record: FittedModel
+    #: With ``on="all"``, the fit that weights the numerator to both samples.
+    numerator_record: FittedModel | None
 
     @cached_property
     def model(self) -> RobustDensityRatio:
@@ -71,16 +99,46 @@ class Estimate(Result):
     @property
     def stands_for(self) -> str:
         """Whom the estimate is about, in words."""
-        aside = sum(reason.numerator for reason in self.set_aside)
+        if not self.numerator_rows:
+            return "the population that the margins describe"
+        rows, aside = self.numerator_rows, sum(reason.numerator for reason in self.set_aside)
+        whom, whose = "the numerator", "the numerator's"
+        if self.on == "all":
+            rows += self.denominator_rows
+            aside += sum(reason.denominator for reason in self.set_aside)
+            whom, whose = "the numerator and the denominator together", "the two samples'"
         if not aside:
-            return f"all {self.numerator_rows:,} rows of the numerator"
+            return f"all {rows:,} rows of {whom}"
         return (
-            f"{self.numerator_rows - aside:,} of the numerator's {self.numerator_rows:,} rows, "
+            f"{rows - aside:,} of {whose} {rows:,} rows, "
             f"and not for the {self.numerator_share_set_aside:.1%} that were set aside"
         )
 
+    @property
+    def assumes(self) -> str:
+        """What must be true for the interval to hold, in words."""
+        columns = listed(column.name for column in self.record.encoding.columns)
+        outcome = self.outcome or "the outcome"
+        if self.kind == "mean":
+            cause = f"nothing else that bears on {outcome} differs between the two"
+        else:
+            cause = f"nothing else drives both the treatment and {outcome}"
+        units = f"the {self.n_clusters:,} clusters" if self.n_clusters else "the rows"
+        within = f" within {self.n_strata:,} strata" if self.n_strata > 1 else ""
+        return (
+            f"The samples were matched on {columns}.\n"
+            f"It assumes that {cause},\nand that {units} were drawn independently{within}."
+        )
+
     def to_dict(self) -> dict[str, Any]:
-        return self._plain("record", "model") | {"stands_for": self.stands_for}
+        skipped = "record", "numerator_record", "model", "weights", "numerator_weights", "groups"
+        groups = None
+        if self.groups is not None:
+            lines = self.groups.to_dict("records")
+            pairs = zip(self.groups.index, lines, strict=True)
+            groups = [{"group": str(level), **plain(line)} for level, line in pairs]
+        words = {"stands_for": self.stands_for, "assumes": self.assumes}
+        return self._plain(*skipped) | {"groups": groups} | words
 
     def document(self) -> Document:
         estimate, low, high, error, unweighted = map(
@@ -92,6 +150,9 @@ class Estimate(Result):
             f"standard error {error}).\nWithout the weights it would be {unweighted}.",
             f"It stands for {self.stands_for}.\n"
             f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows.",
+            self.assumes,
+            *self._readings(),
+            *self._groups(),
         ]
         if self.set_aside:
             parts.append(set_aside_table(self.set_aside))
@@ -104,22 +165,53 @@ class Estimate(Result):
         return parts
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the estimate and its interval, beside the figure without weights."""
+        """Draw the estimate and its interval, beside the figure without weights and 25 groups'."""
         ax = axes_or_new(ax)
         if self.kind == "effect":
             ax.axvline(0, color="0.7", linewidth=1)
         ax.plot([self.unweighted], [0], "o", color="C0", markerfacecolor="white")
-        ax.plot([self.low, self.high], [1, 1], "|-", color="C1")
-        ax.plot([self.estimate], [1], "o", color="C1")
-        ax.set_yticks(
-            [0, 1], ["unweighted", f"weighted, with its\n{format_share(self.level)} interval"]
-        )
-        ax.set(xlabel=self._name(literal(self.outcome or "the outcome")), ylim=(-0.7, 1.7))
+        lines = [(f"weighted, with its\n{format_share(self.level)} interval", self)]
+        lines += [(literal(f"{self.groups.index.name}: {x.Index}"), x) for x in self._drawn_groups]
+        for row, (_, line) in enumerate(lines, 1):
+            color = "C1" if line is self else "0.35"
+            ax.plot([line.low, line.high], [row, row], "|-", color=color)
+            ax.plot([line.estimate], [row], "o", color=color)
+        ax.set_yticks(range(len(lines) + 1), ["unweighted", *(label for label, _ in lines)])
+        label = self._name(literal(self.outcome or "the outcome"))
+        ax.set(xlabel=label, ylim=(len(lines) + 0.7, -0.7))
         return ax
 
     def section(self) -> Section:
-        plot = Plot("The estimate, with and without the weights.", self.plot, 3)
+        rows = 3 + 3 * len(self._drawn_groups) // 2
+        plot = Plot("The estimate, with and without the weights.", self.plot, rows)
         return Section(f"The {self.kind}", self.document(), [plot])
+
+    @property
+    def _drawn_groups(self) -> list[Any]:
+        return [] if self.groups is None else list(self.groups.dropna()[:MAX_LABELS].itertuples())
+
+    def _readings(self) -> Iterator[str]:
+        if len(self.readings) > 1:
+            yield (
+                f"The data can be read in {len(self.readings)} ways. The estimate takes the first, "
+                "and the interval covers all."
+            )
+        for number, x in enumerate(self.readings, 1):
+            estimate, low, high = map(self._format, (x.estimate, x.low, x.high))
+            yield f"{number}. {x.assumption or ''}\nThen it is {estimate} ({low} to {high})."
+
+    def _groups(self) -> Iterator[str | Grid]:
+        if self.groups is None:
+            return
+        share, name = format_share(self.level), str(self.groups.index.name)
+        table, notes = [[name, self.kind, "std error", f"{share} low", f"{share} high"]], []
+        for level, *figures, note in self.groups.itertuples():
+            table.append([str(level), *("" if note else self._format(x) for x in figures)])
+            if note:
+                notes.append(f"No interval for {name} {level}: {note.rstrip('.')}.")
+        yield table
+        if notes:
+            yield "\n".join(notes)
 
     def _name(self, outcome: str) -> str:
         return f"numerator's mean of {outcome}" if self.kind == "mean" else f"effect on {outcome}"

@@ -1,0 +1,83 @@
+"""The options of ``fit`` that ask for a mean or an effect."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from ...inference.clusters import Labels
+from ...inference.effects.codes import FarCodeError
+from ...inference.effects.estimates import TARGETS, StudyData, estimate
+from ...inference.effects.groups import Groups
+from ...inference.effects.outcomes import Outcome
+from ...inference.effects.result import Estimate
+from ...tables.levels import folded
+from ...tables.samples import SAMPLES
+from ...weighting.settings import RobustSettings
+from ..reading.samples import Inputs
+
+
+def add_estimate(command: ArgumentParser) -> None:
+    add = command.add_argument_group("a mean or an effect").add_argument
+    add(
+        "--outcome",
+        metavar="COLUMN",
+        help="estimate NUMERATOR's mean of this column if only DENOMINATOR has it, or the effect "
+        "on it if both do",
+    )
+    add("--level", type=float, help="the confidence level (default: 0.95)")
+    add("--cluster", metavar="COLUMN", help="the rows were drawn in these clusters")
+    add("--strata", metavar="COLUMN", help="the rows or clusters were drawn within these strata")
+    add("--by", metavar="COLUMN", help="estimate it for each level of this column too")
+    add("--on", choices=TARGETS, help="whose average effect it is (default: treated, NUMERATOR)")
+    add(
+        "--real-value",
+        type=float,
+        action="append",
+        metavar="NUMBER",
+        help="a value of the outcome that is real, though it looks like a code such as 99999",
+    )
+
+
+def check_estimate(args: Namespace) -> None:
+    """Refuse an option that would be ignored."""
+    for name in ("level", "cluster", "strata", "by", "on", "real_value"):
+        if args.outcome is None and getattr(args, name) is not None:
+            raise ValueError(
+                f"--{name.replace('_', '-')} needs --outcome, whose estimate it is for"
+            )
+    if args.by is not None and folded(args.by) == folded(args.outcome):
+        raise ValueError(f"--by and --outcome both name {args.by!r}; choose one")
+
+
+def chosen_estimate(args: Namespace, settings: RobustSettings, inputs: Inputs) -> Estimate:
+    """Estimate the mean if only the denominator has the outcome, and the effect if both do."""
+    samples, (p, q) = inputs
+    outcomes = {
+        side: Outcome("--outcome", rows.outcome, args.outcome, is_column=False)
+        for side, rows in enumerate(inputs.rows)
+        if rows.outcome is not None
+    }
+    if 1 not in outcomes:
+        raise ValueError(
+            f"{args.denominator} has no values of --outcome {args.outcome!r}; the table that has "
+            "them is the one to be weighted, and comes second"
+        )
+    if args.on is not None and 0 not in outcomes:
+        raise ValueError(f"--on is for an effect, but {args.numerator} has no --outcome")
+    cells = {side: rows.by for side, rows in enumerate(inputs.rows) if rows.by is not None}
+    if args.by is not None and (lacking := [side for side in outcomes if side not in cells]):
+        raise ValueError(f"{getattr(args, SAMPLES[lacking[0]])} has no column {args.by!r} for --by")
+    data = StudyData(
+        samples,
+        outcomes,
+        Labels.read("--cluster", (p.clusters, q.clusters), samples.values),
+        Labels.read("--strata", (p.strata, q.strata), samples.values),
+        Groups.read(cells, samples.weights) if cells else None,
+        weighted=[bool((rows.weights != 1).any()) for rows in inputs.rows],
+    )
+    level, on = 0.95 if args.level is None else args.level, args.on or "treated"
+    try:
+        return estimate(data, settings, level=level, real_values=args.real_value or (), on=on)
+    except FarCodeError as error:
+        options = " ".join(f"--real-value={code}" for code in error.codes)
+        raise ValueError(f"{error.problem}. If it is real, pass {options}") from None
