@@ -64,8 +64,16 @@ def for_some_rows(
     y, own = study.outcomes[1], normalised(weights * members)
     mean = float(own @ y)
     linear_part = members * (y - mean) / (normalised(weights) @ members)
-    parts = [_mean(study, x) for x in adjust(study.samples, linear_part, settings)]
-    return [x._replace(estimate=mean + x.estimate, weights=(x.weights[0], own)) for x in parts]
+    counts, contrasts = study.sampling.counts[1].clip(1), []
+    for adjustment in adjust(study.samples, linear_part, settings):
+        part = _mean(study, adjustment)
+        # A row has more leverage on its group's mean than on that of all rows.
+        enlarged = part.influences[1] * (1 - part.weights[1] / counts) / (1 - own / counts)
+        part = part._replace(
+            weights=(part.weights[0], own), influences=(part.influences[0], enlarged)
+        )
+        contrasts.append(part._replace(estimate=mean + part.estimate))
+    return contrasts
 
 
 def for_everyone(study: Study, settings: RobustSettings) -> list[Contrast]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,6 @@ import pandas as pd
 
 from ...data.arrays import Floats, Mask, Rows
 from ...data.frames import column_names
-from ...data.validation import check_number
 from ...data.weights import WeightPair, effective_size, normalised, split_pair
 from ...tables.cells import Cells
 from ...tables.margins import Margins
@@ -167,16 +167,15 @@ def estimate(
     level = check_level(level)
     if not isinstance(on, str) or on not in TARGETS:
         raise ValueError(f"on must be 'treated' or 'all', not {on!r}")
-    if not isinstance(real_values, Collection):
-        raise TypeError(f"real_values must be a list of numbers, such as [{real_values!r}]")
-    real = [check_number("each of real_values", x) for x in real_values]
+    if not isinstance(real_values, Collection) or not all(isinstance(x, Real) for x in real_values):
+        raise TypeError(f"real_values must be a list of numbers, not {real_values!r}")
     study = _checked_study(data)
     contrasts = TARGETS[on](study, settings)
     main = contrasts[0]
     kept = [
         counts * (own > 0) for counts, own in zip(study.sampling.counts, main.weights, strict=True)
     ]
-    check_no_codes(data.outcomes, kept, real)
+    check_no_codes(data.outcomes, kept, real_values)
     found = answer(study, contrasts, level, settings)
     quiet = replace(settings, progress=False)
 

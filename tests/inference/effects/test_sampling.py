@@ -1,0 +1,118 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import stats
+
+from cvx_trimdre import InsufficientDataError, Margins, estimate_effect, estimate_mean
+
+
+def survey(seed, n=500):
+    """Five strata of eight schools, numbered anew in each, with nothing to adjust for."""
+    random = np.random.default_rng(seed)
+    school = random.integers(40, size=n)
+    y = random.normal(size=40)[school] + school // 8 + random.normal(size=n)
+    columns = {"one": 1.0, "region": school // 8, "psu": school % 8, "school": school, "y": y}
+    return pd.DataFrame(columns | {"w": random.uniform(1, 3, n)})
+
+
+def textbook(z, clusters, strata):
+    """The variance of a total, for clusters drawn with replacement within strata."""
+    totals = z.groupby([strata, clusters]).sum().groupby(level=0)
+    return (totals.var() * totals.size()).sum()
+
+
+def scores(x):
+    return x.w * (x.y - np.average(x.y, weights=x.w)) / x.w.sum()
+
+
+P, Q = survey(0), survey(1)
+
+
+@pytest.mark.parametrize(
+    ("clusters", "strata"),
+    [("school", None), (None, "region"), ("school", "region"), ("psu", "region")],
+)
+@pytest.mark.parametrize("numerator", [P[["one"]], Margins({"one": 1})])
+def test_a_mean_has_the_textbooks_error(numerator, clusters, strata):
+    q = pl.from_pandas(Q[["one", "y", *filter(None, [clusters, strata])]])
+    result = estimate_mean(
+        numerator, q, "y", sample_weight=(None, Q.w), clusters=clusters, strata=strata
+    )
+    variance = textbook(scores(Q), Q.get(clusters, Q.index), Q.get(strata, Q.one))
+    assert result.std_error == pytest.approx(variance**0.5, rel=1e-9)
+    assert (result.n_clusters, result.n_strata) == (40 * bool(clusters), 5 * bool(strata))
+
+
+@pytest.mark.parametrize("on", ["treated", "all"])
+@pytest.mark.parametrize("shared", [True, False])
+def test_an_effect_has_the_textbooks_error(on, shared):
+    q = Q if shared else Q.assign(school=Q.school + 40, region=Q.region + 5)
+    tables = (x[["one", "y", "school", "region"]] for x in (P, q))
+    options = {"clusters": "school", "strata": "region", "sample_weight": (P.w, q.w), "on": on}
+    both = pd.concat([P.assign(z=scores(P)), q.assign(z=-scores(q))], ignore_index=True)
+    expected = textbook(both.z, both.school, both.region) ** 0.5
+    assert estimate_effect(*tables, "y", "y", **options).std_error == pytest.approx(
+        expected, rel=1e-9
+    )
+
+
+def test_blocks_are_filled_for_each_sample_apart_and_a_surveys_strata_are_not():
+    def error(p, q):
+        return estimate_effect(
+            p[["one"]], q[["one"]], p.y, q.y, strata=(p.region, q.region)
+        ).std_error
+
+    p, q = P.assign(w=1.0), Q.assign(w=1.0)
+    both = pd.concat([p.assign(z=scores(p)), q.assign(z=-scores(q))], ignore_index=True)
+    assert error(p, q) ** 2 == pytest.approx(textbook(both.z, both.index, both.region))
+    p, q = (x.groupby("region").head(50) for x in (p, q))
+    assert error(p, q) ** 2 == pytest.approx(
+        sum(textbook(scores(x), x.index, x.region) for x in (p, q))
+    )
+
+
+def test_equal_clusters_give_students_interval_on_their_number_less_the_strata():
+    school = np.repeat(np.arange(12), 10)
+    y = np.array([-2, -1, 1, 2] * 3)[school] + np.tile([-0.5, 0.5], 60)
+    labels = {"clusters": (None, school), "strata": (None, school // 4)}
+    result = estimate_mean(np.ones(50), np.ones(120), y, **labels)
+    reach = stats.t.ppf(0.975, 12 - 3) * result.std_error
+    assert (result.low, result.high) == pytest.approx((-reach, reach))
+
+
+@pytest.mark.parametrize("labels", [{"clusters": "school"}, {"strata": "region"}])
+@pytest.mark.parametrize("on", ["treated", "all"])
+def test_counts_equal_repeated_rows(labels, on):
+    counts = np.arange(len(P)) % 3
+    p, q = (x[["w", "y", *labels.values()]] for x in (P, Q))
+    options = {"sample_weight": (counts, counts), "weight_type": "counts"}
+    counted = estimate_effect(p, q, "y", "y", on=on, **labels, **options)
+    repeated = estimate_effect(
+        *(x.loc[x.index.repeat(counts)] for x in (p, q)), "y", "y", on=on, **labels
+    )
+    assert (counted.low, counted.high) == pytest.approx((repeated.low, repeated.high), rel=1e-3)
+
+
+def test_intervals_cover_the_truth_where_whole_clusters_share_their_features():
+    errors = []
+    for seed in range(60):
+        random, school = np.random.default_rng(seed), np.repeat(np.arange(25), 8)
+        q = pd.DataFrame(random.normal(size=(25, 3))[school], columns=list("abc"))
+        y = q.sum(axis=1) + random.normal(size=25)[school] + random.normal(size=200)
+        result = estimate_mean(Margins(dict.fromkeys("abc", 0)), q, y, clusters=(None, school))
+        errors.append(result.estimate / result.std_error)
+    assert 0.75 < np.std(errors) < 1.2
+
+
+def test_too_few_clusters_and_a_stratum_of_one_are_named():
+    p, q = P[["one"]], Q[["one", "y"]]
+    with pytest.raises(InsufficientDataError, match="too few clusters: the denominator has 5,"):
+        estimate_mean(p, q, "y", clusters=(None, Q.region))
+    strata = np.where(Q.school == 7, "alone", "others")
+    with pytest.raises(
+        InsufficientDataError, match="'alone' of the denominator has only one cluster"
+    ):
+        estimate_mean(p, q, "y", clusters=(None, Q.school), strata=(None, strata))
+    with pytest.raises(ValueError, match="strata is missing in 1 of the denominator's 500 rows"):
+        estimate_mean(p, q, "y", strata=(None, Q.region.mask(Q.index == 3)))
