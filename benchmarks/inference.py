@@ -48,10 +48,12 @@ def inference() -> None:
 
 
 def _standard_errors(size: str, p: Any, q: Any) -> None:
-    fit = fit_robust(Reading().pair(p, q), RobustSettings())
+    fit = fit_robust(Reading().pair(p, q), RobustSettings(features="linear"))
     design, delta = fit.ratio.design, fit.solution.delta
     # A copy of the influence has none of its cached matrices.
-    seconds = _seconds(lambda: coefficient_std_errors(replace(fit.influence), design, delta))
+    seconds = _seconds(
+        lambda: coefficient_std_errors(replace(fit.influence), design, delta, fit.projection)
+    )
     share = seconds / (_fit_seconds(p, q) - seconds)
     print(f"standard errors, {size}: {seconds:.3f} s, {share:.2f} of the rest of the fit")
 

@@ -25,10 +25,11 @@ class RobustDensityRatio(DensityRatioEstimator):
 
     1. Far values that both samples have are a subgroup, with terms of its own. Only what the
        other sample lacks is set aside. Problem (8) supplies the first fit that this is judged by.
-    2. The ratio is fitted to all other rows with no trimming, and certified.
+    2. The steps, bends and products in which the samples differ beyond chance become terms.
+    3. The ratio is fitted to the rows kept with no trimming, and certified.
 
-    With linear features the weights balance every column's mean over the rows kept; `summary`
-    shows how well. A missing cell never costs a row. No result depends on the columns' units,
+    The weights balance every column's mean over the rows kept, and every term's; `summary`
+    shows what is left. A missing cell never costs a row. No result depends on the columns' units,
     unless a transformer of your own makes it so.
 
     Parameters
@@ -39,11 +40,15 @@ class RobustDensityRatio(DensityRatioEstimator):
         On the standardised features. "auto" is a ridge of 1/n, for the larger sample's n rows but
         at most 0.001. With under 20 rows for each feature that is not linear, five-fold
         cross-validation may choose a stronger one.
-    features : {"linear", "quadratic", "rbf"} or scikit-learn transformer
-        As in `TrimmedDensityRatio`, but "quadratic" has the linear terms first, and "rbf"
-        measures distances in standardised columns.
+    features : {"auto", "linear", "quadratic", "rbf"} or scikit-learn transformer
+        "auto" is the linear features and the terms. The others have no terms, and are as in
+        `TrimmedDensityRatio`, but "quadratic" has the linear features first, and "rbf" measures
+        distances in standardised columns.
     random_state : int, RandomState or None
         For the folds and the RBF centres.
+    max_weight : float, optional
+        A cap on the ratio, over 1. The means still balance, or `fit` raises ValueError. Terms that
+        cannot be balanced under it are left out, and the summary's `misfit` then says so.
     weight_type : {"design", "counts"}
         What `sample_weight` means. The scale of design weights never matters, and a sample is
         worth Kish's effective size. Counts are whole numbers of repeated rows.
@@ -64,11 +69,13 @@ class RobustDensityRatio(DensityRatioEstimator):
     threshold_ : float
         The largest log ratio of a numerator row that was kept.
     solution_ : Solution
-        The last fit, on the rows kept, in standardised features followed by the subgroups' terms.
+        The last fit, on the rows kept, in standardised features, subgroups and terms. Under a cap
+        it is that of the rows below the cap.
     penalty_ : Penalty or None
         The penalty of that fit.
     coef_, coef_names_, change_matrix_
-        As in `TrimmedDensityRatio`, for the rows in no subgroup.
+        As in `TrimmedDensityRatio`, for the rows in no subgroup. If there are terms, `coef_` is the
+        least-squares line through the log ratio, over the numerator's rows.
     coef_std_errors_ : ndarray of shape (m,)
         The standard errors of `coef_`. All are NaN if a penalty stronger than the default ridge
         shrinks the fit enough to void them, if the samples barely overlap or one is worth under
@@ -80,16 +87,17 @@ class RobustDensityRatio(DensityRatioEstimator):
     -----
     OverlapWarning
         If over a quarter of the numerator lies where the denominator has no rows, or if over a
-        quarter of the rows to be predicted are outliers.
+        quarter of the rows to be predicted are outliers or out of the fitted range.
     """
 
     def __init__(
         self,
         nu: float = 0.9,
         penalty: Penalty | str | None = "auto",
-        features: Any = "linear",
+        features: Any = "auto",
         random_state: Any = 0,
         *,
+        max_weight: float | None = None,
         weight_type: str = "design",
         numerator_label: Any = None,
         progress: bool = False,
@@ -98,6 +106,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         self.penalty = penalty
         self.features = features
         self.random_state = random_state
+        self.max_weight = max_weight
         self.weight_type = weight_type
         self.numerator_label = numerator_label
         self.progress = progress

@@ -23,7 +23,9 @@ def write_model_file(path: str | PathLike[str], model: dict[str, Any]) -> None:
     """Write the plain values that describe a model."""
     content = {"format": FORMAT, "version": VERSION, "sha256": _checksum(model), "model": model}
     with replacing(path) as draft:
-        draft.write_text(json.dumps(content, allow_nan=False) + "\n", encoding="utf-8")
+        draft.write_text(
+            json.dumps(content, allow_nan=False, separators=(",", ":")) + "\n", encoding="utf-8"
+        )
 
 
 def read_model_file(path: str | PathLike[str]) -> tuple[int, Any]:

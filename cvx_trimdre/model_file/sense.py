@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import is_dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,11 @@ def _conditions(model: FittedModel) -> Iterator[tuple[str, Any]]:
     yield "a coefficient is infinite", np.isfinite([*ratio.delta, ratio.log_normalizer]).all()
     yield "its features are of other columns", list(ratio.features.inputs) == model.encoding.names
     yield "its summary is of other columns", len(summary.balance) == len(columns)
+    for histogram in model.histograms:
+        yield (
+            "a histogram is of no column",
+            histogram.column < len(columns) and histogram.shares.ndim == 2,
+        )
     yield "its summary is of other features", len(summary.coefficients) == len(ratio.features.names)
     if isinstance(ratio.features, Kernels):
         yield "its bandwidth is not positive", ratio.features.bandwidth > 0
@@ -63,6 +69,14 @@ def _conditions(model: FittedModel) -> Iterator[tuple[str, Any]]:
         "the means are of other columns",
         _have_length(model.encoding.names, design.imputation.means),
     )
+    if ratio.linear_part is not None:
+        yield (
+            "the terms' linear part has the wrong length",
+            ratio.linear_part.shape == (len(ratio.delta) - len(design.terms),),
+        )
+    for atom in chain.from_iterable(term.factors for term in design.terms):
+        yield "a term's knots are out of order", np.all(np.diff(atom.knots) > 0)
+        yield "a term is infinite", np.isfinite([*atom.knots, *atom.heights]).all()
     yield "a scale is not positive", np.all(design.scale > 0)
     yield (
         "a range ends before it starts",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
 
 #: More labels than this would overlap.
 MAX_LABELS, MAX_LEGEND = 25, 10
+#: A grid has this many panels in a row, each of this width and height in inches.
+PANELS_ACROSS, PANEL = 3, (2.9, 2.2)
 #: A longer label would leave the plot no room.
 MAX_LETTERS = 40
 
@@ -31,6 +34,23 @@ def axes_or_new(ax: Axes | None) -> Axes:
     import matplotlib.pyplot as plt
 
     return plt.subplots(layout="constrained")[1]
+
+
+def panels(count: int, ax: Axes | None) -> list[Axes]:
+    """Return a grid of axes in the place of those that were given, or in a new figure."""
+    across = min(count, PANELS_ACROSS)
+    down = math.ceil(count / across)
+    if ax is None:
+        ax = axes_or_new(None)
+        ax.figure.set(size_inches=(PANEL[0] * max(across, 1.5), PANEL[1] * down + 0.5))
+    if count == 1:
+        return [ax]
+    figure, place = ax.figure, ax.get_subplotspec()
+    if place is None:
+        raise ValueError("several panels need an ax that is a subplot; or choose one of `columns`")
+    ax.remove()
+    grid = place.subgridspec(down, across)
+    return [figure.add_subplot(grid[i]) for i in range(count)]
 
 
 def literal(name: Any) -> str:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..estimators.base import DensityRatioEstimator
     from ..weighting.model import FittedModel
 
-    Model: TypeAlias = DensityRatioEstimator | FittedModel
+    Fitted: TypeAlias = DensityRatioEstimator | FittedModel
 
 BINS = 50
 #: The height of a row of ticks under a histogram, as a share of the axes.
@@ -34,7 +34,7 @@ def record_of(estimator: Any) -> FittedModel:
     return record
 
 
-def plot_log_ratios(estimator: Model, ax: Axes | None = None) -> Axes:
+def plot_log_ratios(estimator: Fitted, ax: Axes | None = None) -> Axes:
     """Draw histograms of the log ratios of both samples' kept rows, and the threshold.
 
     Each row that was set aside is a tick below the axis, at its edge if it lies beyond. The label
@@ -84,7 +84,7 @@ def _shown_range(samples: list[tuple[Floats, Mask]]) -> tuple[float, float]:
     return low - margin / BINS, high + margin / BINS
 
 
-def plot_balance(estimator: Model, ax: Axes | None = None) -> Axes:
+def plot_balance(estimator: Fitted, ax: Axes | None = None) -> Axes:
     """Draw the standardised differences before and after weighting, for up to 25 input columns.
 
     A category shows its largest. Where numerator rows were set aside, a third mark compares the
@@ -111,7 +111,7 @@ def plot_balance(estimator: Model, ax: Axes | None = None) -> Axes:
 
 
 def plot_change_matrix(
-    change: Model | ArrayLike,
+    change: Fitted | ArrayLike,
     ax: Axes | None = None,
     *,
     truth: ArrayLike | None = None,

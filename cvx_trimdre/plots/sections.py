@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
-
-import numpy as np
 
 from ..reporting.page import Plot, Section
 from ..weighting.model import FittedModel
-from .axes import MAX_LABELS
+from .axes import MAX_LABELS, PANELS_ACROSS
+from .columns import MAX_PANELS, plot_distributions, plot_shape
 from .fits import plot_balance, plot_log_ratios
 
-#: A histogram is as tall as this many rows of labels.
-HISTOGRAM_ROWS = 9
+#: A histogram, and a row of panels, are as tall as this many rows of labels.
+HISTOGRAM_ROWS, PANEL_ROWS = 9, 7
 
 
 def model_section(model: FittedModel) -> Section:
@@ -29,15 +29,17 @@ def model_section(model: FittedModel) -> Section:
             HISTOGRAM_ROWS,
         ),
     ]
-    first, *others = model.summary.document()
-    return Section("The weights", [first, _range_of_weights(model), *others], plots)
+    shown = min(len(model.summary.balance), MAX_PANELS)
+    if model.histograms:
+        caption = "Each column, before and after weighting. The solid line should follow the area."
+        plots.insert(1, Plot(caption, partial(plot_distributions, model), _rows_for(shown)))
+    if shaped := {name for term in model.summary.terms for name in term.columns}:
+        caption = "The log ratio along each column that has terms, with the others held still."
+        plots.append(
+            Plot(caption, partial(plot_shape, model), _rows_for(min(len(shaped), MAX_PANELS)))
+        )
+    return Section("The weights", model.summary.document(), plots)
 
 
-def _range_of_weights(model: FittedModel) -> str:
-    assert model.rows is not None
-    weights = model.rows.denominator_weights[model.rows.denominator_weights > 0]
-    low, median, high = np.quantile(weights, [0, 0.5, 1])
-    return (
-        f"The weights of the rows kept range from {low:.3g} to {high:,.2f}, with a median of "
-        f"{median:.3g}.\nThe heaviest row carries {high / weights.sum():.2%} of all the weight."
-    )
+def _rows_for(n_panels: int) -> int:
+    return PANEL_ROWS * math.ceil(n_panels / PANELS_ACROSS)

@@ -44,7 +44,7 @@ class Samples(NamedTuple):
         return p.as_exact() if self.exact else p, q
 
     def completed(
-        self, known: list[Floats], fitted: list[Mask], function: Callable[[Floats], Floats]
+        self, known: list[Floats], fitted: Sequence[Mask], function: Callable[[Floats], Floats]
     ) -> list[Floats]:
         """Return a function's value at every row, given its values at the rows that were fitted."""
         results = [np.empty(len(x)) for x in self.values]

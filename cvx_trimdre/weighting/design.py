@@ -1,7 +1,8 @@
-"""The matrix that `RobustDensityRatio` fits: standardised features, then the subgroups' terms."""
+"""The matrix that `RobustDensityRatio` fits: standardised features, subgroups and terms."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,8 +18,9 @@ from .features.options import feature_map_for
 from .imputation import Imputation, fills_of_related_gaps
 from .screening import Screen, Subgroup, find_subgroups
 from .screening.fences import Region
+from .terms.term import Term
 
-#: The ridge on the subgroups' terms beside a user's own penalty: enough to keep them finite.
+#: The ridge on the further columns beside a user's own penalty: enough to keep them finite.
 SUBGROUP_RIDGE = 1e-4
 
 
@@ -52,6 +54,7 @@ class Design:
     imputation: Imputation
     centre: Floats
     scale: Floats
+    terms: tuple[Term, ...] = ()
 
     @classmethod
     def fit(
@@ -64,14 +67,18 @@ class Design:
         target = encoding.moments(x_p, p.weights)
         means, units = np.nan_to_num(target.mean), None
         shared = {subgroup.missing for subgroup in subgroups}
-        for j, fill in fills_of_related_gaps(encoding, (p, q), (x_p, x_q), shared).items():
+        related = fills_of_related_gaps(encoding, (p, q), (x_p, x_q), shared)
+        for j, fill in related.items():
             means[encoding.sources == j] = fill
+        if kind.degree == 1:  # Beside an indicator any fill serves, and 0 keeps the matrix sparse.
+            means[np.isin(encoding.sources, [j for j in encoding.categories if j in shared])] = 0
         if kind.degree != 1 and isinstance(features, str):
             units = pooled(target, encoding.moments(x_q, q.weights))
         i_p, i_q = (encoding.one_hot(x, means, dense=kind.degree != 1) for x in (x_p, x_q))
         inputs = Inputs(i_p, i_q, tuple(encoding.names), features, units, seed)
         feature_map, f_p, f_q = kind.fit(inputs)
         imputation = Imputation.fit(encoding, feature_map, x_p, p.weights, means)
+        imputation = replace(imputation, related=tuple(related))
         design = cls(encoding, screen, subgroups, feature_map, imputation, np.zeros(0), np.ones(0))
         f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
         centre, scale = pooled(moments(f_p, p.weights), moments(f_q, q.weights))
@@ -79,6 +86,42 @@ class Design:
             centre = np.zeros(len(centre))
         design = replace(design, centre=centre, scale=scale)
         return design, design._standardised(f_p), design._standardised(f_q)
+
+    def with_terms(
+        self, terms: Sequence[Term], tables: Sequence[Table], matrices: Sequence[Rows]
+    ) -> tuple[Design, Rows, Rows]:
+        """Return the design and both samples' matrices with a further column for each term."""
+        if not terms:
+            return self, matrices[0], matrices[1]
+        values = [self.screen.values(table.values) for table in tables]
+        blocks = [np.array([term.product(x) for term in terms]).T for x in values]
+        own = [moments(x, table.weights) for x, table in zip(blocks, tables, strict=True)]
+        centre, scale = pooled(*own)
+        if sparse.issparse(matrices[0]):
+            centre = np.zeros(len(terms))
+        fills = np.nan_to_num(own[0].mean)  # As for the features: the numerator's mean.
+        design = replace(
+            self,
+            terms=(
+                *self.terms,
+                *(replace(x, fill=fill) for x, fill in zip(terms, fills.tolist(), strict=True)),
+            ),
+            centre=np.append(self.centre, centre),
+            scale=np.append(self.scale, scale),
+        )
+        f_p, f_q = (
+            _beside(matrix, (np.where(np.isnan(block), fills, block) - centre) / scale)
+            for matrix, block in zip(matrices, blocks, strict=True)
+        )
+        return design, f_p, f_q
+
+    def comparable(self, x: Floats) -> Floats:
+        """Return the values in which terms are sought: none where one sample's gaps are telling."""
+        values = self.screen.values(x)
+        if self.imputation.related:
+            values = values.copy()
+            values[:, list(self.imputation.related)] = np.nan
+        return values
 
     def scores(self, x: Floats, delta: Floats) -> Floats:
         """Return the matrix of encoded rows times δ."""
@@ -99,20 +142,20 @@ class Design:
         for subgroup in self.subgroups:
             columns = (self.encoding.columns[slope.column].name for slope in subgroup.slopes)
             names += [subgroup.name, *(f"{column} where {subgroup.name}" for column in columns)]
-        return names
+        return names + [term.name for term in self.terms]
 
     @property
     def term_columns(self) -> list[int]:
-        """For each of the subgroups' terms, the input column behind it, or the first of several."""
+        """For each column after the features, the first input column behind it."""
         columns = []
         for subgroup in self.subgroups:
             own = subgroup.missing if subgroup.region is None else subgroup.region.column
             columns.append(self.screen.scattered[0] if own is None else own)
             columns += [slope.column for slope in subgroup.slopes]
-        return columns
+        return columns + [term.columns[0] for term in self.terms]
 
     def extended(self, penalty: Penalty | None) -> Penalty | None:
-        """Return a penalty on the features as one on the subgroups' terms too."""
+        """Return a penalty on the features as one on the further columns too."""
         m, extra = len(self.features.names), len(self.names) - len(self.features.names)
         if not extra or not isinstance(penalty, Penalty):
             return penalty
@@ -128,14 +171,15 @@ class Design:
         return replace(penalty, weights=[*penalty.weights, *np.ones(extra)])
 
     def _completed(self, features: Rows, values: Floats, x: Floats) -> Rows:
-        """Correct the features of missing values, and add the subgroups' terms. x is kept whole."""
+        """Correct the features of missing values, and add the further columns. x is kept whole."""
         features = self.imputation.corrected(self.encoding, self.features, values, features)
         terms = [term for subgroup in self.subgroups for term in subgroup.terms(self.screen, x)]
+        if self.terms:
+            screened = self.screen.values(x)
+            terms += [term(screened) for term in self.terms]
         if not terms:
             return features.copy() if features is x else features
-        if sparse.issparse(features):
-            return sparse.hstack([features, sparse.csr_array(np.column_stack(terms))], "csr")
-        return np.column_stack([features, *terms])
+        return _beside(features, np.column_stack(terms))
 
     def _standardised(self, matrix: Rows) -> Rows:
         """Standardise a dense matrix in place."""
@@ -149,6 +193,12 @@ class Design:
 
         list(map_blocks(standardise, matrix))
         return matrix
+
+
+def _beside(matrix: Rows, columns: Floats) -> Rows:
+    if sparse.issparse(matrix):
+        return sparse.hstack([matrix, sparse.csr_array(columns)], "csr")
+    return np.hstack([matrix, columns])
 
 
 def _raw_tails(

@@ -14,7 +14,9 @@ from ..data.weights import normalised
 from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.samples import Samples
+from ..tables.table import Table
 from .influence import Influence
+from .projection import Projection
 from .ratios import PaperRatio, ScreenedRatio
 from .screening.screen import KEPT
 
@@ -32,10 +34,12 @@ class Fit:
     log_ratios: Sequence[Floats]
     #: Each row's reason to be an outlier, as a place in the ratio's `reason_texts`, or KEPT.
     reasons: Sequence[Indices]
-    #: The kept rows' log ratios under fits without them, where those were made.
-    held_out: Sequence[Floats] | None = None
+    #: The scores by which overlap is judged, if not by the log ratios, which may be capped.
+    overlap_scores: Sequence[Table] | None = None
     #: For an untrimmed fit, the influence of the kept rows.
     influence: Influence | None = None
+    projection: Projection | None = None
+    misfit: str | None = None
 
     @property
     def outliers(self) -> list[Mask]:

@@ -6,12 +6,14 @@ exception is gaps that the other columns explain, since the values present then 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Floats, Rows
+from ..data.arrays import Floats, Mask, Rows
 from ..data.weights import column_quantiles, draw_rows
 from ..tables.encoding import Encoding
 from ..tables.table import Table, moments, zero_for_missing
@@ -22,6 +24,10 @@ DONORS = 16
 #: Gaps are related to the other columns if those put them this many standard errors from the
 #: values present (p < 0.001), and explain at least this share of the column's variance.
 RELATED, EXPLAINED = 3.3, 0.25
+#: A rough regression must put them this far, which it does for one unrelated column in twenty.
+SUSPECT = 2.0
+#: Keeps a regression on standardised columns solvable when some are constant or derived.
+RIDGE = 1e-8
 #: A regression on the other columns needs this many rows for each, and gains nothing from more
 #: than the second number in all.
 ROWS_PER_COLUMN, DRAWN_ROWS = 10, 20_000
@@ -32,12 +38,14 @@ class Imputation:
     """The numerator's one-hot `means`, which suffice for linear features.
 
     Products also need the `covariance` of its standardised columns. Other features are averaged
-    over `donors`, rows that hold evenly spaced quantiles of each input column.
+    over `donors`, rows that hold evenly spaced quantiles of each input column. The gaps of the
+    `related` columns take a predicted mean, since the values present do not stand for them.
     """
 
     means: Floats
     covariance: Floats | None = None
     donors: Floats | None = None
+    related: tuple[int, ...] = ()
 
     @classmethod
     def fit(
@@ -89,29 +97,52 @@ def fills_of_related_gaps(
     for table, x in zip(tables, values, strict=True):
         rows, weights = draw_rows(table.weights, DRAWN_ROWS)
         gaps, x = np.isnan(table.values[rows][:, numbers]), x[rows][:, numbers]
-        if not gaps.any():
+        size, present = min(table.size, len(rows)), ~np.isnan(x)
+        is_judged = gaps.any(axis=0) & (
+            size * (weights @ present) >= ROWS_PER_COLUMN * len(numbers)
+        )
+        is_judged &= [j not in shared for j in numbers]
+        if not is_judged.any():
             continue
         mean, variance = moments(x, weights)
         z = zero_for_missing((x - mean) / np.sqrt(np.where(variance > 0, variance, np.inf)))
-        for k in np.flatnonzero(gaps.any(axis=0)).tolist():
-            present, size = ~np.isnan(x[:, k]), min(table.size, len(rows))
-            if numbers[k] not in shared and size * (weights @ present) >= ROWS_PER_COLUMN * len(
-                numbers
-            ):
-                shift = _shift_of_gaps(
-                    np.delete(z, k, axis=1), z[:, k], weights * present, weights * gaps[:, k], size
-                )
-                if shift:
-                    fills[numbers[k]] = mean[k] + shift * np.sqrt(variance[k])
+        gram = z.T * weights @ z + RIDGE * np.eye(len(numbers))
+        # One inverse regresses every column on the others. Its gaps count as 0 there, so it only
+        # shows which columns need a regression of their own.
+        precision = np.linalg.inv(gram)
+        rough = z - z @ precision / precision.diagonal()
+        for k in np.flatnonzero(is_judged).tolist():
+            have, lack = weights * present[:, k], weights * gaps[:, k]
+            if abs(_Shift.of(rough[:, k], have, lack, size).z_score) < SUSPECT:
+                continue
+            shift = _Shift.of(_predicted(z, gram, k, weights, present[:, k]), have, lack, size)
+            if shift.explained > EXPLAINED and abs(shift.z_score) > RELATED:
+                fills[numbers[k]] = mean[k] + shift.size * np.sqrt(variance[k])
     return fills
 
 
-def _shift_of_gaps(others: Floats, y: Floats, present: Floats, gaps: Floats, size: float) -> float:
-    """Return how far the gaps' predicted y is from the rest, or 0 if that may be chance."""
-    others = others - present @ others / present.sum()
-    root = np.sqrt(present)
-    predicted = others @ np.linalg.lstsq(others * root[:, None], y * root)[0]
-    explained = present @ predicted**2 / present.sum()
-    shift = float(gaps @ predicted / gaps.sum())
-    error = np.sqrt(explained * (1 / gaps.sum() + 1 / present.sum()) / size)
-    return shift if explained > EXPLAINED and abs(shift) > RELATED * error else 0.0
+def _predicted(z: Floats, gram: Floats, k: int, weights: Floats, present: Mask) -> Floats:
+    """Return column k's regression on the others, fitted to the rows in which it is present."""
+    absent, mass = z[~present], weights @ present
+    mean = (weights * present) @ z / mass
+    scatter = gram - absent.T * weights[~present] @ absent - mass * np.outer(mean, mean)
+    others = np.arange(len(mean)) != k
+    slopes = np.zeros(len(mean))
+    slopes[others] = np.linalg.solve(scatter[np.ix_(others, others)], scatter[others, k])
+    return z @ slopes
+
+
+class _Shift(NamedTuple):
+    """How far the gaps' predictions lie from the rest, and the variance that those explain."""
+
+    size: float
+    z_score: float
+    explained: float
+
+    @classmethod
+    def of(cls, predicted: Floats, present: Floats, gaps: Floats, n_rows: float) -> _Shift:
+        predicted = predicted - present @ predicted / present.sum()
+        explained = float(present @ predicted**2 / present.sum())
+        size = float(gaps @ predicted / gaps.sum())
+        error = math.sqrt(explained * (1 / gaps.sum() + 1 / present.sum()) / n_rows)
+        return cls(size, size / (error or math.inf), explained)

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Floats, Rows
+from ..data.arrays import Floats, Mask, Rows
 from ..data.matrices.matrix import BLOCK
 from ..data.memory import require_memory
-from ..data.weights import effective_size
+from ..data.weights import effective_size, normalised
 from ..penalties import Penalty, SquaredL2
 from ..tables.table import Table, map_blocks
 from .ridge import default_ridge
@@ -83,7 +83,9 @@ class WeightedRows(NamedTuple):
 
         def own(rows: slice) -> Floats:
             block = f[rows] - mean
-            block *= np.sqrt(weights[rows, None])
+            if weights[rows].min() < 0:
+                return np.asarray(block.T * weights[rows] @ block)
+            block *= np.sqrt(weights[rows, None])  # A matrix times itself takes half the work.
             return np.asarray(block.T @ block)
 
         return sum(map_blocks(own, f), np.zeros((len(mean), len(mean))))
@@ -117,25 +119,39 @@ def _sparse_quadratic_forms(f: Rows, matrix: Floats) -> Floats:
 class Influence:
     """The rows that were fitted, and the ridge λ of H.
 
+    `free` is π, with 0 for rows at a cap. Those do not answer to δ, and so have no part in H or in
+    the denominator's mean. `imbalance` is what the penalty leaves between the features' means.
     `shrunk` says that the fit's penalty was not that ridge, but a stronger or another one.
     """
 
     numerator: WeightedRows
     denominator: WeightedRows
+    free: Floats
+    imbalance: Floats
     ridge: float
     shrunk: bool
 
     @classmethod
     def of(
-        cls, tables: Sequence[Table], features: Sequence[Rows], pi: Floats, penalty: Penalty | None
+        cls,
+        tables: Sequence[Table],
+        features: Sequence[Rows],
+        pi: Floats,
+        capped: Mask,
+        penalty: Penalty | None,
     ) -> Influence:
         """Return the influence under the default ridge, or under a penalty that is a weaker one."""
         p, q = tables
         numerator = WeightedRows.of(features[0], p.weights, p)
         denominator = WeightedRows.of(features[1], pi, q)
+        imbalance, free = numerator.mean - denominator.mean, pi * ~capped
+        if capped.any():
+            denominator = denominator._replace(mean=normalised(free) @ features[1])
         penalty, default = penalty or SquaredL2(0.0), default_ridge(p, q)
         shrunk = type(penalty) is not SquaredL2 or penalty.lam > default.lam
-        return cls(numerator, denominator, default.lam if shrunk else penalty.lam, shrunk)
+        return cls(
+            numerator, denominator, free, imbalance, default.lam if shrunk else penalty.lam, shrunk
+        )
 
     @cached_property
     def inverse(self) -> Floats:
@@ -143,16 +159,18 @@ class Influence:
         q, m = self.denominator, len(self.denominator.mean)
         purpose = f"Finding standard errors with {m:,} features"
         require_memory(SQUARE_ARRAYS * m * m, purpose, "leave out categories with many levels")
-        hessian = q.scatter(q.weights)
+        hessian = q.scatter(self.free)
         hessian.flat[:: m + 1] += 2 * max(self.ridge, LEAST_RIDGE)
         return np.asarray(np.linalg.inv(hessian))
 
     @cached_property
     def leverage(self) -> Floats:
         """Each denominator row's ``h_j = π_j·(1 + f̃_jᵀH⁻¹f̃_j)``."""
-        return self.denominator.shares * (1 + self.denominator.distances(self.inverse))
+        q = self.denominator
+        return self.free / q.counts * (1 + q.distances(self.inverse))
 
-    @property
-    def imbalance(self) -> Floats:
-        """What the penalty leaves of the difference between the features' means."""
-        return self.numerator.mean - self.denominator.mean
+    def regression(self, y: Floats) -> tuple[Floats, Floats]:
+        """Return the slopes β of the denominator's outcome on the features, and its residuals."""
+        centred = y - normalised(self.free) @ y
+        beta = self.inverse @ ((self.free * centred) @ self.denominator.features)
+        return beta, centred - self.denominator.deviations(beta)

@@ -31,17 +31,16 @@ from ..tables.encoding import Encoding
 from ..tables.samples import Samples, numerator_class
 from ..tables.table import Moments
 from .diagnostics.balance import compare
-from .diagnostics.summarise import summarise
 from .diagnostics.summary import SetAside, Summary
 from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for
 from .features.transformed import Transformed
 from .fit import Fit
-from .model import FittedModel, FittedRows, Optimum
+from .model import FittedModel, FittedRows
 from .ratios import PaperRatio
 from .screening.screen import KEPT
 from .settings import TrimmedSettings
-from .trimmed import solver_named
+from .trimmed import solver_named, with_misfit
 
 #: Entries in a partition of features: 64 MB, however many features a row becomes.
 PARTITION = 2**23
@@ -50,7 +49,7 @@ PARTITION = 2**23
 def fit_lazily(raw: Problem, settings: TrimmedSettings) -> FittedModel:
     """Fit the rows of a problem that has no penalty, and leave them in Dask.
 
-    The rows that its first pass drew give the features, and the findings that are words.
+    The rows that its first pass drew give the features, and the figures that are not sums.
     """
     solver, kind = solver_named(settings.solver), feature_map_for(settings.features)
     if kind is Transformed:
@@ -79,7 +78,8 @@ def fit_lazily(raw: Problem, settings: TrimmedSettings) -> FittedModel:
     ratio, effects = PaperRatio.of(encoding, features, solution), solution.delta * problem.spread
     scores = [ratio(x_p), ratio(x_q)]
     reasons = [np.where(scores[0] > solution.threshold, 0, KEPT), np.full(len(x_q), KEPT)]
-    rough = summarise(Fit(drawn, solution, ratio, settings.penalty, effects, scores, reasons))
+    fit = Fit(drawn, solution, ratio, settings.penalty, effects, scores, reasons)
+    rough = FittedModel.of(settings, with_misfit(fit))
     rows = FittedRows(
         solution,
         shares=(a, b),
@@ -87,10 +87,8 @@ def fit_lazily(raw: Problem, settings: TrimmedSettings) -> FittedModel:
         outliers=(solution.trimmed & (a > 0), b < 0),
         denominator_weights=len(b) * solution.probabilities,
     )
-    summary, optimum = _exact_summary(rough, raw, ratio, solution), Optimum.of(solution)
-    return FittedModel(
-        settings, ratio, settings.penalty, solution.threshold, optimum, summary, rows
-    )
+    summary = _exact_summary(rough.summary, raw, ratio, solution)
+    return replace(rough, threshold=solution.threshold, summary=summary, rows=rows)
 
 
 def _drawn_samples(raw: Problem) -> Samples:
@@ -108,16 +106,19 @@ def _exact_summary(rough: Summary, raw: Problem, ratio: PaperRatio, solution: So
     pairs = [(p, a * ~trimmed), (q, b), (q, pi), (p, a)]
     sums = [_moments(rows - raw.centre, weights) for rows, weights in pairs]
     counts = [(a > 0).sum(), (b > 0).sum(), (trimmed & (a > 0)).sum()]
-    sums, (n_p, n_q, n_trimmed), share, squares = dask.compute(sums, counts, a @ trimmed, pi @ pi)
+    figures = a @ trimmed, pi @ pi, da.where(b > 0, pi, np.inf).min(), pi.max()
+    sums, (n_p, n_q, n_trimmed), (share, squares, least, most) = dask.compute(sums, counts, figures)
     moments = (Moments(mean + raw.centre, variance) for mean, variance in sums)
+    columns = zip(compare(ratio.encoding, *moments), rough.balance, strict=True)
     return replace(
         rough,
+        weight_range=(float(len(b) * least), float(len(b) * most)),
         numerator_rows=int(n_p),
         denominator_rows=int(n_q),
         effective_sample_size=float(1 / squares),
         set_aside=(SetAside(ratio.reason_texts[0], int(n_trimmed), 0),) if n_trimmed else (),
         numerator_share_set_aside=float(share),
-        balance=tuple(compare(ratio.encoding, *moments)),
+        balance=tuple(replace(exact, distance=drawn.distance) for exact, drawn in columns),
     )
 
 

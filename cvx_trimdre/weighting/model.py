@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from ..data.weights import normalised
 from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.encoding import Encoding
+from .diagnostics.distributions import Distributions, Histogram
 from .diagnostics.summarise import summarise
 from .diagnostics.summary import Summary
 from .features.polynomials import Products
@@ -59,6 +61,7 @@ class FittedModel:
     threshold: float
     optimum: Optimum
     summary: Summary
+    histograms: tuple[Histogram, ...] = ()
     rows: FittedRows | None = field(default=None, metadata={"saved": False})
 
     @classmethod
@@ -66,12 +69,17 @@ class FittedModel:
         solution, shares = fit.solution, list(map(normalised, fit.samples.weights))
         rows = FittedRows(solution, shares, fit.log_ratios, fit.outliers, fit.denominator_weights)
         threshold = min(solution.threshold, float(fit.log_ratios[0].max()))
-        optimum = Optimum.of(solution)
-        return cls(settings, fit.ratio, fit.penalty, threshold, optimum, summarise(fit), rows)
+        distances, histograms = Distributions.of(fit)
+        optimum, summary = Optimum.of(solution), summarise(fit, distances)
+        return cls(settings, fit.ratio, fit.penalty, threshold, optimum, summary, histograms, rows)
 
     @property
     def encoding(self) -> Encoding:
         return self.ratio.encoding
+
+    @property
+    def max_weight(self) -> float:
+        return getattr(self.settings, "max_weight", None) or math.inf
 
     @property
     def change_matrix(self) -> Floats | None:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.arrays import Floats, Indices, Mask
 from ..data.rounding import SOLVED_ROUNDING
+from ..data.weights import normalised
+from .balancing import capped_softmax
 from .diagnostics.overlap import MAX_UNCOVERED
-from .diagnostics.summary import Summary
 from .model import FittedModel
-from .ratios import PaperRatio, ScreenedRatio
+from .ratios import HEADROOM, PaperRatio, ScreenedRatio
 from .screening.screen import KEPT
 
 #: Rows outside the fitted range count only if ordinary rows give so many this seldom. A table of
@@ -36,7 +38,7 @@ def predict(model: FittedModel, x: Floats, present: Mask | None = None) -> Predi
     scores, reasons = ratio.unbounded(x), ratio.design.screen.reasons(x)
     judged = slice(None) if present is None else present
     doubt = _many_outliers(ratio, reasons[judged])
-    doubt = doubt or _many_out_of_range(ratio, model.summary, scores[judged], reasons[judged])
+    doubt = doubt or _many_out_of_range(model, ratio, x[judged], scores[judged], reasons[judged])
     return Prediction(scores.clip(ratio.low, ratio.high), reasons != KEPT, doubt)
 
 
@@ -52,21 +54,35 @@ def _many_outliers(ratio: ScreenedRatio, reasons: Indices) -> str | None:
 
 
 def _many_out_of_range(
-    ratio: ScreenedRatio, summary: Summary, scores: Floats, reasons: Indices
+    model: FittedModel, ratio: ScreenedRatio, x: Floats, scores: Floats, reasons: Indices
 ) -> str | None:
-    sizes, outliers = (summary.numerator_rows, summary.denominator_rows), reasons != KEPT
-    # A larger upper end may be the fit's cap, which its own rows can pass.
-    high = ratio.high if ratio.high < np.log(sum(sizes)) else np.inf
-    outside = (scores < ratio.low - SOLVED_ROUNDING) | (scores > high + SOLVED_ROUNDING)
+    sizes = model.summary.numerator_rows, model.summary.denominator_rows
+    outside, outliers = scores < ratio.low - SOLVED_ROUNDING, reasons != KEPT
+    if ratio.high < math.log(min(sum(sizes), model.max_weight) / HEADROOM):  # Else it is a cap.
+        outside |= scores > ratio.high + SOLVED_ROUNDING
+    # A term is constant beyond the fitted values, so the log ratio does not show those.
+    bounded = {j for term in ratio.design.terms for j in term.columns}
+    for own in (own for own in model.histograms if own.column in bounded):
+        outside |= (x[:, own.column] < own.least) | (x[:, own.column] > own.most)
     share = np.mean(outside | outliers)
     if share <= MAX_UNCOVERED:
         return None
     from scipy.stats import betabinom
 
-    # The share of a distribution beyond both ends of n rows from it is about Beta(2, n).
-    if betabinom.sf(np.sum(outside & ~outliers) - 1, len(scores), 2, min(sizes)) >= CHANCE:
+    # The share of a distribution beyond k ends of n rows from it is about Beta(k, n).
+    ends = 2 * (1 + len(bounded))
+    if betabinom.sf(np.sum(outside & ~outliers) - 1, len(scores), ends, min(sizes)) >= CHANCE:
         return None
-    return (
-        f"{share:.0%} of the rows are outside the model's range of log ratios, or are outliers. "
-        f"{ADVICE}"
-    )
+    return f"{share:.0%} of the rows are outside the model's range, or are outliers. {ADVICE}"
+
+
+def weights_of(model: FittedModel, prediction: Prediction, own_weights: Floats) -> Floats:
+    """Return new rows' weights as the fit's own are: with mean 1, and 0 for outliers."""
+    kept = ~prediction.outliers & (own_weights > 0)
+    cap = model.max_weight * float(normalised(own_weights) @ kept)
+    if cap <= 1:
+        raise ValueError("so many rows are outliers that the others' weights would exceed the cap")
+    pi = capped_softmax(prediction.log_ratios[kept], normalised(own_weights[kept]), cap)[0]
+    weights = np.zeros(len(kept))
+    weights[kept] = len(kept) * pi
+    return weights

@@ -12,6 +12,9 @@ from ..tables.encoding import Encoding
 from .design import Design
 from .features.base import FeatureMap
 
+#: A new row's ratio is at most this many times the largest in the fitted denominator.
+HEADROOM = 2.0
+
 
 @dataclass(frozen=True, eq=False)
 class PaperRatio:
@@ -48,13 +51,17 @@ class PaperRatio:
 
 @dataclass(frozen=True, eq=False)
 class ScreenedRatio:
-    """A log ratio that is linear in the design's matrix, and held between `low` and `high`."""
+    """A log ratio that is linear in the design's matrix, and held between `low` and `high`.
+
+    `linear_part` is what the terms add to the slopes of the columns before them.
+    """
 
     design: Design
     delta: Floats
     log_normalizer: float
     low: float
     high: float
+    linear_part: Floats | None = None
 
     def __call__(self, x: Floats) -> Floats:
         return self.unbounded(x).clip(self.low, self.high)
@@ -75,8 +82,15 @@ class ScreenedRatio:
         return LogRatio(self.delta, self.log_normalizer, np.zeros(len(self.delta)))
 
     @property
+    def effects(self) -> Floats:
+        """δ, with the terms' linear part counted towards the columns before them."""
+        if self.linear_part is None:
+            return self.delta
+        return self.delta + np.pad(self.linear_part, (0, len(self.design.terms)))
+
+    @property
     def coef(self) -> Floats:
-        slopes = (self.delta / self.design.scale)[: len(self.features.names)]
+        slopes = (self.effects / self.design.scale)[: len(self.features.names)]
         return self.features.in_input_units(slopes)
 
     @property

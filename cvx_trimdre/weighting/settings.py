@@ -17,11 +17,12 @@ class RobustSettings:
 
     nu: float = 0.9
     penalty: Penalty | str | None = "auto"
-    features: str | KernelOptions = "linear"
+    features: str | KernelOptions = "auto"
     random_state: int | None = 0
     weight_type: str = "design"
     numerator_label: Hashable | None = None
     progress: bool = False
+    max_weight: float | None = None
 
     @property
     def reading(self) -> Reading:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from .footprint import require_room_to_fit
 from .ratios import PaperRatio
 from .screening.screen import KEPT
 from .settings import TrimmedSettings
+from .terms.questions import Draw, has_shape
 
 
 def paper_problem(samples: Samples, settings: TrimmedSettings) -> tuple[Problem, FeatureMap]:
@@ -51,7 +53,18 @@ def fit_trimmed(samples: Samples, settings: TrimmedSettings) -> Fit:
     reasons = [np.full(len(x), KEPT) for x in samples.values]
     reasons[0][present[0]] = np.where(solution.trimmed, 0, KEPT)
     effects = solution.delta * problem.spread
-    return Fit(samples, solution, ratio, settings.penalty, effects, log_ratios, reasons)
+    return with_misfit(
+        Fit(samples, solution, ratio, settings.penalty, effects, log_ratios, reasons)
+    )
+
+
+def with_misfit(fit: Fit) -> Fit:
+    """Compare the weighted denominator with the numerator's rows that are not trimmed."""
+    kept = [weights > 0 for weights in fit.kept_weights]
+    if not has_shape(fit.samples) or not kept[0].any():
+        return fit
+    draw = Draw.of(fit.samples.encoding, fit.samples.tables(kept))
+    return replace(fit, misfit=draw.misfit(fit.log_ratios[1][kept[1]], balanced=None))
 
 
 def solver_named(name: object) -> Callable[[Problem], Solution]:

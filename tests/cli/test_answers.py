@@ -153,7 +153,7 @@ class Page(HTMLParser):
 
 
 @pytest.mark.parametrize(
-    ("command", "n_plots"), [(["compare"], 1), (["fit", "--outcome", "net pay"], 3)]
+    ("command", "n_plots"), [(["compare"], 1), (["fit", "--outcome", "net pay"], 4)]
 )
 def test_a_report_is_one_page_in_which_names_stay_text(run, command, n_plots):
     name, level = "<script>年$x^$</script>", "<iframe src=x>"

@@ -150,7 +150,7 @@ def test_a_stored_index_is_no_feature(run, name):
 
 def test_parquet_keeps_its_categories_and_time_zones(run):
     p, q = (
-        x.assign(grade=pd.Categorical(x.index % 3), joined=x.joined.dt.tz_localize("Asia/Tokyo"))
+        x.assign(grade=pd.Categorical(x.index % 7), joined=x.joined.dt.tz_localize("Asia/Tokyo"))
         for x in (RAW_P, RAW_Q)
     )
     p.to_parquet("p.parquet")

@@ -250,7 +250,10 @@ def test_coefficients_are_in_the_users_units(features):
     p, q = (x * [1, 50, 0.01] + [3, -200, 1] for x in (P, Q))
     model = RobustDensityRatio(features=features).fit_samples(p, q)
     terms = PolynomialFeatures(1 + (features == "quadratic"), include_bias=False).fit_transform(p)
-    assert np.ptp(terms @ model.coef_ - model.score_samples(p)) < 1e-9
+    scores = model.score_samples(p)
+    below_the_limit = scores < scores.max()
+    assert below_the_limit.mean() > 0.9
+    assert np.ptp((terms @ model.coef_ - scores)[below_the_limit]) < 1e-9
 
 
 def test_a_transformer_gives_the_features_and_their_names(model):

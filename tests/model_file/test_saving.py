@@ -177,9 +177,9 @@ def test_a_failed_write_leaves_the_old_file(saved, monkeypatch):
     ("change", "message"),
     [
         (lambda data: data[:500], "damaged: it is cut short"),
-        (lambda data: data.replace(b'"nu": 0.9', b'"nu": 0.8'), "damaged: .* checksum"),
-        (lambda data: data.replace(b'"version": 2', b'"version": 3'), "newer .* upgrade"),
-        (lambda data: data.replace(b'"version": 2', b'"version": "1"'), "its version is '1'"),
+        (lambda data: data.replace(b'"nu":0.9', b'"nu":0.8'), "damaged: .* checksum"),
+        (lambda data: data.replace(b'"version":2', b'"version":3'), "newer .* upgrade"),
+        (lambda data: data.replace(b'"version":2', b'"version":"1"'), "its version is '1'"),
         (lambda data: b'{"coef": [1, 2]}', "not a model"),
         (lambda data: b"[" * 100_000, "not a model"),
         (lambda data: b"", "not a model"),

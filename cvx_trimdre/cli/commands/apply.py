@@ -5,12 +5,9 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import numpy as np
-
-from ...core.sample import softmax
 from ...data.weights import effective_size
 from ...model_file.saving import load_model
-from ...weighting.prediction import predict
+from ...weighting.prediction import predict, weights_of
 from ..printing import say
 from ..reading.options import TABLE, add_dialect, read_tables, selection
 from ..reading.samples import read_new_rows
@@ -43,15 +40,13 @@ def run(args: Namespace) -> int:
     [table] = read_tables(args, [args.table])
     complete = model.settings.reading.complete
     values, rows = read_new_rows(table, selection(args), model.encoding, complete)
-    log_ratios, outliers, doubt = predict(model, values, rows.weights > 0)
+    log_ratios, outliers, doubt = prediction = predict(model, values, rows.weights > 0)
     if doubt:
         raise ValueError(f"no weights were written. {doubt}, or fit again")
-    kept = ~outliers & (rows.weights > 0)
-    weights = np.zeros(len(kept))
-    weights[kept] = len(kept) * softmax(log_ratios[kept], rows.weights[kept])[0]
+    weights = weights_of(model, prediction, rows.weights)
     write_rows(args, [RowResults("denominator", rows, log_ratios, weights, outliers)])
     say(
-        f"Weighted {len(kept):,} rows, with {outliers.sum():,} set aside as outliers. Their "
+        f"Weighted {len(weights):,} rows, with {outliers.sum():,} set aside as outliers. Their "
         f"effective sample size is {effective_size(weights):,.0f}."
     )
     return 0

@@ -13,6 +13,7 @@ from ...inference.effects.result import Estimate
 from ...model_file.saving import save_model
 from ...plots.sections import model_section
 from ...reporting.page import Roles
+from ...weighting.features.options import FEATURE_MAPS
 from ...weighting.model import FittedModel
 from ...weighting.robust import fit_robust
 from ...weighting.settings import RobustSettings
@@ -54,7 +55,8 @@ def add_options(command: ArgumentParser) -> None:
     add_report(command)
     add_json(command)
     add_estimate(command)
-    add_model(command, ["auto", "none"], "standardised features")
+    add("--max-weight", type=float, metavar="CAP", help="cap the weights, and keep the balance")
+    add_model(command, ["auto", *FEATURE_MAPS], ["auto", "none"], "standardised features")
     add_pair(command)
 
 
@@ -69,9 +71,10 @@ def run(args: Namespace) -> int:
         "auto" if args.penalty in (None, "auto") else penalty,
         args.features,
         weight_type="counts" if args.counts else "design",
+        max_weight=args.max_weight,
     )
     inputs = read_pair(args, settings.reading)
-    is_long = inputs.n_cells > LONG or args.features != "linear"
+    is_long = inputs.n_cells > LONG or args.features not in ("auto", "linear")
     settings = replace(settings, progress=shows_progress(args.progress, is_long))
     if args.outcome is None:
         estimate, model = None, FittedModel.of(settings, fit_robust(inputs.samples, settings))

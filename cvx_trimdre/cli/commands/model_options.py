@@ -17,11 +17,13 @@ PENALTIES: dict[str, tuple[Callable[..., Penalty], str | None]] = {
 }
 
 
-def add_model(command: ArgumentParser, defaults: list[str], units: str) -> None:
-    """Add the options. --penalty also takes the `defaults`, and acts on features in `units`."""
+def add_model(
+    command: ArgumentParser, features: list[str], defaults: list[str], units: str
+) -> None:
+    """Add the options. --penalty also takes the `defaults`, and acts on `features` in `units`."""
     add = command.add_argument_group("model").add_argument
     add("--nu", type=float, default=0.9, help="share of numerator rows kept (default: 0.9)")
-    add("--features", choices=["linear", "quadratic", "rbf"], default="linear")
+    add("--features", choices=features, default=features[0], help="(default: %(default)s)")
     add(
         "--penalty",
         choices=[*defaults, *PENALTIES],

@@ -118,10 +118,10 @@ def _without_unshared_gaps(fit: Fit) -> tuple[Samples, tuple[SetAside, ...]]:
 def _linearised(influence: Influence, y: Floats) -> tuple[tuple[Floats, Floats], float]:
     """Return the kept rows' influences and the bias, given the outcome less its weighted mean."""
     p, q = influence.numerator, influence.denominator
-    beta = influence.inverse @ ((q.weights * y) @ q.features)
+    beta, residuals = influence.regression(y)
     leverage = influence.leverage.clip(None, MAX_LEVERAGE)
     of_numerator = p.influences(p.deviations(beta), p.shares)
-    of_denominator = q.influences(y - q.deviations(beta), leverage)
+    of_denominator = q.influences(residuals, leverage)
     return (of_numerator.values, of_denominator.values), -float(beta @ influence.imbalance)
 
 

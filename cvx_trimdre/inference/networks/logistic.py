@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from ...data.arrays import Floats
+from ...weighting.logistic import logistic_derivatives, logistic_regression, ridge_hessian
 from ..arguments import InsufficientDataError
 
 #: A normal prior of standard deviation 10, which only redundant or separating columns feel.
 #: Its spread counts in the standard errors, so that such a column is not significant.
 RIDGE = 0.01
-#: Newton's method takes about six steps. It ends once it can gain only this share of the loss.
-MAX_STEPS, LEAST_GAIN = 100, 1e-10
+#: Newton's method ends once a step can gain only this much for each row.
+LEAST_GAIN = 1e-10
 #: A row's residual is enlarged by at most a factor of ten.
 MAX_LEVERAGE = 0.9
 #: A fit that leaves under this share of the labels' variance has all but separated the samples.
@@ -48,8 +48,10 @@ class Logistic:
     @classmethod
     def fit(cls, design: Floats, labels: Floats, weights: Floats, counts: Floats) -> Logistic:
         """Fit rows whose weights are each spread over `counts` repeats."""
-        coefficients = _maximum_likelihood(design, labels, weights)
-        residuals, curvatures, hessian = _derivatives(design, labels, weights, coefficients)
+        start, least_gain = np.zeros(design.shape[1]), LEAST_GAIN * weights.sum()
+        coefficients = logistic_regression(design, labels, weights, RIDGE, start, least_gain)
+        residuals, curvatures = logistic_derivatives(design @ coefficients, labels, weights)
+        hessian = ridge_hessian(design, curvatures, RIDGE)
         share = np.average(labels, weights=weights)
         if curvatures.sum() < LEAST_OVERLAP * weights.sum() * share * (1 - share):
             raise InsufficientDataError(NO_OVERLAP)
@@ -81,34 +83,3 @@ class Logistic:
         values that one sample lacks by chance, and there the model's own variance holds.
         """
         return np.asarray((self.variances @ responses**2).max(axis=0))
-
-
-def _derivatives(
-    design: Floats, labels: Floats, weights: Floats, coefficients: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Return the rows' weighted residuals and curvatures, and the Hessian."""
-    chances = expit(design @ coefficients)
-    curvatures = weights * chances * (1 - chances)
-    scaled = design * np.sqrt(curvatures)[:, None]
-    hessian = scaled.T @ scaled + RIDGE * np.eye(len(coefficients))
-    return weights * (labels - chances), curvatures, hessian
-
-
-def _maximum_likelihood(design: Floats, labels: Floats, weights: Floats) -> Floats:
-    """Run Newton's method, halving a step until it lowers the loss."""
-
-    def loss(coefficients: Floats) -> float:
-        margins = (1 - 2 * labels) * (design @ coefficients)
-        return float(weights @ np.logaddexp(0, margins) + RIDGE / 2 * coefficients @ coefficients)
-
-    coefficients = np.zeros(design.shape[1])
-    for _ in range(MAX_STEPS):
-        residuals, _, hessian = _derivatives(design, labels, weights, coefficients)
-        gradient = residuals @ design - RIDGE * coefficients
-        step, current = np.linalg.solve(hessian, gradient), loss(coefficients)
-        if gradient @ step <= LEAST_GAIN * current:
-            return coefficients
-        while loss(coefficients + step) > current:
-            step /= 2
-        coefficients = coefficients + step
-    raise InsufficientDataError(NO_OVERLAP)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import betainc, betaln
 
 from ...data.arrays import Floats, Mask
 from ...data.rounding import SHARE_ROUNDING, SOLVED_ROUNDING
@@ -19,7 +19,7 @@ from ..screening.screen import KEPT
 
 #: The share of numerator rows that may lie where the denominator has none.
 MAX_UNCOVERED = 0.25
-#: More than that must also be this unlikely for two samples of one distribution.
+#: More than that must also be this unlikely, both for that share and for one distribution.
 CHANCE = 1e-3
 #: A hole in a column is this many times as wide as the usual space between its values, and has
 #: at least this share of the numerator in it.
@@ -45,12 +45,8 @@ def overlap_message(
     samples, names = fit.samples, list(leading)
     if samples.exact:
         return _unmatched_margins(fit, effective_rows, names)
-    kept = [weights > 0 for weights in fit.kept_weights]
-    scores = fit.held_out or [x[rows] for x, rows in zip(fit.log_ratios, kept, strict=True)]
-    p, q = (
-        Table.of(x, w[w > 0], samples.counted)
-        for x, w in zip(scores, fit.kept_weights, strict=True)
-    )
+    pairs = zip(fit.log_ratios, fit.kept_weights, strict=True)
+    p, q = fit.overlap_scores or (Table.of(x, w, samples.counted) for x, w in pairs)
     beyond = float(p.weights @ (p.values > q.values.max() + SOLVED_ROUNDING))
     shares = normalised(samples.weights[0])
     aside = np.bincount(fit.reasons[0] - KEPT, shares)[1:]
@@ -133,7 +129,11 @@ def _uncovered(values: Floats, others: Floats) -> Mask:
 
 
 def _too_many(share: float, n_p: float, n_q: float, chance: float) -> bool:
-    """Whether so much of the numerator is unlikely to head a random order of both samples."""
+    """Whether a share of the numerator is clearly over the limit, and more than chance gives."""
+    if share <= MAX_UNCOVERED:
+        return False
     rest = max(1 - share, 0) * n_p
+    is_clear = betainc(share * n_p, rest + 1, MAX_UNCOVERED) < CHANCE
+    # That so many would head a random order of both samples.
     log_chance = betaln(n_p + 1, n_q) - betaln(rest + 1, n_q)
-    return bool(share > MAX_UNCOVERED and log_chance < math.log(chance))
+    return bool(is_clear and log_chance < math.log(chance))

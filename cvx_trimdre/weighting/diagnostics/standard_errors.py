@@ -7,6 +7,7 @@ import numpy as np
 from ...data.arrays import Floats
 from ..design import Design
 from ..influence import Influence
+from ..projection import Projection
 
 #: Beyond this many features, inverting an m × m matrix could take longer than the fit.
 MAX_FEATURES = 3000
@@ -19,7 +20,9 @@ HARMLESS_BIAS = 0.4
 MAX_LEVERAGE = 0.5
 
 
-def coefficient_std_errors(influence: Influence, design: Design, delta: Floats) -> Floats | None:
+def coefficient_std_errors(
+    influence: Influence, design: Design, delta: Floats, projection: Projection | None
+) -> Floats | None:
     """Return each feature's standard error, in the input's units, or None if none holds.
 
     `delta` is the fitted δ of the design's matrix. One Newton step without the penalty shows how
@@ -29,10 +32,20 @@ def coefficient_std_errors(influence: Influence, design: Design, delta: Floats) 
     p, q = influence.numerator, influence.denominator
     if len(delta) > MAX_FEATURES or min(p.size, q.size) < LEAST_ROWS:
         return None
-    scatter = p.scatter(p.influences(1.0, p.shares.clip(None, MAX_LEVERAGE)).variances)
-    scatter += q.scatter(q.influences(1.0, influence.leverage.clip(None, MAX_LEVERAGE)).variances)
-    response = _in_input_units(design, influence.inverse)
-    std_errors = np.sqrt(np.vecdot(response @ scatter, response).clip(0))
+    of_numerator = p.influences(1.0, p.shares.clip(None, MAX_LEVERAGE))
+    of_denominator = q.influences(1.0, influence.leverage.clip(None, MAX_LEVERAGE))
+    scatter = p.scatter(of_numerator.variances) + q.scatter(of_denominator.variances)
+    changes, m = influence.inverse, len(delta) - len(design.terms)
+    if projection is not None:
+        changes = changes[:m] + projection.slopes @ changes[m:]
+    response = _in_input_units(design, changes)
+    variances = np.vecdot(response @ scatter, response)
+    if projection is not None:  # A numerator row moves the terms' line too, by its residual.
+        line = _in_input_units(design, np.pad(projection.inverse, ((0, 0), (0, len(design.terms)))))
+        cross = of_numerator.variances * projection.residuals
+        variances += 2 * np.vecdot(response @ p.scatter(cross), line)
+        variances += np.vecdot(line @ p.scatter(cross * projection.residuals), line)
+    std_errors = np.sqrt(variances.clip(0))
 
     bias = response @ influence.imbalance
     ridge_bias = response @ (2 * influence.ridge * delta)
@@ -45,5 +58,5 @@ def coefficient_std_errors(influence: Influence, design: Design, delta: Floats) 
 def _in_input_units(design: Design, changes: Floats) -> Floats:
     """Turn each column, a change in δ, into the change in `coef_`."""
     m = len(design.features.names)
-    columns = (changes.T / design.scale)[:, :m]
+    columns = changes[:m].T / design.scale[:m]
     return np.array([design.features.in_input_units(column) for column in columns]).T

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,16 @@ from ..screening.screen import KEPT
 from .balance import balance
 from .overlap import overlap_message
 from .standard_errors import coefficient_std_errors
-from .summary import Balance, Coefficient, MissingShare, SetAside, Spelling, SubgroupTerms, Summary
+from .summary import (
+    Balance,
+    Coefficient,
+    MissingShare,
+    SetAside,
+    Spelling,
+    SubgroupTerms,
+    Summary,
+    TermEffect,
+)
 
 #: The effective size is small below this share of what the denominator was worth unweighted.
 SMALL_SHARE = 0.25
@@ -23,10 +33,11 @@ SMALL_SHARE = 0.25
 LEADING_EFFECT = 0.4
 
 
-def summarise(fit: Fit) -> Summary:
-    """Describe a fit."""
+def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
+    """Describe a fit, after which each column's distributions are so far apart."""
     samples, kept, weights = fit.samples, fit.kept_weights, fit.denominator_weights
-    means = tuple(balance(samples, kept, weights))
+    pairs = zip(balance(samples, kept, weights), distances, strict=True)
+    means = tuple(replace(column, distance=distance) for column, distance in pairs)
     leading = _leading_columns(fit, means)
     counts = np.maximum(samples.weights[1], 1) if samples.counted else 1.0
     size, unweighted = effective_size(weights, counts), effective_size(kept[1], counts)
@@ -51,13 +62,23 @@ def summarise(fit: Fit) -> Summary:
         balance=means,
         objective=fit.solution.objective,
         gap=fit.solution.gap,
+        terms=tuple(_terms(fit)),
+        misfit=fit.misfit,
+        weight_range=(float(weights[kept[1] > 0].min()), float(weights.max())),
     )
 
 
 def _std_errors(fit: Fit) -> Floats | None:
     if fit.influence is None or isinstance(fit.ratio, PaperRatio):
         return None
-    return coefficient_std_errors(fit.influence, fit.ratio.design, fit.ratio.delta)
+    return coefficient_std_errors(fit.influence, fit.ratio.design, fit.ratio.delta, fit.projection)
+
+
+def _terms(fit: Fit) -> Iterator[TermEffect]:
+    if isinstance(fit.ratio, ScreenedRatio):
+        terms, columns = fit.ratio.design.terms, fit.ratio.encoding.columns
+        for term, effect in zip(terms, fit.effects[len(fit.effects) - len(terms) :], strict=True):
+            yield TermEffect(term.name, tuple(columns[j].name for j in term.columns), float(effect))
 
 
 def _subgroups(fit: Fit) -> Iterator[SubgroupTerms]:

@@ -39,6 +39,15 @@ class Coefficient:
 
 
 @dataclass(frozen=True)
+class TermEffect:
+    """A term in the user's words, its columns, and its effect on the log ratio per deviation."""
+
+    name: str
+    columns: tuple[str, ...]
+    per_deviation: float
+
+
+@dataclass(frozen=True)
 class SubgroupTerms:
     """A subgroup's rows in each sample, and what it adds to their log ratio.
 
@@ -94,6 +103,9 @@ class Balance:
     variance. `before` has the plain denominator and `after` the weighted one. `whole` compares
     that with the whole numerator, outliers and all. A category has no means: it has a balance for
     each of its `levels`, and the largest of their differences.
+
+    `distance` is, after weighting, the largest gap between the two distribution functions, or for
+    a category the total variation. Unlike a mean, no linear fit forces it to be 0.
     """
 
     name: str
@@ -104,6 +116,7 @@ class Balance:
     after: float
     whole: float
     levels: tuple[Balance, ...] = ()
+    distance: float | None = None
 
     @classmethod
     def of_levels(cls, name: str, levels: tuple[Balance, ...]) -> Balance:
@@ -126,7 +139,11 @@ class Summary(Printable):
         ``(Σw)² / Σw²`` of the denominator's weights.
     costly_columns : tuple of str
         The columns behind that size, if it is under a quarter of the unweighted one.
-    coefficients, subgroups, missing, spellings, set_aside, balance : tuples of records
+    misfit : str or None
+        The term in which the weighted samples still differ beyond chance, as a sentence.
+    weight_range : pair of floats
+        The least and the largest weight of the denominator's rows that are kept.
+    coefficients, terms, subgroups, missing, spellings, set_aside, balance : tuples of records
     numerator_share_set_aside : float
     objective, gap : float
         The last solve's objective and certified gap.
@@ -146,6 +163,9 @@ class Summary(Printable):
     balance: tuple[Balance, ...]
     objective: float
     gap: float
+    terms: tuple[TermEffect, ...] = ()
+    misfit: str | None = None
+    weight_range: tuple[float, float] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return every figure, with no table shortened, as plain values."""
@@ -154,16 +174,19 @@ class Summary(Printable):
     def document(self) -> Document:
         return [
             *self._overview(),
-            *self._coefficients(),
-            *self._subgroups(),
             *self._set_aside(),
             *self._balance(),
+            *self._coefficients(),
+            *self._terms(),
+            *self._subgroups(),
             f"The fit is certified optimal: objective {self.objective:.7g}, gap {self.gap:.1e}.",
         ]
 
     def _overview(self) -> Iterator[str]:
         if self.overlap:
             yield f"WARNING: {self.overlap}"
+        if self.misfit:
+            yield self.misfit
         top = f"{self.numerator_rows:,} numerator rows" if self.numerator_rows else "the margins"
         lines = [
             f"Density ratio of {top} over {self.denominator_rows:,} denominator rows.",
@@ -172,6 +195,8 @@ class Summary(Printable):
         ]
         if self.costly_columns:
             lines.append(f"That is few, mostly to match {listed(map(repr, self.costly_columns))}.")
+        if self.weight_range:
+            lines.append("The weights run from {:.3g} to {:.3g}.".format(*self.weight_range))
         yield "\n".join(lines)
         if self.spellings:
             merged = [f"{x.found!r} as {x.level!r} in {x.column}" for x in self.spellings]
@@ -196,6 +221,12 @@ class Summary(Printable):
         yield shortened(header, rows)
         if has_intervals and any(c.std_error is None for c in self.coefficients):
             yield "A coefficient has no interval where the data leave its value to the penalty."
+
+    def _terms(self) -> Iterator[str | Grid]:
+        if self.terms:
+            rows = [([x.name, f"{x.per_deviation:z.3f}"], abs(x.per_deviation)) for x in self.terms]
+            yield shortened(["term", "per sd"], rows)
+            yield "The log ratio has these terms. The coefficients are its best straight line."
 
     def _subgroups(self) -> Iterator[str | Grid]:
         if self.subgroups:
@@ -234,22 +265,27 @@ class Summary(Printable):
             )
 
     def _balance(self) -> Iterator[str | Grid]:
-        header = ["balance", "numerator", "denominator", "weighted", "before", "after", "whole"]
-        key = "Means are of the rows kept; before and after are differences in standard deviations."
+        header = ["balance", "numerator", "denominator", "weighted", "before", "after", "distance"]
+        key = [
+            "Means are of the rows kept; before and after are differences in standard deviations.",
+            "distance: the largest gap left between the two distributions, from 0 to 1.",
+        ]
         if any(b.levels for b in self.balance):
-            key += "\nA category shows the largest difference among its levels."
-        width = len(header) - 1
+            key.append("A category shows the largest difference among its levels.")
         if self.numerator_share_set_aside:
-            width += 1
-            key += (
-                "\nwhole: the difference after weighting, against the numerator with its outliers."
+            header.append("whole")
+            key.append(
+                "whole: the difference after weighting, against the numerator with its outliers."
             )
         rows = [
-            (_balance_cells(b)[:width], max(abs(b.before), abs(b.after), abs(b.whole)))
+            (
+                _balance_cells(b)[: len(header)],
+                max(abs(b.before), abs(b.after), abs(b.whole), b.distance or 0),
+            )
             for b in self.balance
         ]
-        yield shortened(header[:width], rows)
-        yield key
+        yield shortened(header, rows)
+        yield "\n".join(key)
         parts = [part for b in self.balance for part in b.levels or [b]]
         worst, missed = (max(parts, key=lambda b: abs(getattr(b, x))) for x in ("after", "whole"))
         if abs(worst.after) > BALANCED:
@@ -276,4 +312,5 @@ def _coefficient_cells(c: Coefficient) -> list[str]:
 def _balance_cells(b: Balance) -> list[str]:
     name = f"{b.name} ({len(b.levels):,} levels)" if b.levels else b.name
     means = ("" if x is None else f"{x:.5g}" for x in (b.numerator, b.denominator, b.weighted))
-    return [name, *means, *(f"{x:z.3f}" for x in (b.before, b.after, b.whole))]
+    figures = ("" if x is None else f"{x:z.3f}" for x in (b.before, b.after, b.distance, b.whole))
+    return [name, *means, *figures]

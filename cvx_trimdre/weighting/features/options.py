@@ -19,13 +19,20 @@ FEATURE_MAPS: dict[str, tuple[type[FeatureMap], type[FeatureMap]]] = {
 
 def feature_map_for(features: Any, robust: bool = False) -> type[FeatureMap]:
     """Return the class of map that an estimator's `features` asks for."""
+    if robust and wants_terms(features):
+        return Linear
     if isinstance(features, KernelOptions):
         return Kernels
     if hasattr(features, "fit") and hasattr(features, "transform"):
         return Transformed
     if isinstance(features, str) and features in FEATURE_MAPS:
         return FEATURE_MAPS[features][robust]
+    names = ("auto", *FEATURE_MAPS) if robust else tuple(FEATURE_MAPS)
     raise ValueError(
-        f"features must be one of {tuple(FEATURE_MAPS)} or a scikit-learn transformer, "
-        f"not {features!r}"
+        f"features must be one of {names} or a scikit-learn transformer, not {features!r}"
     )
+
+
+def wants_terms(features: Any) -> bool:
+    """Whether `features` asks for the linear ones, and for the terms that the data call for."""
+    return isinstance(features, str) and features == "auto"

@@ -1,0 +1,119 @@
+"""Each column's whole distribution in both samples, before and after weighting."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ...data.arrays import Floats
+from ...data.rounding import TINY
+from ...data.weights import draw_rows, normalised
+from ..fit import Fit
+
+#: Larger samples are judged on a draw of this size, which adds about 0.005 to a distance.
+DRAWN_ROWS = 50_000
+#: A histogram has this many bins, over all but this share of the rows at each end.
+BINS, BEYOND = 16, 0.005
+#: Up to this many steps between the values, one more in a bin would show.
+MOST_STEPS = 20 * BINS
+#: A plot shows no more decimals of a share.
+DECIMALS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """A number's shares in equal bins from `low` to `high`, the last of which hold what is beyond.
+
+    The rows of `shares` are the numerator, the denominator and the weighted denominator. The
+    values run from `least` to `most`. Where they are evenly spaced, `step` is the space.
+    """
+
+    column: int
+    least: float
+    low: float
+    high: float
+    most: float
+    shares: Floats
+    step: float = 0.0
+
+    @property
+    def edges(self) -> Floats:
+        return np.linspace(self.low, self.high, self.shares.shape[1] + 1)
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """Return about the values with these shares of both samples below them."""
+        running = np.append(0, normalised(self.shares[:2].sum(axis=0)).cumsum())
+        values, first = np.interp(shares, running, self.edges), self.low + self.step / 2
+        if self.step:
+            values = first + self.step * np.round((values - first) / self.step)
+        return np.asarray(values.clip(self.least, self.most))
+
+
+class Distributions(NamedTuple):
+    """Every column's distance after weighting, and the histograms of those that are numbers."""
+
+    distances: list[float | None]
+    histograms: tuple[Histogram, ...]
+
+    @classmethod
+    def of(cls, fit: Fit) -> Distributions:
+        samples, (a, b) = fit.samples, fit.kept_weights
+        if not a.any():  # A small ν may trim every row.
+            a = samples.weights[0]
+        i, a = draw_rows(a, DRAWN_ROWS)
+        weights = np.array([normalised(b), normalised(fit.denominator_weights)])
+        # One draw serves the denominator before and after weighting.
+        j, either = draw_rows(weights.sum(axis=0), DRAWN_ROWS)
+        weights = weights[:, j] * (either / weights[:, j].sum(axis=0))
+        weights = block_diag(a, weights)
+        x = np.vstack([samples.values[0][i], samples.values[1][j]]).T.copy()
+        distances: list[float | None] = []
+        histograms = []
+        for k, column in enumerate(samples.encoding.columns):
+            if samples.exact and column.kind != "category":  # Only its mean is known.
+                distances.append(None)
+                continue
+            values, running = _distribution_functions(x[k], weights)
+            distances.append(distance(running[0], running[2], column.kind == "category"))
+            if column.kind != "category" and distances[-1] is not None:
+                histograms.append(_histogram(k, values, running))
+        return cls(distances, tuple(histograms))
+
+
+def distance(p: Floats, q: Floats, is_category: bool) -> float | None:
+    """Return the largest gap between two distribution functions, or levels' total variation."""
+    if not len(p) or not p[-1] or not q[-1]:
+        return None
+    gaps = p - q
+    return float(np.abs(np.diff(gaps, prepend=0)).sum() / 2 if is_category else np.abs(gaps).max())
+
+
+def _distribution_functions(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the distinct values, and for each row of weights the share up to each."""
+    order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
+    values = x[order]
+    is_last = np.diff(values, append=np.inf) > 0
+    running = weights.take(order, axis=1).cumsum(axis=1).compress(is_last, axis=1)
+    running /= running[:, -1:].clip(TINY)
+    return values[is_last], running
+
+
+def _histogram(column: int, values: Floats, running: Floats) -> Histogram:
+    first, last = running[:2].mean(axis=0)[:-1].searchsorted([BEYOND, 1 - BEYOND])
+    inner = values[first : last + 1] if first < last else values
+    low, high = float(inner[0]), float(inner[-1])
+    bins, step = BINS, float(np.diff(inner).min()) if len(inner) > 1 else abs(low) or 1.0
+    if high - low > MOST_STEPS * step:
+        step = 0.0
+    else:  # Every bin must hold as many whole numbers, or the histogram would be jagged.
+        count = round((high - low) / step) + 1
+        width = math.ceil(count / BINS)
+        bins, low = math.ceil(count / width), low - step / 2
+        high = low + bins * width * step
+    ends = values.searchsorted(np.linspace(low, high, bins + 1)[1:-1], "right") - 1
+    shares = np.diff(running[:, np.append(ends, -1)], prepend=0).round(DECIMALS)
+    return Histogram(column, float(values[0]), low, high, float(values[-1]), shares, step)

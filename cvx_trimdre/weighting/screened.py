@@ -1,0 +1,71 @@
+"""Both samples once the outliers are set aside, and the matrices that are to be balanced."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Indices, Mask, Rows
+from ..data.validation import LARGEST_VALUE, check_nu
+from ..tables.encoding import Encoding
+from ..tables.samples import Samples
+from ..tables.table import Table
+from .design import Design
+from .features.options import feature_map_for
+from .footprint import require_room_to_fit
+from .screening.fitting import find_screen
+from .screening.screen import KEPT, Screen
+from .settings import RobustSettings
+from .terms.questions import DRAWN_ROWS, Draw, has_shape
+from .terms.term import Term
+
+
+@dataclass(frozen=True)
+class ScreenedSamples:
+    """Each sequence has the numerator's entry and then the denominator's.
+
+    `reasons` and `kept` are of every row, and `tables` and `matrices` of those kept.
+    """
+
+    samples: Samples
+    reasons: Sequence[Indices]
+    kept: Sequence[Mask]
+    tables: Sequence[Table]
+    design: Design
+    matrices: Sequence[Rows]
+
+    @classmethod
+    def of(cls, samples: Samples, settings: RobustSettings) -> ScreenedSamples:
+        nu, encoding = check_nu(settings.nu), samples.encoding
+        require_room_to_fit(samples, feature_map_for(settings.features, robust=True), robust=True)
+        screen = find_screen(encoding, *samples.tables(), nu)
+        _refuse_tiny_columns(encoding, screen)
+        reasons = [screen.reasons(x) for x in samples.values]
+        kept = [(why == KEPT) & (w > 0) for why, w in zip(reasons, samples.weights, strict=True)]
+        p, q = samples.tables(kept)
+        design, *matrices = Design.fit(
+            encoding, screen, p, q, settings.features, settings.random_state
+        )
+        return cls(samples, reasons, kept, (p, q), design, matrices)
+
+    def with_terms(self, terms: Sequence[Term]) -> ScreenedSamples:
+        design, *matrices = self.design.with_terms(terms, self.tables, self.matrices)
+        return replace(self, design=design, matrices=matrices)
+
+    def draw(self, size: int = DRAWN_ROWS) -> Draw | None:
+        """Return the rows in which terms are sought, unless the numerator may hold means."""
+        if not has_shape(self.samples):
+            return None
+        return Draw.of(self.samples.encoding, self.tables, self.design.comparable, size)
+
+
+def _refuse_tiny_columns(encoding: Encoding, screen: Screen) -> None:
+    """Refuse a column whose squares round to 0, which would pass for a constant."""
+    sizes = np.maximum(np.abs(screen.low), np.abs(screen.high))
+    for j in np.flatnonzero((sizes > 0) & (sizes < 1 / LARGEST_VALUE)):
+        raise ValueError(
+            f"column {encoding.columns[j].label!r} has values under {1 / LARGEST_VALUE:g}, which "
+            "are too small to square; express it in larger numbers"
+        )

@@ -1,0 +1,195 @@
+"""One column's atoms: the bounded functions of it from which all terms are made.
+
+They depend on the column's values in both samples together, and never on the rows' labels.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from ...data.arrays import Floats, Indices, Mask
+from ...data.rounding import EPSILON
+from ...data.weights import normalised
+from ...tables.encoding import Encoding
+from .term import Atom
+
+#: The shares of the rows below each place where an atom may step or bend.
+CUTS = np.array([0.01, 0.025, *np.linspace(0.05, 0.95, 19), 0.975, 0.99])
+#: A tent reaches this many cuts to each side, which is a quarter of the rows or a half in all.
+TENT_REACHES = (3, 5)
+#: A category has atoms for at most this many levels, the commonest.
+MAX_LEVELS = 12
+#: Normal scores end here, a little beyond the outermost cuts.
+MAX_SCORE = 2.5
+#: Added to the shares, so that a tie between two cuts is broken alike however weights round.
+NUDGE = 1e-9
+
+#: Each shape's words for a column and a value of it.
+WORDS = {
+    "line": "{}",
+    "rank": "rank of {}",
+    "square": "{}²",
+    "squared rank": "(rank of {})²",
+    "above": "{} > {}",
+    "at most": "{} ≤ {}",
+    "rise": "slope of {} above {}",
+    "fall": "slope of {} below {}",
+    "tent": "{} near {}",
+    "level": "{}={}",
+    "other level": "{}≠{}",
+}
+#: Each of these is 1 less the atom just before it, and so differs from that only in a product.
+COMPLEMENTS = ("at most", "other level")
+
+
+class Shape(NamedTuple):
+    """An atom's key in WORDS, the knot that its words name, and a tent's reach."""
+
+    kind: str
+    knot: int = 0
+    reach: int = 0
+
+
+@dataclass(frozen=True)
+class ColumnAtoms:
+    """A atoms as their `heights` at K `knots`, and where each of n rows lies among those.
+
+    A row lies `fractions` of the way from the knot at its `places` to the next. A missing cell
+    has the place K. `coarse` lists the few atoms from which products are first sought.
+    """
+
+    column: int
+    knots: Floats
+    heights: Floats
+    shapes: list[Shape]
+    coarse: list[int]
+    places: Indices
+    fractions: Floats
+
+    @classmethod
+    def of(cls, encoding: Encoding, column: int, x: Floats, weights: Floats) -> ColumnAtoms | None:
+        """Return the atoms of a column's encoded cells, or None if it is constant."""
+        present = ~np.isnan(x)
+        values, positions = np.unique(x[present], return_inverse=True)
+        if len(values) < 2:
+            return None
+        shares = normalised(np.bincount(positions, weights[present]).astype(float))
+        is_category = encoding.columns[column].kind == "category"
+        kept, atoms, coarse = _levels(shares) if is_category else _numbers(values, shares)
+        knots = values[kept]
+        along = np.full(len(x), float(len(knots)))
+        along[present] = np.interp(values, knots, np.arange(len(knots)))[positions]
+        places = along.astype(np.intp)
+        shapes = list(atoms)
+        heights = np.array(list(atoms.values()))
+        coarse_rows = sorted({shapes.index(shape) for shape in coarse})
+        return cls(column, knots, heights, shapes, coarse_rows, places, along - places)
+
+    def values(self, heights: Floats) -> Floats:
+        """Return the function with these heights in every row, and NaN for missing cells."""
+        padded = np.append(heights, np.nan)
+        rises = np.diff(padded, append=np.nan)
+        rises[-2] = 0
+        return np.asarray(padded.take(self.places) + rises.take(self.places) * self.fractions)
+
+    def basis(self) -> sparse.csr_array:
+        """Return the n × K matrix that turns heights into values, with 0 for missing cells."""
+        k, n, present = len(self.knots), len(self.places), self.places < len(self.knots)
+        entries = np.column_stack([present * (1 - self.fractions), self.fractions])
+        places = np.column_stack([self.places, self.places + 1]).clip(None, k - 1)
+        return sparse.csr_array((entries.ravel(), places.ravel(), 2 * np.arange(n + 1)), (n, k))
+
+    @cached_property
+    def is_complement(self) -> Mask:
+        return np.array([shape.kind in COMPLEMENTS for shape in self.shapes])
+
+    def count_like(self, row: int) -> int:
+        """Return how many atoms have this one's shape."""
+        return self._counts[self.shapes[row].kind]
+
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        return Counter(shape.kind for shape in self.shapes)
+
+    def complement(self, row: int) -> int | None:
+        """Return the atom that is 1 less this one, if it is a step or a level's indicator."""
+        return row + 1 if self.shapes[row].kind in ("above", "level") else None
+
+    def atom(self, row: int) -> Atom:
+        """Return an atom with only the knots at which it bends."""
+        heights = self.heights[row]
+        if self.shapes[row].kind in ("level", "other level"):  # Other rows may have other levels.
+            knot = self.shapes[row].knot
+            level, own = float(self.knots[knot]), float(heights[knot])
+            return Atom(self.column, (level - 1, level, level + 1), (1 - own, own, 1 - own))
+        # A knot between two equal slopes changes nothing.
+        slopes = np.diff(heights) / (np.diff(self.knots) / np.ptp(self.knots))
+        needed = ~np.isclose(np.append(0, slopes), np.append(slopes, 0), rtol=1e-9, atol=0)
+        return Atom(
+            self.column, tuple(self.knots[needed].tolist()), tuple(heights[needed].tolist())
+        )
+
+    def name(self, row: int, encoding: Encoding, alone: bool = False) -> str:
+        """Return an atom's words. A line `alone` differs from the feature only by its ends."""
+        column, (kind, knot, _) = encoding.columns[self.column], self.shapes[row]
+        if column.kind == "category":
+            return WORDS[kind].format(column.name, column.levels[int(self.knots[knot])])
+        if kind == "line" and alone:
+            low, high = map(column.format, self.knots[[0, -1]])
+            return f"slope of {column.name} from {low} to {high}"
+        return WORDS[kind].format(column.name, column.format(self.knots[knot]))
+
+
+#: The positions of the knots among a column's values, the atoms' heights, and the coarse atoms.
+Atoms: TypeAlias = tuple[Indices, dict[Shape, Floats], list[Shape]]
+
+
+def _levels(shares: Floats) -> Atoms:
+    commonest = np.argsort(-shares.round(9), kind="stable")[:MAX_LEVELS]
+    if len(shares) == 2:  # One level says all.
+        commonest = np.array([1])
+    positions, atoms = np.arange(len(shares)), {}
+    for level in np.sort(commonest).tolist():
+        atoms[Shape("level", level)] = 1.0 * (positions == level)
+        atoms[Shape("other level", level)] = 1.0 * (positions != level)
+    return positions, atoms, list(atoms)[::2]
+
+
+def _numbers(values: Floats, shares: Floats) -> Atoms:
+    running = shares.cumsum()
+    middles = (running[:-2] + running[1:-1]) / 2
+    cuts = middles.searchsorted(CUTS + NUDGE)  # Each lies just above the value at this position.
+    kept = np.unique([cuts, cuts + 1])
+    cuts, positions = kept.searchsorted(cuts), np.arange(len(kept))
+    quartiles = cuts[CUTS.searchsorted(np.array([0.25, 0.5, 0.75]) - NUDGE)].tolist()
+    coarse = [Shape("above", knot) for knot in quartiles]
+    knots, atoms = np.unique(cuts).tolist(), {}
+    if len(kept) > 2:
+        line = (values[kept] - values[kept[0]]) / (values[kept[-1]] - values[kept[0]])
+        rank = ndtri((running - shares / 2)[kept].clip(EPSILON, 1 - EPSILON))
+        rank = rank.clip(-MAX_SCORE, MAX_SCORE)
+        rank /= np.ptp(rank) or 1.0
+        masses = np.add.reduceat(shares, np.append(0, (kept[:-1] + kept[1:] + 1) // 2))
+        for kinds, scale in ((("line", "square"), line), (("rank", "squared rank"), rank)):
+            centred = scale - masses @ scale
+            atoms[Shape(kinds[0])] = centred
+            atoms[Shape(kinds[1])] = centred**2 / (np.max(centred**2) or 1.0)
+        coarse.append(Shape("rank"))
+        for knot in (x for x in knots if x > 0):
+            atoms[Shape("rise", knot)] = (line - line[knot]).clip(0) / (1 - line[knot])
+            atoms[Shape("fall", knot)] = (line - line[knot]).clip(None, 0) / line[knot]
+        for reach in TENT_REACHES:
+            for left, knot, right in zip(knots, knots[reach:], knots[2 * reach :], strict=False):
+                tent = np.interp(line, line[[left, knot, right]], [0, 1, 0])
+                atoms[Shape("tent", knot, reach)] = tent
+    for knot in knots:
+        atoms[Shape("above", knot)] = 1.0 * (positions > knot)
+        atoms[Shape("at most", knot)] = 1.0 * (positions <= knot)
+    return kept, atoms, coarse

@@ -1,0 +1,147 @@
+"""The dictionary's uses: the ratio's shape, an outcome's, and what weights leave unmatched."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from ...core.sample import softmax
+from ...data.arrays import Floats, Indices, Rows
+from ...data.weights import effective_size, normalised
+from ...tables.encoding import Encoding
+from ...tables.samples import Samples
+from ...tables.table import Table, moments
+from ..screening.fitting import FEW_CELLS
+from .dictionary import Dictionary
+from .losses import LogisticLoss, SquaredLoss
+from .scores import FEATURE_RIDGE, Scores
+from .search import Found, Goal, chance_gains, search
+
+#: The rows of each sample that are searched. They show a term that moves the log ratio by 0.05.
+DRAWN_ROWS = 20_000
+#: Of a sparse matrix, the search allows for this many features, those that most rows have.
+DENSEST = 400
+#: More terms than this would be hard to read, and each needs these effective rows in both samples.
+MAX_TERMS, ROWS_PER_TERM = 40, 15
+#: A missed term of the outcome biases an estimate, and a needless one only adds a little noise.
+OUTCOME_STRICTNESS = 0.6
+#: A misfit must exceed what chance gives by this much, which one right model in fifty does.
+MISFIT_MARGIN = 8.0
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Some `rows` of each sample that stand for all, as `tables`, and their dictionary."""
+
+    rows: Sequence[Indices]
+    tables: Sequence[Table]
+    dictionary: Dictionary
+
+    @classmethod
+    def of(
+        cls,
+        encoding: Encoding,
+        whole: Sequence[Table],
+        screened: Callable[[Floats], Floats] = np.asarray,
+        size: int = DRAWN_ROWS,
+    ) -> Draw:
+        """Draw from both samples. Terms are functions of the values once they are `screened`."""
+        tables = [replace(x, values=np.arange(len(x))).draw(size) for x in whole]
+        rows = [table.values for table in tables]
+        x = screened(np.vstack([table.values[own] for table, own in zip(whole, rows, strict=True)]))
+        weights = np.concatenate([table.weights * table.size for table in tables])
+        return cls(rows, tables, Dictionary(encoding, x, weights))
+
+    def ratio_terms(self, matrices: Sequence[Rows]) -> Found:
+        """Return the terms that tell the samples apart, beyond their standardised features."""
+        loss = self._logistic(self.tables[1].weights)
+        goal = Goal(loss, loss.labels == 0, 1.0, self._max_terms)
+        return search(self.dictionary, self._features(matrices), goal)
+
+    def outcome_terms(self, matrices: Sequence[Rows], outcome: Floats) -> Found:
+        """Return the terms that predict the denominator's outcome, beyond those features."""
+        loss, y = self._logistic(self.tables[1].weights), outcome[self.rows[1]]
+        has_outcome, (mean, variance) = (
+            loss.labels == 0,
+            moments(y[:, None], self.tables[1].weights),
+        )
+        standardised = np.zeros(len(has_outcome))
+        standardised[has_outcome] = (y - mean) / (np.sqrt(variance[0]) or 1.0)
+        squared = SquaredLoss(standardised, loss.weights * has_outcome, loss.shares)
+        goal = Goal(squared, has_outcome, OUTCOME_STRICTNESS, self._max_terms)
+        return search(self.dictionary, self._features(matrices), goal)
+
+    def misfit(self, log_ratios: Floats, balanced: Sequence[Rows] | None) -> str | None:
+        """Name the term in which the samples differ most clearly after weighting, if any does.
+
+        `log_ratios` are the denominator's. Allowing for the features that the fit has `balanced`
+        makes the test more sensitive to the rest.
+        """
+        p, q = self.tables
+        pi = softmax(log_ratios[self.rows[1]], q.weights)[0]
+        loss, features = self._logistic(pi), self._features(balanced)
+        m = features.shape[1]
+        fit = loss.fit(features, np.full(m, FEATURE_RIDGE), np.zeros(m))
+        if not (pool := self.dictionary.shortlist([], fit.residuals, fit.curvatures)):
+            return None
+        scores = Scores.of(self.dictionary.centred(pool, fit.curvatures), features, fit)
+        gains = np.where(scores.variances > scores.floors, scores.scores**2 / scores.variances, 0)
+        excess = (gains - chance_gains(self.dictionary, pool, scores)) / scores.inflations
+        if excess.max() <= MISFIT_MARGIN:
+            return None
+        worst = pool[excess.argmax()]
+        values = self.dictionary.centred([worst])[0]
+        difference = abs(np.append(p.weights, -pi) @ values)
+        deviation = math.sqrt(np.append(p.weights, pi) @ values**2 / 2)
+        return (
+            f"After weighting, the samples still differ in {self.dictionary.term(worst).name}, by "
+            f"{difference / deviation:.2f} standard deviations, which is beyond chance."
+        )
+
+    @property
+    def _max_terms(self) -> int:
+        return min(MAX_TERMS, int(min(table.size for table in self.tables)) // ROWS_PER_TERM)
+
+    def _logistic(self, q_weights: Floats) -> LogisticLoss:
+        """Return the loss of both samples, when the denominator has these weights."""
+        p, q = self.tables
+        counts = [x.weights * x.size if x.counted else np.ones(len(x)) for x in (p, q)]
+        size = min(q.size, effective_size(q_weights, counts[1]))
+        weights = np.append(p.weights * p.size, q_weights * size)
+        labels = np.repeat([1.0, 0.0], [len(p), len(q)])
+        return LogisticLoss(labels, weights, weights / np.concatenate(counts))
+
+    def _features(self, matrices: Sequence[Rows] | None) -> Floats:
+        """Return a constant and the drawn rows of both matrices, as one dense matrix."""
+        ones = np.ones((len(self.dictionary.weights), 1))
+        if matrices is None:
+            return ones
+        columns = densest_columns(matrices[1])
+        parts = (
+            dense_columns(f[rows], columns) for f, rows in zip(matrices, self.rows, strict=True)
+        )
+        features = np.vstack(list(parts))
+        features -= normalised(self.dictionary.weights) @ features
+        return np.hstack([ones, features])
+
+
+def densest_columns(matrix: Rows) -> Indices:
+    """Return all columns of a dense matrix, and of a sparse one those that most rows have."""
+    if not sparse.issparse(matrix):
+        return np.arange(matrix.shape[1])
+    counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
+    return np.sort(np.argsort(-counts, kind="stable")[:DENSEST])
+
+
+def dense_columns(matrix: Rows, columns: Indices) -> Floats:
+    """Return those columns as an array, which for a dense matrix is itself."""
+    return np.asarray(matrix[:, columns].toarray() if sparse.issparse(matrix) else matrix)
+
+
+def has_shape(samples: Samples) -> bool:
+    """Whether the numerator's rows show a distribution. A few may be a table of means."""
+    return not samples.exact and int(np.count_nonzero(samples.weights[0])) >= FEW_CELLS

@@ -1,0 +1,141 @@
+"""Stepwise regression in the dictionary.
+
+Each round draws up a shortlist, and then adds, drops and exchanges terms under a quadratic model of
+the loss, while that lowers the deviance by more than the terms cost. A term costs 2·log(N), which
+is about what the best of N useless ones would gain by chance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.arrays import Floats, Mask
+from ...data.weights import effective_size
+from .dictionary import Candidate, Dictionary
+from .losses import LogisticLoss, SquaredLoss
+from .scores import COLLINEAR, FEATURE_RIDGE, TERM_RIDGE, Scores
+from .term import Term
+
+#: Most searches end after three or four rounds.
+MAX_ROUNDS = 8
+#: A round's quadratic model holds for a few new terms only.
+ADDED_PER_ROUND = 8
+#: The first term costs this much more, so that a linear ratio seldom gets any.
+FIRST_TERM = 5.0
+#: A term must vary in about this many of the rows that are to be weighted.
+LEAST_ROWS = 10
+#: A move must gain this much, which is more than rounding can.
+LEAST_GAIN = 0.5
+#: Equivalent candidates differ by rounding. Each costs this much more than the one before it.
+TIE_BREAK = 1e-3
+
+
+class Goal(NamedTuple):
+    """A loss, the rows that are to be weighted, the share of its cost that a term must gain."""
+
+    loss: LogisticLoss | SquaredLoss
+    weighted: Mask
+    strictness: float
+    max_terms: int
+
+    def can_balance(self, values: Floats) -> bool:
+        """Whether the rows that are to be weighted vary in a term, and not just a few of them."""
+        own, weights = values[self.weighted].astype(float), self.loss.weights[self.weighted]
+        squares = np.square(own - np.average(own, weights=weights))
+        counts = weights / self.loss.shares[self.weighted]
+        return bool(np.ptp(own)) and effective_size(weights * squares, counts) >= LEAST_ROWS
+
+
+class Found(NamedTuple):
+    """The terms, the clearest first, and each row's value under the regression that has them."""
+
+    terms: list[Term]
+    fitted: Floats
+
+
+def search(dictionary: Dictionary, features: Floats, goal: Goal) -> Found:
+    """Return the terms that improve on the features, of which one must be a constant."""
+    m, chosen, design = features.shape[1], list[Candidate](), features
+    ridge = np.repeat([FEATURE_RIDGE, TERM_RIDGE], [m, goal.max_terms])
+    fit = goal.loss.fit(features, ridge[:m], np.zeros(m))
+    for _ in range(MAX_ROUNDS):
+        if not (pool := dictionary.shortlist(chosen, fit.residuals, fit.curvatures)):
+            break
+        scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit)
+        costs = goal.strictness * chance_gains(dictionary, pool, scores)
+        fitted = fit.coefficients[m:]
+        is_allowed = partial(_is_allowed, goal, dictionary, pool)
+        places = _stepwise(scores, costs, fitted, is_allowed, goal.max_terms)
+        if not places or sorted(places) == list(range(len(chosen))):
+            break
+        proposal = [pool[i] for i in places]
+        wider = np.column_stack([features, dictionary.centred(proposal, fit.curvatures).T])
+        start = np.append(
+            fit.coefficients[:m], [fitted[i] if i < len(chosen) else 0 for i in places]
+        )
+        better = goal.loss.fit(wider, ridge[: len(start)], start)
+        paid = costs[: len(chosen)].sum() if chosen else -FIRST_TERM * goal.strictness
+        if fit.deviance - better.deviance < costs[places].sum() - paid:
+            break
+        chosen, design, fit = proposal, wider, better
+    return Found([dictionary.term(candidate) for candidate in chosen], design @ fit.coefficients)
+
+
+def chance_gains(dictionary: Dictionary, pool: Sequence[Candidate], scores: Scores) -> Floats:
+    """Return about the most that chance gives any candidate as simple as each of these."""
+    log_counts = np.array([dictionary.log_count(candidate) for candidate in pool])
+    return np.asarray(2 * log_counts * scores.inflations + TIE_BREAK * np.arange(len(pool)))
+
+
+def _is_allowed(goal: Goal, dictionary: Dictionary, pool: Sequence[Candidate], place: int) -> bool:
+    return goal.can_balance(dictionary.centred([pool[place]])[0])
+
+
+def _stepwise(
+    candidates: Scores, costs: Floats, fitted: Floats, is_allowed: Callable[[int], bool], most: int
+) -> list[int]:
+    """Return the best places in the shortlist, whose first few have `fitted` coefficients."""
+    places, costs = list(range(len(fitted))), costs.copy()
+    most = min(len(places) + ADDED_PER_ROUND, most)
+    covariances = candidates.covariances(places)
+    scores = candidates.scores + fitted @ covariances  # As they would be with no term in the model.
+    scores[places] -= TERM_RIDGE * fitted
+    while True:
+        dropped, added = _deviance_changes(candidates, scores, covariances, places)
+        added -= costs
+        if len(places) >= most:
+            added[-1] = -np.inf
+        gains = np.append(costs[places] - dropped, 0) + added.max(axis=1).clip(0)
+        if gains.max() < LEAST_GAIN:
+            return [places[i] for i in np.argsort(-dropped, kind="stable")]
+        old = int(gains.argmax())
+        new = [int(added[old].argmax())] if added[old].max() > 0 else []
+        if not all(map(is_allowed, new)):
+            costs[new] = np.inf
+            continue
+        rest = [i for i in range(len(places)) if i != old]
+        places = [places[i] for i in rest] + new
+        covariances = np.vstack([covariances[rest], candidates.covariances(new)])
+
+
+def _deviance_changes(
+    candidates: Scores, scores: Floats, covariances: Floats, places: list[int]
+) -> tuple[Floats, Floats]:
+    """Return the loss from dropping each term, and the gain from adding each candidate.
+
+    The gains have a row for each term that is dropped first, and a last row for dropping none.
+    """
+    inverse = np.linalg.inv(covariances[:, places])
+    slopes, coefficients = inverse @ covariances, inverse @ scores[places]
+    precisions = 1 / inverse.diagonal()
+    left = scores - coefficients @ covariances
+    left = np.vstack([left + slopes * (coefficients * precisions)[:, None], left])
+    variances = candidates.variances - np.vecdot(slopes.T, covariances.T)
+    variances = np.vstack([variances + slopes**2 * precisions[:, None], variances])
+    is_new = variances > candidates.floors + COLLINEAR * candidates.variances
+    is_new[:, places] = False
+    return coefficients**2 * precisions, left**2 / np.where(is_new, variances, np.inf)
