@@ -27,8 +27,8 @@ TAIL = 0.01
 #: From here on a code has three digits, which a tail's last value seldom has by chance.
 LONG_CODE = 100
 #: Any value is a code if so many rows have it, and it is so many times as far out as all others.
-#: A heavy tail that was drawn with replacement can come near, with two rows at seven times.
-REPEATS, VERY_FAR = 3, 10
+#: In real tables an honest value that repeats has been found at 11 times.
+REPEATS, VERY_FAR = 3, 20
 
 
 class FarCodeError(ValueError):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ class Groups:
                 f"from 1 to {MAX_GROUPS} groups; put its values in bands"
             )
         levels = {x: _level(column, x, cells, values) for x in found.tolist()}
+        if all(isinstance(level, Real) for level in levels.values()):  # Categories sort as text.
+            levels = dict(sorted(levels.items(), key=lambda item: item[1]))
         return cls(column.label, levels, values)
 
     def table(self, answer: Callable[[dict[int, Mask]], Answer], progress: bool) -> Any:

@@ -129,7 +129,7 @@ class Sampling:
                 if (codes := self.clusters.codes[side]) is None:
                     size = effective_size(weights[side], self.counts[side].clip(1))
                 else:
-                    size = require_clusters(SAMPLES[side], codes, weights[side])
+                    size = _effective_clusters(SAMPLES[side], codes, weights[side])
                 own = self._draw((side,)) if self.joint else draw
                 variances.append(self._totals(own, moves) ** 2 @ (1 / own.sizes.clip(1)))
                 freedoms.append((size - 1) * draw.degrees_of_freedom / (draw.sizes.sum() - 1))
@@ -179,6 +179,17 @@ class Sampling:
                     f"the stratum {self.strata.names[lonely[0]]!r}{whose} has only one "
                     f"{unit}{others}, and a variance needs two; merge it with a similar stratum"
                 )
+
+
+def _effective_clusters(sample: str, codes: Indices, weights: Floats) -> float:
+    """Return how many equal clusters would show a variance as well as these do, or refuse too few.
+
+    Among clusters of very uneven weight, Kish's size of the weights gave 93% coverage, and that of
+    their squares 98%. Their geometric mean gave 95.5%.
+    """
+    of_weights = require_clusters(sample, codes, weights)
+    of_squares = effective_size(_sums(codes[weights > 0], weights[weights > 0]) ** 2)
+    return math.sqrt(of_weights * of_squares)
 
 
 def _sums(codes: Indices, values: Floats, length: int = 0) -> Floats:
