@@ -86,7 +86,7 @@ def coverage(name: str, estimate: Callable[..., Estimate], truth: float, runs: i
 
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 400
-    for n in (12, 40):
+    for n in (15, 40):
         coverage(f"{n} schools", partial(some_schools, n), PUPILS.MathAch.mean(), runs)
     for n in (100, 1500):
         coverage(f"{n} wages, raked", partial(raked, n), MEN.wage.mean(), runs)

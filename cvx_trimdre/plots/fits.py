@@ -66,7 +66,8 @@ def plot_log_ratios(estimator: Fitted, ax: Axes | None = None) -> Axes:
                 transform=ax.get_xaxis_transform(),
                 label=f"{len(marked):,} set aside",
             )
-    ax.axvline(model.threshold, color="black", linestyle="--", label="threshold")
+    if "numerator" in samples:
+        ax.axvline(model.threshold, color="black", linestyle="--", label="threshold")
     top = ax.get_ylim()[1]
     ax.set(xlabel="log ratio", ylabel="share of rows", ylim=(-0.13 * top, 1.4 * top))
     ax.set_yticks([y for y in ax.get_yticks() if 0 <= y <= 1.4 * top])

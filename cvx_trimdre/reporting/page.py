@@ -108,14 +108,15 @@ def _figure(plot: Plot, roles: Roles | None) -> str:
     """Draw a plot as an SVG image. Its labels stay text, for the browser's fonts to show."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
 
     image, height = BytesIO(), MARGIN + ROW * plot.rows
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((WIDTH, height), layout="constrained")
         plot.draw(ax := figure.subplots())
-        legend = ax.get_legend()
-        for label in [ax.xaxis.label, *(legend.get_texts() if legend else ())]:
+        legends = figure.findobj(Legend)
+        for label in [ax.xaxis.label, *(text for x in legends for text in x.get_texts())]:
             label.set_text(in_words(label.get_text(), roles))
         figure.savefig(image, format="svg", metadata={"Date": None})
     source, caption = b64encode(image.getvalue()).decode(), escape(in_words(plot.caption, roles))

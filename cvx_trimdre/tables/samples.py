@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..data.arrays import Floats, Mask, Rows
+from ..data.arrays import Floats, Indices, Mask, Rows
 from ..data.frames import as_pandas, column_names, match_columns, row_labels
 from ..data.validation import check_table
 from ..data.weights import WeightPair, check_weights, split_pair
@@ -29,6 +29,7 @@ class Samples(NamedTuple):
     """Every row of the numerator and of the denominator, encoded, with the weights as given.
 
     An `exact` numerator is a few rows that stand for `Margins`. Only their means have a meaning.
+    `clusters` has each row's cluster, for a sample whose rows are not independent.
     """
 
     encoding: Encoding
@@ -36,6 +37,7 @@ class Samples(NamedTuple):
     weights: Sequence[Floats]
     counted: bool = False
     exact: bool = False
+    clusters: Sequence[Indices | None] = (None, None)
 
     def tables(self, among: Sequence[Mask] | None = None) -> tuple[Table, Table]:
         """Return both samples without their rows of weight 0, or with only some rows."""

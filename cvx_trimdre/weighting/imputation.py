@@ -101,7 +101,7 @@ def fills_of_related_gaps(
         is_judged = gaps.any(axis=0) & (
             size * (weights @ present) >= ROWS_PER_COLUMN * len(numbers)
         )
-        is_judged &= [j not in shared for j in numbers]
+        is_judged &= np.array([j not in shared for j in numbers], dtype=bool)
         if not is_judged.any():
             continue
         mean, variance = moments(x, weights)

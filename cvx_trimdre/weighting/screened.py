@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from ..data.arrays import Indices, Mask, Rows
 from ..data.validation import LARGEST_VALUE, check_nu
@@ -58,7 +59,20 @@ class ScreenedSamples:
         """Return the rows in which terms are sought, unless the numerator may hold means."""
         if not has_shape(self.samples):
             return None
-        return Draw.of(self.samples.encoding, self.tables, self.design.comparable, size)
+        draw = Draw.of(self.samples.encoding, self.tables, self.design.comparable, size)
+        if all(codes is None for codes in self.samples.clusters):
+            return draw
+        parts = zip(self.samples.clusters, self.kept, draw.rows, strict=True)
+        codes = np.concatenate(
+            [
+                np.full(len(rows), -1) if own is None else own[kept][rows]
+                for own, kept, rows in parts
+            ]
+        )
+        rows = np.flatnonzero(codes >= 0)
+        places = np.unique(codes[rows], return_inverse=True)[1]
+        shape = places.max() + 1, len(codes)
+        return replace(draw, clusters=sparse.csr_array((np.ones(len(rows)), (places, rows)), shape))
 
 
 def _refuse_tiny_columns(encoding: Encoding, screen: Screen) -> None:

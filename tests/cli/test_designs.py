@@ -107,6 +107,6 @@ def test_a_report_names_roles_files_and_the_command_but_no_folder(run, tmp_path)
     for words in (
         "Treated group: p.csv",
         "cvx-trimdre fit p.csv q.csv --report=report.html",
-        "range from",
+        "weights run from",
     ):
         assert words in page

@@ -117,6 +117,7 @@ def _to_both(
         [values, study.samples.values[side]],
         [np.concatenate(weights), weights[side]],
         study.samples.counted,
+        clusters=(study.sampling.units_if_clustered, study.samples.clusters[side]),
     )
     try:
         return adjust(samples, study.outcomes[side], settings)

@@ -265,7 +265,7 @@ def _checked_study(data: StudyData) -> Study:
     if not samples.counted and not all(data.weighted):  # Their scale must not outweigh the other's.
         samples = samples._replace(weights=[_with_mean_1(w) for w in samples.weights])
     y = {side: np.where(samples.weights[side] > 0, x.values, 0.0) for side, x in outcomes.items()}
-    return Study(samples, y, sampling)
+    return Study(samples._replace(clusters=sampling.clusters.codes), y, sampling)
 
 
 def _with_mean_1(weights: Floats) -> Floats:

@@ -32,11 +32,11 @@ class Error(NamedTuple):
     degrees_of_freedom: float
 
 
-class Draw(NamedTuple):
+class SampleDesign(NamedTuple):
     """The rows of one sample or of both, drawn by one design.
 
     `rows` are places among the rows of both samples. `sizes` and `strata` have an entry for every
-    unit: how many independent ones it counts as, which is 0 outside the draw, and its stratum.
+    unit: how many independent ones it counts as, which is 0 outside the design, and its stratum.
     """
 
     sides: tuple[int, ...]
@@ -88,13 +88,18 @@ class Sampling:
         """Return the number of clusters or of strata."""
         return len(np.unique(np.concatenate([[], *_present(labels, self.counts)])))
 
+    @property
+    def units_if_clustered(self) -> Indices | None:
+        """The unit of each row of both samples, unless every row is one."""
+        return self._units if self.clusters.names else None
+
     def error(self, influences: Sequence[Floats], weights: Sequence[Floats]) -> Error:
         """Add up the influences of rows, given the weights that they have in the estimate."""
         moves = np.concatenate([self._moves(i, influences[i], weights[i]) for i in (0, 1)])
         totals, sizes = np.zeros(self._n_units), np.ones(self._n_units)
-        for draw in self._draws:
-            totals += self._totals(draw, moves)
-            sizes = np.maximum(sizes, draw.sizes)
+        for design in self._designs:
+            totals += self._totals(design, moves)
+            sizes = np.maximum(sizes, design.sizes)
         # The cubes of a very large outcome would overflow.
         scale = float(np.abs(totals).max()) or 1.0
         totals /= scale
@@ -112,31 +117,31 @@ class Sampling:
             return influences
         return np.asarray(influences * (1 - weights / self.counts[side].clip(1)))
 
-    def _totals(self, draw: Draw, moves: Floats) -> Floats:
-        totals = _sums(self._units[draw.rows], moves[draw.rows], self._n_units)
-        if self._is_simple(draw.sides[0]):
+    def _totals(self, design: SampleDesign, moves: Floats) -> Floats:
+        totals = _sums(self._units[design.rows], moves[design.rows], self._n_units)
+        if self._is_simple(design.sides[0]):
             return totals
-        n = draw.stratum_sizes.clip(2)
-        if self.strata.codes[draw.sides[0]] is not None:
-            totals -= draw.sizes * (_sums(draw.strata, totals) / n)[draw.strata]
-        return np.asarray(totals * np.sqrt(n / (n - 1))[draw.strata])
+        n = design.stratum_sizes.clip(2)
+        if self.strata.codes[design.sides[0]] is not None:
+            totals -= design.sizes * (_sums(design.strata, totals) / n)[design.strata]
+        return np.asarray(totals * np.sqrt(n / (n - 1))[design.strata])
 
     def _degrees_of_freedom(self, moves: Floats, weights: Sequence[Floats]) -> float:
         """Combine each sample's effective units, less its strata, as Welch's test does."""
         variances, freedoms = [], []
-        for draw in self._draws:
-            for side in draw.sides:
+        for design in self._designs:
+            for side in design.sides:
                 if (codes := self.clusters.codes[side]) is None:
                     size = effective_size(weights[side], self.counts[side].clip(1))
                 else:
                     size = _effective_clusters(SAMPLES[side], codes, weights[side])
-                own = self._draw((side,)) if self.joint else draw
+                own = self._design((side,)) if self.joint else design
                 variances.append(self._totals(own, moves) ** 2 @ (1 / own.sizes.clip(1)))
-                freedoms.append((size - 1) * draw.degrees_of_freedom / (draw.sizes.sum() - 1))
+                freedoms.append((size - 1) * design.degrees_of_freedom / (design.sizes.sum() - 1))
         if not any(variances):
             return math.inf
         shares = np.array(variances) / sum(variances)
-        most = sum(draw.degrees_of_freedom for draw in self._draws)
+        most = sum(design.degrees_of_freedom for design in self._designs)
         return float(min(1 / (shares**2 / freedoms).sum(), most))
 
     @cached_property
@@ -153,11 +158,11 @@ class Sampling:
         return np.concatenate(units)
 
     @cached_property
-    def _draws(self) -> list[Draw]:
+    def _designs(self) -> list[SampleDesign]:
         parts = [(0, 1)] if self.joint else [(i,) for i in (0, 1) if self.counts[i].any()]
-        return [self._draw(sides) for sides in parts]
+        return [self._design(sides) for sides in parts]
 
-    def _draw(self, sides: tuple[int, ...]) -> Draw:
+    def _design(self, sides: tuple[int, ...]) -> SampleDesign:
         counts = np.concatenate([own * (i in sides) for i, own in enumerate(self.counts)])
         rows = np.flatnonzero(counts)
         units = self._units[rows]
@@ -165,12 +170,12 @@ class Sampling:
         sizes[units] = counts[rows] if self.clusters.codes[sides[0]] is None else 1
         if self.strata.codes[sides[0]] is not None:
             strata[units] = np.concatenate(_filled(self.strata, self.counts))[rows]
-        return Draw(sides, rows, sizes, strata)
+        return SampleDesign(sides, rows, sizes, strata)
 
     def _require_two_in_each_stratum(self) -> None:
-        for draw in self._draws:
-            side = draw.sides[0]
-            lonely = np.flatnonzero(draw.stratum_sizes == 1)
+        for design in self._designs:
+            side = design.sides[0]
+            lonely = np.flatnonzero(design.stratum_sizes == 1)
             if self.strata.codes[side] is not None and len(lonely):
                 whose = "" if self.joint else f" of the {SAMPLES[side]}"
                 unit = "row" if self.clusters.codes[side] is None else "cluster"

@@ -32,9 +32,11 @@ class Study(NamedTuple):
             np.flatnonzero(own) if strata is None else np.arange(len(own))
             for own, strata in zip(members, self.sampling.strata.codes, strict=True)
         ]
+        sampling = self.sampling.take(rows)
         samples = self.samples._replace(
+            clusters=sampling.clusters.codes,
             values=[self.samples.values[i][rows[i]] for i in (0, 1)],
             weights=[(self.samples.weights[i] * members[i])[rows[i]] for i in (0, 1)],
         )
         outcomes = {side: y[rows[side]] for side, y in self.outcomes.items()}
-        return Study(samples, outcomes, self.sampling.take(rows))
+        return Study(samples, outcomes, sampling)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.special import betainc, betaln
 
 from ...data.arrays import Floats, Mask
@@ -94,6 +95,9 @@ def _separating_columns(fit: Fit) -> dict[str, float]:
     x_p, x_q = samples.values[0][p.values], samples.values[1][q.values]
     for j, column in enumerate(samples.encoding.columns):
         present, others = ~np.isnan(x_p[:, j]), x_q[~np.isnan(x_q[:, j]), j]
+        if (clusters := samples.clusters[1]) is not None:  # A school's size is one value, not many.
+            pairs = pd.DataFrame({"cluster": clusters[q.values], "value": x_q[:, j]})
+            others = pairs.dropna().drop_duplicates().value.to_numpy()
         if column.kind == "category":
             rows = ~np.isin(x_p[present, j], samples.values[1][:, j])
         elif present.any() and len(others):

@@ -69,7 +69,8 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
 
 
 def _std_errors(fit: Fit) -> Floats | None:
-    if fit.influence is None or isinstance(fit.ratio, PaperRatio):
+    is_clustered = any(codes is not None for codes in fit.samples.clusters)
+    if fit.influence is None or isinstance(fit.ratio, PaperRatio) or is_clustered:
         return None
     return coefficient_std_errors(fit.influence, fit.ratio.design, fit.ratio.delta, fit.projection)
 

@@ -40,6 +40,8 @@ class Draw:
     rows: Sequence[Indices]
     tables: Sequence[Table]
     dictionary: Dictionary
+    #: A sparse matrix that marks each cluster's drawn rows.
+    clusters: Rows | None = None
 
     @classmethod
     def of(
@@ -59,7 +61,7 @@ class Draw:
     def ratio_terms(self, matrices: Sequence[Rows]) -> Found:
         """Return the terms that tell the samples apart, beyond their standardised features."""
         loss = self._logistic(self.tables[1].weights)
-        goal = Goal(loss, loss.labels == 0, 1.0, self._max_terms)
+        goal = Goal(loss, loss.labels == 0, 1.0, self._max_terms, self.clusters)
         return search(self.dictionary, self._features(matrices), goal)
 
     def outcome_terms(self, matrices: Sequence[Rows], outcome: Floats) -> Found:
@@ -72,7 +74,7 @@ class Draw:
         standardised = np.zeros(len(has_outcome))
         standardised[has_outcome] = (y - mean) / (np.sqrt(variance[0]) or 1.0)
         squared = SquaredLoss(standardised, loss.weights * has_outcome, loss.shares)
-        goal = Goal(squared, has_outcome, OUTCOME_STRICTNESS, self._max_terms)
+        goal = Goal(squared, has_outcome, OUTCOME_STRICTNESS, self._max_terms, self.clusters)
         return search(self.dictionary, self._features(matrices), goal)
 
     def misfit(self, log_ratios: Floats, balanced: Sequence[Rows] | None) -> str | None:
@@ -88,7 +90,9 @@ class Draw:
         fit = loss.fit(features, np.full(m, FEATURE_RIDGE), np.zeros(m))
         if not (pool := self.dictionary.shortlist([], fit.residuals, fit.curvatures)):
             return None
-        scores = Scores.of(self.dictionary.centred(pool, fit.curvatures), features, fit)
+        scores = Scores.of(
+            self.dictionary.centred(pool, fit.curvatures), features, fit, self.clusters
+        )
         gains = np.where(scores.variances > scores.floors, scores.scores**2 / scores.variances, 0)
         excess = (gains - chance_gains(self.dictionary, pool, scores)) / scores.inflations
         if excess.max() <= MISFIT_MARGIN:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Floats
+from ...data.arrays import Floats, Rows
 from ..logistic import ridge_hessian
 from .losses import Regression
 
@@ -31,8 +31,13 @@ class Scores(NamedTuple):
     inflations: Floats
 
     @classmethod
-    def of(cls, centred: Floats, features: Floats, fit: Regression) -> Scores:
-        """Score candidates, given a row of centred values for each, which is overwritten."""
+    def of(
+        cls, centred: Floats, features: Floats, fit: Regression, clusters: Rows | None
+    ) -> Scores:
+        """Score candidates, given a row of centred values for each, which is overwritten.
+
+        `clusters` is a sparse matrix that marks each cluster's rows, if some are not independent.
+        """
         hessian = ridge_hessian(features, fit.curvatures, FEATURE_RIDGE)
         features, curvatures, residuals, noise = (
             x.astype(centred.dtype) for x in (features, fit.curvatures, fit.residuals, fit.noise)
@@ -42,6 +47,11 @@ class Scores(NamedTuple):
         centred -= slopes.astype(centred.dtype) @ features.T
         squares = np.square(centred) @ np.column_stack([curvatures, noise])
         variances, noises = squares.T.astype(float) + TERM_RIDGE
+        if clusters is not None:
+            alone = np.square(centred) @ (noise * (clusters.sum(axis=0) == 0))
+            noises = np.maximum(
+                noises, alone + _noise_of_clusters(centred, fit, variances, clusters)
+            )
         floors = COLLINEAR * np.vecdot(slopes, covariances) + 2 * TERM_RIDGE
         floors += 2 * FEATURE_RIDGE * np.vecdot(slopes, slopes)  # What the ridge alone leaves.
         return cls(centred, curvatures, centred @ residuals, variances, floors, noises / variances)
@@ -51,3 +61,19 @@ class Scores(NamedTuple):
         result = ((self.values[rows] * self.curvatures) @ self.values.T).astype(float)
         result[np.arange(len(rows)), rows] = self.variances[rows]
         return result
+
+
+def _noise_of_clusters(
+    centred: Floats, fit: Regression, variances: Floats, clusters: Rows
+) -> Floats:
+    """Return the clusters' part of each score's variance, by leaving out one at a time.
+
+    A candidate that varies in ν clusters has a score like Student's t. The variance is enlarged so
+    that t² becomes ν·log(1 + t²/ν), which chance exceeds about as often as it does a χ².
+    """
+    scores, own = centred @ fit.residuals, (clusters * fit.residuals) @ centred.T
+    leverage = (clusters * fit.curvatures) @ np.square(centred).T / variances
+    left = (own - leverage * scores) / (1 - leverage).clip(COLLINEAR)
+    noise = np.square(left).sum(axis=0) + TERM_RIDGE
+    excess = (scores**2 / noise * np.square(leverage).sum(axis=0)).clip(COLLINEAR)  # t²/ν
+    return np.asarray(noise * excess / np.log1p(excess))

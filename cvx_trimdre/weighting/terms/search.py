@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats, Mask, Rows
 from ...data.weights import effective_size
 from .dictionary import Candidate, Dictionary
 from .losses import LogisticLoss, SquaredLoss
@@ -41,6 +41,7 @@ class Goal(NamedTuple):
     weighted: Mask
     strictness: float
     max_terms: int
+    clusters: Rows | None
 
     def can_balance(self, values: Floats) -> bool:
         """Whether the rows that are to be weighted vary in a term, and not just a few of them."""
@@ -65,7 +66,7 @@ def search(dictionary: Dictionary, features: Floats, goal: Goal) -> Found:
     for _ in range(MAX_ROUNDS):
         if not (pool := dictionary.shortlist(chosen, fit.residuals, fit.curvatures)):
             break
-        scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit)
+        scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit, goal.clusters)
         costs = goal.strictness * chance_gains(dictionary, pool, scores)
         fitted = fit.coefficients[m:]
         is_allowed = partial(_is_allowed, goal, dictionary, pool)

@@ -105,6 +105,18 @@ def test_intervals_cover_the_truth_where_whole_clusters_share_their_features():
     assert 0.75 < np.std(errors) < 1.2
 
 
+def test_a_feature_of_whole_clusters_is_not_taken_for_a_lack_of_overlap_or_for_a_shape():
+    n_terms = []
+    for seed in range(8):
+        random, school = np.random.default_rng(seed), np.repeat(np.arange(60), 25)
+        x = pd.DataFrame({"size": random.normal(size=60)[school], "school": school})
+        x["y"] = x["size"] + random.normal(size=60)[school] + random.normal(size=1500)
+        result = estimate_effect(x[:750], x[750:], "y", "y", clusters="school")
+        assert abs(result.estimate) < 3 * result.std_error
+        n_terms.append(len(result.model.summary().terms))
+    assert sum(n_terms) <= 3
+
+
 def test_too_few_clusters_and_a_stratum_of_one_are_named():
     p, q = P[["one"]], Q[["one", "y"]]
     with pytest.raises(InsufficientDataError, match="too few clusters: the denominator has 5,"):
