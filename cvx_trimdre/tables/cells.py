@@ -30,7 +30,7 @@ from .text import (
 )
 
 #: A number that other decimal or thousands marks would make readable.
-MARKED_NUMBER = r"[+−-]?\d*([.,'’\s\pZ]\d{3})*([.,]\d+)?(e[+-]?\d+)?"
+MARKED_NUMBER = r"[+−-]?\d*([.,'’\s\pZ]\d{3})*([.,]\d+|['’\s\pZ]\d{3})(e[+-]?\d+)?"
 
 
 class Words(NamedTuple):

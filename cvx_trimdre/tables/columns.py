@@ -92,6 +92,7 @@ def _quantities(cells: Sequence[Cells]) -> tuple[Quantity, list[Floats]] | None:
     kinds = [kind for kind, values in read if not np.isnan(values).all()]
     if len(read) == len(cells) and len(set(kinds)) <= 1:
         return kinds[0] if kinds else "number", [values for _, values in read]
+    kinds.sort(key=lambda kind: kind == "number")  # Beside dates, numbers are the ones at fault.
     meant = kinds[0] if kinds and not _share_words(cells) else _mostly(cells)
     return None if meant is None else (meant, [x.read(meant) for x in cells])
 

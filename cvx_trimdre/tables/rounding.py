@@ -38,7 +38,7 @@ def without_near_ties(p: Floats, q: Floats) -> list[Floats]:
     pooled = np.sort(np.vstack(drawn).T)
     steps = np.diff(pooled)
     has_close_values = ((steps > 0) & (steps <= SINGLE_EPSILON * np.abs(pooled[:, 1:]))).any(axis=1)
-    for j in np.flatnonzero(has_close_values):
+    for j in np.flatnonzero(has_close_values & (steps == 0).any(axis=1)):
         if not (groups := _groups(drawn[0][:, j], drawn[1][:, j])):
             continue
         low, high = np.array([(group[0], group[-1]) for group in groups]).T

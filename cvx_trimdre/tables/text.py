@@ -30,8 +30,8 @@ ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
 TIME_FORMATS = ("", " %H:%M:%S", "T%H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %H:%M:%S %Z")
 SECONDS_PER_DAY = 86_400
-#: A cast goes on to the end after it has failed, so it is first tried on this many cells.
-TRIAL = 1000
+#: A cast or a parser goes on to the end after it has failed, so it first tries this many cells.
+TRIAL = 50
 
 _TIME = r"([ t]\d{1,2}:\d\d.*)?"
 ISO_DATE = r"\d{4}-\d\d-\d\d" + _TIME
@@ -42,10 +42,10 @@ DURATION = (
 )
 #: Text that is meant as each kind, whether or not it can be read: 01/02/2024, 10:00+01, $1,5.
 LOOKS_LIKE: dict[Quantity, str] = {
-    "date": r"(\d{1,4}(\.\d{1,2}\.|/\d{1,2}/|-\d{1,2}-)\d{1,4}|\d{1,2}[ .-]+\pL{3,9}[ .-]+\d{2,4}"
-    r"|\pL{3,9}\.? \d{1,2},? \d{4})" + _TIME,
+    "date": r"(\d{1,4}(\.\d{1,2}\.|/\d{1,2}/|-\d{1,2}-)\d{1,4}"
+    r"|\d{1,2}[ .-]+[^ -@]{3,9}[ .-]+\d{2,4}|[^ -@]{3,9}\.? \d{1,2},? \d{4})" + _TIME,
     "duration": r"(-?\d+ days?,? )?[+-]?\d+(:\d\d){1,3}([.,]\d+)? ?([ap]m|z|[+-][\d:]+)?"
-    r"|-?p(\d+d)?t([\d.]+[hms])+",
+    r"|-?p(\d+d)?t([\d.]+[hms])+|\d+\.\d\d:\d\d:[\d.]+|([\d.]+ ?(d|h|min|m|sec|s) ?){2,4}",
     "number": r"[-+−(]?[\s\pZ]*[$€£¥]?[\s\pZ]*[-+−]?[.,]?\d+([.,'’\s\pZ]\d+)*\.?(e[-+]?\d+)?"
     r"[\s\pZ]*[%$€£¥)]?",
 }
@@ -82,9 +82,9 @@ class Notation:
 
 
 def matches(words: Any, pattern: str) -> Mask:
-    """Mark the words that the pattern matches whole, in any letter case."""
+    """Mark the words that a pattern in lower case matches whole, in any letter case."""
     words = pa.array(words, pa.string()) if isinstance(words, list) else words
-    return np.asarray(pc.match_substring_regex(words, f"^(?:{pattern})$", ignore_case=True))
+    return np.asarray(pc.match_substring_regex(pc.ascii_lower(words), f"^(?:{pattern})$"))
 
 
 def is_missing(words: Any) -> Mask:
@@ -134,6 +134,8 @@ def _numbers(words: Any, notation: Notation) -> Floats:
 def _dates(words: Any, notation: Notation) -> Floats:
     """Read days since 1970, in UTC, at least as far as the first word that is no date."""
     values, text = np.full(len(words), UNREADABLE), np.asarray(words)
+    if notation.date_format is None and not matches(words[:1], LOOKS_LIKE["date"])[0]:
+        return values
     if notation.date_format is not None:  # It comes first, since it may be year, day and month.
         _read_dates(text, values, notation.date_formats)
     is_iso = matches(words, ISO_DATE) & np.isinf(values)
@@ -146,8 +148,6 @@ def _read_dates(text: Any, values: Floats, formats: list[str]) -> None:
     """Fill in the unread values, in the format of the first of them, while it has one."""
     while (unread := np.flatnonzero(np.isinf(values))).size:
         first = text[unread[:1]]
-        if not re.search(r"\d", first[0]):
-            return
         fitting = next((x for x in formats if np.isfinite(_days(first, x)).all()), None)
         if fitting is None:
             return
@@ -174,6 +174,8 @@ def _durations(words: Any, _: Notation) -> Floats:
     seconds, and are not read.
     """
     values, found = np.full(len(words), UNREADABLE), matches(words, DURATION)
+    if not found.any():
+        return values
     parts = pc.extract_regex(pc.ascii_lower(words.filter(found)), f"^{DURATION}$")
 
     def has(name: str) -> Mask:

@@ -1,13 +1,14 @@
-"""A last row that sums up the others, known by what it holds."""
+"""Last rows that sum up the others, known by what it holds."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from ..data.arrays import Floats, Indices
+from ..data.validation import LARGEST_VALUE
 from .cells import Cells
 from .faults import UnusableColumnError
 from .text import matches
@@ -15,6 +16,11 @@ from .text import matches
 LABEL = r"(grand )?totals?:?"
 #: With fewer values that are not 0, a row can be their sum by chance.
 SUMMANDS = 5
+#: A sum is this many times as large as any value above it. Among small whole numbers of both
+#: signs, a value that is only just the largest is often their sum by chance.
+BEYOND = 1.5
+#: The sums may share the end of a table with rows of means or counts.
+LAST_ROWS = 3
 #: The first rows show at little cost that a last value is within its column's range.
 FIRST_ROWS = 1000
 #: A sum may be off by this share through single precision, and by at most the second because
@@ -24,30 +30,33 @@ PRECISION, ROUNDING = 1e-6, 1e-3
 MEAN_ROUNDING = 1e-2
 
 
-def ends_in_totals(columns: Sequence[Cells], rows: Indices) -> bool:
-    """Whether the last of these rows holds the totals of the others.
+def count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
+    """Return how many of these rows stand above any that sum them up.
 
-    It does if it is labelled so. It also does if some value is the sum of its column and outside
-    its range, and at least half of the row's numbers are sums or means.
+    The last row does so if it is labelled as totals. One of the last few does if some value is the
+    sum of its column and far outside its range, and at least half of its numbers are sums or means.
     """
-    if len(rows) < 2:
-        return False
-    if _is_labelled(columns, rows):
-        return True
-    ends = np.append(rows[:-1][:FIRST_ROWS], rows[-1])
-    beyond = (x for x in columns if _is_beyond(_amounts(x, ends)))
-    if not any(_is_clear_sum(_amounts(x, rows)) for x in beyond):
-        return False
-    amounts = (_amounts(x, rows) for x in columns)
-    summarised = [_is_sum(x) or _is_mean(x) for x in amounts if len(x)]
-    return 2 * sum(summarised) >= len(summarised)
+    n = len(rows)
+    if n > 1 and _is_labelled(columns, rows):
+        return n - 1
+    if n <= SUMMANDS:
+        return n
+    ends = np.append(rows[:-LAST_ROWS][:FIRST_ROWS], rows[-LAST_ROWS:])
+    suspects = [_amounts(x, rows) for x in columns if _ends_beyond_range(_amounts(x, ends))]
+    for size in range(n - 1, n - 1 - LAST_ROWS, -1):
+        for row in range(size, n):
+            if any(_is_clear_sum(x) for x in _with_total(suspects, size, row)):
+                filled = _with_total((_amounts(x, rows) for x in columns), size, row)
+                if np.mean([_is_sum(x) or _is_mean(x) for x in filled]) >= 0.5:
+                    return size
+    return n
 
 
 def check_no_totals(columns: Sequence[Cells], rows: Indices) -> None:
-    if ends_in_totals(columns, rows):
+    if (size := count_data_rows(columns, rows)) < len(rows):
         raise ValueError(
-            f"{columns[0].table} ends in a row of totals ({columns[0].place(int(rows[-1]))}), "
-            "which would count as data; drop that row, or if it is data, move it up"
+            f"{columns[0].table} ends in totals, from {columns[0].place(int(rows[size]))} on, "
+            "which would count as data; remove those rows, or if they are data, move them up"
         )
 
 
@@ -65,21 +74,29 @@ def _is_labelled(columns: Sequence[Cells], rows: Indices) -> bool:
 
 
 def _amounts(cells: Cells, rows: Indices) -> Floats:
-    """Return the values present, if they can be added up and the last row has one; or else none."""
+    """Return the values in these rows, which are all NaN unless they can be added up."""
     with suppress(UnusableColumnError):
         found = (cells if len(rows) == len(cells) else cells.take(rows)).infer()
-        if found is not None and found[0] != "date" and np.isfinite(found[1][-1]):
-            values = found[1][np.isfinite(found[1])].astype(float, copy=False)
-            return values if len(values) > 1 else values[:0]
-    return np.zeros(0)
+        if found is not None and found[0] != "date":
+            return np.where(np.abs(found[1]) < np.float64(LARGEST_VALUE), found[1], np.nan)
+    return np.full(len(rows), np.nan)
 
 
-def _is_beyond(x: Floats) -> bool:
-    return len(x) > 0 and not x[:-1].min() <= x[-1] <= x[:-1].max()
+def _ends_beyond_range(x: Floats) -> bool:
+    sizes = np.nan_to_num(np.abs(x))
+    return bool(sizes[-LAST_ROWS:].max() > BEYOND * sizes[:-LAST_ROWS].max())
+
+
+def _with_total(columns: Iterable[Floats], size: int, row: int) -> Iterator[Floats]:
+    """Yield the values in each column's first rows and then that in `row`, where it has both."""
+    for x in columns:
+        if not np.isnan(x[row]) and (present := ~np.isnan(x[:size])).any():
+            yield np.append(x[:size][present], x[row]).astype(float, copy=False)
 
 
 def _is_clear_sum(x: Floats) -> bool:
-    return _is_beyond(x) and int(np.count_nonzero(x[:-1])) >= SUMMANDS and _is_sum(x)
+    is_beyond = bool(abs(x[-1]) > BEYOND * np.abs(x[:-1]).max())
+    return is_beyond and int(np.count_nonzero(x[:-1])) >= SUMMANDS and _is_sum(x)
 
 
 def _is_sum(x: Floats) -> bool:

@@ -19,6 +19,8 @@ from .screening.screen import KEPT
 #: Rows outside the fitted range count only if ordinary rows give so many this seldom. A table of
 #: a few rows, or a model of a few, would otherwise be doubted by chance.
 CHANCE = 1e-6
+#: Rows that are predicted at a time, so that the features of all need not be held at once.
+BLOCK_ROWS = 2**16
 ADVICE = "Check that they have the units and levels of the fitted rows"
 
 
@@ -35,7 +37,9 @@ def predict(model: FittedModel, x: Floats, present: Mask | None = None) -> Predi
     ratio = model.ratio
     if isinstance(ratio, PaperRatio):
         return Prediction(ratio(x), np.zeros(len(x), dtype=bool), None)
-    scores, reasons = ratio.unbounded(x), ratio.design.screen.reasons(x)
+    blocks = np.array_split(x, len(x) // BLOCK_ROWS + 1)
+    scores = np.concatenate([ratio.unbounded(rows) for rows in blocks])
+    reasons = np.concatenate([ratio.design.screen.reasons(rows) for rows in blocks])
     judged = slice(None) if present is None else present
     doubt = _many_outliers(ratio, reasons[judged])
     doubt = doubt or _many_out_of_range(model, ratio, x[judged], scores[judged], reasons[judged])

@@ -4,7 +4,7 @@ import pytest
 
 from cvx_trimdre import RobustDensityRatio, compare_samples, estimate_effect
 from cvx_trimdre.tables.cells import table_cells
-from cvx_trimdre.tables.totals import ends_in_totals
+from cvx_trimdre.tables.totals import count_data_rows
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame(
@@ -21,8 +21,8 @@ def with_row(table=X, **cells):
     return pd.concat([table, pd.DataFrame([cells])], ignore_index=True)
 
 
-def found(table):
-    return ends_in_totals(table_cells("p", table), np.arange(len(table)))
+def data_rows(table):
+    return count_data_rows(table_cells("p", table), np.arange(len(table)))
 
 
 @pytest.mark.parametrize(
@@ -34,11 +34,13 @@ def found(table):
         with_row(age=round(X.age.mean(), 1), pay=X.pay.sum(), wait=X.wait.mean()),
         with_row(X.round({"pay": 0}), pay=round(X.pay.sum())),
         with_row(age=-1, pay=X.pay.sum()).astype(str),
+        with_row(with_row(pay=X.pay.sum()), pay=X.pay.mean()),
+        with_row(with_row(with_row(pay=len(X)), pay=X.pay.max()), pay=X.pay.sum()),
         with_row(town="Grand total:"),
     ],
 )
 def test_totals_are_known_by_their_content(table):
-    assert found(table)
+    assert data_rows(table) == len(X)
 
 
 @pytest.mark.parametrize(
@@ -52,11 +54,11 @@ def test_totals_are_known_by_their_content(table):
     ],
 )
 def test_other_last_rows_are_data(table):
-    assert not found(table)
+    assert data_rows(table) == len(table)
 
 
 def test_python_refuses_totals_wherever_they_would_count():
-    summed, message = with_row(pay=X.pay.sum()), r"ends in a row of totals \(row 1500\)"
+    summed, message = with_row(pay=X.pay.sum()), r"ends in totals, from row 1500 on"
     with pytest.raises(ValueError, match=f"denominator {message}"):
         compare_samples(X.pay.to_numpy(), summed.pay.to_numpy())
     with pytest.raises(ValueError, match=f"X {message}"):

@@ -14,7 +14,7 @@ from ...data.arrays import Indices, Mask
 from ...tables.cells import Cells
 from ...tables.levels import folded, tidy
 from ...tables.text import Notation
-from ...tables.totals import ends_in_totals
+from ...tables.totals import count_data_rows
 from ..printing import note
 
 #: Rows from which a column is worth handing back to the system. Arrow would keep its memory.
@@ -73,10 +73,7 @@ class TableFile:
         self.index = [tidy(label) for label in index]
         if self.has_header and not self._labels[kept[0]]:
             self.index.append(self.names[0])
-        if ends_in_totals([self._cells(j) for j in kept], np.arange(len(self))):
-            self._n_rows -= 1
-            last = place(len(self), kept[0])
-            note(f"the last row of {path} ({last}) holds totals, and is not counted")
+        self._drop_totals(kept)
 
     def __len__(self) -> int:
         return self._n_rows
@@ -107,6 +104,16 @@ class TableFile:
                 f"({cells.place(int(cells.missing().argmin()))}). Name it or pass --exclude "
                 f"{name}; if the header is further down, pass --skip-rows"
             )
+
+    def _drop_totals(self, columns: list[int]) -> None:
+        size = count_data_rows([self._cells(j) for j in columns], np.arange(len(self)))
+        if size == len(self):
+            return
+        place = self._place(size, columns[0])
+        if size < len(self) - 1:  # The rows beside the sums may or may not be data.
+            raise ValueError(f"{self.path} ends in rows with totals, from {place} on; remove them")
+        note(f"the last row of {self.path} ({place}) holds totals, and is not counted")
+        self._n_rows = size
 
     def _name(self, j: int) -> str:
         return self._labels[j] or self._numbers[j]
