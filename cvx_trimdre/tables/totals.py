@@ -16,9 +16,9 @@ from .text import matches
 LABEL = r"(grand )?totals?:?"
 #: With fewer values that are not 0, a row can be their sum by chance.
 SUMMANDS = 5
-#: A sum is this many times as large as any value above it. Among small whole numbers of both
-#: signs, a value that is only just the largest is often their sum by chance.
-BEYOND = 1.5
+#: Among small whole numbers of both signs, a value that is only just the largest is often their
+#: sum by chance. So a sum of under this many units must be this many times as large as any value.
+FEW_UNITS, BEYOND = 100, 1.5
 #: The sums may share the end of a table with rows of means or counts.
 LAST_ROWS = 3
 #: The first rows show at little cost that a last value is within its column's range.
@@ -34,7 +34,7 @@ def count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
     """Return how many of these rows stand above any that sum them up.
 
     The last row does so if it is labelled as totals. One of the last few does if some value is the
-    sum of its column and far outside its range, and at least half of its numbers are sums or means.
+    sum of its column and outside its range, and at least half of its numbers are sums or means.
     """
     n = len(rows)
     if n > 1 and _is_labelled(columns, rows):
@@ -83,8 +83,9 @@ def _amounts(cells: Cells, rows: Indices) -> Floats:
 
 
 def _ends_beyond_range(x: Floats) -> bool:
-    sizes = np.nan_to_num(np.abs(x))
-    return bool(sizes[-LAST_ROWS:].max() > BEYOND * sizes[:-LAST_ROWS].max())
+    first, last = x[:-LAST_ROWS], x[-LAST_ROWS:]
+    within = (last >= np.fmin.reduce(first)) & (last <= np.fmax.reduce(first))
+    return not (within | np.isnan(last)).all()
 
 
 def _with_total(columns: Iterable[Floats], size: int, row: int) -> Iterator[Floats]:
@@ -95,8 +96,11 @@ def _with_total(columns: Iterable[Floats], size: int, row: int) -> Iterator[Floa
 
 
 def _is_clear_sum(x: Floats) -> bool:
-    is_beyond = bool(abs(x[-1]) > BEYOND * np.abs(x[:-1]).max())
-    return is_beyond and int(np.count_nonzero(x[:-1])) >= SUMMANDS and _is_sum(x)
+    values, total = x[:-1], x[-1]
+    if values.min() <= total <= values.max() or np.count_nonzero(values) < SUMMANDS:
+        return False
+    largest = np.abs(values).max()
+    return _is_sum(x) and bool(abs(total) > min(FEW_UNITS * _last_digit(values), BEYOND * largest))
 
 
 def _is_sum(x: Floats) -> bool:
