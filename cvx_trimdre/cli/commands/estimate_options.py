@@ -6,8 +6,9 @@ from argparse import ArgumentParser, Namespace
 
 from ...inference.clusters import Labels
 from ...inference.effects.codes import FarCodeError
-from ...inference.effects.estimates import TARGETS, StudyData, estimate
+from ...inference.effects.estimates import TARGETS, estimate
 from ...inference.effects.groups import Groups
+from ...inference.effects.inputs import StudyData
 from ...inference.effects.outcomes import Outcome
 from ...inference.effects.result import Estimate
 from ...tables.levels import folded

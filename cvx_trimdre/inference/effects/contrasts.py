@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -100,8 +101,9 @@ def for_everyone(study: Study, settings: RobustSettings) -> list[Contrast]:
             weights = weights * (main.weights[0] > 0)
             own = np.split(weights, [n_p])
         if np.array_equal(treated[0].weights[0] > 0, controls[0].weights[0] > 0):
-            contrast = _difference(study, treated[0], controls[0])
-            return [contrast._replace(set_aside=_merged(set_aside)), *further]
+            merged = _merged(set_aside)
+            both = _stating(treated[0], 0, merged), _stating(controls[0], 1, merged)
+            return [_difference(study, *both)._replace(set_aside=merged), *further]
     raise InsufficientDataError(
         "there is no honest interval for on='all': the samples overlap so little that ever more "
         "rows are set aside; restrict both to the range that they share"
@@ -124,6 +126,14 @@ def _to_both(
     except InsufficientDataError as error:
         roles = f"the {SAMPLES[side]} is the denominator, and both samples are the numerator"
         raise InsufficientDataError(f"{error} (for on='all', here {roles})") from None
+
+
+def _stating(adjustment: Adjustment, side: int, set_aside: Sequence[SetAside]) -> Adjustment:
+    """Let a fit's summary name the rows of both samples that were left out, before it or by it."""
+    counts = {x.reason: (x.numerator, x.denominator) for x in set_aside}
+    own = tuple(SetAside(reason, sum(rows), rows[side]) for reason, rows in counts.items())
+    summary = replace(adjustment.record.summary, set_aside=own)
+    return replace(adjustment, record=replace(adjustment.record, summary=summary))
 
 
 def _mean(study: Study, adjustment: Adjustment) -> Contrast:

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from ...data.arrays import Floats, Mask, Rows
-from ...data.frames import column_names
-from ...data.weights import WeightPair, effective_size, normalised, split_pair
-from ...tables.cells import Cells
+from ...data.arrays import Mask, Rows
+from ...data.weights import WeightPair, effective_size, normalised
 from ...tables.margins import Margins
-from ...tables.samples import SAMPLES, Samples, as_table
+from ...tables.samples import SAMPLES
 from ...weighting.settings import RobustSettings
 from ..arguments import check_level, require_rows
-from ..clusters import GivenLabels, Labels, without_columns
+from ..clusters import GivenLabels
 from .answers import Answer, answer
 from .contrasts import Contrast, for_everyone, for_some_rows, for_the_numerator
-from .groups import Groups
-from .outcomes import Outcome, check_no_codes, check_not_a_feature
+from .inputs import StudyData, checked_study, read_tables
+from .outcomes import check_no_codes
 from .result import Estimate
-from .sampling import Sampling
 from .study import Study
 
 if TYPE_CHECKING:
@@ -91,7 +87,9 @@ def estimate_mean(
     """
     settings = _settings(estimator, weight_type)
     outcomes = {1: ("outcome", outcome)}
-    data = _read((numerator, denominator), outcomes, sample_weight, clusters, strata, by, settings)
+    data = read_tables(
+        (numerator, denominator), outcomes, sample_weight, clusters, strata, by, settings
+    )
     return estimate(data, settings, level=level, real_values=real_values)
 
 
@@ -139,20 +137,10 @@ def estimate_effect(
         0: ("numerator_outcome", numerator_outcome),
         1: ("denominator_outcome", denominator_outcome),
     }
-    data = _read((numerator, denominator), outcomes, sample_weight, clusters, strata, by, settings)
+    data = read_tables(
+        (numerator, denominator), outcomes, sample_weight, clusters, strata, by, settings
+    )
     return estimate(data, settings, level=level, real_values=real_values, on=on)
-
-
-@dataclass(frozen=True)
-class StudyData:
-    """The arguments as they were read. `weighted` says which samples came with weights."""
-
-    samples: Samples
-    outcomes: Mapping[int, Outcome]
-    clusters: Labels
-    strata: Labels
-    groups: Groups | None
-    weighted: Sequence[bool]
 
 
 def estimate(
@@ -169,7 +157,7 @@ def estimate(
         raise ValueError(f"on must be 'treated' or 'all', not {on!r}")
     if not isinstance(real_values, Collection) or not all(isinstance(x, Real) for x in real_values):
         raise TypeError(f"real_values must be a list of numbers, not {real_values!r}")
-    study = _checked_study(data)
+    study = checked_study(data)
     contrasts = TARGETS[on](study, settings)
     main = contrasts[0]
     kept = [
@@ -209,67 +197,6 @@ def _settings(estimator: object, weight_type: str | None) -> RobustSettings:
             )
         settings = estimator.settings()
     return settings if weight_type is None else replace(settings, weight_type=weight_type)
-
-
-def _read(
-    given: tuple[Any, Any],
-    given_outcomes: dict[int, tuple[str, Any]],
-    sample_weight: WeightPair | None,
-    given_clusters: GivenLabels | None,
-    given_strata: GivenLabels | None,
-    by: Hashable | None,
-    settings: RobustSettings,
-) -> StudyData:
-    """Part the tables into features and the rest. An outcome comes with its argument's name."""
-    has_margins = isinstance(given[0], Margins) and 0 not in given_outcomes
-    tables = [
-        pd.DataFrame() if has_margins else as_table("numerator", given[0]),
-        as_table("denominator", given[1]),
-    ]
-    outcomes = {i: Outcome.read(*x, SAMPLES[i], tables[i]) for i, x in given_outcomes.items()}
-    clusters = Labels.read("clusters", given_clusters, tables)
-    strata = Labels.read("strata", given_strata, tables)
-    cells = {} if by is None else _cells_of_groups(by, tables, outcomes)
-
-    if has_margins:
-        p, q = given[0], tables[1]
-    else:
-        others: list[Hashable] = [x.label for x in outcomes.values() if x.is_column]
-        others += [*clusters.columns, *strata.columns, *([by] if len(cells) == 1 else [])]
-        p, q = (without_columns(SAMPLES[i], tables[i], others) for i in (0, 1))
-    samples = settings.reading.pair(p, q, sample_weight)
-    groups = Groups.read(cells, samples.weights) if cells else None
-    weighted = [weights is not None for weights in split_pair(sample_weight)]
-    return StudyData(samples, outcomes, clusters, strata, groups, weighted)
-
-
-def _cells_of_groups(
-    by: Hashable, tables: Sequence[Any], outcomes: Mapping[int, Outcome]
-) -> dict[int, Cells]:
-    if not isinstance(by, str | int):
-        raise TypeError(f"by must be one column's name, not a {type(by).__name__}")
-    if any(x.is_column and x.label == by for x in outcomes.values()):
-        raise ValueError(f"by is {by!r}, which is the outcome; choose another column")
-    sides = [i for i in (0, 1) if by in (column_names(SAMPLES[i], tables[i]) or ())]
-    if lacking := [i for i in outcomes if i not in sides]:
-        raise ValueError(f"by is {by!r}, but the {SAMPLES[lacking[0]]} has no such column")
-    return {i: Cells(SAMPLES[i], by, tables[i][by]) for i in sides}
-
-
-def _checked_study(data: StudyData) -> Study:
-    samples, outcomes = data.samples, data.outcomes
-    for side, outcome in outcomes.items():
-        outcome.check_complete(samples.weights[side] > 0)
-        check_not_a_feature(outcome, samples, side)
-    sampling = Sampling.of(samples, data.clusters, data.strata, is_effect=0 in outcomes)
-    if not samples.counted and not all(data.weighted):  # Their scale must not outweigh the other's.
-        samples = samples._replace(weights=[_with_mean_1(w) for w in samples.weights])
-    y = {side: np.where(samples.weights[side] > 0, x.values, 0.0) for side, x in outcomes.items()}
-    return Study(samples._replace(clusters=sampling.clusters.codes), y, sampling)
-
-
-def _with_mean_1(weights: Floats) -> Floats:
-    return normalised(weights) * np.count_nonzero(weights)
 
 
 def _result(

@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 
 #: Outside these standard errors, fixed decimals would be a long run of digits.
 SMALL_ERROR, LARGE_ERROR = 1e-6, 1e12
+#: What was done, for a mean and for the effect on each set of rows.
+METHODS = {
+    None: "The denominator was weighted to match the numerator",
+    "treated": "It is the numerator's mean less the denominator's, weighted to match it",
+    "all": "It is the numerator's mean less the denominator's, each weighted to match both",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,14 +115,14 @@ class Estimate(Result):
             whom, whose = "the numerator and the denominator together", "the two samples'"
         if not aside:
             return f"all {rows:,} rows of {whom}"
-        return (
-            f"{rows - aside:,} of {whose} {rows:,} rows, "
-            f"and not for the {self.numerator_share_set_aside:.1%} that were set aside"
-        )
+        share = self.numerator_share_set_aside
+        amount = f"{share:.1%}" if share >= 0.001 else f"{aside:,}"
+        kept = f"{rows - aside:,} of {whose} {rows:,} rows"
+        return f"{kept}, and not for the {amount} that were set aside"
 
     @property
     def assumes(self) -> str:
-        """What must be true for the interval to hold, in words."""
+        """What was done, and what must be true for the interval to hold, in words."""
         columns = listed(column.name for column in self.record.encoding.columns)
         outcome = self.outcome or "the outcome"
         if self.kind == "mean":
@@ -126,7 +132,7 @@ class Estimate(Result):
         units = f"the {self.n_clusters:,} clusters" if self.n_clusters else "the rows"
         within = f" within {self.n_strata:,} strata" if self.n_strata > 1 else ""
         return (
-            f"The samples were matched on {columns}.\n"
+            f"{METHODS[self.on]}\non {columns}.\n"
             f"It assumes that {cause},\nand that {units} were drawn independently{within}."
         )
 

@@ -42,6 +42,7 @@ def test_both_samples_are_weighted_to_the_same_rows():
     result = estimate_effect(p, Q, "y", "y", on="all")
     assert result.estimate == pytest.approx(estimate_effect(P[4:], Q, "y", "y", on="all").estimate)
     assert "796 of the two samples' 800 rows, and not for the 0.5%" in result.stands_for
+    assert [x.numerator for x in result.model.summary().set_aside] == [4]
     treated = np.average(p[["a", "y"]], axis=0, weights=result.numerator_weights)
     controls = np.average(Q[["a", "y"]], axis=0, weights=result.weights)
     everyone = pd.concat([P[4:], Q]).a.mean()
