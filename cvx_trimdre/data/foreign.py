@@ -16,7 +16,7 @@ DLPACK_CPU = 1
 
 def is_lazy(values: object) -> bool:
     """Whether this is a Dask array, frame or series."""
-    return hasattr(values, "__dask_graph__") and type(values).__module__.startswith("dask")
+    return type(values).__module__.startswith("dask") and hasattr(values, "__dask_graph__")
 
 
 def refuse_lazy(name: str, values: object) -> None:
