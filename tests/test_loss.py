@@ -116,14 +116,14 @@ def test_pytorch_reads_no_values_and_compiles_one_graph():
     assert compiled(p, q, -weights).isnan()
 
 
-def test_a_networks_column_in_half_precision_is_taken():
+def test_a_torch_networks_column_in_half_precision_is_taken():
     torch = pytest.importorskip("torch")
     p, q = (torch.tensor(np.tile(x @ DELTA, 50)).bfloat16() for x in (P, Q))
     value = expected(p.double().numpy(), q.double().numpy(), 0.9)
     assert float(trimmed_loss(p[:, None], q[:, None])) == pytest.approx(value, abs=1e-6)
 
 
-def test_under_jit_faults_that_cannot_be_raised_give_nan():
+def test_under_jax_jit_faults_that_cannot_be_raised_give_nan():
     jax = pytest.importorskip("jax")
     loss = jax.jit(lambda p, a: trimmed_loss(p, p[:2], 0.5, sample_weight=(a, None)))
     p, a = np.arange(4.0), np.ones(4)

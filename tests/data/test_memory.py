@@ -86,7 +86,7 @@ def solved(n):
     dre.solve_reference(dre.Problem(p + 0.3, q, 0.9, dre.SquaredL2(0.1)))
 solved(50)
 before = psutil.Process().memory_info().rss
-solved(5000)
+solved(10_000)
 peak = 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 print(max(asked) / (peak - before))
 """)

@@ -132,9 +132,7 @@ def _call_scs(data: dict[str, Any], max_iter: int, seconds: float) -> tuple[Any,
     import scs
 
     cones = scs_conif.dims_to_solver_dict(data["dims"])
-    arrays: dict[str, Any] = {"b": data["b"], "c": data["c"]}
-    # Older versions of SCS warn about sparse arrays, as opposed to matrices.
-    arrays |= {key: sparse.csc_matrix(data[key]) for key in ("P", "A") if key in data}
+    arrays = {key: data[key] for key in ("P", "A", "b", "c") if key in data}
     options = {"eps_abs": SCS_ACCURACY, "eps_rel": SCS_ACCURACY, "max_iters": max_iter}
     if seconds < math.inf:
         options["time_limit_secs"] = seconds

@@ -88,7 +88,7 @@ def list_cones(dims: Any) -> list[Cone]:
     blocks += [("semidefinite", side * (side + 1) // 2, ()) for side in dims.psd]
     blocks += [("exponential", 3, ())] * dims.exp
     blocks += [("power", 3, (alpha, 1 - alpha)) for alpha in dims.p3d]
-    blocks += [("power", len(alphas) + 1, tuple(alphas)) for alphas in getattr(dims, "pnd", [])]
+    blocks += [("power", len(alphas) + 1, tuple(alphas)) for alphas in dims.pnd]
     cones, start = [], 0
     for kind, size, exponents in blocks:
         if size:

@@ -67,7 +67,7 @@ def test_the_estimators_do_not_copy_from_a_device():
         RobustDensityRatio().fit_samples(on(P), on(Q))
 
 
-def test_bfloat16_weights_are_read_and_sparse_tensors_are_refused():
+def test_torch_bfloat16_weights_are_read_and_sparse_tensors_are_refused():
     torch = pytest.importorskip("torch")
     a = np.arange(len(P)) % 3
     problem = Problem(P, Q, sample_weight=(torch.tensor(a).bfloat16(), None))
@@ -76,7 +76,7 @@ def test_bfloat16_weights_are_read_and_sparse_tensors_are_refused():
         Problem(torch.tensor(P).to_sparse(), torch.tensor(Q))
 
 
-def test_no_thread_of_a_pass_falls_back_to_single_precision():
+def test_no_thread_lets_jax_fall_back_to_single_precision():
     jax = pytest.importorskip("jax")
     p, q = (x + 1e5 for x in gaussians(n=60_000, m=3))
     weights = np.arange(len(p)) % 9, None
@@ -86,7 +86,7 @@ def test_no_thread_of_a_pass_falls_back_to_single_precision():
     assert_optimal(Problem(p, q, 0.9, SquaredL2(0.05), sample_weight=weights), solution)
 
 
-def test_a_device_that_loses_double_precision_is_refused():
+def test_jax_that_loses_double_precision_is_refused():
     jax = pytest.importorskip("jax")
     refusal = pytest.raises(TypeError, match="numerator is on a device with no double precision")
     with jax.enable_x64(True):
@@ -111,7 +111,7 @@ def test_a_gpu_without_double_precision_is_refused(monkeypatch):
         Problem(rows, rows)
 
 
-def test_sharded_and_traced_arrays_are_refused_by_name_but_have_a_loss():
+def test_sharded_and_traced_jax_arrays_are_refused_by_name_but_have_a_loss():
     pytest.importorskip("jax")
     script = """
 import jax, numpy as np, pytest, cvx_trimdre as dre
