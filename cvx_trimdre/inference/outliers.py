@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,19 +29,18 @@ class Outliers(NamedTuple):
 
     @classmethod
     def find(cls, samples: Samples) -> Outliers:
-        """Screen the numeric columns that vary in both samples.
+        """Screen the columns that vary in both samples.
 
-        In any other column, a value that one sample lacks is a new level, and so a change.
+        A level that one sample lacks is a change, and so is a value that a constant column lacks.
         """
-        p, q = samples.tables()
-        varying = _varies(p.values) & _varies(q.values)
-        varying[samples.encoding.categories] = False
+        varying = np.all([_varies(table.values) for table in samples.tables()], axis=0)
         columns = np.flatnonzero(varying).tolist()
-        if not columns:
+        if set(columns) <= set(samples.encoding.categories):
             return cls([], None, [np.full(len(x), KEPT) for x in samples.values], [])
         encoding = Encoding(tuple(samples.encoding.columns[j] for j in columns), named=True)
         values = [x if varying.all() else x[:, columns] for x in samples.values]
         screen = find_screen(encoding, *samples._replace(values=values).tables(), NU)
+        screen = replace(screen, levels=())
         reasons = [screen.reasons(x) for x in values]
         return cls(columns, screen, reasons, list(screen.describe(encoding)))
 
@@ -51,13 +51,23 @@ class Outliers(NamedTuple):
     def counts(self, samples: Samples) -> tuple[SetAside, ...]:
         return count_set_aside(self.reasons, self.texts, samples.weights)
 
-    def farthest_columns(self, x: Floats) -> Indices:
-        """Return the column in which each row lies farthest out, relative to its fence."""
-        assert self.screen is not None
-        low, high = self.screen.low, self.screen.high
-        width = np.where(high > low, high - low, 1.0)
-        distances = np.nan_to_num(np.abs(x[:, self.columns] - (low + high) / 2) / width)
-        return np.asarray(np.take(self.columns, distances.argmax(axis=1)))
+    def ends(self, samples: Samples) -> Indices:
+        """Say where each of both samples' outliers lies farthest out, relative to the fences.
+
+        That is 2·j for the low end of column j, and 2·j + 1 for its high end. Other rows have −1.
+        """
+        rows = [own & (w > 0) for own, w in zip(self.rows, samples.weights, strict=True)]
+        ends = np.full(sum(map(len, rows)), -1)
+        if self.screen is not None:
+            x = np.vstack([values[own] for values, own in zip(samples.values, rows, strict=True)])
+            x[:, samples.encoding.categories] = np.nan
+            low, high = self.screen.low, self.screen.high
+            width = np.where(high > low, high - low, 1.0)
+            offsets = np.nan_to_num((x[:, self.columns] - (low + high) / 2) / width)
+            farthest = np.abs(offsets).argmax(axis=1)
+            is_high = offsets[np.arange(len(x)), farthest] > 0
+            ends[np.concatenate(rows)] = 2 * np.array(self.columns)[farthest] + is_high
+        return ends
 
 
 def _varies(x: Floats) -> Mask:

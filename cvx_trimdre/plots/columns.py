@@ -76,9 +76,12 @@ def draw_histogram(ax: Axes, column: Column, edges: Floats, shares: Floats) -> N
     ax.set_yticks([])
 
 
-def draw_levels(ax: Axes, levels: Sequence[Any], shares: Floats) -> None:
-    """Draw the commonest levels' shares in each sample, as `draw_histogram` does a number's."""
-    shown = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:MAX_LEVELS])
+def draw_levels(
+    ax: Axes, levels: Sequence[Any], shares: Floats, interest: Floats | None = None
+) -> None:
+    """Draw the shares of the levels of most `interest`, or the commonest, like `draw_histogram`."""
+    interest = shares.max(axis=0) if interest is None else interest
+    shown = np.sort(np.argsort(-interest, kind="stable")[:MAX_LEVELS])
     for own, (label, style) in zip(shares, SAMPLE_STYLES.items(), strict=False):
         ax.barh(range(len(shown)), own[shown], label=label, edgecolor=style["color"], **style)
     ax.set_yticks(range(len(shown)), [literal(levels[i]) for i in shown], fontsize="small")

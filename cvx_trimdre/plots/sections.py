@@ -32,14 +32,15 @@ def model_section(model: FittedModel) -> Section:
     shown = min(len(model.summary.balance), MAX_PANELS)
     if model.histograms:
         caption = "Each column, before and after weighting. The solid line should follow the area."
-        plots.insert(1, Plot(caption, partial(plot_distributions, model), _rows_for(shown)))
+        plots.insert(1, Plot(caption, partial(plot_distributions, model), panel_rows(shown)))
     if shaped := {name for term in model.summary.terms for name in term.columns}:
         caption = "The log ratio along each column that has terms, with the others held still."
         plots.append(
-            Plot(caption, partial(plot_shape, model), _rows_for(min(len(shaped), MAX_PANELS)))
+            Plot(caption, partial(plot_shape, model), panel_rows(min(len(shaped), MAX_PANELS)))
         )
     return Section("The weights", model.summary.document(), plots)
 
 
-def _rows_for(n_panels: int) -> int:
+def panel_rows(n_panels: int) -> int:
+    """Return the height of so many panels, in rows of labels."""
     return PANEL_ROWS * math.ceil(n_panels / PANELS_ACROSS)

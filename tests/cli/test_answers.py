@@ -29,6 +29,17 @@ def test_compare_prints_the_comparison(run):
     assert found["columns"] == expected.to_dict()["columns"]
 
 
+def test_compare_takes_clusters_and_a_least_size(run):
+    p, q = (x.assign(shop=x.index % 20) for x in (P, Q))
+    q.to_csv("q.csv", index=False)
+    expected = compare_samples(p, q, min_size=0.3, clusters="shop")
+    command = "compare", "p.csv", "q.csv", "--min-size", "0.3", "--cluster", "shop"
+    assert run(*command, p=csv(p)) == (0, f"{expected}\n", "")
+    status, _, error = run(*command, p=csv(p.assign(shop=1)))
+    assert status == 2
+    assert "too few clusters" in error
+
+
 def test_compare_takes_weights_and_sees_an_emptied_column(run):
     p = csv(Q.assign(score=None, n=3))
     found = json.loads(
@@ -153,7 +164,7 @@ class Page(HTMLParser):
 
 
 @pytest.mark.parametrize(
-    ("command", "n_plots"), [(["compare"], 1), (["fit", "--outcome", "net pay"], 4)]
+    ("command", "n_plots"), [(["compare"], 2), (["fit", "--outcome", "net pay"], 4)]
 )
 def test_a_report_is_one_page_in_which_names_stay_text(run, command, n_plots):
     name, level = "<script>年$x^$</script>", "<iframe src=x>"

@@ -40,10 +40,11 @@ def test_the_estimate_is_drawn_with_its_interval(ax):
     assert list(result.plot(ax).lines[2].get_xdata()) == [result.low, result.high]
 
 
-def test_each_column_is_drawn_at_its_p_value(ax):
+def test_each_column_is_drawn_at_its_size(ax):
     result = ANSWERS["samples"]()
-    drawn = result.plot(ax).collections[1].get_offsets()[:, 0]
-    assert sorted(drawn) == sorted(result.columns.p_value.clip(0.001))
+    bars = sorted(result.plot(ax).patches, key=lambda bar: bar.get_y())
+    expected = result.columns.sort_values(["changed", "size"], ascending=False)["size"]
+    assert [bar.get_width() for bar in bars] == expected.tolist()
 
 
 def test_changed_edges_are_outlined(ax):

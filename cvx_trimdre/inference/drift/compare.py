@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ...data.arrays import Rows
+from ...data.arrays import Indices, Mask, Rows
+from ...data.validation import check_number
 from ...data.weights import WeightPair
 from ...solvers.run import progress_bar
-from ...tables.encoding import Encoding
-from ...tables.samples import Reading, Samples
+from ...tables.samples import SAMPLES, Reading, Samples, as_table
+from ...tables.table import Table
 from ..arguments import check_level
+from ..clusters import GivenLabels, Labels, require_clusters, without_columns
 from ..outliers import Outliers
-from .differences import Aspect, Scores, Term, column_statistics, figures
+from ..result import is_significant
+from .bins import BinnedColumn
+from .blocks import RowBlocks
+from .differences import ColumnTest, Difference, PairFactor
 from .one_sided import far_value_changes, new_levels
-from .resampling import MAX_LEVEL, Resampler, RowBlocks, adjusted_p_values
-from .result import DATE, ColumnChange, SampleComparison
+from .pairs import PairTest
+from .resampling import MAX_LEVEL, Resampler
+from .result import ColumnChange, SampleComparison
 
 
 def compare_samples(
@@ -24,99 +32,183 @@ def compare_samples(
     denominator: Rows,
     level: float = 0.95,
     *,
+    min_size: float = 0,
+    clusters: GivenLabels | None = None,
     sample_weight: WeightPair | None = None,
     weight_type: str = "design",
     random_state: int | None = 0,
     progress: bool = False,
 ) -> SampleComparison:
-    """Test whether anything differs between two samples, and in which columns.
+    """Test whether anything differs between two samples, in which columns, and by how much.
 
-    The test sees changes of location, spread, category shares, missing shares and correlation.
-    It takes the largest standardised difference among them all, and finds its p-value by
-    permuting the samples' labels, or under design weights by a multiplier bootstrap.
+    The test sees changes of location, spread, shape, category shares, missing shares and
+    dependence. It takes the largest standardised difference among them all, and finds its p-value
+    by permuting the samples' labels, or under design weights or clusters by a wild bootstrap.
 
-    Outliers are set aside first, as by `RobustDensityRatio`, and reported apart. But setting aside
-    over a tenth of a sample is a change, and a level that only one sample has is never an outlier.
+    Outliers are set aside first, as by `RobustDensityRatio`, and reported apart. They are a change
+    if one sample has more than chance explains, in over 1% of its rows. A level that only one
+    sample has is never an outlier.
 
     Parameters
     ----------
     numerator, denominator : array-likes or data frames of shapes (n_p, d) and (n_q, d)
-        As in `RobustDensityRatio.fit_samples`. The rows must be independent of each other.
+        As in `RobustDensityRatio.fit_samples`.
     level : float in (0, 0.999]
-        A column is called changed if its p-value is at most 1 − level.
+    min_size : float in [0, 1)
+        A column is called changed if its p-value is at most 1 − level, and its size is over this.
+        A size is a share of the rows: see `SampleComparison.columns`.
+    clusters : column name or pair of array-likes, optional
+        Rows with one label may depend on each other, in one sample or across both. The column is
+        not compared. Other rows must be independent.
     sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
     weight_type : {"design", "counts"}
         As in `RobustDensityRatio`.
     random_state : int or None
         For the permutations.
     progress : bool
-        Show a progress bar over the columns.
+        Show progress bars over the columns and their pairs.
+
+    Raises
+    ------
+    InsufficientDataError
+        If a sample has too few clusters.
     """
-    samples = Reading.of(weight_type).pair(numerator, denominator, sample_weight)
-    return compare_encoded(samples, level, random_state, progress)
+    tables = [as_table(*x) for x in zip(SAMPLES, (numerator, denominator), strict=True)]
+    labels = Labels.read("clusters", clusters, tables)
+    if labels.columns:
+        tables = [without_columns(*x, labels.columns) for x in zip(SAMPLES, tables, strict=True)]
+    samples = Reading.of(weight_type).pair(tables[0], tables[1], sample_weight)
+    return compare_encoded(samples, labels, level, min_size, random_state, progress)
 
 
 def compare_encoded(
-    samples: Samples, level: float, random_state: int | None = 0, progress: bool = False
+    samples: Samples,
+    labels: Labels,
+    level: float,
+    min_size: float,
+    random_state: int | None = 0,
+    progress: bool = False,
 ) -> SampleComparison:
     """Do the work of `compare_samples` on samples that are already encoded."""
-    level, random = check_level(level), np.random.default_rng(random_state)
+    level, min_size = _checked(level, min_size)
+    clusters, outliers = _clusters(labels, samples), Outliers.find(samples)
+    kept = [~rows & (w > 0) for rows, w in zip(outliers.rows, samples.weights, strict=True)]
+    ends = outliers.ends(samples)
+    far = list(far_value_changes(samples, ends, _numbered(samples), clusters))
+    levels = list(new_levels(samples, _numbered(samples, kept), clusters))
+    outlier_rows, set_aside = outliers.rows, outliers.counts(samples)
+    outlier_columns = _commonest(samples, ends[ends >= 0] // 2)
+    del outliers, ends  # Each takes as much memory as a column.
+
+    random = np.random.default_rng(random_state)
+    blocks = RowBlocks.of(*_numbered(samples, kept), clusters, random)
+    resampler = Resampler(blocks, level, random)
+    binned, found = _tested(samples, np.concatenate(kept), blocks, resampler, level, progress)
+    for j, change in (*far, *((j, x.as_change(binned[j].size)) for j, x in levels)):
+        found[j].append(change)
+    changes = tuple(_reported(own, level) for own in found)
+    return SampleComparison(
+        p_value=min(change.p_value for change in changes),
+        level=level,
+        min_size=min_size,
+        changes=changes,
+        new_levels=tuple(x for _, x in levels),
+        set_aside=set_aside,
+        numerator_rows=int(np.count_nonzero(samples.weights[0])),
+        denominator_rows=int(np.count_nonzero(samples.weights[1])),
+        numerator_outliers=outlier_rows[0],
+        denominator_outliers=outlier_rows[1],
+        outlier_columns=outlier_columns,
+        n_clusters=None if clusters is None else _count(labels, samples),
+        distributions=tuple(x.shares for x in binned if x.shares is not None),
+    )
+
+
+def _checked(level: float, min_size: float) -> tuple[float, float]:
+    level, min_size = check_level(level), check_number("min_size", min_size)
     if level > MAX_LEVEL:
         raise ValueError(
             f"level must be at most {MAX_LEVEL}, the most that the permutations resolve"
         )
-    encoding, outliers = samples.encoding, Outliers.find(samples)
-    p, q = samples.tables([~rows for rows in outliers.rows])
-
-    resampler = Resampler.of(RowBlocks.of(p, q, random), level, random)
-    changes = list(_largest_changes(encoding, resampler, progress))
-    levels = list(new_levels(encoding, p, q))
-    candidates = [(j, x.as_change()) for j, x in levels]
-    for j, change in (*candidates, *far_value_changes(samples, outliers)):
-        if change.p_value < changes[j].p_value:
-            changes[j] = change
-    return SampleComparison(
-        p_value=min(change.p_value for change in changes),
-        level=level,
-        changes=tuple(changes),
-        new_levels=tuple(x for _, x in levels),
-        set_aside=outliers.counts(samples),
-        numerator_rows=int(np.count_nonzero(samples.weights[0])),
-        denominator_rows=int(np.count_nonzero(samples.weights[1])),
-        numerator_outliers=outliers.rows[0],
-        denominator_outliers=outliers.rows[1],
-    )
+    if min_size >= 1:
+        raise ValueError(
+            f"min_size is a share of the rows and must be under 1, such as 0.05, not {min_size:g}"
+        )
+    return level, min_size
 
 
-def _largest_changes(
-    encoding: Encoding, resampler: Resampler, progress: bool
-) -> Iterator[ColumnChange]:
-    """Yield each column's largest difference, with a p-value adjusted for all differences."""
-    d, blocks = len(encoding.columns), resampler.blocks
-    scores = Scores.of(encoding, blocks)
-    aspects = [Aspect("missing share", (Term(j),)) for j in range(d)]
-    observed, largest = np.zeros(d), np.zeros(len(resampler.draws))
-    with progress_bar("Comparing", "column", d, progress) as bar:
-        for column in range(d):
-            for statistics in column_statistics(encoding, blocks, scores, column):
-                sizes, drawn = resampler.standardised(statistics.sums)
-                largest = np.maximum(largest, drawn)
-                for aspect, size in zip(statistics.aspects, sizes.tolist(), strict=True):
-                    for j, _ in aspect.terms:
-                        if size > observed[j]:
-                            observed[j], aspects[j] = size, aspect
-            bar.update()
-    for j, p_value in enumerate(adjusted_p_values(observed, largest).tolist()):
-        aspect, (own, other) = aspects[j], figures(aspects[j], blocks, scores)
-        detail = _detail(encoding, aspect, j)
-        yield ColumnChange(encoding.columns[j].name, p_value, aspect.kind, detail, own, other)
-
-
-def _detail(encoding: Encoding, aspect: Aspect, column: int) -> str | None:
-    """Name the level whose share it is, or the terms whose correlation, this column's first."""
-    if aspect.kind == "location" and encoding.columns[column].kind == "date":
-        return DATE
-    if aspect.kind not in ("share", "correlation"):
+def _clusters(labels: Labels, samples: Samples) -> Indices | None:
+    """Return the cluster of each of both samples' rows. A row without a label is its own."""
+    if all(codes is None for codes in labels.codes):
         return None
-    terms = sorted(aspect.terms, key=lambda term: term.column != column)
-    return " and ".join(term.name(encoding) for term in terms)
+    labels.check_complete(samples.weights)
+    clusters = []
+    for name, codes, weights in zip(SAMPLES, labels.codes, samples.weights, strict=True):
+        if codes is None:
+            clusters.append(len(labels.names) + np.arange(len(weights)))
+        else:
+            require_clusters(name, codes, weights)
+            clusters.append(codes.clip(0))  # Only rows of weight 0 still lack a label.
+    return np.concatenate(clusters)
+
+
+def _count(labels: Labels, samples: Samples) -> int:
+    pairs = zip(labels.codes, samples.weights, strict=True)
+    return len(np.unique(np.concatenate([x[w > 0] for x, w in pairs if x is not None])))
+
+
+def _commonest(samples: Samples, columns: Indices) -> tuple[str, ...]:
+    places, counts = np.unique(columns, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    return tuple(samples.encoding.columns[j].name for j in places[order])
+
+
+def _numbered(samples: Samples, among: Sequence[Mask] | None = None) -> tuple[Table, Table]:
+    """Return tables of the rows' numbers, counted through both samples, so that none is copied."""
+    n_p, n_q = map(len, samples.values)
+    numbers: list[Any] = [np.arange(n_p), np.arange(n_p, n_p + n_q)]
+    return samples._replace(values=numbers).tables(among)
+
+
+def _tested(
+    samples: Samples,
+    kept: Mask,
+    blocks: RowBlocks,
+    resampler: Resampler,
+    level: float,
+    progress: bool,
+) -> tuple[list[BinnedColumn], list[list[ColumnChange]]]:
+    """Return each column in bins, and its differences, with p-values adjusted for them all."""
+    d = len(samples.encoding.columns)
+    binned: list[BinnedColumn] = []
+    factors: list[PairFactor] = []
+    found: list[list[Difference]] = []
+    with progress_bar("Comparing", "column", d, progress) as bar:
+        for j in range(d):
+            binned.append(BinnedColumn.of(samples, j, kept, blocks))
+            test = ColumnTest(binned[j], samples, blocks, resampler)
+            found.append(test.differences())
+            factors.extend(test.factors())
+            bar.update()
+    pairs = PairTest(factors, blocks)
+    with progress_bar("Comparing pairs", "batch", len(pairs.bands()), progress) as bar:
+        for band in pairs.bands():
+            pairs.score(band, resampler)
+            bar.update()
+    p_values = [resampler.p_value(max(x.score for x in own)) for own in found]
+    changed = [j for j, p_value in enumerate(p_values) if is_significant(p_value, level)]
+    for j, difference in pairs.differences(changed):
+        found[j].append(difference)
+    changes = [
+        [x.as_change(column.name, resampler) for x in sorted(own, key=lambda x: -x.score)]
+        for column, own in zip(samples.encoding.columns, found, strict=True)
+    ]
+    return binned, changes
+
+
+def _reported(changes: Sequence[ColumnChange], level: float) -> ColumnChange:
+    """Return the largest of a column's significant changes, or if it has none, the clearest."""
+    ordered = sorted(changes, key=lambda x: x.p_value)
+    significant = [x for x in ordered if is_significant(x.p_value, level)]
+    largest = max(significant, key=lambda x: x.size, default=ordered[0])
+    return replace(largest, p_value=ordered[0].p_value)

@@ -1,8 +1,4 @@
-"""The ways in which two samples may differ, each as a statistic to be summed over rows.
-
-Numbers enter by their normal scores: their ranks in both samples together, on the scale of a
-normal distribution. No statistic uses the rows' labels, so a permutation needs no refit.
-"""
+"""How one column may differ between the samples: in its missing cells, or in its atoms' means."""
 
 from __future__ import annotations
 
@@ -10,187 +6,176 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.special import ndtri
 
-from ...data.arrays import Floats, Mask
-from ...data.rounding import EPSILON
-from ...data.weights import normalised
-from ...tables.encoding import Encoding
-from ...tables.table import zero_for_missing
-from .resampling import RowBlocks
+from ...data.arrays import Floats, Indices
+from ...data.rounding import TINY
+from ...tables.samples import Samples
+from ...tables.table import moments
+from ...weighting.terms.atoms import ColumnAtoms
+from ...weighting.terms.dictionary import DISTINCT_SHAPES
+from .bins import BinnedColumn
+from .blocks import RowBlocks
+from .resampling import AT_ONCE, Resampler
+from .result import DATE, ColumnChange
 
+#: The shapes that are compared, and the kind of change that each shows. The others add little.
+KINDS = {"rank": "location", "squared rank": "spread", "above": "share", "tent": "share"}
+#: A difference is told as one of location or spread unless a range's score is this many times as
+#: high. Where one sample lies wholly above the other, a step's is π/2 times the rank's.
+PLAINER = 2
 #: Levels of which the smaller sample would expect fewer rows are tested together, as one.
 RARE_ROWS = 2.5
-#: Levels of at least this share enter the correlations. That is at most ten for each column.
+#: Levels of over this share enter the pairs. That is under ten for each column.
 COMMON_SHARE = 0.1
-#: The levels whose sums are held at once.
-LEVELS_AT_ONCE = 1000
 
 
-class Term(NamedTuple):
-    """A column, or whether a category has one of the levels at these positions."""
+class Difference(NamedTuple):
+    """A score, and what it is of. A p-value has to wait until all differences are scored."""
 
-    column: int
-    levels: tuple[int, ...] = ()
-
-    def values(self, blocks: RowBlocks) -> Floats:
-        x: Floats = blocks.values[self.column]
-        return np.where(np.isnan(x), np.nan, np.isin(x, self.levels)) if self.levels else x
-
-    def name(self, encoding: Encoding) -> str:
-        column = encoding.columns[self.column]
-        if len(self.levels) > 1:
-            return f"{len(self.levels):,} rare levels"
-        return column.outputs[self.levels[0]] if self.levels else column.name
-
-
-class Aspect(NamedTuple):
-    """A term's "location", "spread", "share" or "missing share", or two terms' "correlation"."""
-
+    score: float
     kind: str
-    terms: tuple[Term, ...]
+    detail: str | None
+    figures: list[float | None]
+    size: float
+
+    def as_change(self, name: str, resampler: Resampler) -> ColumnChange:
+        p, q = self.figures
+        p_value = resampler.p_value(self.score)
+        return ColumnChange(name, p_value, self.kind, self.detail, p, q, self.size)
 
 
-class Statistics(NamedTuple):
-    """m aspects, and each block's weighted sums for them: shape (g, m), with a total of 0."""
+class PairFactor(NamedTuple):
+    """An atom that enters pairs, with its height in each bin, standardised, and 0 if missing."""
 
-    aspects: list[Aspect]
-    sums: Floats
-
-
-class Scores(NamedTuple):
-    """The standardised normal scores of v terms, of shape (v, g, k), and 0 where not `present`."""
-
-    terms: list[Term]
-    values: Floats
-    present: Mask
-
-    @classmethod
-    def of(cls, encoding: Encoding, blocks: RowBlocks) -> Scores:
-        """Score every number, and the common levels of every category."""
-        terms = [term for j in range(len(encoding.columns)) for term in _terms(encoding, blocks, j)]
-        values = np.empty((len(terms), *blocks.weights.shape))
-        for i, term in enumerate(terms):
-            values[i] = normal_scores(term.values(blocks), blocks.weights)
-        present = ~np.isnan(values)
-        return cls(terms, zero_for_missing(values), present)
+    binned: BinnedColumn
+    name: str
+    heights: Floats
+    is_curved: bool = False
 
 
-def normal_scores(x: Floats, weights: Floats) -> Floats:
-    """Return the normal quantile of each value's weighted mid-rank, with mean 0 and variance 1."""
-    scores, present = np.full(x.shape, np.nan), ~np.isnan(x)
-    if present.any():
-        positions = np.unique(x[present], return_inverse=True)[1]
-        shares = np.bincount(positions, weights[present]) / weights[present].sum()
-        quantiles = ndtri((shares.cumsum() - shares / 2).clip(EPSILON, 1 - EPSILON))
-        quantiles -= shares @ quantiles
-        scores[present] = (quantiles / (np.sqrt(shares @ quantiles**2) or 1.0))[positions]
-    return scores
+class ColumnTest:
+    """Scores the differences in one column."""
+
+    def __init__(
+        self, binned: BinnedColumn, samples: Samples, blocks: RowBlocks, resampler: Resampler
+    ) -> None:
+        self._binned, self._samples = binned, samples
+        self._blocks, self._resampler = blocks, resampler
+        n_codes = len(binned.values) + 1
+        totals = [
+            np.bincount(binned.codes[side].ravel(), blocks.weights[side].ravel(), n_codes)
+            for side in blocks.sides
+        ]
+        self._totals = np.array(totals, float)[:, :-1]
+        self._pooled = self._totals.sum(axis=0)
+        self._shares = self._pooled / self._pooled.sum().clip(TINY)
+        values = np.where(self._pooled > 0, binned.values, np.nan)
+        self._atoms = ColumnAtoms.of(samples.encoding, binned.place, values, self._pooled)
+
+    def differences(self) -> list[Difference]:
+        """Return the difference in missing cells, and the clearest among the others, if any."""
+        is_missing = self._binned.codes == len(self._binned.values)
+        totals = self._blocks.totals(is_missing, 2)
+        missing = self._missing(totals)
+        if self._atoms is None:
+            return [missing]
+        if self._binned.column.kind == "category":
+            return [max(self._levels(totals[:, 0]), key=lambda x: x.score), missing]
+        return [self._number(self._atoms), missing]
+
+    def factors(self) -> Iterator[PairFactor]:
+        """Yield a number's rank and its square, or a category's common levels."""
+        if (atoms := self._atoms) is None:
+            return
+        for row, shape in enumerate(atoms.shapes):
+            is_curved = shape.kind == "squared rank"
+            if not (is_curved or shape.kind in ("rank", "level") or _is_only_step(atoms, row)):
+                continue
+            heights = np.nan_to_num(atoms.values(atoms.heights[row]))
+            mean = self._shares @ heights
+            if shape.kind == "level" and min(mean, 1 - mean) <= COMMON_SHARE:
+                continue
+            name = self._binned.column.name
+            if is_curved or shape.kind == "level":
+                name = atoms.name(row, self._samples.encoding)
+            deviation = np.sqrt(self._shares @ (heights - mean) ** 2)
+            heights = np.append((heights - mean) / (deviation or np.inf), 0)
+            yield PairFactor(self._binned, name, heights, is_curved)
+
+    def _missing(self, totals: Floats) -> Difference:
+        masses = totals.sum(axis=1)
+        sums = totals[:, 1] - masses * (totals[:, 1].sum() / masses.sum())
+        score = self._resampler.scores(sums[:, None])[0]
+        p, q = (self._blocks.by_sample(totals[:, 1]) / self._blocks.by_sample(masses)).tolist()
+        return Difference(score, "missing share", None, [p, q], abs(p - q))
+
+    def _levels(self, masses: Floats) -> Iterator[Difference]:
+        """Yield the clearest of each batch of levels. Every level counts, not only the atoms'."""
+        is_rare = self._shares * self._blocks.by_sample(self._blocks.masses).min() < RARE_ROWS
+        tests: list[Indices] = list(np.flatnonzero(~is_rare)[:, None])
+        if len(rare := np.flatnonzero(is_rare & (self._shares > 0))):
+            tests.append(rare)
+        for start in range(0, len(tests), AT_ONCE):
+            batch = tests[start : start + AT_ONCE]
+            places = np.full(len(self._shares) + 1, len(batch))
+            for i, levels in enumerate(batch):
+                places[levels] = i
+            totals = self._blocks.totals(places[self._binned.codes], len(batch) + 1)[:, :-1]
+            sums = totals - np.outer(masses, totals.sum(axis=0) / masses.sum())
+            scores = self._resampler.scores(sums)
+            levels = batch[_first_largest(scores)]
+            detail = f"{len(levels):,} rare levels"
+            if len(levels) == 1:
+                detail = self._binned.column.outputs[levels[0]]
+            yield self._share(scores.max(), detail, levels)
+
+    def _number(self, atoms: ColumnAtoms) -> Difference:
+        rows = [row for row, shape in enumerate(atoms.shapes) if shape.kind in KINDS]
+        kinds = [KINDS[atoms.shapes[row].kind] for row in rows]
+        if _is_only_step(atoms, rows[0]):
+            kinds = ["location"]
+        # All the steps together get a third of the rank's false alarms, and so do the tents.
+        counts = [
+            DISTINCT_SHAPES * atoms.count_like(row) if kind == "share" else 1
+            for row, kind in zip(rows, kinds, strict=True)
+        ]
+        heights = atoms.basis() @ atoms.heights[rows].T
+        totals = self._blocks.totals(self._binned.codes, len(heights) + 1)[:, :-1]
+        sums = totals @ (heights - self._shares @ heights)
+        scores = self._resampler.scores(sums, np.array(counts, float))
+        plainness = np.where(np.array(kinds) == "share", 1, PLAINER)
+        best, column = _first_largest(plainness * scores), self._binned.column
+        if kinds[best] == "share":
+            bins = np.flatnonzero(heights[:, best] > 0.5)
+            low, high = map(column.format, self._binned.values[[bins[0] - 1, bins[-1]]])
+            is_tent = atoms.shapes[rows[best]].kind == "tent"
+            detail = f"{low} < {column.name} ≤ {high}" if is_tent else f"{column.name} > {low}"
+            return self._share(scores.max(), detail, np.arange(bins[0], bins[-1] + 1))
+        unit = DATE if kinds[best] == "location" and column.kind == "date" else None
+        figures = [self._moment(side, kinds[best]) for side in (0, 1)]
+        return Difference(scores.max(), kinds[best], unit, figures, self._binned.size)
+
+    def _share(self, score: float, detail: str, bins: Indices) -> Difference:
+        figures = [float(x[bins].sum() / x.sum()) if x.any() else None for x in self._totals]
+        return Difference(score, "share", detail, figures, self._binned.size)
+
+    def _moment(self, side: int, kind: str) -> float | None:
+        """Return a sample's mean or standard deviation over the rows compared."""
+        if not self._totals[side].any():
+            return None
+        x, own = self._samples.values[side][:, self._binned.place], self._blocks.sides[side]
+        rows = self._blocks.rows[own].ravel() - side * len(self._samples.values[0])
+        weights = self._blocks.weights[own].ravel()
+        weights = np.bincount(rows.clip(0), weights, len(x)).astype(float)
+        mean, variance = moments(np.where(weights > 0, x, np.nan)[:, None], weights)
+        return float(mean[0] if kind == "location" else np.sqrt(variance[0]))
 
 
-def column_statistics(
-    encoding: Encoding, blocks: RowBlocks, scores: Scores, column: int
-) -> Iterator[Statistics]:
-    """Yield a column's own statistics, and its correlations with the columns after it."""
-    x, weights = blocks.values[column], blocks.weights
-    missing = _centred_sums(np.isnan(x).astype(float), weights)
-    yield Statistics([Aspect("missing share", (Term(column),))], missing[:, None])
-    if np.isnan(x).all():
-        return
-    own = [i for i, term in enumerate(scores.terms) if term.column == column]
-    if encoding.columns[column].kind == "category":
-        yield from _level_shares(blocks, column)
-    else:
-        yield _moments(scores, own[0], weights)
-    for i in own:
-        if own[-1] + 1 < len(scores.terms):
-            yield _correlations(scores, i, slice(own[-1] + 1, None), weights)
+def _is_only_step(atoms: ColumnAtoms, row: int) -> bool:
+    """Whether this is the step of a number with two values, which stands for its rank."""
+    return len(atoms.knots) == 2 and atoms.shapes[row].kind == "above"
 
 
-def _terms(encoding: Encoding, blocks: RowBlocks, column: int) -> list[Term]:
-    if encoding.columns[column].kind != "category":
-        return [Term(column)]
-    totals = _level_sums(blocks, column).sum(axis=0)
-    common = np.flatnonzero(totals > COMMON_SHARE * totals.sum())
-    if len(common) == len(totals) == 2:  # One level says all.
-        common = common[1:]
-    return [Term(column, (level,)) for level in common.tolist()]
-
-
-def _centred_sums(x: Floats, weights: Floats) -> Floats:
-    sums, masses = np.vecdot(x, weights), weights.sum(axis=1)
-    return np.asarray(sums - masses * (sums.sum() / masses.sum()))
-
-
-def _moments(scores: Scores, i: int, weights: Floats) -> Statistics:
-    z, term, weights = scores.values[i], scores.terms[i], weights * scores.present[i]
-    aspects, sums = [Aspect("location", (term,))], [_centred_sums(z, weights)]
-    if np.any((z > z.min()) & (z < z.max()) & scores.present[i]):  # Two values have no spread.
-        aspects.append(Aspect("spread", (term,)))
-        sums.append(_centred_sums(z**2, weights))
-    return Statistics(aspects, np.column_stack(sums))
-
-
-def _level_sums(blocks: RowBlocks, column: int) -> sparse.csc_array:
-    """Return each block's weight at each level."""
-    x = blocks.values[column]
-    present = ~np.isnan(x)
-    places = np.nonzero(present)[0], x[present].astype(np.intp)
-    shape = len(x), places[1].max(initial=0) + 1
-    return sparse.csc_array((blocks.weights[present], places), shape)
-
-
-def _level_shares(blocks: RowBlocks, column: int) -> Iterator[Statistics]:
-    counts = _level_sums(blocks, column)
-    masses, shares = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
-    is_rare = shares * min(blocks.sizes) < RARE_ROWS
-    rare, others = np.flatnonzero(is_rare & (shares > 0)), np.flatnonzero(~is_rare)
-    if len(rare):
-        sums = counts[:, rare].sum(axis=1) - masses * shares[rare].sum()
-        yield Statistics([Aspect("share", (Term(column, tuple(rare.tolist())),))], sums[:, None])
-    for start in range(0, len(others), LEVELS_AT_ONCE):
-        levels = others[start : start + LEVELS_AT_ONCE]
-        aspects = [Aspect("share", (Term(column, (level,)),)) for level in levels.tolist()]
-        yield Statistics(aspects, counts[:, levels].toarray() - np.outer(masses, shares[levels]))
-
-
-def _correlations(scores: Scores, i: int, others: slice, weights: Floats) -> Statistics:
-    """Sum ``u·v − ρ·(u² + v²)/2`` over the rows that have both, for the pooled correlation ρ.
-
-    That is a row's influence on ρ. The plain product would take a change in one column's spread
-    for a change in every column that is correlated with it.
-    """
-    u, v = scores.values[i], scores.values[others]
-    products = np.einsum("gk,vgk->gv", weights * u, v)
-    squares = np.einsum("gk,vgk->gv", weights * u**2, scores.present[others]) / 2
-    squares += np.einsum("gk,vgk,vgk->gv", weights * scores.present[i], v, v) / 2
-    totals = squares.sum(axis=0)
-    correlations = products.sum(axis=0) / np.where(totals > 0, totals, np.inf)
-    aspects = [Aspect("correlation", (scores.terms[i], term)) for term in scores.terms[others]]
-    return Statistics(aspects, products - correlations * squares)
-
-
-def figures(aspect: Aspect, blocks: RowBlocks, scores: Scores) -> list[float | None]:
-    """Return each sample's mean, standard deviation, share or correlation of normal scores."""
-    if aspect.kind == "correlation":
-        pair = [scores.terms.index(term) for term in aspect.terms]
-        x = np.where(scores.present[pair], scores.values[pair], np.nan)
-    else:
-        x = aspect.terms[0].values(blocks)[None]
-    if aspect.kind == "missing share":
-        x = np.isnan(x).astype(float)
-    return [_figure(aspect.kind, x[:, side], blocks.weights[side]) for side in blocks.sides]
-
-
-def _figure(kind: str, x: Floats, weights: Floats) -> float | None:
-    present = ~np.isnan(x).any(axis=0)
-    if not present.any():
-        return None
-    x, shares = np.array([values[present] for values in x]), normalised(weights[present])
-    means = x @ shares
-    centred = x - means[:, None]
-    deviations = np.sqrt(centred**2 @ shares)
-    if kind == "correlation":
-        return float(centred.prod(axis=0) @ shares / (deviations.prod() or np.inf))
-    return float(deviations[0] if kind == "spread" else means[0])
+def _first_largest(scores: Floats) -> int:
+    """Return the place of the largest score. Rounding does not decide between equal ones."""
+    return int(scores.round(6).argmax())

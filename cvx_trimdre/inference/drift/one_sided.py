@@ -1,74 +1,125 @@
-"""Changes in what only one sample has: new levels, and too many outliers to be strays.
+"""Changes in what one sample has to itself: new levels, and far values.
 
-If nothing had changed, k such rows would all fall in a sample with the chance s^k, for that
-sample's share s of all rows. These p-values come from that.
+If nothing had changed, each such row would fall in a sample with a chance equal to that sample's
+share of all rows. These p-values come from that. A cluster's rows fall together, and count as one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.special import betainc
 
-from ...data.arrays import Floats
-from ...data.rounding import SOLVED_ROUNDING
-from ...data.weights import normalised
-from ...tables.encoding import Encoding
+from ...data.arrays import Floats, Indices, Mask
+from ...data.rounding import SOLVED_ROUNDING, TINY
+from ...data.weights import effective_size
 from ...tables.samples import Samples
 from ...tables.table import Table
-from ..outliers import Outliers
 from .result import ColumnChange, NewLevel
 
-#: Setting aside more of a sample than this is a change, and not a few outliers.
-MOST_OUTLIERS = 0.1
-#: That change is put down to the columns with at least this share of the top column's outliers.
+#: Far values in more of a sample than this are a change, and not a few outliers.
+MOST_OUTLIERS = 0.01
+#: Too many in all are put down to the columns with this share of the top column's excess.
 BLAMED = 0.5
-#: New levels get this share of the allowed false alarms, on top of the main test's.
+#: New levels get this share of the allowed false alarms on top of the main test's; far values too.
 ERROR_SHARE = 0.1
 
 
-def far_value_changes(samples: Samples, outliers: Outliers) -> Iterator[tuple[int, ColumnChange]]:
-    """Yield the columns behind the outliers of a sample that loses too many rows."""
-    columns, shares = samples.encoding.columns, np.zeros((2, len(samples.encoding.columns)))
-    for side, rows in enumerate(outliers.rows):
-        if rows.any():
-            farthest = outliers.farthest_columns(samples.values[side][rows])
-            weights = normalised(samples.weights[side])[rows]
-            shares[side] = np.bincount(farthest, weights, len(columns))
-    sizes = [table.size for table in samples.tables()]
-    for own, size in zip(shares, sizes, strict=True):
-        if round(own.sum(), 9) > MOST_OUTLIERS:  # Rounding keeps exactly a tenth from passing.
-            chance = float((size / sum(sizes)) ** (size * own.sum()))
-            for j in np.flatnonzero(own >= BLAMED * own.max()).tolist():
-                p, q = shares[:, j].tolist()
-                yield j, ColumnChange(columns[j].name, chance, "far values", None, p, q)
+class Tally(NamedTuple):
+    """Each sample's `shares` of m groups, and the independent `draws` behind them: shape (2, m).
+
+    `chances` has the chance that a draw falls in each sample.
+    """
+
+    shares: Floats
+    draws: Floats
+    chances: Floats
+
+    @classmethod
+    def of(
+        cls, tables: Sequence[Table], groups: Indices, m: int, clusters: Indices | None
+    ) -> Tally:
+        """Count both samples' rows, given every row's group from 0 to m − 1, or −1 for none."""
+        totals, draws, sizes = np.zeros((2, m)), np.zeros((2, m)), np.zeros((2, 2))
+        for side, table in enumerate(tables):
+            is_member = groups[table.values] >= 0
+            rows, weights = table.values[is_member], table.weights[is_member] * table.size
+            totals[side] = np.bincount(groups[rows], weights, m)
+            squares = np.bincount(groups[rows], weights if table.counted else weights**2, m)
+            sizes[:, side] = table.size
+            if clusters is not None:
+                shape = m, clusters.max() + 1
+                parts = sparse.csr_array((weights, (groups[rows], clusters[rows])), shape)
+                squares = parts.power(2).sum(axis=1)
+                masses = np.bincount(clusters[table.values], table.weights).astype(float)
+                sizes[1, side] = effective_size(masses)
+            # Kish's size keeps one heavy row, or one cluster, from counting as many draws.
+            draws[side] = np.minimum(totals[side], totals[side] ** 2 / squares.clip(TINY))
+        chances = (sizes / sizes.sum(axis=1, keepdims=True)).max(axis=0)
+        return cls(totals / sizes[0, :, None], draws, chances)
+
+    def excess_chances(self) -> Floats:
+        """Return the binomial chance that so many of a group's draws fall in each sample."""
+        chances = betainc(self.draws, self.draws[::-1] + 1, self.chances[:, None])
+        return np.where(self.draws > 0, chances, 1.0)
 
 
-def new_levels(encoding: Encoding, p: Table, q: Table) -> Iterator[tuple[int, NewLevel]]:
+def far_value_changes(
+    samples: Samples, ends: Indices, tables: Sequence[Table], clusters: Indices | None
+) -> Iterator[tuple[int, ColumnChange]]:
+    """Yield the columns whose outliers are too many: at one end, or with all the others'.
+
+    `ends` is as `Outliers.ends` returns it.
+    """
+    if ends.max() < 0:
+        return
+    d = len(samples.encoding.columns)
+    by_end = Tally.of(tables, ends, 2 * d, clusters)
+    in_all = Tally.of(tables, ends.clip(None, 0), 1, clusters)
+    shares = by_end.shares.reshape(2, d, 2).sum(axis=2)
+    excesses = shares - shares[::-1]
+    is_blamed = (excesses > 0) & (excesses >= BLAMED * excesses.max(axis=1, keepdims=True))
+    alone = _chances_of_many(by_end).reshape(2, d, 2).min(axis=2)
+    together = np.where(is_blamed, _chances_of_many(in_all), 1.0)
+    n_tests = 2 * (2 * (d - len(samples.encoding.categories)) + 1)
+    p_values = np.minimum(alone, together).min(axis=0) * n_tests / ERROR_SHARE
+    sizes = np.abs(by_end.shares[0] - by_end.shares[1]).reshape(d, 2).max(axis=1)
+    for j in np.flatnonzero(p_values < 1).tolist():
+        name, (p, q) = samples.encoding.columns[j].name, shares[:, j].tolist()
+        yield j, ColumnChange(name, float(p_values[j]), "far values", None, p, q, float(sizes[j]))
+
+
+def _chances_of_many(tally: Tally) -> Floats:
+    is_many = tally.shares.round(9) > MOST_OUTLIERS  # Rounding keeps exactly 1% from passing.
+    return np.where(is_many, tally.excess_chances(), 1.0)
+
+
+def new_levels(
+    samples: Samples, tables: Sequence[Table], clusters: Indices | None
+) -> Iterator[tuple[int, NewLevel]]:
     """Yield each level that one sample lacks, with its column's position.
 
     Its p-value adds up the chances of all levels that are as unlikely to fall in one sample.
     """
     found, all_chances = [], []
-    for j in encoding.categories:
-        rows = np.array([_level_rows(x, j, len(encoding.columns[j].levels)) for x in (p, q)])
-        present = rows.sum(axis=1, keepdims=True)
-        if not present.all():  # What has changed then is the share missing.
+    for j in samples.encoding.categories:
+        cells = np.concatenate([x[:, j] for x in samples.values])
+        present: list[Mask] = [~np.isnan(cells)[x.values] for x in tables]
+        if not all(map(np.any, present)):  # What has changed then is the share missing.
             continue
-        chances = (present / present.sum()) ** rows.sum(axis=0)
+        levels = np.nan_to_num(cells, copy=False, nan=-1).astype(np.intp)
+        filled = [x.select(rows) for x, rows in zip(tables, present, strict=True)]
+        tally = Tally.of(filled, levels, len(samples.encoding.columns[j].levels), clusters)
+        chances = tally.chances[:, None] ** tally.draws.sum(axis=0)
         all_chances += chances.ravel().tolist()
-        for i in np.flatnonzero(np.count_nonzero(rows, axis=0) == 1).tolist():
-            found.append((j, i, rows[:, i] / present[:, 0], chances[rows[:, i].argmax(), i]))
+        for i in np.flatnonzero(np.count_nonzero(tally.shares, axis=0) == 1).tolist():
+            found.append((j, i, tally.shares[:, i], chances[tally.shares[:, i].argmax(), i]))
     ordered = np.sort(all_chances)
     running = ordered.cumsum()
     for j, i, (own, other), chance in found:
         total = running[ordered.searchsorted(chance * (1 + SOLVED_ROUNDING), "right") - 1]
-        column, p_value = encoding.columns[j], min(1.0, float(total) / ERROR_SHARE)
+        column, p_value = samples.encoding.columns[j], min(1.0, float(total) / ERROR_SHARE)
         yield j, NewLevel(column.name, str(column.levels[i]), float(own), float(other), p_value)
-
-
-def _level_rows(table: Table, column: int, n_levels: int) -> Floats:
-    """Return how many rows each level of a category is worth."""
-    present = table.values[:, column] >= 0
-    codes = table.values[present, column].astype(np.intp)
-    return np.asarray(np.bincount(codes, table.weights[present] * table.size, n_levels), float)

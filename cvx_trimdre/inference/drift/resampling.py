@@ -1,136 +1,129 @@
 """What differences between two samples look like when nothing has changed.
 
-The rows of each sample are dealt at random into blocks, and only the blocks' sums are resampled.
-If both samples have one distribution, so have the blocks, and permuting their labels is a valid
-test whose cost does not grow with the rows. In small samples each row is a block.
-
-Under design weights the labels are not exchangeable. There each block's sum is multiplied by a
-random normal number instead: the multiplier bootstrap.
+If both samples have one distribution, so have their blocks, and permuting the blocks' labels is
+an exact test. Under design weights or clusters the blocks are not exchangeable. There each
+independent unit's part of a difference gets a random sign instead: the wild bootstrap.
 """
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from ...data.arrays import Floats
-from ...data.rounding import SOLVED_ROUNDING
-from ...tables.table import Table
+from .blocks import RowBlocks
 
 #: With the observed labels that makes 2,000 draws, which resolve p = 0.05 to within 0.005.
 DRAWS = 1999
 #: A stricter level gets more draws, so that this many lie beyond its limit. That takes memory in
 #: proportion, and so the level has a maximum.
 DRAWS_BEYOND, MAX_LEVEL = 10, 0.999
-#: So many blocks in all, and in the smaller sample, lose next to no power against single rows.
-BLOCKS, LEAST_BLOCKS = 1000, 40
-#: A sample is thinned to this multiple of the other. More rows would cut an error by under 0.5%.
-MAX_IMBALANCE = 100
-#: Counted rows are repeated, and so are thinned to about this many.
-MAX_REPEATS = 500_000
+#: The statistics whose draws are held at once.
+AT_ONCE = 1000
+#: Statistics are of order 1 in single precision, so this variance in a row is rounding.
+CONSTANT = 1e-8
+#: Scores that differ by less are equal, but for that rounding.
+TIE = 1e-3
 
 
 @dataclass(frozen=True)
-class RowBlocks:
-    """Both samples' rows in g blocks of k places, the numerator's blocks first.
+class ClusterModel:
+    """A difference's variance if all rows had one variance, and one covariance within clusters.
 
-    `values` has the shape (d, g, k), and `weights` (g, k). An empty place has NaN and weight 0.
+    Each attribute is a sum of squared weights: of the rows, of each cluster's part of a block,
+    and of the clusters; and of the rows' and the clusters' weights in the difference of means.
     """
 
-    values: Floats
-    weights: Floats
-    n_numerator: int
-    exchangeable: bool
+    rows: float
+    parts: float
+    clusters: float
+    row_contrast: float
+    cluster_contrast: float
 
     @classmethod
-    def of(cls, p: Table, q: Table, random: np.random.Generator) -> RowBlocks:
-        p, q = _single_rows(p, q.n_rows, random), _single_rows(q, p.n_rows, random)
-        size = max(1, min((len(p) + len(q)) // BLOCKS, min(len(p), len(q)) // LEAST_BLOCKS))
-        counts = [math.ceil(len(x) / size) for x in (p, q)]
-        values = np.full((p.values.shape[1], sum(counts), size), np.nan)
-        weights = np.zeros((sum(counts), size))
-        for table, first, count in zip((p, q), (0, counts[0]), counts, strict=True):
-            place, block = np.divmod(random.permutation(len(table)), count)
-            values[:, first + block, place] = table.values.T
-            weights[first + block, place] = table.weights * table.size
-        return cls(values, weights, counts[0], not (np.ptp(p.weights) or np.ptp(q.weights)))
+    def of(cls, blocks: RowBlocks, contrast: Floats) -> ClusterModel:
+        squares = np.vecdot(blocks.weights, blocks.weights)
+        rows, row_contrast = float(squares.sum()), float(contrast**2 @ squares)
+        if blocks.clusters is None:
+            return cls(rows, rows, rows, row_contrast, row_contrast)
+        places = np.indices(blocks.rows.shape)[0].ravel(), blocks.clusters.ravel()
+        parts = sparse.csr_array((blocks.weights.ravel(), places))
+        by_part, by_cluster, in_contrast = (
+            float(x @ x) for x in (parts.data, parts.sum(axis=0), contrast @ parts)
+        )
+        return cls(rows, by_part, by_cluster, row_contrast, in_contrast)
 
-    @property
-    def sides(self) -> tuple[slice, slice]:
-        return slice(None, self.n_numerator), slice(self.n_numerator, None)
-
-    @property
-    def sizes(self) -> list[float]:
-        """What each sample is worth in rows."""
-        return [float(self.weights[side].sum()) for side in self.sides]
-
-
-def _single_rows(table: Table, other_rows: float, random: np.random.Generator) -> Table:
-    """Repeat counted rows, and keep a random part of a sample that is needlessly large."""
-    most = MAX_IMBALANCE * other_rows
-    if table.counted:
-        most = min(most, max(MAX_REPEATS, len(table)))
-    elif len(table) <= most:
-        return table
-    counts = np.rint(table.weights * table.size) if table.counted else np.ones(len(table))
-    counts = random.binomial(counts.astype(np.int64), min(1.0, most / table.n_rows))
-    rows = np.repeat(np.arange(len(table)), counts)
-    return Table.of(
-        table.values[rows], np.ones(len(rows)) if table.counted else table.weights[rows]
-    )
+    def variance(self, block_squares: Floats, unit_squares: Floats) -> Floats:
+        """Solve for both moments, given the blocks' and the units' squared sums, added up."""
+        across_blocks = self.clusters - self.parts
+        shared = np.zeros_like(block_squares)
+        if across_blocks > CONSTANT * self.clusters:
+            shared = (unit_squares - block_squares) / across_blocks
+            shared = shared.clip(0, block_squares / self.parts)
+        own = (block_squares - shared * self.parts) / self.rows
+        return np.asarray(own * self.row_contrast + shared * self.cluster_contrast)
 
 
-@dataclass(frozen=True)
 class Resampler:
-    """The `contrast` of blocks that gives the difference in means, and random `draws` of it."""
+    """Scores differences, and keeps the largest score of each random draw.
 
-    blocks: RowBlocks
-    contrast: Floats
-    draws: Floats
+    A score is a difference's square in standard errors, less 2·log of the number of differences
+    with which it shares one test's false alarms.
+    """
 
-    @classmethod
-    def of(cls, blocks: RowBlocks, level: float, random: np.random.Generator) -> Resampler:
+    def __init__(self, blocks: RowBlocks, level: float, random: np.random.Generator) -> None:
         n_draws = max(DRAWS, round(DRAWS_BEYOND / (1 - level)) - 1)
-        g, (n_p, n_q) = len(blocks.weights), blocks.sizes
-        contrast = np.where(np.arange(g) < blocks.n_numerator, 1 / n_p, -1 / n_q)
+        n_p, n_q = blocks.by_sample(blocks.masses)
+        self._exchangeable = blocks.exchangeable
+        self._contrast = np.where(blocks.in_numerator, 1 / n_p, -1 / n_q)
+        self._units = sparse.csr_array((np.ones(len(blocks)), (blocks.units, range(len(blocks)))))
+        self._model = ClusterModel.of(blocks, self._contrast)
         if blocks.exchangeable:
-            draws = np.tile(contrast, (n_draws, 1))
-            random.permuted(draws, axis=1, out=draws)
+            self._draws = np.tile(self._contrast.astype(np.float32), (n_draws, 1))
+            random.permuted(self._draws, axis=1, out=self._draws)
         else:
-            draws = random.normal(0, np.abs(contrast), (n_draws, g))
-        return cls(blocks, contrast, draws)
+            signs = np.array([-1, 1], np.float32)
+            self._draws = random.choice(signs, (n_draws, self._units.shape[0]))
+        self._largest = np.zeros(n_draws)
 
-    def standardised(self, sums: Floats) -> tuple[Floats, Floats]:
-        """Return m differences in standard errors, and the largest of them in each draw.
+    def scores(self, sums: Floats, counts: Floats | float = 1.0) -> Floats:
+        """Score m statistics whose pooled mean is 0, given each block's sums: shape (g, m)."""
+        scores: Floats = np.zeros(sums.shape[1]) - 2 * np.log(counts)
+        for start in range(0, len(scores), AT_ONCE):
+            some = slice(start, start + AT_ONCE)
+            observed, drawn = self._standardised(sums[:, some].astype(float))
+            drawn *= drawn
+            drawn += scores[some].astype(np.float32)
+            self._largest = np.maximum(self._largest, drawn.max(axis=1))
+            scores[some] += observed**2
+        return scores
 
-        `sums` has the shape (g, m): each block's weighted sums of statistics whose pooled mean
-        is 0.
-        """
-        squares = sums**2
-        if self.blocks.exchangeable:
-            variance = drawn_variance = self.contrast.var() * squares.sum(axis=0)
+    def p_value(self, score: float) -> float:
+        """Return how often a draw's largest score, of all scored so far, reaches this one."""
+        reached = int(np.count_nonzero(self._largest >= score - TIE))
+        return (1 + reached) / (1 + len(self._largest))
+
+    def _standardised(self, sums: Floats) -> tuple[Floats, Floats]:
+        """Return the differences in standard errors: those observed, and those of each draw."""
+        if self._exchangeable:
+            parts = sums
+            variance = drawn_variance = self._contrast.var() * _squares(sums)
         else:
-            drawn_variance = self.contrast**2 @ squares
+            parts = self._units @ (self._contrast[:, None] * sums)
+            drawn_variance = _squares(parts)
             # A sample that by chance lacks a rare level would otherwise seem to have no variance.
-            variance = np.maximum(drawn_variance, self._pooled_variance(squares))
-        observed = np.abs(self.contrast @ sums) * _inverse_root(variance)
-        drawn = self.draws @ (sums * _inverse_root(drawn_variance))
-        return observed, np.abs(drawn, out=drawn).max(axis=1)
+            pooled = self._model.variance(_squares(sums), _squares(self._units @ sums))
+            variance = np.maximum(drawn_variance, pooled)
+        observed = self._contrast @ sums * self._inverse_root(variance)
+        scaled = parts * self._inverse_root(drawn_variance)
+        return observed, self._draws @ scaled.astype(np.float32)
 
-    def _pooled_variance(self, squares: Floats) -> Floats:
-        """Return the difference's variance if every row of both samples had the same."""
-        masses = np.square(self.blocks.weights).sum(axis=1)
-        return np.asarray(squares.sum(axis=0) / masses.sum() * (self.contrast**2 @ masses))
-
-
-def _inverse_root(variance: Floats) -> Floats:
-    """The statistics are of order 1, so one that varies only by rounding is constant."""
-    return np.asarray(np.where(variance > SOLVED_ROUNDING**2, variance, np.inf) ** -0.5)
+    def _inverse_root(self, variance: Floats) -> Floats:
+        varies = variance > CONSTANT * self._model.row_contrast
+        return np.asarray(np.where(varies, variance, np.inf) ** -0.5)
 
 
-def adjusted_p_values(observed: Floats, largest: Floats) -> Floats:
-    """Return how often the largest difference of a draw reaches each observed one."""
-    reached = largest >= observed[:, None] - SOLVED_ROUNDING
-    return np.asarray((1 + reached.sum(axis=1)) / (1 + len(largest)))
+def _squares(sums: Floats) -> Floats:
+    return np.asarray(np.einsum("gm,gm->m", sums, sums))

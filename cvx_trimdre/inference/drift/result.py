@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from ...data.arrays import Mask
-from ...plots.axes import MAX_LABELS, axes_or_new, literal
+from ...data.arrays import Floats, Mask
+from ...plots.axes import MAX_LABELS, axes_or_new, literal, panels
+from ...plots.columns import MAX_PANELS, draw_histogram, draw_levels
+from ...plots.sections import panel_rows
 from ...reporting.documents import Document, Grid, listed, shortened
 from ...reporting.page import Plot, Section
 from ...reporting.plain import plain
@@ -31,14 +35,16 @@ WORDING = {
 }
 #: The detail of a location whose figures are dates.
 DATE = "days since 1970"
+#: The axis of sizes reaches this far at least, so that tiny differences look tiny.
+LEAST_AXIS = 0.1
 
 
 @dataclass(frozen=True)
 class ColumnChange:
-    """A column's clearest difference, and that figure in each sample, where it has one.
+    """A column's difference, its figure in each sample, where it has one, and its size.
 
-    `detail` names the level of a share, or the two terms of a correlation. For the location of
-    dates, it gives their unit.
+    `detail` names the level or range of a share, or the two terms of a correlation. For the
+    location of dates, it gives their unit.
     """
 
     name: str
@@ -47,6 +53,7 @@ class ColumnChange:
     detail: str | None
     numerator: float | None
     denominator: float | None
+    size: float
 
     @property
     def description(self) -> str:
@@ -70,9 +77,24 @@ class NewLevel:
     denominator: float
     p_value: float
 
-    def as_change(self) -> ColumnChange:
+    def as_change(self, size: float) -> ColumnChange:
         detail, shares = f"{self.column}={self.level}", (self.numerator, self.denominator)
-        return ColumnChange(self.column, self.p_value, "share", detail, *shares)
+        return ColumnChange(self.column, self.p_value, "share", detail, *shares, size)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnShares:
+    """A row of shares for each sample: of a category's levels, or of a number's bins."""
+
+    column: Column
+    edges: Floats | None
+    shares: Floats
+
+    def draw(self, ax: Axes) -> None:
+        if self.edges is None:
+            draw_levels(ax, self.column.levels, self.shares, np.abs(np.diff(self.shares.T)[:, 0]))
+        else:
+            draw_histogram(ax, self.column, self.edges, self.shares)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +105,8 @@ class SampleComparison(Result):
     ----------
     p_value : float
         For the hypothesis that nothing differs but a few outliers: the least of the columns'.
-    level : float
+        It does not depend on `min_size`.
+    level, min_size : float
     changes : tuple of records
         One for each input column. `columns` has them as a frame.
     new_levels, set_aside : tuples of records
@@ -91,10 +114,16 @@ class SampleComparison(Result):
     numerator_rows, denominator_rows : int
     numerator_outliers, denominator_outliers : boolean ndarrays
         The rows set aside.
+    outlier_columns : tuple of str
+        The columns in which those rows lie farthest out, the commonest first.
+    n_clusters : int or None
+    distributions : tuple of records
+        What a report draws of each column.
     """
 
     p_value: float
     level: float
+    min_size: float
     changes: tuple[ColumnChange, ...]
     new_levels: tuple[NewLevel, ...]
     set_aside: tuple[SetAside, ...]
@@ -102,74 +131,111 @@ class SampleComparison(Result):
     denominator_rows: int
     numerator_outliers: Mask
     denominator_outliers: Mask
+    outlier_columns: tuple[str, ...]
+    n_clusters: int | None
+    distributions: tuple[ColumnShares, ...]
 
     @property
     def columns(self) -> Any:
-        """A pandas frame with a row for each input column, indexed by its name.
+        """A pandas frame with a row for each input column, in their order, indexed by name.
 
-        Its `p_value` is adjusted for the number of columns, and `changed` says whether that is at
-        most 1 − level. `kind`, `detail`, `numerator` and `denominator` are its clearest change.
+        Its `p_value` is adjusted for the number of columns. `kind`, `detail`, `numerator`,
+        `denominator` and `size` are its largest significant difference, or else its clearest.
+        `changed` says whether the p-value is at most 1 − level, and the size over `min_size`.
+
+        A size is the largest gap between a number's two distribution functions, or a category's
+        total variation. For missing or far values it is the gap between their shares, and for a
+        pair the most by which a joint share moved.
         """
         return pd.DataFrame(self._rows()).set_index("name")
 
     @property
     def changed(self) -> tuple[str, ...]:
-        """The names of the columns that changed, the clearest first."""
-        return tuple(x.name for x in self._ordered() if is_significant(x.p_value, self.level))
+        """The names of the columns that changed, the largest change first."""
+        return tuple(x.name for x in self._ordered() if self._counts(x))
 
     def to_dict(self) -> dict[str, Any]:
-        values = self._plain("changes", "numerator_outliers", "denominator_outliers")
+        values = self._plain(
+            "changes", "numerator_outliers", "denominator_outliers", "distributions"
+        )
         return values | {"changed": list(self.changed), "columns": self._rows()}
 
     def document(self) -> Document:
         return [*self._outliers(), self._verdict(), *self._tables()]
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the p-values of the 25 columns that differ most clearly, and the limit."""
-        ax, changes = axes_or_new(ax), self._ordered()[:MAX_LABELS][::-1]
-        rows, p_values = range(len(changes)), [max(x.p_value, LEAST_SHOWN) for x in changes]
-        colours = ["C3" if is_significant(x.p_value, self.level) else "0.6" for x in changes]
-        ax.hlines(rows, 1, p_values, colors=colours, linewidth=1)
-        ax.scatter(p_values, rows, color=colours)
-        ax.axvline(1 - self.level, color="black", linestyle="--")
-        ax.set_yticks(rows, [literal(x.name) for x in changes])
-        ax.set(xscale="log", xlabel="adjusted p-value (changed: right of the dashed line)")
-        ax.set_xticks([1, 0.1, 0.01, LEAST_SHOWN], ["1", "0.1", "0.01", f"≤ {LEAST_SHOWN}"])
-        ax.invert_xaxis()
+        """Draw the sizes of up to 25 columns, the changed ones first."""
+        ax, changes = axes_or_new(ax), self._ordered()[:MAX_LABELS]
+        for label, colour, counts in (("changed", "C3", True), ("no change found", "0.7", False)):
+            if rows := [i for i, x in enumerate(changes) if self._counts(x) == counts]:
+                ax.barh(rows, [changes[i].size for i in rows], 0.6, color=colour, label=label)
+        if self.min_size:
+            ax.axvline(self.min_size, color="black", linestyle="--", label="least that counts")
+        ax.set_yticks(range(len(changes)), [literal(x.name) for x in changes])
+        ax.set(xlabel="size: the share of rows that moved", ylim=(len(changes) - 0.5, -0.5))
+        ax.set_xlim(0, max(ax.get_xlim()[1], LEAST_AXIS))
+        ax.legend(fontsize="small")
         return ax
 
     def section(self) -> Section:
-        plot = Plot(
-            "How clearly each column differs.", self.plot, min(len(self.changes), MAX_LABELS)
-        )
-        return Section("Findings", self.document(), [plot])
+        plots = [
+            Plot("How much each column differs.", self.plot, min(len(self.changes), MAX_LABELS))
+        ]
+        known = {x.column.name: x for x in self.distributions}
+        shown = [known[name] for name in self.changed if name in known][:MAX_PANELS]
+        if shown:
+            caption = (
+                "The changed columns, without their missing cells. A histogram's end bars include "
+                "all that lies beyond them."
+            )
+            plots.append(Plot(caption, partial(_draw_panels, shown), panel_rows(len(shown))))
+        return Section("Findings", self.document(), plots)
+
+    def _counts(self, change: ColumnChange) -> bool:
+        return bool(is_significant(change.p_value, self.level)) and change.size > self.min_size
 
     def _rows(self) -> list[dict[str, Any]]:
-        return [plain(x) | {"changed": is_significant(x.p_value, self.level)} for x in self.changes]
+        return [plain(x) | {"changed": self._counts(x)} for x in self.changes]
 
     def _ordered(self) -> list[ColumnChange]:
-        return sorted(self.changes, key=lambda change: change.p_value)
-
-    def _outliers(self) -> Iterator[str | Grid]:
-        if self.set_aside:
-            yield "These outliers were set aside before the other rows were compared."
-            yield set_aside_table(self.set_aside)
+        return sorted(self.changes, key=lambda x: (not self._counts(x), -x.size))
 
     def _verdict(self) -> str:
         p_value = format_p(self.p_value)
         p_value = f"p {p_value}" if self.p_value < LEAST_SHOWN else f"p = {p_value}"
-        sizes = (
-            f"{self.numerator_rows:,} numerator rows were compared with "
-            f"{self.denominator_rows:,} denominator rows, at the {format_share(self.level)} level."
+        significant = (x for x in self._ordered() if is_significant(x.p_value, self.level))
+        small = listed(repr(x.name) for x in significant if not self._counts(x))
+        if changed := listed(map(repr, self.changed)):
+            verdict = f"The samples differ ({p_value}), in {changed}"
+        elif small:
+            verdict = f"No change of a size over {self.min_size:g} was found"
+        else:
+            verdict = f"No change was found ({p_value})"
+        lines = [f"{verdict}{self._far_values()}."]
+        if small:
+            lines.append(f"Changes of a size up to {self.min_size:g} were found in {small}.")
+        clusters = "" if self.n_clusters is None else f" in {self.n_clusters:,} clusters,"
+        lines.append(
+            f"{self.numerator_rows:,} numerator rows were compared with {self.denominator_rows:,} "
+            f"denominator rows,{clusters} at the {format_share(self.level)} level."
         )
-        if not (changed := self.changed):
-            return f"No change was found ({p_value}).\n{sizes}"
-        return f"The samples differ ({p_value}), in {listed(map(repr, changed))}.\n{sizes}"
+        return "\n".join(lines)
+
+    def _far_values(self) -> str:
+        """Name the columns of the outliers that are too few to be a change."""
+        names = [name for name in self.outlier_columns if name not in self.changed]
+        if not names:
+            return ""
+        link = "and" if self.changed else "but"
+        return f", {link} far values in {listed(map(repr, names))} were set aside"
 
     def _tables(self) -> Iterator[str | Grid]:
-        header = ["column", "clearest difference", "numerator", "denominator", "p-value"]
-        yield shortened(header, [(_cells(x), -x.p_value) for x in self._ordered()])
-        yield "The p-values are adjusted for the number of columns. Correlations are of ranks."
+        header = ["column", "difference", "numerator", "denominator", "size", "p-value"]
+        yield shortened(header, [(_cells(x), -i) for i, x in enumerate(self._ordered())])
+        yield (
+            "A size is the share of rows that moved, from 0 to 1. Correlations are of ranks.\n"
+            "The p-values are adjusted for the number of columns."
+        )
         if self.new_levels:
             rows = [
                 (
@@ -180,7 +246,21 @@ class SampleComparison(Result):
             ]
             yield shortened(["level in one sample only", "numerator", "denominator"], rows)
 
+    def _outliers(self) -> Iterator[str | Grid]:
+        if self.set_aside:
+            yield "These outliers were set aside before the other rows were compared."
+            yield set_aside_table(self.set_aside)
+
 
 def _cells(change: ColumnChange) -> list[str]:
     figures = map(change.format, (change.numerator, change.denominator))
-    return [change.name, change.description, *figures, format_p(change.p_value)]
+    size, p_value = f"{change.size:.3f}", format_p(change.p_value)
+    return [change.name, change.description, *figures, size, p_value]
+
+
+def _draw_panels(shown: Sequence[ColumnShares], ax: Axes) -> None:
+    axes = panels(len(shown), ax)
+    for shares, own in zip(shown, axes, strict=True):
+        shares.draw(own)
+        own.set_title(literal(shares.column.name), fontsize="medium")
+    axes[0].legend(fontsize="x-small")

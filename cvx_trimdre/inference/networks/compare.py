@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from ...data.arrays import Floats, Mask, Rows
+from ...data.rounding import EPSILON
 from ...data.weights import WeightPair
 from ...tables.columns import Column
 from ...tables.encoding import Encoding
@@ -16,7 +17,6 @@ from ...tables.table import Table, moments
 from ...weighting.screening.fences import Distribution
 from ...weighting.screening.screen import KEPT
 from ..arguments import LEAST_ROWS, check_level, require_rows
-from ..drift.differences import normal_scores
 from ..outliers import Outliers
 from .edges import SHRINKAGE, estimate_edges
 from .result import NetworkComparison
@@ -121,7 +121,7 @@ def _shifted_columns(samples: Samples, is_binary: Mask) -> Mask:
     p, q = samples.tables()
     weights = np.concatenate([p.weights * p.size, q.weights * q.size])
     columns = np.vstack([p.values, q.values]).T
-    scores = np.column_stack([np.nan_to_num(normal_scores(x, weights)) for x in columns])
+    scores = np.column_stack([np.nan_to_num(_normal_scores(x, weights)) for x in columns])
     scores[:, is_binary] = 0
     own, other = scores[: len(p)], scores[len(p) :]
     means = p.weights @ own, q.weights @ other
@@ -202,3 +202,15 @@ def _adjusted_p_values(change: Floats, std_errors: Floats) -> Floats:
     p_values: Floats = np.minimum(2 * ndtr(-sizes) * (d * (d - 1) / 2), 1.0)
     np.fill_diagonal(p_values, 1.0)
     return p_values
+
+
+def _normal_scores(x: Floats, weights: Floats) -> Floats:
+    """Return the normal quantile of each value's weighted mid-rank, with mean 0 and variance 1."""
+    scores, present = np.full(x.shape, np.nan), ~np.isnan(x)
+    if present.any():
+        positions = np.unique(x[present], return_inverse=True)[1]
+        shares = np.bincount(positions, weights[present]) / weights[present].sum()
+        quantiles = ndtri((shares.cumsum() - shares / 2).clip(EPSILON, 1 - EPSILON))
+        quantiles -= shares @ quantiles
+        scores[present] = (quantiles / (np.sqrt(shares @ quantiles**2) or 1.0))[positions]
+    return scores

@@ -80,7 +80,7 @@ class Distributions(NamedTuple):
             values, running = _distribution_functions(x[k], weights)
             distances.append(distance(running[0], running[2], column.kind == "category"))
             if column.kind != "category" and distances[-1] is not None:
-                histograms.append(_histogram(k, values, running))
+                histograms.append(histogram(k, values, running))
         return cls(distances, tuple(histograms))
 
 
@@ -102,7 +102,8 @@ def _distribution_functions(x: Floats, weights: Floats) -> tuple[Floats, Floats]
     return values[is_last], running
 
 
-def _histogram(column: int, values: Floats, running: Floats) -> Histogram:
+def histogram(column: int, values: Floats, running: Floats) -> Histogram:
+    """Return a histogram, given distinct values in order, and each sample's share up to each."""
     first, last = running[:2].mean(axis=0)[:-1].searchsorted([BEYOND, 1 - BEYOND])
     inner = values[first : last + 1] if first < last else values
     low, high = float(inner[0]), float(inner[-1])

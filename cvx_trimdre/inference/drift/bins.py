@@ -1,0 +1,95 @@
+"""A column in narrow bins, which stand for its values. They never depend on the rows' labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...data.arrays import Floats, Mask
+from ...data.rounding import TINY
+from ...tables.columns import Column
+from ...tables.samples import Samples
+from ...weighting.diagnostics.distributions import distance, histogram
+from .blocks import RowBlocks
+from .result import ColumnShares
+
+#: A number gets about this many bins, each of half the rows that lie beyond an atom's last knot.
+BINS = 200
+#: Distribution functions are compared at up to this many values, which is exact to about 0.0001.
+GRID = 20_000
+
+
+@dataclass(frozen=True)
+class BinnedColumn:
+    """A column's bins, which are its levels or end at these `values`, and each place's bin.
+
+    `codes` has the shape of the blocks, and is the number of bins for a missing cell. `size` is
+    the distance between the samples' distributions. It and `shares` include the outliers.
+    """
+
+    place: int
+    column: Column
+    values: Floats
+    codes: NDArray[Any]
+    size: float
+    shares: ColumnShares | None
+
+    @classmethod
+    def of(cls, samples: Samples, j: int, kept: Mask, blocks: RowBlocks) -> BinnedColumn:
+        """Bin a column. `kept` marks those of both samples' rows that are compared."""
+        column, (p, q) = samples.encoding.columns[j], samples.values
+        x = np.concatenate([p[:, j], q[:, j], [np.nan]])  # The last cell fills the empty places.
+        is_category = column.kind == "category"
+        grid = np.arange(len(column.levels), dtype=float) if is_category else _grid(x[:-1], kept)
+        totals = _totals(np.split(x[:-1], [len(p)]), samples.weights, grid)
+        values = grid if is_category else _ends(grid, totals.sum(axis=0)[:-1])
+        codes = values.searchsorted(x).astype(np.min_scalar_type(len(values)))
+
+        shares = totals / totals.sum(axis=1, keepdims=True).clip(TINY)
+        running = shares.cumsum(axis=1)
+        size, shown = distance(running[0], running[1], is_category), None
+        if is_category:
+            shown = ColumnShares(column, None, shares[:, :-1])
+        elif len(grid):
+            running[:, -2] = running[:, -1]
+            bars = histogram(j, grid, running[:, :-1])
+            shown = ColumnShares(column, bars.edges, bars.shares)
+        return cls(j, column, values, codes[blocks.rows], size or 0.0, shown)
+
+
+def _grid(x: Floats, kept: Mask) -> Floats:
+    """Return the distinct values of the rows kept, or of a draw of them and the extremes."""
+    rows = np.flatnonzero(kept & ~np.isnan(x))
+    if not len(rows):
+        return np.zeros(0)
+    extremes = [f.reduce(x, where=kept, initial=np.nan) for f in (np.fmin, np.fmax)]
+    drawn = rows if len(rows) <= GRID else np.random.default_rng(0).choice(rows, GRID)
+    return np.unique(np.append(x[drawn], extremes))
+
+
+def _totals(cells: Sequence[Floats], weights: Sequence[Floats], grid: Floats) -> Floats:
+    """Return each sample's weight up to each value from the one before, and beyond the last."""
+    edges = np.concatenate([[-np.inf], np.nextafter(grid, np.inf), [np.inf]])
+    totals = np.empty((2, len(grid) + 1))
+    for own, x, w in zip(totals, cells, weights, strict=True):
+        if np.ptp(w):
+            own[:] = np.histogram(x, edges, weights=w / w.mean())[0]
+        else:  # Sorting is several times as fast without weights.
+            own[:] = np.histogram(x, edges)[0]
+    return totals
+
+
+def _ends(grid: Floats, totals: Floats) -> Floats:
+    """Return the values at which bins of equal weight end. A heavy value has a bin to itself."""
+    if len(grid) <= BINS:
+        return grid
+    shares = totals / totals.sum()
+    steps = (BINS * shares.cumsum()).round(6) // 1
+    is_end = np.diff(steps, prepend=0) > 0
+    is_end[:-1] |= BINS * shares[1:] > 1
+    is_end[[0, -1]] = True
+    return np.asarray(grid[is_end])

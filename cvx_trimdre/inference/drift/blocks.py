@@ -1,0 +1,146 @@
+"""Both samples' rows in blocks. Only the blocks' sums are resampled, whatever the rows number."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...data.arrays import Floats, Indices, Mask
+from ...tables.table import Table
+
+#: So many blocks in all, and in the smaller sample, lose next to no power against single rows.
+BLOCKS, LEAST_BLOCKS = 1000, 40
+#: A sample is thinned to this multiple of the other. More rows would cut an error by under 0.5%.
+MAX_IMBALANCE = 100
+#: Counted rows are repeated, and so are thinned to about this many.
+MAX_REPEATS = 500_000
+#: Work on about this many rows at once stays in the cache.
+ROWS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True)
+class RowBlocks:
+    """g blocks of k places, the numerator's blocks first.
+
+    Attributes
+    ----------
+    rows, weights : ndarrays of shape (g, k)
+        Each place's row, counted through both samples, and its weight. An empty place has the
+        row −1 and the weight 0. A sample's weights add up to what it is worth in rows.
+    n_numerator : int
+    units : ndarray of shape (g,)
+        Blocks of different units are independent. A cluster lies within one unit.
+    clusters : ndarray of shape (g, k), or None
+    exchangeable : bool
+        Whether the blocks have one distribution if the samples have.
+    """
+
+    rows: Indices
+    weights: Floats
+    n_numerator: int
+    units: Indices
+    clusters: Indices | None
+    exchangeable: bool
+
+    @classmethod
+    def of(
+        cls, p: Table, q: Table, clusters: Indices | None, random: np.random.Generator
+    ) -> RowBlocks:
+        """Deal two tables' rows into blocks. Their values are the rows' numbers."""
+        tables = _single_rows(p, q.n_rows, random), _single_rows(q, p.n_rows, random)
+        if clusters is None:
+            places = _dealt([len(x) for x in tables], random)
+            units = np.arange(sum(map(len, places)))
+        else:
+            places, units = _by_cluster([clusters[x.values] for x in tables], random)
+        pairs = list(zip(tables, places, strict=True))
+        rows = np.vstack([np.append(x.values, -1)[own] for x, own in pairs])
+        weights = np.vstack([np.append(x.weights * x.size, 0)[own] for x, own in pairs])
+        if clusters is not None:
+            return cls(rows, weights, len(places[0]), units, clusters[rows], exchangeable=False)
+        exchangeable = not any(np.ptp(x.weights) for x in tables)
+        return cls(rows, weights, len(places[0]), units, None, exchangeable)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def sides(self) -> tuple[slice, slice]:
+        return slice(None, self.n_numerator), slice(self.n_numerator, None)
+
+    @property
+    def in_numerator(self) -> Mask:
+        return np.arange(len(self)) < self.n_numerator
+
+    @property
+    def masses(self) -> Floats:
+        return np.asarray(self.weights.sum(axis=1))
+
+    def chunks(self, most_blocks: int = BLOCKS) -> Iterator[slice]:
+        step = min(most_blocks, math.ceil(ROWS_AT_ONCE / self.rows.shape[1]))
+        return (slice(start, start + step) for start in range(0, len(self), step))
+
+    def totals(self, codes: NDArray[Any], n_codes: int) -> Floats:
+        """Return each block's weight at each code, given every place's: shape (g, n_codes)."""
+        totals = np.empty((len(self), n_codes))
+        for chunk in self.chunks():
+            own = totals[chunk]
+            cells = codes[chunk] + n_codes * np.arange(len(own))[:, None]
+            own.ravel()[:] = np.bincount(cells.ravel(), self.weights[chunk].ravel(), own.size)
+        return totals
+
+    def by_sample(self, totals: Floats) -> Floats:
+        """Add up each sample's blocks."""
+        return np.array([totals[side].sum(axis=0) for side in self.sides])
+
+
+def _single_rows(table: Table, other_rows: float, random: np.random.Generator) -> Table:
+    """Repeat counted rows, and keep a random part of a sample that is needlessly large."""
+    most = MAX_IMBALANCE * other_rows
+    if table.counted:
+        most = min(most, max(MAX_REPEATS, len(table)))
+    elif len(table) <= most:
+        return table
+    counts = np.rint(table.weights * table.size) if table.counted else np.ones(len(table))
+    counts = random.binomial(counts.astype(np.int64), min(1.0, most / table.n_rows))
+    rows = np.repeat(np.arange(len(table)), counts)
+    return Table.of(
+        table.values[rows], np.ones(len(rows)) if table.counted else table.weights[rows]
+    )
+
+
+def _dealt(lengths: Sequence[int], random: np.random.Generator) -> list[Indices]:
+    """Deal each sample's rows at random. In small samples each row is a block."""
+    size = max(1, min(sum(lengths) // BLOCKS, min(lengths) // LEAST_BLOCKS))
+    places = []
+    for n in lengths:
+        own = np.full((size, math.ceil(n / size)), -1)
+        own.ravel()[:n] = random.permutation(n)
+        places.append(own.T)
+    return places
+
+
+def _by_cluster(
+    clusters: Sequence[Indices], random: np.random.Generator
+) -> tuple[list[Indices], Indices]:
+    """Deal the clusters into units, and cut each sample's part of a unit into blocks.
+
+    A typical unit gets two blocks or more, which show how much alike its rows are.
+    """
+    unit_of = random.permutation(max(x.max() for x in clusters) + 1) % BLOCKS
+    size = max(1, sum(map(len, clusters)) // (2 * BLOCKS))
+    places, units = [], []
+    for own in clusters:
+        shuffled = random.permutation(len(own))
+        rows = shuffled[np.argsort(unit_of[own[shuffled]], kind="stable")]
+        counts = np.bincount(unit_of[own])
+        n_blocks = -(-counts // size)
+        empty = n_blocks * size - counts
+        places.append(np.insert(rows, counts.cumsum().repeat(empty), -1).reshape(-1, size))
+        units.append(np.arange(len(counts)).repeat(n_blocks))
+    return places, np.unique(np.concatenate(units), return_inverse=True)[1]

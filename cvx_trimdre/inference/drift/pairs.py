@@ -1,0 +1,117 @@
+"""How two columns may differ together: in the correlation of an atom of each."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from ...data.arrays import Floats, Mask
+from ...data.rounding import TINY
+from .blocks import RowBlocks
+from .differences import Difference, PairFactor
+from .resampling import CONSTANT, Resampler
+
+#: So many pairs with a square share one plain pair's false alarms. Two numbers have three.
+CURVED_COUNT = 30
+#: Squares make four times the pairs, and enter only while the factors are no more than this.
+MOST_WITH_CURVED = 150
+#: About this many sums are held at once.
+SUMS_AT_ONCE = 4_000_000
+
+
+class PairTest:
+    """Scores every pair of factors of different columns."""
+
+    def __init__(self, factors: Sequence[PairFactor], blocks: RowBlocks) -> None:
+        if len(factors) > MOST_WITH_CURVED:
+            factors = [x for x in factors if not x.is_curved]
+        self._factors, self._blocks = factors, blocks
+        self._columns = np.array([x.binned.place for x in factors], dtype=np.intp)
+        is_curved = np.array([x.is_curved for x in factors], dtype=bool)
+        self._is_curved = is_curved[:, None] | is_curved
+        self._scores = np.full((len(factors), len(factors)), -np.inf, np.float32)
+
+    def bands(self) -> list[slice]:
+        """Return the runs of factors whose pairs with later ones are scored together."""
+        n = len(self._factors)
+        step = max(1, SUMS_AT_ONCE // (len(self._blocks) * n or 1))
+        return [slice(start, min(start + step, n)) for start in range(0, n, step)]
+
+    def score(self, band: slice, resampler: Resampler) -> None:
+        later = slice(band.start, None)
+        is_pair = self._columns[band, None] < self._columns[later]
+        if is_pair.any():
+            counts = np.where(self._is_curved[band, later], CURVED_COUNT, 1.0)[is_pair]
+            sums = _influences(self._factors[later], is_pair, self._blocks)
+            scores = resampler.scores(sums, counts)
+            self._scores[band, later][is_pair] = scores
+            self._scores.T[band, later][is_pair] = scores
+
+    def differences(self, changed: Collection[int]) -> Iterator[tuple[int, Difference]]:
+        """Yield each column's clearest pair.
+
+        A pair with a square moves when one column does. So it counts only where neither is among
+        those that have `changed` by themselves.
+        """
+        has_changed = np.isin(self._columns, list(changed))
+        is_explained = self._is_curved & (has_changed[:, None] | has_changed)
+        scores = np.where(is_explained, -np.inf, self._scores)
+        for column in np.unique(self._columns).tolist():
+            own = np.flatnonzero(self._columns == column)
+            i, j = np.unravel_index(scores[own].argmax(), (len(own), len(scores)))
+            if np.isfinite(score := float(scores[own[i], j])):
+                u, v = self._factors[own[i]], self._factors[int(j)]
+                yield column, _difference(score, u, v, self._blocks)
+
+
+def _influences(factors: Sequence[PairFactor], is_pair: Mask, blocks: RowBlocks) -> Floats:
+    """Sum ``u·v − ρ·(u² + v²)/2`` in each block, over the rows that have both.
+
+    That is a row's influence on the pooled correlation ρ. The plain product would take a change
+    in one column's spread for a change in every column that is correlated with it.
+    """
+    first, tables = len(is_pair), [x.heights.astype(np.float32) for x in factors]
+    products, squares = np.empty((2, len(blocks), np.count_nonzero(is_pair)), np.float32)
+    for chunk in blocks.chunks():
+        weights = blocks.weights[chunk, None].astype(np.float32)
+        codes = [x.binned.codes[chunk] for x in factors]
+        v = np.stack([x.take(own) for x, own in zip(tables, codes, strict=True)], axis=1)
+        present = [own < len(x) - 1 for x, own in zip(tables, codes, strict=True)]
+        has_v = np.stack(present, axis=1).astype(np.float32)
+        u, has_u = weights * v[:, :first], weights * has_v[:, :first]
+        products[chunk] = (u @ v.mT)[:, is_pair]
+        both = (u * v[:, :first]) @ has_v.mT
+        both += has_u @ np.square(v).mT
+        squares[chunk] = both[:, is_pair]
+    totals = squares.sum(axis=0, dtype=float)
+    squares *= products.sum(axis=0, dtype=float) / np.where(totals > 0, totals, np.inf)
+    products -= squares
+    return np.asarray(products)
+
+
+def _difference(score: float, u: PairFactor, v: PairFactor, blocks: RowBlocks) -> Difference:
+    """Return each sample's correlation, and the most by which a joint share moved.
+
+    That is the share of rows up to some height in both factors, less the product of the two
+    single shares, whose moves are the columns' own.
+    """
+    (a, rows), (b, columns) = (np.unique(x.heights[:-1], return_inverse=True) for x in (u, v))
+    row_starts, columns = np.append(rows, len(a)) * (len(b) + 1), np.append(columns, len(b))
+    correlations: list[float | None] = []
+    excesses = []
+    for side in blocks.sides:
+        cells = row_starts.take(u.binned.codes[side]) + columns.take(v.binned.codes[side])
+        joint = np.bincount(
+            cells.ravel(), blocks.weights[side].ravel(), (len(a) + 1) * (len(b) + 1)
+        )
+        joint = joint.reshape(len(a) + 1, -1)[:-1, :-1]
+        shares = joint / max(joint.sum(), TINY)
+        of_a, of_b = shares.sum(axis=1), shares.sum(axis=0)
+        excess = shares - np.outer(of_a, of_b)
+        excesses.append(excess.cumsum(axis=0).cumsum(axis=1))
+        variances = (of_a @ (a - of_a @ a) ** 2) * (of_b @ (b - of_b @ b) ** 2)
+        correlation = a @ excess @ b / np.sqrt(variances if variances > CONSTANT**2 else np.inf)
+        correlations.append(float(correlation) if joint.any() else None)
+    size = float(np.abs(excesses[0] - excesses[1]).max())
+    return Difference(score, "correlation", f"{u.name} and {v.name}", correlations, size)
