@@ -29,7 +29,7 @@ def experimental_effect() -> float:
 
 
 def log_linear_weights(trainees: pd.DataFrame, survey: pd.DataFrame) -> dict[str, NDArray]:
-    """Return the survey's weights under each model of a log ratio that is linear."""
+    """Return the survey's weights under each model of a log ratio that is linear in features."""
     p, q = _standardised(trainees, survey)
     logistic = LogisticRegression().fit(np.vstack([p, q]), np.arange(len(p) + len(q)) < len(p))
     estimators = {

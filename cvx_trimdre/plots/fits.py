@@ -103,7 +103,7 @@ def plot_balance(estimator: Fitted, ax: Axes | None = None) -> Axes:
     ax.plot(before, rows, "o", markerfacecolor="white", label="before")
     ax.plot(after, rows, "o", label="after weighting")
     if summary.numerator_share_set_aside:
-        label = f"after, with the {summary.numerator_share_set_aside:.1%} set aside put back"
+        label = f"after, if the {summary.numerator_share_set_aside:.1%}\nset aside are put back"
         ax.plot([b.whole for b in columns], rows, "x", label=label)
     ax.set_yticks(rows, [literal(b.name) for b in columns])
     ax.set(xlabel="numerator − denominator, in standard deviations")
