@@ -34,12 +34,13 @@ def shows_progress(asked: bool | None, is_long: bool) -> bool:
 
 
 def with_progress(
-    steps: Collection[Step], task: str, unit: str, asked: bool | None
+    steps: Collection[Step], task: str, unit: str, asked: bool | None, is_long: bool = False
 ) -> Iterable[Step]:
-    """Show a bar over the steps of a task whose length is not known beforehand."""
+    """Show a bar over a task's steps: at once if it is known to be long, or else when it is."""
     if not shows_progress(asked, is_long=True):
         return steps
     from tqdm import tqdm
 
-    bar: Iterable[Step] = tqdm(steps, task, unit=unit, delay=0 if asked else DELAY, leave=False)
+    delay = 0 if asked or is_long else DELAY
+    bar: Iterable[Step] = tqdm(steps, task, unit=unit, delay=delay, leave=False)
     return bar

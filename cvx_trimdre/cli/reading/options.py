@@ -17,6 +17,8 @@ from .selection import Selection
 from .table import TableFile
 
 TABLE = "a table: CSV or other delimited text, .csv.gz, .parquet or .xlsx"
+#: Bytes from which a file may take seconds to read, as a workbook does.
+LARGE = 5_000_000
 
 
 def add_pair(command: ArgumentParser, nargs: str | None = None) -> None:
@@ -86,7 +88,9 @@ def read_pair(args: Namespace, reading: Reading, keep_emptied: bool = False) -> 
 
 def read_tables(args: Namespace, paths: list[Path]) -> list[TableFile]:
     files = [(path, _dialect(args, i)) for i, path in enumerate(paths)]
-    return [read_table(*file) for file in with_progress(files, "Reading", "file", args.progress)]
+    is_long = any(path.is_file() and path.stat().st_size > LARGE for path in paths)
+    steps = with_progress(files, "Reading", "file", args.progress, is_long)
+    return [read_table(*file) for file in steps]
 
 
 def selection(args: Namespace) -> Selection:
