@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Floats, Rows
+from ..data.arrays import Floats, Indices, Mask, Rows
 from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
 from ..tables.encoding import Encoding
 from ..tables.table import Table, map_blocks, moments, pooled
+from .completion import Completion
 from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for
 from .imputation import Imputation, fills_of_related_gaps
 from .screening import Screen, Subgroup, find_subgroups
 from .screening.fences import Region
+from .settings import RobustSettings
 from .terms.term import Term
 
 #: The ridge on the further columns beside a user's own penalty: enough to keep them finite.
@@ -39,6 +41,16 @@ class _OnFeatures(Penalty):
         return self.penalty.constraints(delta[: self.m])
 
 
+class Gaps(NamedTuple):
+    """The input columns whose missing cells hide values, which are to be predicted.
+
+    Their share of missing cells is matched only if it is `telling` of the outcome.
+    """
+
+    hidden: tuple[int, ...] = ()
+    telling: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """The map from encoded rows to that matrix.
@@ -55,27 +67,43 @@ class Design:
     centre: Floats
     scale: Floats
     terms: tuple[Term, ...] = ()
+    #: For an estimate, the denominator's predictions of hidden values.
+    completion: Completion | None = None
 
     @classmethod
     def fit(
-        cls, encoding: Encoding, screen: Screen, p: Table, q: Table, features: Any, seed: Any
+        cls,
+        encoding: Encoding,
+        screen: Screen,
+        tables: Sequence[Table],
+        settings: RobustSettings,
+        gaps: Gaps,
     ) -> tuple[Design, Rows, Rows]:
         """Return the design of both samples' kept rows, and their two matrices."""
+        (p, q), features = tables, settings.features
         kind = feature_map_for(features, robust=True)
-        subgroups = find_subgroups(encoding, screen, p, q)
+        subgroups = (
+            *(x for x in find_subgroups(encoding, screen, p, q) if x.missing not in gaps.hidden),
+            *(Subgroup.of_missing(encoding, j) for j in gaps.telling),
+        )
         x_p, x_q = (screen.values(x.values, _raw_tails(kind, screen, subgroups)) for x in (p, q))
         target = encoding.moments(x_p, p.weights)
         means, units = np.nan_to_num(target.mean), None
         shared = {subgroup.missing for subgroup in subgroups}
-        related = fills_of_related_gaps(encoding, (p, q), (x_p, x_q), shared)
+        related = fills_of_related_gaps(encoding, (p, q), (x_p, x_q), {*shared, *gaps.hidden})
         for j, fill in related.items():
             means[encoding.sources == j] = fill
         if kind.degree == 1:  # Beside an indicator any fill serves, and 0 keeps the matrix sparse.
-            means[np.isin(encoding.sources, [j for j in encoding.categories if j in shared])] = 0
+            means[
+                np.isin(
+                    encoding.sources,
+                    [j for j in encoding.categories if j in shared and j not in gaps.hidden],
+                )
+            ] = 0
         if kind.degree != 1 and isinstance(features, str):
             units = pooled(target, encoding.moments(x_q, q.weights))
         i_p, i_q = (encoding.one_hot(x, means, dense=kind.degree != 1) for x in (x_p, x_q))
-        inputs = Inputs(i_p, i_q, tuple(encoding.names), features, units, seed)
+        inputs = Inputs(i_p, i_q, tuple(encoding.names), features, units, settings.random_state)
         feature_map, f_p, f_q = kind.fit(inputs)
         imputation = Imputation.fit(encoding, feature_map, x_p, p.weights, means)
         imputation = replace(imputation, related=tuple(related))
@@ -100,12 +128,16 @@ class Design:
         if sparse.issparse(matrices[0]):
             centre = np.zeros(len(terms))
         fills = np.nan_to_num(own[0].mean)  # As for the features: the numerator's mean.
+        names, fitted = set(self.names), list(self.terms)
+        for term, fill in zip(terms, fills.tolist(), strict=True):
+            name = term.name
+            while name in names:  # Such as a wider and a narrower tent at one value.
+                name += "′"
+            names.add(name)
+            fitted.append(replace(term, name=name, fill=fill))
         design = replace(
             self,
-            terms=(
-                *self.terms,
-                *(replace(x, fill=fill) for x, fill in zip(terms, fills.tolist(), strict=True)),
-            ),
+            terms=tuple(fitted),
             centre=np.append(self.centre, centre),
             scale=np.append(self.scale, scale),
         )
@@ -131,9 +163,24 @@ class Design:
             values = np.where(self.screen.foreign(x), np.nan, values)
         inputs = self.encoding.one_hot(values, self.imputation.means, dense=kind.degree != 1)
         matrix = self._completed(self.features(inputs), values, x)
-        if sparse.issparse(matrix):
-            return np.asarray(matrix @ (delta / self.scale) - self.centre @ (delta / self.scale))
-        return np.asarray(self._standardised(matrix) @ delta)
+        # A sparse matrix cannot be centred.
+        offset = self.centre @ (delta / self.scale) if sparse.issparse(matrix) else 0.0
+        matrix = self._standardised(matrix)
+        if self.completion is not None:
+            matrix = self.completion(x, matrix)
+        return np.asarray(matrix @ delta - offset)
+
+    def uses(self, inputs: Indices) -> Mask:
+        """Mark, for each of some input columns, the columns of the matrix that depend on it."""
+        every, origins = range(len(self.encoding.columns)), self.features.origins()
+        sources: list[Collection[int]] = [every] * len(self.features.names)
+        if origins is not None:
+            sources = self.encoding.sources[origins].T.tolist()
+        for subgroup in self.subgroups:
+            sources.append([] if subgroup.region is None else [subgroup.region.column])
+            sources += [[slope.column] for slope in subgroup.slopes]
+        sources += [term.columns for term in self.terms]
+        return np.array([[j in own for own in sources] for j in inputs.tolist()])
 
     @property
     def names(self) -> list[str]:

@@ -15,6 +15,7 @@ from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.samples import Samples
 from ..tables.table import Table
+from .completion import Completion
 from .influence import Influence
 from .projection import Projection
 from .ratios import PaperRatio, ScreenedRatio
@@ -40,6 +41,13 @@ class Fit:
     influence: Influence | None = None
     projection: Projection | None = None
     misfit: str | None = None
+    #: Each sample's predictions of hidden values, if there are any.
+    completions: Sequence[Completion] = ()
+
+    @property
+    def hidden(self) -> list[int]:
+        """The input columns whose missing values were predicted."""
+        return self.completions[0].hidden.tolist() if self.completions else []
 
     @property
     def outliers(self) -> list[Mask]:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.arrays import Floats
+from .densest import densest_columns
 from .influence import LEAST_RIDGE, Influence
-from .terms.questions import densest_columns
 
 
 class Projection(NamedTuple):

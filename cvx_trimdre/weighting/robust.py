@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -33,6 +33,10 @@ from .terms.term import Term
 
 #: Terms may not bring the effective sample size under this many rows.
 LEAST_ROWS = 20
+#: The share of the terms that is tried next, if they cannot all be balanced.
+KEPT_TERMS = 0.8
+#: An estimate searches more rows of each sample, since a term that it misses is a bias.
+ESTIMATE_ROWS = 60_000
 
 
 def fit_robust(samples: Samples, settings: RobustSettings) -> Fit:
@@ -54,10 +58,26 @@ def check_settings(settings: RobustSettings, samples: Samples) -> None:
         check_number("max_weight", settings.max_weight)
 
 
+def fit_for_outcome(
+    screened: ScreenedSamples, settings: RobustSettings, outcome: Floats
+) -> tuple[Fit, Sequence[Term]]:
+    """Also balance the terms that predict the outcome of the denominator's kept rows.
+
+    Return all the terms that were found, of which the fit may have balanced only some.
+    """
+    draw = screened.draw(ESTIMATE_ROWS)
+    if draw is None or not wants_terms(settings.features):
+        return fit_terms(screened, settings, draw, None), []
+    found = draw.ratio_terms(screened.matrices)
+    matrices = screened.with_terms(found.terms).completed().matrices
+    terms = found.terms + draw.outcome_terms(matrices, outcome).terms
+    return fit_terms(screened, settings, draw, found._replace(terms=terms)), terms
+
+
 def fit_terms(
     screened: ScreenedSamples, settings: RobustSettings, draw: Draw | None, found: Found | None
 ) -> Fit:
-    """Balance the features and the terms, or as many of the first terms as can be balanced."""
+    """Balance the features and the terms, or as many of them as can be balanced."""
     terms = [] if found is None else found.terms
     fit = _with_most_terms(screened, settings, terms)
     assert isinstance(fit.ratio, ScreenedRatio)
@@ -71,29 +91,47 @@ def fit_terms(
             overlap_scores=[replace(x, values=s) for x, s in zip(draw.tables, scores, strict=True)],
         )
     balanced = screened.matrices if screened.design.features.degree == 1 else None
+    if screened.gaps.hidden:  # The values present make up for the hidden ones, and so must differ.
+        draw = draw.without(screened.gaps.hidden)
     return replace(fit, misfit=draw.misfit(fit.log_ratios[1][screened.kept[1]], balanced))
 
 
 def _with_most_terms(
     screened: ScreenedSamples, settings: RobustSettings, terms: Sequence[Term]
 ) -> Fit:
+    """Leave out the terms that are furthest from balance, until the fit does not run away."""
+
+    @cache
+    def without_terms() -> Fit:
+        try:
+            return _fit(screened.completed(), settings)
+        except CapTooLowError as error:
+            raise ValueError(_cap_message(settings, screened.design, error.imbalance)) from None
+
     while terms:
-        with suppress(CapTooLowError, UnboundedProblemError):
-            fit = _fit(screened.with_terms(terms), settings)
-            if not _runs_away(fit):
+        try:
+            fit = _fit(screened.with_terms(terms).completed(), settings)
+        except CapTooLowError as error:
+            blame = error.imbalance
+        except UnboundedProblemError as error:
+            blame = error.direction
+        else:
+            assert fit.influence is not None
+            is_balanced = _leftover(fit) <= SLACK or _leftover(fit) <= SLACK + _leftover(
+                without_terms()
+            )
+            if is_balanced and fit.influence.denominator.size >= LEAST_ROWS:
                 return fit
-        terms = terms[: 2 * len(terms) // 3]
-    try:
-        return _fit(screened, settings)
-    except CapTooLowError as error:
-        raise ValueError(_cap_message(settings, screened.design, error.imbalance)) from None
+            blame = fit.solution.delta
+        order = np.argsort(np.abs(blame[-len(terms) :]), kind="stable")
+        terms = [terms[i] for i in np.sort(order[: int(KEPT_TERMS * len(terms))])]
+    return without_terms()
 
 
-def _runs_away(fit: Fit) -> bool:
+def _leftover(fit: Fit) -> float:
+    """Return the largest imbalance, unless a strong penalty was chosen to leave one."""
     assert fit.influence is not None
-    if fit.influence.denominator.size < LEAST_ROWS:
-        return True
-    return not fit.influence.shrunk and np.abs(fit.influence.imbalance).max() > SLACK
+    return 0.0 if fit.influence.shrunk else float(np.abs(fit.influence.imbalance).max())
 
 
 def _fit(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
@@ -150,6 +188,7 @@ def _fit(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
         ],
         influence=influence,
         projection=projection,
+        completions=screened.completions,
     )
 
 

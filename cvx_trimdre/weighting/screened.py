@@ -13,7 +13,9 @@ from ..data.validation import LARGEST_VALUE, check_nu
 from ..tables.encoding import Encoding
 from ..tables.samples import Samples
 from ..tables.table import Table
-from .design import Design
+from .completion import Completion
+from .densest import densest_columns
+from .design import Design, Gaps
 from .features.options import feature_map_for
 from .footprint import require_room_to_fit
 from .screening.fitting import find_screen
@@ -28,6 +30,7 @@ class ScreenedSamples:
     """Each sequence has the numerator's entry and then the denominator's.
 
     `reasons` and `kept` are of every row, and `tables` and `matrices` of those kept.
+    The `completions` are those that have filled the matrices' gaps, once that is done.
     """
 
     samples: Samples
@@ -36,6 +39,8 @@ class ScreenedSamples:
     tables: Sequence[Table]
     design: Design
     matrices: Sequence[Rows]
+    gaps: Gaps
+    completions: Sequence[Completion] = ()
 
     @classmethod
     def of(cls, samples: Samples, settings: RobustSettings) -> ScreenedSamples:
@@ -45,11 +50,33 @@ class ScreenedSamples:
         _refuse_tiny_columns(encoding, screen)
         reasons = [screen.reasons(x) for x in samples.values]
         kept = [(why == KEPT) & (w > 0) for why, w in zip(reasons, samples.weights, strict=True)]
-        p, q = samples.tables(kept)
-        design, *matrices = Design.fit(
-            encoding, screen, p, q, settings.features, settings.random_state
+        tables = samples.tables(kept)
+        design, *matrices = Design.fit(encoding, screen, tables, settings, Gaps())
+        return cls(samples, reasons, kept, tables, design, matrices, Gaps())
+
+    def with_gaps(self, gaps: Gaps, settings: RobustSettings) -> ScreenedSamples:
+        """Return the samples under another reading of their missing cells, with no terms."""
+        if gaps == self.gaps:
+            return self
+        encoding, screen = self.samples.encoding, self.design.screen
+        design, *matrices = Design.fit(encoding, screen, self.tables, settings, gaps)
+        return replace(self, design=design, matrices=matrices, gaps=gaps)
+
+    def completed(self) -> ScreenedSamples:
+        """Predict the hidden values. This comes after the terms, which are predicted too."""
+        if not self.gaps.hidden:
+            return self
+        hidden, columns = np.array(self.gaps.hidden), densest_columns(self.matrices[1])
+        uses, samples = (
+            self.design.uses(hidden)[:, columns],
+            list(zip(self.tables, self.matrices, strict=True)),
         )
-        return cls(samples, reasons, kept, (p, q), design, matrices)
+        completions = [
+            Completion.fit(table, matrix, hidden, columns, uses) for table, matrix in samples
+        ]
+        matrices = [fill(x.values, f) for fill, (x, f) in zip(completions, samples, strict=True)]
+        design = replace(self.design, completion=completions[1])
+        return replace(self, design=design, matrices=matrices, completions=completions)
 
     def with_terms(self, terms: Sequence[Term]) -> ScreenedSamples:
         design, *matrices = self.design.with_terms(terms, self.tables, self.matrices)

@@ -7,25 +7,31 @@ moves the weighted mean μ by π_j·(y_j − μ − β·f̃_j), and a numerator 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data.arrays import Floats, Mask
 from ...tables.samples import Samples
-from ...tables.table import Table
+from ...weighting.completion import Completion
+from ...weighting.design import Gaps
 from ...weighting.diagnostics.summary import SetAside
 from ...weighting.fit import Fit
 from ...weighting.influence import Influence
 from ...weighting.model import FittedModel
-from ...weighting.ratios import ScreenedRatio
-from ...weighting.robust import fit_robust
+from ...weighting.robust import check_settings, fit_for_outcome
 from ...weighting.settings import RobustSettings
 from ..arguments import InsufficientDataError, require_rows
+from .gaps import telling_columns
+from .readings import Interpretation, interpretations
+from .tails import Tail
 
 #: A leverage is under 1 but for rounding, which this keeps from dividing by 0.
 MAX_LEVERAGE = 1 - 1e-6
+#: A reading that moves the mean by under this share of its standard error is not worth stating.
+MATERIAL = 0.25
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Adjustment:
     influences : pair of ndarrays
         How far each row, with all its repeats if it is counted, moves the mean.
     bias : float
-        The error that comes of the imbalance that the penalty leaves.
+        The error that comes of what is left unbalanced.
     set_aside : tuple of SetAside
     assumption : str or None
         Where the data allow several readings, what this one takes for granted, as a sentence.
@@ -65,63 +71,86 @@ def adjust(samples: Samples, y: Floats, settings: RobustSettings) -> list[Adjust
 
     y may hold anything in the rows of weight 0.
     """
-    fit = fit_robust(samples, settings)
-    samples, incomplete = _without_unshared_gaps(fit)
-    if incomplete:
-        fit = fit_robust(samples, settings)
-    record, influence = FittedModel.of(settings, fit), fit.influence
+    check_settings(settings, samples)
+    first, *others = interpretations(samples, settings)
+    main, further = _adjusted(first, y, settings), []
+    for other in others:
+        try:
+            further.append(_adjusted(other, y, settings))
+        except InsufficientDataError as refusal:
+            raise InsufficientDataError(
+                f"{refusal} (under this reading: {other.assumption})"
+            ) from None
+    error = math.sqrt(sum(x @ x for x in main.influences))
+    further = [x for x in further if abs(x.mean - main.mean) > MATERIAL * error]
+    if not further:
+        main = replace(main, assumption=None)
+
+    assert main.fit.influence is not None
+    tail = Tail.of(
+        first.screened, main.fit.influence.denominator.weights, y[first.screened.kept[1]]
+    )
+    if tail is None or abs(tail.shift) <= MATERIAL * error:
+        return [main, *further]
+    rows = f"The numerator's {tail.n_rows:,} rows that lie beyond the denominator's are"
+    honest = replace(
+        main,
+        mean=main.mean + tail.shift,
+        weights=(tail.weights, main.weights[1]),
+        influences=[x + more for x, more in zip(main.influences, tail.influences, strict=True)],
+        assumption=f"{rows} honest, and a straight line predicts their outcomes: if so, only "
+        "denominator rows like them can show it.",
+    )
+    corrupt = f"{rows} corrupt, or of no interest: if so, drop them."
+    return [
+        replace(main, assumption=f"{main.assumption or ''} {corrupt}".strip()),
+        *further,
+        honest,
+    ]
+
+
+def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> Adjustment:
+    kept, gaps = reading.screened.kept, Gaps(reading.hidden)
+    y, screened = y[kept[1]], reading.screened.with_gaps(gaps, settings)
+    fit, terms = fit_for_outcome(screened, settings, y)
+    assert fit.influence is not None
+    if gaps.hidden and (
+        telling := telling_columns(screened.tables[1], gaps.hidden, fit.influence.regression(y)[1])
+    ):
+        screened = screened.with_gaps(gaps._replace(telling=telling), settings)
+        fit, terms = fit_for_outcome(screened, settings, y)
+    record, influence, completions = FittedModel.of(settings, fit), fit.influence, fit.completions
     assert influence is not None
     _require_overlap(record.summary.overlap, influence)
 
-    kept = [weights > 0 for weights in fit.kept_weights]
     p, q = influence.numerator, influence.denominator
-    mean = float(q.weights @ y[kept[1]])
-    influences, bias = _linearised(influence, y[kept[1]] - mean)
-    adjustment = Adjustment(
+    if len(record.summary.terms) < len(terms):  # Those that the weights leave out are a bias.
+        wider = screened.with_terms(terms).completed()
+        capped, completions = influence.free < q.weights, wider.completions
+        influence = Influence.of(wider.tables, wider.matrices, q.weights, capped, fit.penalty)
+    influences, bias = _linearised(influence, completions, y)
+    return Adjustment(
         fit,
         record,
-        mean,
+        mean=float(q.weights @ y),
         weights=_in_every_row((p.weights, q.weights), kept),
         influences=_in_every_row(influences, kept),
         bias=bias,
-        set_aside=record.summary.set_aside + incomplete,
+        set_aside=record.summary.set_aside,
+        assumption=reading.assumption,
     )
-    return [adjustment]
 
 
-def _without_unshared_gaps(fit: Fit) -> tuple[Samples, tuple[SetAside, ...]]:
-    """Give weight 0 to the denominator's rows with a gap that has no subgroup, and count them.
-
-    The weights cannot adjust such a row for that column, so its outcome would bias the estimate.
-    """
-    assert isinstance(fit.ratio, ScreenedRatio)
-    samples, shared = fit.samples, {x.missing for x in fit.ratio.design.subgroups}
-    left_out, counts = np.zeros(len(samples.values[1]), dtype=bool), []
-    gaps = np.isnan(samples.values[1]) & (fit.kept_weights[1] > 0)[:, None]
-    for j, column in enumerate(samples.encoding.columns):
-        if j not in shared and (rows := gaps[:, j] & ~left_out).any():
-            counts.append(SetAside(f"{column.name} missing", 0, int(rows.sum())))
-            left_out |= rows
-    weights = samples.weights[1] * ~left_out
-    if counts:
-        kept = fit.kept_weights[1] * ~left_out
-        size = Table.of(kept, kept, samples.counted).size if kept.any() else 0.0
-        most = max(counts, key=lambda x: x.denominator)
-        advice = (
-            f"{left_out.sum():,} rows have gaps that the numerator lacks (most often: "
-            f"{most.reason}), so fill those in or leave their columns out"
-        )
-        require_rows("denominator", size, advice)
-    return samples._replace(weights=[samples.weights[0], weights]), tuple(counts)
-
-
-def _linearised(influence: Influence, y: Floats) -> tuple[tuple[Floats, Floats], float]:
-    """Return the kept rows' influences and the bias, given the outcome less its weighted mean."""
+def _linearised(
+    influence: Influence, completions: Sequence[Completion], y: Floats
+) -> tuple[tuple[Floats, Floats], float]:
+    """Return the kept rows' influences, and the bias."""
     p, q = influence.numerator, influence.denominator
     beta, residuals = influence.regression(y)
-    leverage = influence.leverage.clip(None, MAX_LEVERAGE)
-    of_numerator = p.influences(p.deviations(beta), p.shares)
-    of_denominator = q.influences(residuals, leverage)
+    beta_p, beta_q = [x.enlarged(beta) for x in completions] or (beta, beta)
+    residuals -= q.deviations(beta_q - beta)
+    of_numerator = p.influences(p.deviations(beta_p), p.shares)
+    of_denominator = q.influences(residuals, influence.leverage.clip(None, MAX_LEVERAGE))
     return (of_numerator.values, of_denominator.values), -float(beta @ influence.imbalance)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...data.arrays import Floats
+from ...data.arrays import Floats, Mask
 
 #: The digits of the usual codes: 9, 99, 98, 997, 8888, 77 and so on, up to what a float can hold.
 #: Each may also be negative, and those of nines may have decimals, as 999.9 has.
@@ -46,9 +46,7 @@ def far_codes(outcome: Floats, counts: Floats) -> Iterator[tuple[float, int]]:
     """Yield each code with its number of rows, given how many rows each row counts as."""
     values, places = np.unique(outcome, return_inverse=True)
     counts = np.bincount(places, counts).astype(float)
-    sizes = np.abs(values)
-    nearest = CODES[CODES.searchsorted(sizes * (1 - SINGLE_PRECISION)).clip(None, len(CODES) - 1)]
-    has_digits = np.abs(nearest - sizes) <= SINGLE_PRECISION * sizes
+    has_digits = has_code_digits(values)
     for i in np.flatnonzero(has_digits):
         if _stands_alone(values[i], counts[i], values[~has_digits], counts[~has_digits]):
             yield float(values[i]), int(counts[i])
@@ -57,6 +55,13 @@ def far_codes(outcome: Floats, counts: Floats) -> Iterator[tuple[float, int]]:
         may_be_code = count >= REPEATS and value != 0 and not has_digits[end] and len(others) > 1
         if may_be_code and np.abs(others - value).min() > VERY_FAR * np.ptp(others):
             yield value, count
+
+
+def has_code_digits(values: Floats) -> Mask:
+    """Mark the values that are one of the usual codes, or its negative."""
+    sizes = np.abs(values)
+    nearest = CODES[CODES.searchsorted(sizes * (1 - SINGLE_PRECISION)).clip(None, len(CODES) - 1)]
+    return np.asarray(np.abs(nearest - sizes) <= SINGLE_PRECISION * sizes)
 
 
 def _stands_alone(value: float, count: float, others: Floats, counts: Floats) -> bool:

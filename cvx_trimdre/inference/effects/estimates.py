@@ -234,7 +234,7 @@ def _result(
         numerator_share_set_aside=float(normalised(target) @ is_aside),
         effective_sample_size=effective_size(main.weights[1], study.sampling.counts[1].clip(1)),
         set_aside=main.set_aside,
-        unadjusted=tuple(x for x in record.summary.missing if x.weighted > 0),
+        unadjusted=tuple(x for x in record.summary.missing if x.weighted and not x.predicted),
         record=record,
         numerator_record=main.adjustments[0].record if on == "all" else None,
     )

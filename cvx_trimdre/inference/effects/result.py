@@ -65,8 +65,8 @@ class Estimate(Result):
     n_clusters, n_strata : int
         0 if none were given.
     unadjusted : tuple of records
-        Each column's `name` in which both samples have gaps, and the `weighted` share of rows that
-        are matched without it. In those rows the estimate is not adjusted for the column.
+        Each column's `name` whose missing cells are skipped questions, and the `weighted` share of
+        those rows, which are matched with each other.
     model : RobustDensityRatio
         The fit that weights the denominator. With ``on="all"`` its numerator is both samples.
     """
@@ -157,6 +157,7 @@ class Estimate(Result):
             f"It stands for {self.stands_for}.\n"
             f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows.",
             self.assumes,
+            *self._misfits(),
             *self._readings(),
             *self._groups(),
         ]
@@ -166,7 +167,7 @@ class Estimate(Result):
             shares = [([x.name, f"{x.weighted:.1%}"], x.weighted) for x in self.unadjusted]
             parts += [
                 shortened(["matched without", "weighted share of rows"], shares),
-                "Those rows lack the column, so the estimate is not adjusted for it there.",
+                "Other columns show that those rows were not asked, so they match each other.",
             ]
         return parts
 
@@ -195,6 +196,11 @@ class Estimate(Result):
     @property
     def _drawn_groups(self) -> list[Any]:
         return [] if self.groups is None else list(self.groups.dropna()[:MAX_LABELS].itertuples())
+
+    def _misfits(self) -> Iterator[str]:
+        for record in filter(None, (self.record, self.numerator_record)):
+            if misfit := record.summary.misfit:
+                yield f"{misfit} If the outcome depends on that, the estimate is off."
 
     def _readings(self) -> Iterator[str]:
         if len(self.readings) > 1:

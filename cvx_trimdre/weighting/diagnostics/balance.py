@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,13 +10,15 @@ from ...data.arrays import Floats
 from ...data.rounding import SHARE_ROUNDING
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
-from ...tables.samples import Samples
 from ...tables.table import Moments
+from ..fit import Fit
+from ..ratios import ScreenedRatio
 from .summary import Balance
 
 
-def balance(samples: Samples, kept: Sequence[Floats], weights: Floats) -> Iterator[Balance]:
-    """Compare each input column, given the weights of the rows kept and the fitted weights."""
+def balance(fit: Fit) -> Iterator[Balance]:
+    """Compare each input column in the rows kept, before and after weighting."""
+    samples, kept, weights = fit.samples, fit.kept_weights, fit.denominator_weights
     encoding, (x_p, x_q) = samples.encoding, samples.values
     p, q, weighted = (
         encoding.moments(x, normalised(w))
@@ -27,7 +29,24 @@ def balance(samples: Samples, kept: Sequence[Floats], weights: Floats) -> Iterat
     whole = p
     if not np.array_equal(kept[0], samples.weights[0]):
         whole = encoding.moments(x_p, normalised(samples.weights[0]))
+    if fit.hidden and fit.ratio.features.degree == 1:
+        is_hidden, present = np.isin(encoding.sources, fit.hidden), p.mean
+        p, q, weighted = (
+            x._replace(mean=np.where(is_hidden, mean[: len(is_hidden)], x.mean))
+            for x, mean in zip((p, q, weighted), _completed_means(fit), strict=True)
+        )
+        whole = whole._replace(mean=whole.mean + p.mean - present)
     return compare(encoding, p, q, weighted, whole)
+
+
+def _completed_means(fit: Fit) -> Iterator[Floats]:
+    """Yield the linear features' means with their predicted values, in the input's units."""
+    assert fit.influence is not None
+    assert isinstance(fit.ratio, ScreenedRatio)
+    p, q, design = fit.influence.numerator, fit.influence.denominator, fit.ratio.design
+    given = fit.kept_weights[1]
+    for mean in (p.mean, normalised(given[given > 0]) @ q.features, q.weights @ q.features):
+        yield design.centre + np.nan_to_num(design.scale, posinf=0) * mean
 
 
 def compare(

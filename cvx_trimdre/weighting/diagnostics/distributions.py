@@ -74,7 +74,7 @@ class Distributions(NamedTuple):
         distances: list[float | None] = []
         histograms = []
         for k, column in enumerate(samples.encoding.columns):
-            if samples.exact and column.kind != "category":  # Only its mean is known.
+            if k in fit.hidden or (samples.exact and not column.levels):  # Only a mean is known.
                 distances.append(None)
                 continue
             values, running = _distribution_functions(x[k], weights)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,7 +36,7 @@ LEADING_EFFECT = 0.4
 def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
     """Describe a fit, after which each column's distributions are so far apart."""
     samples, kept, weights = fit.samples, fit.kept_weights, fit.denominator_weights
-    pairs = zip(balance(samples, kept, weights), distances, strict=True)
+    pairs = zip(balance(fit), distances, strict=True)
     means = tuple(replace(column, distance=distance) for column, distance in pairs)
     leading = _leading_columns(fit, means)
     counts = np.maximum(samples.weights[1], 1) if samples.counted else 1.0
@@ -51,7 +51,7 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
         costly_columns=leading if size < SMALL_SHARE * unweighted else (),
         coefficients=tuple(_coefficients(fit, None if overlap else _std_errors(fit))),
         subgroups=tuple(_subgroups(fit)),
-        missing=tuple(_missing(samples, weights)),
+        missing=tuple(_missing(samples, weights, fit.hidden)),
         spellings=tuple(
             Spelling(column.name, str(found), str(level))
             for column in samples.encoding.columns
@@ -137,11 +137,11 @@ def count_set_aside(
     return tuple(SetAside(text, *rows) for text, rows in counts.items() if any(rows))
 
 
-def _missing(samples: Samples, fitted: Floats) -> Iterator[MissingShare]:
+def _missing(samples: Samples, fitted: Floats, hidden: Collection[int]) -> Iterator[MissingShare]:
     if not any(np.isnan(x.sum()) for x in samples.values):
         return
     pairs = [*zip(samples.values, samples.weights, strict=True), (samples.values[1], fitted)]
     shares = np.array([normalised(weights) @ np.isnan(x) for x, weights in pairs])
-    for column, (p, q, weighted) in zip(samples.encoding.columns, shares.T.tolist(), strict=True):
+    for j, (p, q, weighted) in enumerate(shares.T.tolist()):
         if p or q:
-            yield MissingShare(column.name, p, q, weighted)
+            yield MissingShare(samples.encoding.columns[j].name, p, q, weighted, j in hidden)

@@ -63,12 +63,16 @@ class SubgroupTerms:
 
 @dataclass(frozen=True)
 class MissingShare:
-    """The share of each sample that lacks a value in a column, and that of the weighted one."""
+    """The share of each sample that lacks a value in a column, and that of the weighted one.
+
+    If the values were `predicted` from the other columns, the shares need not match.
+    """
 
     name: str
     numerator: float
     denominator: float
     weighted: float
+    predicted: bool = False
 
     @property
     def after(self) -> float:
@@ -247,7 +251,13 @@ class Summary(Printable):
                 for m in self.missing
             ]
             yield shortened(["missing cells", "numerator", "denominator", "weighted"], shares)
-            if unmatched := [repr(m.name) for m in self.missing if abs(m.after) > BALANCED]:
+            if predicted := [repr(m.name) for m in self.missing if m.predicted]:
+                yield (
+                    f"The missing values of {listed(predicted)} were predicted from the other "
+                    "columns, and the balance counts those predictions."
+                )
+            matched = (m for m in self.missing if not m.predicted)
+            if unmatched := [repr(m.name) for m in matched if abs(m.after) > BALANCED]:
                 yield (
                     f"The weights do not match the share of missing cells in {listed(unmatched)}: "
                     "one sample has too few."

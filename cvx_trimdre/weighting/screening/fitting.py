@@ -40,6 +40,11 @@ def find_screen(encoding: Encoding, p: Table, q: Table, nu: float) -> Screen:
     return rules.lone_rows(screen, evidence, pilot)
 
 
+def fenced_screen(encoding: Encoding, p: Table, q: Table) -> Screen:
+    """Return the screen before any rule, which keeps every region that some row lies in."""
+    return _fenced(encoding, (p, q), (p.draw(DRAWN_ROWS), q.draw(DRAWN_ROWS)))[0]
+
+
 def _is_few_cells(p: Table, q: Table) -> bool:
     """Whether the numerator may hold means, and so says nothing of a column's range or tails."""
     return p.exact or len(p) < FEW_CELLS <= len(q)

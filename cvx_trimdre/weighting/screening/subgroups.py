@@ -44,6 +44,10 @@ class Subgroup:
     missing: int | None = None
     slopes: tuple[Slope, ...] = ()
 
+    @classmethod
+    def of_missing(cls, encoding: Encoding, column: int) -> Subgroup:
+        return cls(f"{encoding.columns[column].name} missing", missing=column)
+
     def holds(self, screen: Screen, x: Floats) -> Mask:
         if self.region is not None:
             return self.region.holds(x)
@@ -82,7 +86,7 @@ def _candidates(
             where = f"= {low}" if low == high else f"from {low} to {high}"
             yield Subgroup(f"{column.name} {where}", region), (region.column,)
     for j in np.flatnonzero(np.isnan(x).any(axis=0)).tolist():
-        yield Subgroup(f"{encoding.columns[j].name} missing", missing=j), ()
+        yield Subgroup.of_missing(encoding, j), ()
     if screen.scattered:
         yield Subgroup("far in several columns"), screen.scattered
 

@@ -173,7 +173,8 @@ def _numbers(values: Floats, shares: Floats) -> Atoms:
     knots, atoms = np.unique(cuts).tolist(), {}
     if len(kept) > 2:
         line = (values[kept] - values[kept[0]]) / (values[kept[-1]] - values[kept[0]])
-        rank = ndtri((running - shares / 2)[kept].clip(EPSILON, 1 - EPSILON))
+        below = (running - shares / 2)[kept]
+        rank = ndtri(below.clip(EPSILON, 1 - EPSILON))
         rank = rank.clip(-MAX_SCORE, MAX_SCORE)
         rank /= np.ptp(rank) or 1.0
         masses = np.add.reduceat(shares, np.append(0, (kept[:-1] + kept[1:] + 1) // 2))
@@ -187,7 +188,7 @@ def _numbers(values: Floats, shares: Floats) -> Atoms:
             atoms[Shape("fall", knot)] = (line - line[knot]).clip(None, 0) / line[knot]
         for reach in TENT_REACHES:
             for left, knot, right in zip(knots, knots[reach:], knots[2 * reach :], strict=False):
-                tent = np.interp(line, line[[left, knot, right]], [0, 1, 0])
+                tent = np.interp(below, below[[left, knot, right]], [0, 1, 0])
                 atoms[Shape("tent", knot, reach)] = tent
     for knot in knots:
         atoms[Shape("above", knot)] = 1.0 * (positions > knot)

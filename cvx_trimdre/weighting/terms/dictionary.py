@@ -41,10 +41,13 @@ NEGLIGIBLE = 1e-6
 class Dictionary:
     """The atoms of some encoded rows, which have these weights."""
 
-    def __init__(self, encoding: Encoding, x: Floats, weights: Floats) -> None:
+    @classmethod
+    def of(cls, encoding: Encoding, x: Floats, weights: Floats) -> Dictionary:
         found = (ColumnAtoms.of(encoding, j, x[:, j], weights) for j in range(x.shape[1]))
-        self.encoding, self.weights = encoding, weights
-        self.columns = [atoms for atoms in found if atoms is not None]
+        return cls(encoding, [atoms for atoms in found if atoms is not None], weights)
+
+    def __init__(self, encoding: Encoding, columns: Sequence[ColumnAtoms], weights: Floats) -> None:
+        self.encoding, self.columns, self.weights = encoding, columns, weights
         self._bases = [atoms.basis().T for atoms in self.columns]
         self._masses = [normalised(basis @ weights) for basis in self._bases]
         self._centred = [

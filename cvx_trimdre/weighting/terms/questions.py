@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from ...core.sample import softmax
 from ...data.arrays import Floats, Indices, Rows
@@ -15,6 +14,7 @@ from ...data.weights import effective_size, normalised
 from ...tables.encoding import Encoding
 from ...tables.samples import Samples
 from ...tables.table import Table, moments
+from ..densest import dense_columns, densest_columns
 from ..screening.fitting import FEW_CELLS
 from .dictionary import Dictionary
 from .losses import LogisticLoss, SquaredLoss
@@ -23,8 +23,6 @@ from .search import Found, Goal, chance_gains, search
 
 #: The rows of each sample that are searched. They show a term that moves the log ratio by 0.05.
 DRAWN_ROWS = 20_000
-#: Of a sparse matrix, the search allows for this many features, those that most rows have.
-DENSEST = 400
 #: More terms than this would be hard to read, and each needs these effective rows in both samples.
 MAX_TERMS, ROWS_PER_TERM = 40, 15
 #: A missed term of the outcome biases an estimate, and a needless one only adds a little noise.
@@ -56,7 +54,13 @@ class Draw:
         rows = [table.values for table in tables]
         x = screened(np.vstack([table.values[own] for table, own in zip(whole, rows, strict=True)]))
         weights = np.concatenate([table.weights * table.size for table in tables])
-        return cls(rows, tables, Dictionary(encoding, x, weights))
+        return cls(rows, tables, Dictionary.of(encoding, x, weights))
+
+    def without(self, columns: Collection[int]) -> Draw:
+        """Return the same rows, with no atoms of some input columns."""
+        old = self.dictionary
+        kept = [atoms for atoms in old.columns if atoms.column not in columns]
+        return replace(self, dictionary=Dictionary(old.encoding, kept, old.weights))
 
     def ratio_terms(self, matrices: Sequence[Rows]) -> Found:
         """Return the terms that tell the samples apart, beyond their standardised features."""
@@ -131,19 +135,6 @@ class Draw:
         features = np.vstack(list(parts))
         features -= normalised(self.dictionary.weights) @ features
         return np.hstack([ones, features])
-
-
-def densest_columns(matrix: Rows) -> Indices:
-    """Return all columns of a dense matrix, and of a sparse one those that most rows have."""
-    if not sparse.issparse(matrix):
-        return np.arange(matrix.shape[1])
-    counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
-    return np.sort(np.argsort(-counts, kind="stable")[:DENSEST])
-
-
-def dense_columns(matrix: Rows, columns: Indices) -> Floats:
-    """Return those columns as an array, which for a dense matrix is itself."""
-    return np.asarray(matrix[:, columns].toarray() if sparse.issparse(matrix) else matrix)
 
 
 def has_shape(samples: Samples) -> bool:
