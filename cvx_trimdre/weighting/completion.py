@@ -89,16 +89,24 @@ class Completion:
         i, j = changes.nonzero()
         return matrix + sparse.csr_array((changes[i, j], (rows[i], self.columns[j])), matrix.shape)
 
-    def enlarged(self, slopes: Floats) -> Floats:
-        """Return how much a row's features move ``slopes·mean``, through the regressions too.
+    def influences(self, table: Table, matrix: Rows, slopes: Floats, weights: Floats) -> Floats:
+        """Return how far each row moves ``weights @ matrix @ slopes`` through the predictions.
 
-        A row with a value stands in for those without: by ``(I − Λ·uncertainty)⁻¹``.
+        A row with a value stands in for those without, by ``(I − Λ·uncertainty)⁻¹``, and more so
+        if its other features are like those of the rows that are predicted.
         """
         assert self.uncertainty is not None
-        information = np.eye(len(self.columns)) - self.precision @ self.uncertainty
-        result = slopes.copy()
-        result[self.columns] = np.linalg.solve(information, slopes[self.columns])
-        return result
+        has_gap = np.isnan(table.values[:, self.hidden]).any(axis=1)
+        if not (share := weights @ has_gap):
+            return np.zeros(len(table))
+        lost, own = self.precision @ self.uncertainty, slopes[self.columns]
+        direction = np.linalg.solve(np.eye(len(own)) - lost, lost @ own)
+        z = dense_columns(matrix, self.columns)
+        likeness = self.precision @ ((weights * has_gap) @ z / share - self.mean)
+        errors, closeness = (z @ x - self.mean @ x for x in (direction, likeness))
+        return np.asarray(
+            table.weights * errors * (1 + closeness) * share / (table.weights @ has_gap)
+        )
 
 
 def _patterns(cells: Floats, uses: Mask) -> tuple[Indices, list[Patterns]]:

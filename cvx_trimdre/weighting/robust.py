@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from numbers import Real
 
 import numpy as np
 
 from ..data.arrays import Floats
-from ..data.validation import check_number
 from ..data.weights import normalised
 from ..errors import UnboundedProblemError
 from ..problem import Problem
@@ -54,8 +54,9 @@ def check_settings(settings: RobustSettings, samples: Samples) -> None:
         raise ValueError(f"penalty must be 'auto', None or a penalty, not {settings.penalty!r}")
     if samples.exact and settings.features not in ("auto", "linear"):
         raise ValueError("Margins hold only shares and means, so the features must be linear")
-    if settings.max_weight is not None:
-        check_number("max_weight", settings.max_weight)
+    cap = settings.max_weight
+    if cap is not None and (not isinstance(cap, Real) or math.isnan(cap)):
+        raise ValueError(f"max_weight must be a number over 1, or None, not {cap!r}")
 
 
 def fit_for_outcome(
@@ -69,7 +70,7 @@ def fit_for_outcome(
     if draw is None or not wants_terms(settings.features):
         return fit_terms(screened, settings, draw, None), []
     found = draw.ratio_terms(screened.matrices)
-    matrices = screened.with_terms(found.terms).completed().matrices
+    matrices = screened.with_terms(found.terms).matrices
     terms = found.terms + draw.outcome_terms(matrices, outcome).terms
     return fit_terms(screened, settings, draw, found._replace(terms=terms)), terms
 
@@ -198,5 +199,5 @@ def _cap_message(settings: RobustSettings, design: Design, imbalance: Floats) ->
     names = listed(repr(design.names[j]) for j in worst)
     return (
         f"max_weight={settings.max_weight:g} is too low: no weights under it can balance {names}. "
-        "Raise it, which must be over 1, or leave those columns out"
+        "The weights have a mean of 1, so raise it well over that, or leave those columns out"
     )

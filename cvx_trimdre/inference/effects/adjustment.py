@@ -15,6 +15,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask
 from ...tables.samples import Samples
+from ...tables.table import Table
 from ...weighting.completion import Completion
 from ...weighting.design import Gaps
 from ...weighting.diagnostics.summary import SetAside
@@ -128,7 +129,7 @@ def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> A
         wider = screened.with_terms(terms).completed()
         capped, completions = influence.free < q.weights, wider.completions
         influence = Influence.of(wider.tables, wider.matrices, q.weights, capped, fit.penalty)
-    influences, bias = _linearised(influence, completions, y)
+    influences, bias = _linearised(influence, completions, screened.tables, y)
     return Adjustment(
         fit,
         record,
@@ -142,16 +143,17 @@ def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> A
 
 
 def _linearised(
-    influence: Influence, completions: Sequence[Completion], y: Floats
-) -> tuple[tuple[Floats, Floats], float]:
+    influence: Influence, completions: Sequence[Completion], tables: Sequence[Table], y: Floats
+) -> tuple[list[Floats], float]:
     """Return the kept rows' influences, and the bias."""
     p, q = influence.numerator, influence.denominator
     beta, residuals = influence.regression(y)
-    beta_p, beta_q = [x.enlarged(beta) for x in completions] or (beta, beta)
-    residuals -= q.deviations(beta_q - beta)
-    of_numerator = p.influences(p.deviations(beta_p), p.shares)
-    of_denominator = q.influences(residuals, influence.leverage.clip(None, MAX_LEVERAGE))
-    return (of_numerator.values, of_denominator.values), -float(beta @ influence.imbalance)
+    of_numerator = p.influences(p.deviations(beta), p.shares).values
+    of_denominator = q.influences(residuals, influence.leverage.clip(None, MAX_LEVERAGE)).values
+    if completions:
+        of_numerator += completions[0].influences(tables[0], p.features, beta, p.weights)
+        of_denominator -= completions[1].influences(tables[1], q.features, beta, q.weights)
+    return [of_numerator, of_denominator], -float(beta @ influence.imbalance)
 
 
 def _in_every_row(values: Sequence[Floats], kept: Sequence[Mask]) -> list[Floats]:

@@ -29,10 +29,10 @@ def balance(fit: Fit) -> Iterator[Balance]:
     whole = p
     if not np.array_equal(kept[0], samples.weights[0]):
         whole = encoding.moments(x_p, normalised(samples.weights[0]))
-    if fit.hidden and fit.ratio.features.degree == 1:
+    if fit.hidden and fit.ratio.features.degree is not None:
         is_hidden, present = np.isin(encoding.sources, fit.hidden), p.mean
         p, q, weighted = (
-            x._replace(mean=np.where(is_hidden, mean[: len(is_hidden)], x.mean))
+            x._replace(mean=np.where(is_hidden, mean, x.mean))
             for x, mean in zip((p, q, weighted), _completed_means(fit), strict=True)
         )
         whole = whole._replace(mean=whole.mean + p.mean - present)
@@ -40,13 +40,17 @@ def balance(fit: Fit) -> Iterator[Balance]:
 
 
 def _completed_means(fit: Fit) -> Iterator[Floats]:
-    """Yield the linear features' means with their predicted values, in the input's units."""
+    """Yield the inputs' means with their predicted values. A polynomial starts with those."""
     assert fit.influence is not None
     assert isinstance(fit.ratio, ScreenedRatio)
     p, q, design = fit.influence.numerator, fit.influence.denominator, fit.ratio.design
     given = fit.kept_weights[1]
     for mean in (p.mean, normalised(given[given > 0]) @ q.features, q.weights @ q.features):
-        yield design.centre + np.nan_to_num(design.scale, posinf=0) * mean
+        inputs = (design.centre + np.nan_to_num(design.scale, posinf=0) * mean)[
+            : len(design.features.inputs)
+        ]
+        centre, scale = design.features.units or (0.0, 1.0)
+        yield centre + np.nan_to_num(scale, posinf=0) * inputs
 
 
 def compare(

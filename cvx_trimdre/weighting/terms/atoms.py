@@ -20,10 +20,13 @@ from ...data.weights import normalised
 from ...tables.encoding import Encoding
 from .term import Atom
 
-#: The shares of the rows below each place where an atom may step or bend.
-CUTS = np.array([0.01, 0.025, *np.linspace(0.05, 0.95, 19), 0.975, 0.99])
+#: The shares of the rows below each place where an atom may step or bend. Half as many left
+#: estimates on real tables with a tenth more error, from steps that were slightly misplaced.
+CUTS = np.array([0.01, *np.linspace(0.025, 0.975, 39), 0.99])
+#: A column with no more values, such as age in years, may step at any of them.
+FEW_VALUES = 100
 #: A tent reaches this many cuts to each side, which is a quarter of the rows or a half in all.
-TENT_REACHES = (3, 5)
+TENT_REACHES = (5, 10)
 #: A category has atoms for at most this many levels, the commonest.
 MAX_LEVELS = 12
 #: Normal scores end here, a little beyond the outermost cuts.
@@ -94,9 +97,8 @@ class ColumnAtoms:
 
     def values(self, heights: Floats) -> Floats:
         """Return the function with these heights in every row, and NaN for missing cells."""
-        padded = np.append(heights, np.nan)
-        rises = np.diff(padded, append=np.nan)
-        rises[-2] = 0
+        padded, rises = np.full(len(heights) + 1, np.nan), np.zeros(len(heights) + 1)
+        padded[:-1], rises[:-2] = heights, heights[1:] - heights[:-1]
         return np.asarray(padded.take(self.places) + rises.take(self.places) * self.fractions)
 
     def basis(self) -> sparse.csr_array:
@@ -166,7 +168,8 @@ def _numbers(values: Floats, shares: Floats) -> Atoms:
     running = shares.cumsum()
     middles = (running[:-2] + running[1:-1]) / 2
     cuts = middles.searchsorted(CUTS + NUDGE)  # Each lies just above the value at this position.
-    kept = np.unique([cuts, cuts + 1])
+    steps = np.arange(cuts[0], cuts[-1] + 1) if len(values) <= FEW_VALUES else np.unique(cuts)
+    kept = np.union1d(steps, steps + 1)
     cuts, positions = kept.searchsorted(cuts), np.arange(len(kept))
     quartiles = cuts[CUTS.searchsorted(np.array([0.25, 0.5, 0.75]) - NUDGE)].tolist()
     coarse = [Shape("above", knot) for knot in quartiles]
@@ -190,7 +193,7 @@ def _numbers(values: Floats, shares: Floats) -> Atoms:
             for left, knot, right in zip(knots, knots[reach:], knots[2 * reach :], strict=False):
                 tent = np.interp(below, below[[left, knot, right]], [0, 1, 0])
                 atoms[Shape("tent", knot, reach)] = tent
-    for knot in knots:
+    for knot in kept.searchsorted(steps).tolist():
         atoms[Shape("above", knot)] = 1.0 * (positions > knot)
         atoms[Shape("at most", knot)] = 1.0 * (positions <= knot)
     return kept, atoms, coarse

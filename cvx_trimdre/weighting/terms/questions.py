@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.sample import softmax
-from ...data.arrays import Floats, Indices, Rows
+from ...data.arrays import Floats, Indices, Mask, Rows
 from ...data.weights import effective_size, normalised
 from ...tables.encoding import Encoding
 from ...tables.samples import Samples
@@ -25,8 +25,10 @@ from .search import Found, Goal, chance_gains, search
 DRAWN_ROWS = 20_000
 #: More terms than this would be hard to read, and each needs these effective rows in both samples.
 MAX_TERMS, ROWS_PER_TERM = 40, 15
-#: A missed term of the outcome biases an estimate, and a needless one only adds a little noise.
-OUTCOME_STRICTNESS = 0.6
+#: Fewer missing cells than this share of a column distort the fit too little to bring a term.
+MANY_GAPS = 0.02
+#: An outcome's terms cost this much less: a missed one is a bias, and a needless one only noise.
+OUTCOME_DISCOUNT = 5.0
 #: A misfit must exceed what chance gives by this much, which one right model in fifty does.
 MISFIT_MARGIN = 8.0
 
@@ -38,6 +40,8 @@ class Draw:
     rows: Sequence[Indices]
     tables: Sequence[Table]
     dictionary: Dictionary
+    #: The drawn rows' missing cells, in the columns that have many.
+    gaps: Mask
     #: A sparse matrix that marks each cluster's drawn rows.
     clusters: Rows | None = None
 
@@ -54,7 +58,10 @@ class Draw:
         rows = [table.values for table in tables]
         x = screened(np.vstack([table.values[own] for table, own in zip(whole, rows, strict=True)]))
         weights = np.concatenate([table.weights * table.size for table in tables])
-        return cls(rows, tables, Dictionary.of(encoding, x, weights))
+        gaps = np.isnan(x)
+        shares = normalised(weights) @ gaps
+        has_many = (shares > MANY_GAPS) & ~gaps.all(axis=0)
+        return cls(rows, tables, Dictionary.of(encoding, x, weights), gaps[:, has_many])
 
     def without(self, columns: Collection[int]) -> Draw:
         """Return the same rows, with no atoms of some input columns."""
@@ -65,7 +72,7 @@ class Draw:
     def ratio_terms(self, matrices: Sequence[Rows]) -> Found:
         """Return the terms that tell the samples apart, beyond their standardised features."""
         loss = self._logistic(self.tables[1].weights)
-        goal = Goal(loss, loss.labels == 0, 1.0, self._max_terms, self.clusters)
+        goal = Goal(loss, loss.labels == 0, 0.0, self._max_terms, self.clusters)
         return search(self.dictionary, self._features(matrices), goal)
 
     def outcome_terms(self, matrices: Sequence[Rows], outcome: Floats) -> Found:
@@ -78,7 +85,7 @@ class Draw:
         standardised = np.zeros(len(has_outcome))
         standardised[has_outcome] = (y - mean) / (np.sqrt(variance[0]) or 1.0)
         squared = SquaredLoss(standardised, loss.weights * has_outcome, loss.shares)
-        goal = Goal(squared, has_outcome, OUTCOME_STRICTNESS, self._max_terms, self.clusters)
+        goal = Goal(squared, has_outcome, OUTCOME_DISCOUNT, self._max_terms, self.clusters)
         return search(self.dictionary, self._features(matrices), goal)
 
     def misfit(self, log_ratios: Floats, balanced: Sequence[Rows] | None) -> str | None:
@@ -124,7 +131,11 @@ class Draw:
         return LogisticLoss(labels, weights, weights / np.concatenate(counts))
 
     def _features(self, matrices: Sequence[Rows] | None) -> Floats:
-        """Return a constant and the drawn rows of both matrices, as one dense matrix."""
+        """Return a constant and the drawn rows of both matrices, as one dense matrix.
+
+        Rows with missing cells get a linear model of their own. Sharing one would bend it, and
+        terms would be found that only undo that.
+        """
         ones = np.ones((len(self.dictionary.weights), 1))
         if matrices is None:
             return ones
@@ -134,7 +145,9 @@ class Draw:
         )
         features = np.vstack(list(parts))
         features -= normalised(self.dictionary.weights) @ features
-        return np.hstack([ones, features])
+        if not self.gaps.any():
+            return np.hstack([ones, features])
+        return np.hstack([ones, features, self.gaps, features * self.gaps.any(axis=1)[:, None]])
 
 
 def has_shape(samples: Samples) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats, Rows
+from ...data.rounding import TINY
 from ..logistic import ridge_hessian
 from .losses import Regression
 
@@ -49,9 +50,8 @@ class Scores(NamedTuple):
         variances, noises = squares.T.astype(float) + TERM_RIDGE
         if clusters is not None:
             alone = np.square(centred) @ (noise * (clusters.sum(axis=0) == 0))
-            noises = np.maximum(
-                noises, alone + _noise_of_clusters(centred, fit, variances, clusters)
-            )
+            observed = alone + _noise_of_clusters(centred, fit, variances, clusters)
+            noises = np.maximum(noises + _noise_of_shared_errors(centred, fit, clusters), observed)
         floors = COLLINEAR * np.vecdot(slopes, covariances) + 2 * TERM_RIDGE
         floors += 2 * FEATURE_RIDGE * np.vecdot(slopes, slopes)  # What the ridge alone leaves.
         return cls(centred, curvatures, centred @ residuals, variances, floors, noises / variances)
@@ -61,6 +61,18 @@ class Scores(NamedTuple):
         result = ((self.values[rows] * self.curvatures) @ self.values.T).astype(float)
         result[np.arange(len(rows)), rows] = self.variances[rows]
         return result
+
+
+def _noise_of_shared_errors(centred: Floats, fit: Regression, clusters: Rows) -> Floats:
+    """Return what each score's variance gains if every cluster has an error of one variance.
+
+    Unlike the clusters' own residuals, that holds for a candidate that varies in few of them.
+    """
+    residuals, curvatures, noise = (
+        clusters @ x for x in (fit.residuals, fit.curvatures, fit.noise)
+    )
+    shared = max(residuals @ residuals - noise.sum(), 0) / max(curvatures @ curvatures, TINY)
+    return np.asarray(shared * np.square((clusters * fit.curvatures) @ centred.T).sum(axis=0))
 
 
 def _noise_of_clusters(

@@ -26,6 +26,8 @@ MAX_ROUNDS = 8
 ADDED_PER_ROUND = 8
 #: The first term costs this much more, so that a linear ratio seldom gets any.
 FIRST_TERM = 5.0
+#: No term costs less than one that was named beforehand would, at the 5% level.
+LEAST_COST = 4.0
 #: A term must vary in about this many of the rows that are to be weighted.
 LEAST_ROWS = 10
 #: A move must gain this much, which is more than rounding can.
@@ -35,11 +37,11 @@ TIE_BREAK = 1e-3
 
 
 class Goal(NamedTuple):
-    """A loss, the rows that are to be weighted, the share of its cost that a term must gain."""
+    """A loss, the rows that are to be weighted, and how much less a term costs."""
 
     loss: LogisticLoss | SquaredLoss
     weighted: Mask
-    strictness: float
+    discount: float
     max_terms: int
     clusters: Rows | None
 
@@ -67,7 +69,7 @@ def search(dictionary: Dictionary, features: Floats, goal: Goal) -> Found:
         if not (pool := dictionary.shortlist(chosen, fit.residuals, fit.curvatures)):
             break
         scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit, goal.clusters)
-        costs = goal.strictness * chance_gains(dictionary, pool, scores)
+        costs = chance_gains(dictionary, pool, scores, goal.discount)
         fitted = fit.coefficients[m:]
         is_allowed = partial(_is_allowed, goal, dictionary, pool)
         places = _stepwise(scores, costs, fitted, is_allowed, goal.max_terms)
@@ -79,17 +81,21 @@ def search(dictionary: Dictionary, features: Floats, goal: Goal) -> Found:
             fit.coefficients[:m], [fitted[i] if i < len(chosen) else 0 for i in places]
         )
         better = goal.loss.fit(wider, ridge[: len(start)], start)
-        paid = costs[: len(chosen)].sum() if chosen else -FIRST_TERM * goal.strictness
+        first = FIRST_TERM * scores.inflations[places[0]]
+        paid = costs[: len(chosen)].sum() if chosen else -first
         if fit.deviance - better.deviance < costs[places].sum() - paid:
             break
         chosen, design, fit = proposal, wider, better
     return Found([dictionary.term(candidate) for candidate in chosen], design @ fit.coefficients)
 
 
-def chance_gains(dictionary: Dictionary, pool: Sequence[Candidate], scores: Scores) -> Floats:
+def chance_gains(
+    dictionary: Dictionary, pool: Sequence[Candidate], scores: Scores, discount: float = 0.0
+) -> Floats:
     """Return about the most that chance gives any candidate as simple as each of these."""
     log_counts = np.array([dictionary.log_count(candidate) for candidate in pool])
-    return np.asarray(2 * log_counts * scores.inflations + TIE_BREAK * np.arange(len(pool)))
+    gains = (2 * log_counts - discount).clip(LEAST_COST)
+    return np.asarray(gains * scores.inflations + TIE_BREAK * np.arange(len(pool)))
 
 
 def _is_allowed(goal: Goal, dictionary: Dictionary, pool: Sequence[Candidate], place: int) -> bool:

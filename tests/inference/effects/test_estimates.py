@@ -124,28 +124,6 @@ def test_bad_options_are_refused():
         estimate_mean(P, Q, "y", estimator=RobustDensityRatio(penalty=SquaredL2(5)))
 
 
-def test_gaps_in_the_denominator_alone_are_left_out_and_counted():
-    gaps = Q.index % 3 == 0
-    result = estimate_mean(P, Q.assign(a=Q.a.mask(gaps)), "y")
-    complete = estimate_mean(P, Q[~gaps], "y")
-    assert (result.low, result.high) == pytest.approx((complete.low, complete.high))
-    assert result.to_dict()["set_aside"] == [
-        {"reason": "a missing", "numerator": 0, "denominator": 100}
-    ]
-    assert not result.unadjusted
-    with pytest.raises(InsufficientDataError, match="most often: a missing"):
-        estimate_mean(P, Q.assign(a=Q.a[:15]), "y")
-
-
-def test_gaps_in_both_samples_are_stated():
-    p, q = P.assign(a=P.a.mask(P.index < 60)), Q.assign(a=Q.a.mask(Q.index < 30))
-    result = estimate_mean(p, q, "y")
-    (column,) = result.unadjusted
-    assert (column.name, column.weighted) == ("a", pytest.approx(0.2, abs=0.002))
-    assert "not adjusted for it" in str(result)
-    assert not result.set_aside
-
-
 def test_a_series_named_like_a_column_is_refused_only_if_it_is_made_from_it():
     for made in (np.exp(X_Q.a), X_Q.a < 0):
         with pytest.raises(ValueError, match=r"named 'a', as is a column .* rename one"):

@@ -1,0 +1,124 @@
+"""Estimates where a straight line is wrong, or where cells hide values. The truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from cvx_trimdre import RobustDensityRatio, estimate_effect, estimate_mean, load
+
+
+def study(seed, n=4000, skipped=0.0):
+    """Return a table, who is treated, and an outcome with no effect. `a` is the confounder."""
+    random = np.random.default_rng(seed)
+    x = pd.DataFrame(random.normal(size=(n, 3)), columns=list("abc"))
+    x["b"] += x.a / 2
+    x["asked"] = random.random(n) >= skipped
+    value = x.a * x.asked
+    y = 2 * value + x.b + random.normal(size=n)
+    return x, random.random(n) < expit(value), y
+
+
+def effect(x, treated, y, **options):
+    return estimate_effect(x[treated], x[~treated], y[treated], y[~treated], **options)
+
+
+def covers(result, truth=0.0):
+    return result.low < truth < result.high
+
+
+def test_a_term_of_the_outcome_is_balanced_though_the_ratio_hardly_shows_it():
+    random = np.random.default_rng(0)
+    p, q = random.normal(0, [[[1.05]], [[1]]], (2, 1500, 2))
+    y = 10 * q[:, 0] ** 2 + random.normal(size=1500)
+    result = estimate_mean(p, q, y)
+    assert not RobustDensityRatio().fit_samples(p, q).summary().terms
+    assert result.estimate == pytest.approx(10 * np.mean(p[:, 0] ** 2), abs=0.25)
+    assert np.average(y, weights=result.weights) == pytest.approx(result.estimate)
+
+
+def test_linear_features_print_their_misfit_with_the_estimate():
+    p, q = np.random.default_rng(0).normal(0, [[[0.5]], [[1]]], (2, 1000, 1))
+    y = q[:, 0] ** 2
+    assert covers(estimate_mean(p, q, y), 0.25)
+    result = estimate_mean(p, q, y, estimator=RobustDensityRatio(features="linear"))
+    assert not covers(result, 0.25)
+    assert "still differ in" in str(result)
+
+
+@pytest.mark.parametrize("where", ["treated", "controls", "both", "by b", "with b"])
+@pytest.mark.parametrize("features", ["auto", "quadratic"])
+def test_a_confounder_with_missing_values_is_adjusted_for(where, features):
+    x, treated, y = study(1)
+    chance = {"treated": 0.4 * treated, "controls": 0.4 * ~treated, "by b": expit(x.b - 1)}
+    absent = np.random.default_rng(2).random(len(x)) < chance.get(where, 0.4)
+    x.loc[absent, ["a", "b"] if where == "with b" else "a"] = np.nan
+    result = effect(x, treated, y, estimator=RobustDensityRatio(features=features))
+    assert abs(result.estimate) < 2.5 * result.std_error < 0.3  # Matching gaps would give 0.5.
+    assert not result.set_aside
+    assert not result.unadjusted
+    assert max(abs(column.after) for column in result.model.summary().balance) < 0.01
+
+
+def test_the_standard_error_allows_for_the_predictions_having_been_fitted():
+    scores = []
+    for seed in range(80):
+        x, treated, y = study(seed, n=600)
+        x = x[["a"]].assign(k=x.index % 2 == 0).mask(np.outer(x.index % 5 < 3, [True, False]))
+        result = effect(x, treated, y, estimator=RobustDensityRatio(nu=1, features="linear"))
+        scores.append(result.estimate / result.std_error)
+    assert 0.75 < np.std(scores) < 1.2
+    assert abs(np.mean(scores)) < 0.4
+
+
+@pytest.mark.parametrize("decided_by", ["asked", "c"])
+def test_a_skipped_question_hides_no_value(decided_by):
+    x, treated, y = study(3, skipped=0.4)
+    asked = x.asked
+    if decided_by == "c":
+        x = x.assign(c=np.where(asked, 1, -1) * x.c.abs()).drop(columns="asked")
+    result = effect(x.assign(a=x.a.where(asked)), treated, y)
+    assert covers(result)
+    assert result.high - result.low < 0.2
+    assert [column.name for column in result.unadjusted] == ["a"]
+
+
+def test_missing_cells_that_tell_of_the_outcome_are_matched():
+    random = np.random.default_rng(0)
+    x, treated = pd.DataFrame(random.normal(size=(4000, 2))), np.arange(4000) < 2000
+    absent = random.random(4000) < np.where(treated, 0.4, 0.1)
+    x.loc[absent, 0] = np.nan
+    assert covers(effect(x, treated, 2 * absent + random.normal(size=4000)))
+
+
+def test_a_repeated_far_value_is_read_both_as_a_code_and_as_real():
+    x, treated, y = study(4)
+    result = effect(x.assign(a=x.a.mask(x.index % 5 == 0, 9999)), treated, y)
+    as_code, as_real = result.readings
+    assert covers(as_code)
+    assert not covers(as_real)
+    assert (result.low, result.high) == (as_code.low, as_real.high)
+    assert "a = 9999 is a code" in str(result)
+
+
+def test_a_far_value_that_is_real_is_covered():
+    x, treated, y = study(4, skipped=0.2)
+    assert covers(effect(x.assign(a=x.a.mask(~x.asked, 9999)).drop(columns="asked"), treated, y))
+
+
+def test_an_honest_tail_that_the_denominator_lacks_is_covered():
+    random = np.random.default_rng(0)
+    p, q = random.lognormal(size=(2, 5000))
+    q = q[q < 8]
+    result = estimate_mean(p, q, q + random.normal(size=len(q)))
+    assert result.numerator_share_set_aside > 0
+    assert [covers(reading, p.mean()) for reading in result.readings] == [False, True]
+
+
+def test_the_saved_model_of_an_estimate_gives_its_weights(tmp_path):
+    x, treated, y = study(5, n=800)
+    x = x.assign(a=x.a.mask(x.index % 4 == 0), town=np.resize(["Bern", "Chur", None], 800))
+    result = effect(x, treated, y + x.b**2)
+    result.model.save(tmp_path / "model.json")
+    ratios = load(tmp_path / "model.json").predict(x[~treated])
+    np.testing.assert_allclose(ratios / ratios.mean(), result.weights, rtol=1e-8)
