@@ -147,7 +147,8 @@ class Draw:
         features -= normalised(self.dictionary.weights) @ features
         if not self.gaps.any():
             return np.hstack([ones, features])
-        return np.hstack([ones, features, self.gaps, features * self.gaps.any(axis=1)[:, None]])
+        gaps = self.gaps.astype(float)
+        return np.hstack([ones, features, gaps, features * gaps.max(axis=1, keepdims=True)])
 
 
 def has_shape(samples: Samples) -> bool:
