@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats, Indices, Mask
 from ...data.rounding import TINY
 from ...tables.columns import Column
 from ...tables.samples import Samples
 from ...weighting.diagnostics.distributions import distance, histogram
-from .blocks import RowBlocks
+from .blocks import ROWS_AT_ONCE, RowBlocks
 from .result import ColumnShares
 
 #: A number gets about this many bins, each of half the rows that lie beyond an atom's last knot.
 BINS = 200
 #: Distribution functions are compared at up to this many values, which is exact to about 0.0001.
 GRID = 20_000
+#: A column's range is cut into this many equal stretches, of which few hold the end of a bin.
+STRETCHES = 2**15
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class BinnedColumn:
         grid = np.arange(len(column.levels), dtype=float) if is_category else _grid(x[:-1], kept)
         totals = _totals(np.split(x[:-1], [len(p)]), samples.weights, grid)
         values = grid if is_category else _ends(grid, totals.sum(axis=0)[:-1])
-        codes = values.searchsorted(x).astype(np.min_scalar_type(len(values)))
+        codes = _codes(x, values)
 
         shares = totals / totals.sum(axis=1, keepdims=True).clip(TINY)
         running = shares.cumsum(axis=1)
@@ -93,3 +95,28 @@ def _ends(grid: Floats, totals: Floats) -> Floats:
     is_end[:-1] |= BINS * shares[1:] > 1
     is_end[[0, -1]] = True
     return np.asarray(grid[is_end])
+
+
+def _codes(x: Floats, ends: Floats) -> NDArray[Any]:
+    """Return ``ends.searchsorted(x)``, in a quarter of its time and less of its memory.
+
+    A table gives the bin of each stretch that lies within one. Only the other cells are searched.
+    """
+    codes = np.zeros(len(x), np.min_scalar_type(len(ends)))
+    if not len(ends):
+        return codes
+    width = float(ends[-1] - ends[0]) or 1.0
+
+    def stretches(values: Floats) -> Indices:  # NaN gets the last, like the last end.
+        inside = np.fmin(values, ends[-1]).clip(ends[0])
+        return np.asarray((inside - ends[0]) / width * STRETCHES, np.intp)
+
+    n_ends = np.bincount(stretches(ends))
+    bins = np.where(n_ends, -1, n_ends.cumsum())
+    for start in range(0, len(x), ROWS_AT_ONCE):
+        cells = x[start : start + ROWS_AT_ONCE]
+        found = bins.take(stretches(cells))
+        unknown = np.flatnonzero(found < 0)
+        found[unknown] = ends.searchsorted(cells[unknown])
+        codes[start : start + ROWS_AT_ONCE] = found
+    return codes

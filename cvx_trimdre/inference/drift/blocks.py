@@ -1,16 +1,19 @@
-"""Both samples' rows in blocks. Only the blocks' sums are resampled, whatever the rows number."""
+"""Both samples' rows in blocks. Only the blocks' sums are resampled, however many the rows."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from ...data.arrays import Floats, Indices, Mask
+from ...data.weights import effective_size
 from ...tables.table import Table
 
 #: So many blocks in all, and in the smaller sample, lose next to no power against single rows.
@@ -19,8 +22,8 @@ BLOCKS, LEAST_BLOCKS = 1000, 40
 MAX_IMBALANCE = 100
 #: Counted rows are repeated, and so are thinned to about this many.
 MAX_REPEATS = 500_000
-#: Work on about this many rows at once stays in the cache.
-ROWS_AT_ONCE = 16_384
+#: Work on about this many rows, or blocks, at once stays in the cache.
+ROWS_AT_ONCE, BLOCKS_AT_ONCE = 16_384, 250
 
 
 @dataclass(frozen=True)
@@ -31,21 +34,25 @@ class RowBlocks:
     ----------
     rows, weights : ndarrays of shape (g, k)
         Each place's row, counted through both samples, and its weight. An empty place has the
-        row −1 and the weight 0. A sample's weights add up to what it is worth in rows.
+        row −1 and the weight 0. A sample's weights add up to its effective number of rows or
+        clusters, so that a pooled mean leans on the sample that knows it better.
     n_numerator : int
+    least_size : float
+        The smaller effective number of rows.
     units : ndarray of shape (g,)
         Blocks of different units are independent. A cluster lies within one unit.
     clusters : ndarray of shape (g, k), or None
-    exchangeable : bool
-        Whether the blocks have one distribution if the samples have.
+    weighted : bool
+        Whether the rows have design weights.
     """
 
     rows: Indices
     weights: Floats
     n_numerator: int
+    least_size: float
     units: Indices
     clusters: Indices | None
-    exchangeable: bool
+    weighted: bool
 
     @classmethod
     def of(
@@ -60,14 +67,23 @@ class RowBlocks:
             places, units = _by_cluster([clusters[x.values] for x in tables], random)
         pairs = list(zip(tables, places, strict=True))
         rows = np.vstack([np.append(x.values, -1)[own] for x, own in pairs])
-        weights = np.vstack([np.append(x.weights * x.size, 0)[own] for x, own in pairs])
-        if clusters is not None:
-            return cls(rows, weights, len(places[0]), units, clusters[rows], exchangeable=False)
-        exchangeable = not any(np.ptp(x.weights) for x in tables)
-        return cls(rows, weights, len(places[0]), units, None, exchangeable)
+        weights = np.vstack(
+            [np.append(x.weights * effective_draws(x, clusters), 0)[own] for x, own in pairs]
+        )
+        weighted = any(np.ptp(x.weights) for x in tables)
+        least_size, labels = (
+            min(x.size for x in tables),
+            None if clusters is None else clusters[rows],
+        )
+        return cls(rows, weights, len(places[0]), least_size, units, labels, weighted)
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def exchangeable(self) -> bool:
+        """Whether the blocks have one distribution if the samples have."""
+        return self.clusters is None and not self.weighted
 
     @property
     def sides(self) -> tuple[slice, slice]:
@@ -77,12 +93,17 @@ class RowBlocks:
     def in_numerator(self) -> Mask:
         return np.arange(len(self)) < self.n_numerator
 
-    @property
+    @cached_property
     def masses(self) -> Floats:
         return np.asarray(self.weights.sum(axis=1))
 
-    def chunks(self, most_blocks: int = BLOCKS) -> Iterator[slice]:
-        step = min(most_blocks, math.ceil(ROWS_AT_ONCE / self.rows.shape[1]))
+    @property
+    def membership(self) -> sparse.csr_array:
+        """The matrix that adds up each unit's blocks."""
+        return sparse.csr_array((np.ones(len(self)), (self.units, np.arange(len(self)))))
+
+    def chunks(self) -> Iterator[slice]:
+        step = math.ceil(min(ROWS_AT_ONCE / self.rows.shape[1], BLOCKS_AT_ONCE))
         return (slice(start, start + step) for start in range(0, len(self), step))
 
     def totals(self, codes: NDArray[Any], n_codes: int) -> Floats:
@@ -97,6 +118,13 @@ class RowBlocks:
     def by_sample(self, totals: Floats) -> Floats:
         """Add up each sample's blocks."""
         return np.array([totals[side].sum(axis=0) for side in self.sides])
+
+
+def effective_draws(table: Table, clusters: Indices | None) -> float:
+    """Return the effective number of rows or clusters, in a table of the rows' numbers."""
+    if clusters is None:
+        return table.size
+    return effective_size(np.bincount(clusters[table.values], table.weights).astype(float))
 
 
 def _single_rows(table: Table, other_rows: float, random: np.random.Generator) -> Table:

@@ -103,7 +103,7 @@ def compare_encoded(
     random = np.random.default_rng(random_state)
     blocks = RowBlocks.of(*_numbered(samples, kept), clusters, random)
     resampler = Resampler(blocks, level, random)
-    binned, found = _tested(samples, np.concatenate(kept), blocks, resampler, level, progress)
+    binned, found = _tested(samples, kept, blocks, resampler, level, progress)
     for j, change in (*far, *((j, x.as_change(binned[j].size)) for j, x in levels)):
         found[j].append(change)
     changes = tuple(_reported(own, level) for own in found)
@@ -172,7 +172,7 @@ def _numbered(samples: Samples, among: Sequence[Mask] | None = None) -> tuple[Ta
 
 def _tested(
     samples: Samples,
-    kept: Mask,
+    kept: Sequence[Mask],
     blocks: RowBlocks,
     resampler: Resampler,
     level: float,
@@ -185,8 +185,8 @@ def _tested(
     found: list[list[Difference]] = []
     with progress_bar("Comparing", "column", d, progress) as bar:
         for j in range(d):
-            binned.append(BinnedColumn.of(samples, j, kept, blocks))
-            test = ColumnTest(binned[j], samples, blocks, resampler)
+            binned.append(BinnedColumn.of(samples, j, np.concatenate(kept), blocks))
+            test = ColumnTest(binned[j], samples, kept, blocks, resampler)
             found.append(test.differences())
             factors.extend(test.factors())
             bar.update()

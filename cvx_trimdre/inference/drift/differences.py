@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Floats, Indices
+from ...data.arrays import Floats, Indices, Mask
 from ...data.rounding import TINY
 from ...tables.samples import Samples
-from ...tables.table import moments
 from ...weighting.terms.atoms import ColumnAtoms
 from ...weighting.terms.dictionary import DISTINCT_SHAPES
 from .bins import BinnedColumn
@@ -57,9 +56,14 @@ class ColumnTest:
     """Scores the differences in one column."""
 
     def __init__(
-        self, binned: BinnedColumn, samples: Samples, blocks: RowBlocks, resampler: Resampler
+        self,
+        binned: BinnedColumn,
+        samples: Samples,
+        kept: Sequence[Mask],
+        blocks: RowBlocks,
+        resampler: Resampler,
     ) -> None:
-        self._binned, self._samples = binned, samples
+        self._binned, self._samples, self._kept = binned, samples, kept
         self._blocks, self._resampler = blocks, resampler
         n_codes = len(binned.values) + 1
         totals = [
@@ -75,12 +79,12 @@ class ColumnTest:
     def differences(self) -> list[Difference]:
         """Return the difference in missing cells, and the clearest among the others, if any."""
         is_missing = self._binned.codes == len(self._binned.values)
-        totals = self._blocks.totals(is_missing, 2)
-        missing = self._missing(totals)
+        lost = np.einsum("gk,gk->g", self._blocks.weights, is_missing)
+        missing = self._missing(lost)
         if self._atoms is None:
             return [missing]
         if self._binned.column.kind == "category":
-            return [max(self._levels(totals[:, 0]), key=lambda x: x.score), missing]
+            return [max(self._levels(self._blocks.masses - lost), key=lambda x: x.score), missing]
         return [self._number(self._atoms), missing]
 
     def factors(self) -> Iterator[PairFactor]:
@@ -102,16 +106,16 @@ class ColumnTest:
             heights = np.append((heights - mean) / (deviation or np.inf), 0)
             yield PairFactor(self._binned, name, heights, is_curved)
 
-    def _missing(self, totals: Floats) -> Difference:
-        masses = totals.sum(axis=1)
-        sums = totals[:, 1] - masses * (totals[:, 1].sum() / masses.sum())
+    def _missing(self, lost: Floats) -> Difference:
+        masses = self._blocks.masses
+        sums = lost - masses * (lost.sum() / masses.sum())
         score = self._resampler.scores(sums[:, None])[0]
-        p, q = (self._blocks.by_sample(totals[:, 1]) / self._blocks.by_sample(masses)).tolist()
+        p, q = (self._blocks.by_sample(lost) / self._blocks.by_sample(masses)).tolist()
         return Difference(score, "missing share", None, [p, q], abs(p - q))
 
     def _levels(self, masses: Floats) -> Iterator[Difference]:
         """Yield the clearest of each batch of levels. Every level counts, not only the atoms'."""
-        is_rare = self._shares * self._blocks.by_sample(self._blocks.masses).min() < RARE_ROWS
+        is_rare = self._shares * self._blocks.least_size < RARE_ROWS
         tests: list[Indices] = list(np.flatnonzero(~is_rare)[:, None])
         if len(rare := np.flatnonzero(is_rare & (self._shares > 0))):
             tests.append(rare)
@@ -161,14 +165,15 @@ class ColumnTest:
 
     def _moment(self, side: int, kind: str) -> float | None:
         """Return a sample's mean or standard deviation over the rows compared."""
-        if not self._totals[side].any():
+        x = self._samples.values[side][:, self._binned.place]
+        rows = self._kept[side] & ~np.isnan(x)
+        if not rows.any():
             return None
-        x, own = self._samples.values[side][:, self._binned.place], self._blocks.sides[side]
-        rows = self._blocks.rows[own].ravel() - side * len(self._samples.values[0])
-        weights = self._blocks.weights[own].ravel()
-        weights = np.bincount(rows.clip(0), weights, len(x)).astype(float)
-        mean, variance = moments(np.where(weights > 0, x, np.nan)[:, None], weights)
-        return float(mean[0] if kind == "location" else np.sqrt(variance[0]))
+        x, weights = x[rows], self._samples.weights[side][rows]
+        mean = np.average(x, weights=weights)
+        if kind == "location":
+            return float(mean)
+        return float(np.sqrt(np.average((x - mean) ** 2, weights=weights)))
 
 
 def _is_only_step(atoms: ColumnAtoms, row: int) -> bool:

@@ -15,9 +15,9 @@ from scipy.special import betainc
 
 from ...data.arrays import Floats, Indices, Mask
 from ...data.rounding import SOLVED_ROUNDING, TINY
-from ...data.weights import effective_size
 from ...tables.samples import Samples
 from ...tables.table import Table
+from .blocks import effective_draws
 from .result import ColumnChange, NewLevel
 
 #: Far values in more of a sample than this are a change, and not a few outliers.
@@ -49,13 +49,11 @@ class Tally(NamedTuple):
             rows, weights = table.values[is_member], table.weights[is_member] * table.size
             totals[side] = np.bincount(groups[rows], weights, m)
             squares = np.bincount(groups[rows], weights if table.counted else weights**2, m)
-            sizes[:, side] = table.size
+            sizes[:, side] = table.size, effective_draws(table, clusters)
             if clusters is not None:
                 shape = m, clusters.max() + 1
                 parts = sparse.csr_array((weights, (groups[rows], clusters[rows])), shape)
                 squares = parts.power(2).sum(axis=1)
-                masses = np.bincount(clusters[table.values], table.weights).astype(float)
-                sizes[1, side] = effective_size(masses)
             # Kish's size keeps one heavy row, or one cluster, from counting as many draws.
             draws[side] = np.minimum(totals[side], totals[side] ** 2 / squares.clip(TINY))
         chances = (sizes / sizes.sum(axis=1, keepdims=True)).max(axis=0)

@@ -1,19 +1,18 @@
 """What differences between two samples look like when nothing has changed.
 
 If both samples have one distribution, so have their blocks, and permuting the blocks' labels is
-an exact test. Under design weights or clusters the blocks are not exchangeable. There each
-independent unit's part of a difference gets a random sign instead: the wild bootstrap.
+an exact test. Under clusters the blocks are not exchangeable. There each independent unit's part of
+a difference gets a random sign instead: the wild bootstrap. Design weights make those parts so
+skewed that signs would raise false alarms, and there the multipliers are normal.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy import sparse
 
 from ...data.arrays import Floats
 from .blocks import RowBlocks
+from .variance import PooledVariance
 
 #: With the observed labels that makes 2,000 draws, which resolve p = 0.05 to within 0.005.
 DRAWS = 1999
@@ -28,44 +27,6 @@ CONSTANT = 1e-8
 TIE = 1e-3
 
 
-@dataclass(frozen=True)
-class ClusterModel:
-    """A difference's variance if all rows had one variance, and one covariance within clusters.
-
-    Each attribute is a sum of squared weights: of the rows, of each cluster's part of a block,
-    and of the clusters; and of the rows' and the clusters' weights in the difference of means.
-    """
-
-    rows: float
-    parts: float
-    clusters: float
-    row_contrast: float
-    cluster_contrast: float
-
-    @classmethod
-    def of(cls, blocks: RowBlocks, contrast: Floats) -> ClusterModel:
-        squares = np.vecdot(blocks.weights, blocks.weights)
-        rows, row_contrast = float(squares.sum()), float(contrast**2 @ squares)
-        if blocks.clusters is None:
-            return cls(rows, rows, rows, row_contrast, row_contrast)
-        places = np.indices(blocks.rows.shape)[0].ravel(), blocks.clusters.ravel()
-        parts = sparse.csr_array((blocks.weights.ravel(), places))
-        by_part, by_cluster, in_contrast = (
-            float(x @ x) for x in (parts.data, parts.sum(axis=0), contrast @ parts)
-        )
-        return cls(rows, by_part, by_cluster, row_contrast, in_contrast)
-
-    def variance(self, block_squares: Floats, unit_squares: Floats) -> Floats:
-        """Solve for both moments, given the blocks' and the units' squared sums, added up."""
-        across_blocks = self.clusters - self.parts
-        shared = np.zeros_like(block_squares)
-        if across_blocks > CONSTANT * self.clusters:
-            shared = (unit_squares - block_squares) / across_blocks
-            shared = shared.clip(0, block_squares / self.parts)
-        own = (block_squares - shared * self.parts) / self.rows
-        return np.asarray(own * self.row_contrast + shared * self.cluster_contrast)
-
-
 class Resampler:
     """Scores differences, and keeps the largest score of each random draw.
 
@@ -78,11 +39,13 @@ class Resampler:
         n_p, n_q = blocks.by_sample(blocks.masses)
         self._exchangeable = blocks.exchangeable
         self._contrast = np.where(blocks.in_numerator, 1 / n_p, -1 / n_q)
-        self._units = sparse.csr_array((np.ones(len(blocks)), (blocks.units, range(len(blocks)))))
-        self._model = ClusterModel.of(blocks, self._contrast)
+        self._units = blocks.membership
+        self._pooled = PooledVariance(blocks, self._contrast)
         if blocks.exchangeable:
             self._draws = np.tile(self._contrast.astype(np.float32), (n_draws, 1))
             random.permuted(self._draws, axis=1, out=self._draws)
+        elif blocks.weighted:
+            self._draws = random.standard_normal((n_draws, self._units.shape[0]), np.float32)
         else:
             signs = np.array([-1, 1], np.float32)
             self._draws = random.choice(signs, (n_draws, self._units.shape[0]))
@@ -114,14 +77,13 @@ class Resampler:
             parts = self._units @ (self._contrast[:, None] * sums)
             drawn_variance = _squares(parts)
             # A sample that by chance lacks a rare level would otherwise seem to have no variance.
-            pooled = self._model.variance(_squares(sums), _squares(self._units @ sums))
-            variance = np.maximum(drawn_variance, pooled)
+            variance = np.maximum(drawn_variance, self._pooled.of(sums))
         observed = self._contrast @ sums * self._inverse_root(variance)
         scaled = parts * self._inverse_root(drawn_variance)
         return observed, self._draws @ scaled.astype(np.float32)
 
     def _inverse_root(self, variance: Floats) -> Floats:
-        varies = variance > CONSTANT * self._model.row_contrast
+        varies = variance > CONSTANT * self._pooled.of_independent_rows
         return np.asarray(np.where(varies, variance, np.inf) ** -0.5)
 
 

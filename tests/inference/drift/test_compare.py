@@ -218,6 +218,15 @@ def test_clusters_keep_the_level_and_the_power():
     assert (result.changed, result.n_clusters) == (("mark",), 40)
 
 
+def test_a_few_large_clusters_are_not_judged_by_many_small_ones():
+    p_values = []
+    for seed in range(12):
+        x = pupils(seed, 310)
+        x["private"] = np.random.default_rng(seed).random(310)[x.school] < 0.1
+        p_values.append(compare_samples(x[:200], x[200::20], clusters="school").p_value)
+    assert np.sum(np.array(p_values) <= 0.05) <= 2
+
+
 def test_what_a_cluster_has_in_both_samples_cancels():
     before = pupils(0).assign(school=lambda x: x.index)
     after = before.assign(mark=before.mark + np.random.default_rng(1).normal(0.08, 0.2, 800))
