@@ -35,7 +35,7 @@ def tables() -> dict[str, pd.DataFrame]:
         table = table.astype(
             {x: float if table[x].dtype.kind in "biuf" else "category" for x in table}
         )
-        if len(table) >= LEAST_ROWS and table.shape[1] >= 3 and _continuous(table):
+        if len(table) >= LEAST_ROWS and table.shape[1] >= 3 and continuous(table):
             found[f"{row.Package}/{row.Item}"] = table.reset_index(drop=True)
     return found
 
@@ -50,7 +50,7 @@ def _is_usable(column: pd.Series) -> bool:
     return not is_id and not np.isinf(column).any()
 
 
-def _continuous(table: pd.DataFrame) -> list[str]:
+def continuous(table: pd.DataFrame) -> list[str]:
     return [x for x in table.select_dtypes("number") if table[x].nunique() > LEVELS]
 
 
@@ -65,7 +65,7 @@ def split(table: pd.DataFrame, random: np.random.Generator) -> Any:
 
 def spoil(table: pd.DataFrame, rows: Any, fault: str, random: np.random.Generator) -> pd.DataFrame:
     """Give a share of some rows a code for "unknown", the wrong unit, or gross noise."""
-    table, columns = table.copy(), _continuous(table)
+    table, columns = table.copy(), continuous(table)
     hit, column = rows & (random.random(len(table)) < CORRUPT_SHARE), random.choice(columns)
     if fault == "code":
         table.loc[hit, column] = 99 * 10 ** np.ceil(np.log10(table[column].abs().max()))

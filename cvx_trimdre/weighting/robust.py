@@ -13,12 +13,15 @@ import numpy as np
 from ..data.arrays import Floats
 from ..data.weights import normalised
 from ..errors import UnboundedProblemError
+from ..penalties import SquaredL2
 from ..problem import Problem
 from ..reporting.documents import listed
 from ..tables.samples import Samples
+from ..tables.table import Table
 from .balancing import SLACK, CapTooLowError, balance_under
 from .design import Design
-from .diagnostics.overlap import MAX_UNCOVERED
+from .diagnostics.overlap import MAX_UNCOVERED, share_beyond
+from .diagnostics.summary import BALANCED
 from .features.options import wants_terms
 from .fit import Fit
 from .influence import Influence
@@ -33,6 +36,8 @@ from .terms.term import Term
 
 #: Terms may not bring the effective sample size under this many rows.
 LEAST_ROWS = 20
+#: Where the samples separate, ‖δ‖ is held near this. The log ratios then span tens, not thousands.
+LARGEST_DELTA = 5.0
 #: The share of the terms that is tried next, if they cannot all be balanced.
 KEPT_TERMS = 0.8
 #: An estimate searches more rows of each sample, since a term that it misses is a bias.
@@ -87,10 +92,7 @@ def fit_terms(
     if found is not None and len(fit.ratio.design.terms) < len(terms):
         # The search's own fit shows whether the samples overlap in what was left out.
         scores = np.split(found.fitted, [len(draw.tables[0])])
-        fit = replace(
-            fit,
-            overlap_scores=[replace(x, values=s) for x, s in zip(draw.tables, scores, strict=True)],
-        )
+        fit = replace(fit, overlap_scores=_as_tables(draw.tables, scores))
     balanced = screened.matrices if screened.design.features.degree == 1 else None
     if screened.gaps.hidden:  # The values present make up for the hidden ones, and so must differ.
         draw = draw.without(screened.gaps.hidden)
@@ -105,7 +107,7 @@ def _with_most_terms(
     @cache
     def without_terms() -> Fit:
         try:
-            return _fit(screened.completed(), settings)
+            return _reined_in(screened.completed(), settings)
         except CapTooLowError as error:
             raise ValueError(_cap_message(settings, screened.design, error.imbalance)) from None
 
@@ -127,6 +129,22 @@ def _with_most_terms(
         order = np.argsort(np.abs(blame[-len(terms) :]), kind="stable")
         terms = [terms[i] for i in np.sort(order[: int(KEPT_TERMS * len(terms))])]
     return without_terms()
+
+
+def _reined_in(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
+    """Fit with a ridge that keeps δ in bounds, if the samples separate and so nothing balances."""
+    fit = _fit(screened, settings)
+    assert fit.overlap_scores is not None
+    size = float(np.linalg.norm(fit.solution.delta))
+    if settings.penalty != "auto" or _leftover(fit) <= BALANCED or size <= LARGEST_DELTA:
+        return fit
+    if share_beyond(*fit.overlap_scores) <= MAX_UNCOVERED:
+        return fit
+    # What is left unbalanced is 2λδ, and hardly depends on λ.
+    ridge = SquaredL2(fit.solution.lam * size / LARGEST_DELTA)
+    return replace(
+        _fit(screened, replace(settings, penalty=ridge)), overlap_scores=fit.overlap_scores
+    )
 
 
 def _leftover(fit: Fit) -> float:
@@ -161,7 +179,7 @@ def _fit(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
     balanced = balance_under(problem, cap, settings.progress)
     solution, scores = balanced.solution, balanced.scores
 
-    separated = p.weights @ (scores[0] > scores[1].max()) > MAX_UNCOVERED
+    separated = share_beyond(*_as_tables(screened.tables, scores)) > MAX_UNCOVERED
     if separated and few_rows and held_out is None:  # The fit may have separated by chance.
         held_out = cross_validated_ridge(p, q, f_p, f_q, settings.random_state)[1]
     influence = Influence.of((p, q), (f_p, f_q), balanced.probabilities, balanced.capped, penalty)
@@ -184,13 +202,15 @@ def _fit(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
             [x.clip(None, ratio.high) for x in scores], screened.kept, ratio
         ),
         reasons=screened.reasons,
-        overlap_scores=[
-            replace(x, values=s) for x, s in zip((p, q), held_out or scores, strict=True)
-        ],
+        overlap_scores=_as_tables(screened.tables, held_out or scores),
         influence=influence,
         projection=projection,
         completions=screened.completions,
     )
+
+
+def _as_tables(tables: Sequence[Table], scores: Sequence[Floats]) -> list[Table]:
+    return [replace(table, values=own) for table, own in zip(tables, scores, strict=True)]
 
 
 def _cap_message(settings: RobustSettings, design: Design, imbalance: Floats) -> str:

@@ -48,7 +48,7 @@ def overlap_message(
         return _unmatched_margins(fit, effective_rows, names)
     pairs = zip(fit.log_ratios, fit.kept_weights, strict=True)
     p, q = fit.overlap_scores or (Table.of(x, w, samples.counted) for x, w in pairs)
-    beyond = float(p.weights @ (p.values > q.values.max() + SOLVED_ROUNDING))
+    beyond = share_beyond(p, q)
     shares = normalised(samples.weights[0])
     aside = np.bincount(fit.reasons[0] - KEPT, shares)[1:]
     if isinstance(fit.ratio, ScreenedRatio) and aside.sum() > MAX_UNCOVERED:
@@ -84,6 +84,11 @@ def _unmatched_margins(fit: Fit, effective_rows: float, names: list[str]) -> str
         "weights can match them all. Check that they agree with each other and are in the "
         "denominator's units, or merge rare levels."
     )
+
+
+def share_beyond(p: Table, q: Table) -> float:
+    """Return the share of the numerator's scores that exceed all of the denominator's."""
+    return float(p.weights @ (p.values > q.values.max() + SOLVED_ROUNDING))
 
 
 def _separating_columns(fit: Fit) -> dict[str, float]:

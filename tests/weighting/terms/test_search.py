@@ -138,3 +138,12 @@ def test_rows_in_other_units_are_pointed_out_though_a_term_is_bounded():
 def test_a_column_too_small_to_square_is_refused():
     with pytest.raises(ValueError, match="'pay' has values under"):
         fit(*(x.assign(pay=x.pay * 1e-200) for x in (P, Q)))
+
+
+def test_samples_that_a_line_separates_give_a_warning_and_no_runaway():
+    x = np.random.default_rng(0).normal(size=(4000, 3))
+    in_p = x.sum(axis=1) > 0
+    with pytest.warns(OverlapWarning):
+        model = fit(x[in_p], x[~in_p])
+    assert np.abs(model.coef_).max() < 6
+    assert model.summary().effective_sample_size > 50
