@@ -149,7 +149,7 @@ def _dealt(lengths: Sequence[int], random: np.random.Generator) -> list[Indices]
     for n in lengths:
         own = np.full((size, math.ceil(n / size)), -1)
         own.ravel()[:n] = random.permutation(n)
-        places.append(own.T)
+        places.append(own.T.copy())
     return places
 
 

@@ -35,6 +35,8 @@ WORDING = {
 }
 #: The detail of a location whose figures are dates.
 DATE = "days since 1970"
+#: A distribution shows these kinds of change badly or not at all, so their figures go below it.
+UNSEEN = ("missing share", "correlation", "far values")
 #: The axis of sizes reaches this far at least, so that tiny differences look tiny.
 LEAST_AXIS = 0.1
 
@@ -166,7 +168,7 @@ class SampleComparison(Result):
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the sizes of up to 25 columns, the changed ones first."""
         ax, changes = axes_or_new(ax), self._ordered()[:MAX_LABELS]
-        for label, colour, counts in (("changed", "C3", True), ("no change found", "0.7", False)):
+        for label, colour, counts in (("changed", "C3", True), ("other columns", "0.7", False)):
             if rows := [i for i, x in enumerate(changes) if self._counts(x) == counts]:
                 ax.barh(rows, [changes[i].size for i in rows], 0.6, color=colour, label=label)
         if self.min_size:
@@ -182,8 +184,8 @@ class SampleComparison(Result):
             Plot("How much each column differs.", self.plot, min(len(self.changes), MAX_LABELS))
         ]
         known = {x.column.name: x for x in self.distributions}
-        shown = [known[name] for name in self.changed if name in known][:MAX_PANELS]
-        if shown:
+        shown = [(x, known[x.name]) for x in self._ordered() if self._counts(x) and x.name in known]
+        if shown := shown[:MAX_PANELS]:
             caption = (
                 "The changed columns, without their missing cells. A histogram's end bars include "
                 "all that lies beyond them."
@@ -258,9 +260,12 @@ def _cells(change: ColumnChange) -> list[str]:
     return [change.name, change.description, *figures, size, p_value]
 
 
-def _draw_panels(shown: Sequence[ColumnShares], ax: Axes) -> None:
+def _draw_panels(shown: Sequence[tuple[ColumnChange, ColumnShares]], ax: Axes) -> None:
     axes = panels(len(shown), ax)
-    for shares, own in zip(shown, axes, strict=True):
+    for (change, shares), own in zip(shown, axes, strict=True):
         shares.draw(own)
-        own.set_title(literal(shares.column.name), fontsize="medium")
+        own.set_title(literal(change.name), fontsize="medium")
+        if change.kind in UNSEEN:
+            p, q = map(change.format, (change.numerator, change.denominator))
+            own.set_xlabel(f"{change.kind}: {p} against {q}", fontsize="small")
     axes[0].legend(fontsize="x-small")
