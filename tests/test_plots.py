@@ -8,6 +8,7 @@ from cvx_trimdre import (
     Problem,
     RobustDensityRatio,
     TrimmedDensityRatio,
+    load,
     plots,
     solve,
     solve_algorithm1,
@@ -86,3 +87,31 @@ def test_iterates_are_drawn_beside_solutions(ax):
 def test_an_unfitted_estimator_is_refused():
     with pytest.raises(NotFittedError):
         plots.plot_log_ratios(RobustDensityRatio())
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    """A saved model whose log ratio steps up by 2 at an age of 45."""
+    random = np.random.default_rng(0)
+    x = pd.DataFrame(
+        {"age": random.integers(18, 80, 4000), "town": random.choice(["a", "b"], 4000)}
+    )
+    in_p = random.random(4000) < np.where(x.age > 45, 0.731, 0.269)
+    path = tmp_path_factory.mktemp("models") / "model.json"
+    RobustDensityRatio().fit_samples(x[in_p], x[~in_p]).save(path)
+    return load(path)
+
+
+def test_the_shape_of_a_loaded_model_is_the_true_step(loaded, ax):
+    (panel,) = plots.plot_shape(loaded, ax)
+    age, log_ratio = panel.lines[0].get_data()
+    assert log_ratio[age > 46].mean() - log_ratio[age < 45].mean() == pytest.approx(2, abs=0.2)
+
+
+def test_the_weighted_distribution_of_a_loaded_model_follows_the_numerators(loaded, ax):
+    age, town = plots.plot_distributions(loaded, ax)
+    numerator, denominator, weighted = (patch.get_data().values for patch in age.patches)
+    assert np.abs(numerator - weighted).sum() < 0.15 < 0.6 < np.abs(numerator - denominator).sum()
+    assert [label.get_text() for label in town.get_yticklabels()] == ["a", "b"]
+    with pytest.raises(ValueError, match="no column 'pay'"):
+        plots.plot_distributions(loaded, columns=["pay"])

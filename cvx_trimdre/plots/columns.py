@@ -47,12 +47,9 @@ def plot_distributions(
         The default is all, or the 12 that are furthest apart after weighting.
     """
     model = record_of(estimator)
+    _require_distributions(model)
     balance, histograms = model.summary.balance, {x.column: x for x in model.histograms}
     known = [j for j, x in enumerate(balance) if x.levels or j in histograms]
-    if not known:
-        raise ValueError(
-            "the model has no distributions, as its file is of version 1; fit it again"
-        )
     furthest = sorted(known, key=lambda j: -(balance[j].distance or 0))[:MAX_PANELS]
     chosen = _chosen(model, columns, known, sorted(furthest))
     axes = panels(len(chosen), ax)
@@ -104,6 +101,7 @@ def plot_shape(
         The default is up to 12 that have terms, or if there are no terms, the first 12.
     """
     model = record_of(estimator)
+    _require_distributions(model)
     names = [column.name for column in model.encoding.columns]
     terms = sorted(model.summary.terms, key=lambda term: -abs(term.per_deviation))
     products = [[names.index(name) for name in term.columns] for term in terms]
@@ -151,6 +149,13 @@ def _values(model: FittedModel, j: int, shares: Any) -> Floats:
         if histogram.column == j:
             return histogram.quantiles(np.array(shares))
     return np.full(len(shares), balance.numerator or 0.0)
+
+
+def _require_distributions(model: FittedModel) -> None:
+    if model.summary.weight_range is None:
+        raise ValueError("a model file of version 1 has no distributions to plot; fit it again")
+    if not model.histograms and not model.encoding.categories:
+        raise ValueError("only the columns' means are known, so there is no distribution to plot")
 
 
 def _chosen(

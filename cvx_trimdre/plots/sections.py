@@ -33,7 +33,8 @@ def model_section(model: FittedModel) -> Section:
     if model.histograms:
         caption = "Each column, before and after weighting. The solid line should follow the area."
         plots.insert(1, Plot(caption, partial(plot_distributions, model), panel_rows(shown)))
-    if shaped := {name for term in model.summary.terms for name in term.columns}:
+    shaped = {name for term in model.summary.terms for name in term.columns}
+    if shaped and model.histograms:
         caption = "The log ratio along each column that has terms, with the others held still."
         plots.append(
             Plot(caption, partial(plot_shape, model), panel_rows(min(len(shaped), MAX_PANELS)))

@@ -200,7 +200,7 @@ class Estimate(Result):
     def _misfits(self) -> Iterator[str]:
         for record in filter(None, (self.record, self.numerator_record)):
             if misfit := record.summary.misfit:
-                yield f"{misfit} If the outcome depends on that, the estimate is off."
+                yield f"{misfit}\nIf the outcome depends on that, the estimate is off."
 
     def _readings(self) -> Iterator[str]:
         if len(self.readings) > 1:
