@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc, betaln
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats, Indices, Mask
 from ...data.rounding import SHARE_ROUNDING, SOLVED_ROUNDING
 from ...data.weights import normalised
 from ...reporting.documents import listed
@@ -99,10 +99,10 @@ def _separating_columns(fit: Fit) -> dict[str, float]:
     )
     x_p, x_q = samples.values[0][p.values], samples.values[1][q.values]
     for j, column in enumerate(samples.encoding.columns):
-        present, others = ~np.isnan(x_p[:, j]), x_q[~np.isnan(x_q[:, j]), j]
-        if (clusters := samples.clusters[1]) is not None:  # A school's size is one value, not many.
-            pairs = pd.DataFrame({"cluster": clusters[q.values], "value": x_q[:, j]})
-            others = pairs.dropna().drop_duplicates().value.to_numpy()
+        present, others = ~np.isnan(x_p[:, j]), _independent(x_q[:, j], samples.clusters[1], q)
+        size = p.size
+        if samples.clusters[0] is not None:
+            size = min(size, len(_independent(x_p[:, j], samples.clusters[0], p)))
         if column.kind == "category":
             rows = ~np.isin(x_p[present, j], samples.values[1][:, j])
         elif present.any() and len(others):
@@ -111,9 +111,17 @@ def _separating_columns(fit: Fit) -> dict[str, float]:
             continue
         share = float(p.weights[present] @ rows)
         # Chance has every column to work on, and every split of the rows between its two ends.
-        if _too_many(share, p.size, len(others), CHANCE / (x_p.shape[1] * (1 + rows.sum()))):
+        if _too_many(share, size, len(others), CHANCE / (x_p.shape[1] * (1 + rows.sum()))):
             found[column.name] = share
     return found
+
+
+def _independent(values: Floats, clusters: Indices | None, drawn: Table) -> Floats:
+    """Return the values that are present, each once in a cluster. A school's size is one value."""
+    if clusters is None:
+        return values[~np.isnan(values)]
+    pairs = pd.DataFrame({"cluster": clusters[drawn.values], "value": values})
+    return np.asarray(pairs.dropna().drop_duplicates().value)
 
 
 def _uncovered(values: Floats, others: Floats) -> Mask:
