@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,8 @@ SINGLE_PRECISION, NEARBY = 1e-6, 1e-3
 LEAST_EFFECTIVE_ROWS = 10
 #: Margins that can be matched are missed by far less than this many standard deviations.
 MARGIN_MISSED = 1e-4
+#: A value's few rows might by chance have been this many more.
+SPARE_ROWS = 3
 #: Rows of a sample beyond which a column is judged on a draw.
 DRAWN_ROWS = 10_000
 
@@ -49,6 +51,8 @@ def overlap_message(
     pairs = zip(fit.log_ratios, fit.kept_weights, strict=True)
     p, q = fit.overlap_scores or (Table.of(x, w, samples.counted) for x, w in pairs)
     beyond = share_beyond(p, q)
+    if fit.influence is not None and fit.influence.shrunk:  # It spares the weights by not matching.
+        effective_rows = min([effective_rows, *_sizes_if_matched(fit)])
     shares = normalised(samples.weights[0])
     aside = np.bincount(fit.reasons[0] - KEPT, shares)[1:]
     if isinstance(fit.ratio, ScreenedRatio) and aside.sum() > MAX_UNCOVERED:
@@ -89,6 +93,23 @@ def _unmatched_margins(fit: Fit, effective_rows: float, names: list[str]) -> str
 def share_beyond(p: Table, q: Table) -> float:
     """Return the share of the numerator's scores that exceed all of the denominator's."""
     return float(p.weights @ (p.values > q.values.max() + SOLVED_ROUNDING))
+
+
+def _sizes_if_matched(fit: Fit) -> Iterator[float]:
+    """Yield, for each column of few values, the most effective rows of weights that match it.
+
+    If a value's n denominator rows must carry the share s, that is 1 / Σ s²/n.
+    """
+    p, q = (
+        Table.of(x, w, fit.samples.counted).draw(DRAWN_ROWS)
+        for x, w in zip(fit.samples.values, fit.kept_weights, strict=True)
+    )
+    for x_p, x_q in zip(p.values.T, q.values.T, strict=True):
+        values, places = np.unique(np.append(x_p, x_q), return_inverse=True)
+        if ROWS_PER_LEVEL * len(values) <= len(q):
+            shares = np.bincount(places[: len(p)], p.weights, len(values))
+            rows = np.bincount(places[len(p) :], q.weights * q.size, len(values))
+            yield float(1 / np.sum(shares**2 / (rows + SPARE_ROWS)))
 
 
 def _separating_columns(fit: Fit) -> dict[str, float]:
