@@ -27,7 +27,7 @@ DEFAULT_CHECK_TOL = 1e-6
 
 
 @dataclass
-class Answer:
+class SolverAnswer:
     """What one solver gave. A fault is something false, and a doubt is a lack of an answer."""
 
     name: str
@@ -46,9 +46,9 @@ class Answer:
         return self.solution is not None and not self.solution.converged
 
 
-def ask(problem: Problem, name: str, solver: Solver, tol: float) -> Answer:
+def ask(problem: Problem, name: str, solver: Solver, tol: float) -> SolverAnswer:
     """Run the solver, and check its proofs and its claims."""
-    answer, started = Answer(name), time.perf_counter()
+    answer, started = SolverAnswer(name), time.perf_counter()
     try:
         result = solver(problem)
     except Exception as error:  # A solver's failure is a finding, whatever its kind.
@@ -65,7 +65,7 @@ def ask(problem: Problem, name: str, solver: Solver, tol: float) -> Answer:
     return answer
 
 
-def _read_error(problem: Problem, error: Exception, answer: Answer, tol: float) -> None:
+def _read_error(problem: Problem, error: Exception, answer: SolverAnswer, tol: float) -> None:
     if isinstance(error, UnboundedProblemError):
         direction = check_vector("direction", error.direction, problem.n_features)
         answer.unbounded = problem.centred.falls_forever(direction)
@@ -83,7 +83,7 @@ def _read_error(problem: Problem, error: Exception, answer: Answer, tol: float) 
             _read_result(problem, error.solution, answer, tol)
 
 
-def _read_result(problem: Problem, result: Any, answer: Answer, tol: float) -> None:
+def _read_result(problem: Problem, result: Any, answer: SolverAnswer, tol: float) -> None:
     answer.solution = solution = result if isinstance(result, Solution) else None
     delta = check_coefficients(problem, "delta", result if solution is None else solution.delta)
     if violation := problem.centred.violation(delta, tol):

@@ -20,7 +20,7 @@ from ..solvers.newton.solver import solve_newton
 from ..solvers.reference.solver import MAX_SIZE, able_backends, check_size, solve_reference
 from ..solvers.run import progress_bar
 from ..solvers.subgradient.solver import solve_subgradient
-from .answers import DEFAULT_CHECK_TOL, Answer, Solver, ask
+from .answers import DEFAULT_CHECK_TOL, Solver, SolverAnswer, ask
 from .evidence import DEPTH_SHARE, Evidence
 from .flatness import explain_difference
 from .report import CrossValidationReport, SolverResult
@@ -131,8 +131,8 @@ def _tightened(solver: Solver, tol: float) -> Solver:
 
 
 def _look_closer(
-    problem: Problem, solvers: list[Solver], answers: list[Answer], tol: float
-) -> list[Answer]:
+    problem: Problem, solvers: list[Solver], answers: list[SolverAnswer], tol: float
+) -> list[SolverAnswer]:
     """Where the optimum is shallow, or may be, run our solvers again to a share of its depth."""
     evidence = Evidence.of(problem, answers, tol)
     depth = evidence.depth if evidence.is_shallow else evidence.origin - evidence.bound
@@ -151,7 +151,9 @@ def _look_closer(
     return closer
 
 
-def _judge(problem: Problem, answer: Answer, reference: Answer, evidence: Evidence) -> SolverResult:
+def _judge(
+    problem: Problem, answer: SolverAnswer, reference: SolverAnswer, evidence: Evidence
+) -> SolverResult:
     faults, doubts = list(answer.faults), list(answer.doubts)
     figures: dict[str, Any] = {}
     if answer.unbounded and evidence.infeasible:
@@ -219,7 +221,7 @@ def _distribution_shortfalls(
 
 
 def _distances(
-    problem: Problem, answer: Answer, reference: Answer, evidence: Evidence
+    problem: Problem, answer: SolverAnswer, reference: SolverAnswer, evidence: Evidence
 ) -> dict[str, Any]:
     point, other = answer.point, reference.point
     assert point is not None

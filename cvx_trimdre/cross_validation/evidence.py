@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.rounding import RESIDUAL_ROUNDING, VALUE_ROUNDING, magnitude
 from ..problem import Problem
-from .answers import Answer
+from .answers import SolverAnswer
 
 #: The share of a shallow optimum's depth that a δ may miss. Near the optimum P is about
 #: quadratic, so this allows an error of a tenth in δ.
@@ -31,7 +31,7 @@ class Evidence(NamedTuple):
     infeasible: bool
 
     @classmethod
-    def of(cls, problem: Problem, answers: Sequence[Answer], tol: float) -> Evidence:
+    def of(cls, problem: Problem, answers: Sequence[SolverAnswer], tol: float) -> Evidence:
         origin = problem.objective(np.zeros(problem.n_features))
         bound = max(answer.bound for answer in answers)
         # A δ just outside the constraints may lie below the optimum, unless the bound is near.

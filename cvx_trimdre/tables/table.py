@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask
-from ..data.matrices.blocks import Result, blas_threads_released
+from ..data.matrices.blocks import Output, blas_threads_released
 from ..data.matrices.matrix import BLOCK, SMALL
 from ..data.rounding import SHARE_ROUNDING
 from ..data.weights import draw_rows, effective_size, normalised
@@ -68,7 +68,7 @@ class Table:
         return Table(self.values[rows], weights, min(self.size, size), self.counted)
 
 
-def map_blocks(function: Callable[[slice], Result], x: Floats) -> Iterator[Result]:
+def map_blocks(function: Callable[[slice], Output], x: Floats) -> Iterator[Output]:
     """Yield the function of each block of rows that fits the cache, on threads if x is large."""
     step = max(1, BLOCK // x.shape[1])
     blocks = (slice(start, start + step) for start in range(0, len(x), step))

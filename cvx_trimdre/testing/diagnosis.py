@@ -9,7 +9,7 @@ from ..cross_validation import CrossValidationReport, cross_validate_solvers
 from ..cross_validation.answers import Solver
 from ..problem import Problem
 from .problems import telling_problem
-from .slips import Fit, fitting_slips
+from .slips import SlipMatch, fitting_slips
 
 
 def diagnose(
@@ -45,14 +45,14 @@ def _misses_optimum(report: CrossValidationReport) -> bool:
     return gap is not None and gap > report.allowed_gap and report["reference"].passed
 
 
-def _fits(problem: Problem, report: CrossValidationReport, tol: float) -> list[Fit]:
+def _fits(problem: Problem, report: CrossValidationReport, tol: float) -> list[SlipMatch]:
     row = report["solver"]
     assert row.delta is not None
     assert row.gap is not None
     return fitting_slips(problem, row.delta, row.gap, tol)
 
 
-def _likely_slip(solver: Solver, fits: list[list[Fit]], tol: float) -> str | None:
+def _likely_slip(solver: Solver, fits: list[list[SlipMatch]], tol: float) -> str | None:
     """Return the slip that explains the most failures, if an answer other than 0 bears it out."""
     # Of slips that explain equally many failures, the one that fitted best comes first.
     votes = Counter(slip for own in fits for slip in dict.fromkeys(fit.slip for fit in own))

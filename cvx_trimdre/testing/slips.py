@@ -18,7 +18,7 @@ from ..solvers.automatic import solve
 UNEXPLAINED = 0.05
 
 
-class Fit(NamedTuple):
+class SlipMatch(NamedTuple):
     """A slip under which a δ is optimal."""
 
     slip: str
@@ -27,7 +27,7 @@ class Fit(NamedTuple):
     is_telling: bool
 
 
-def fitting_slips(problem: Problem, delta: Floats, gap: float, tol: float) -> list[Fit]:
+def fitting_slips(problem: Problem, delta: Floats, gap: float, tol: float) -> list[SlipMatch]:
     """Return the slips under which a δ with this gap is optimal to `tol`, the best fit first."""
     readings = [("the sign of delta is flipped", problem, -delta)]
     readings += [(slip, slipped, delta) for slip, slipped in _slipped_problems(problem)]
@@ -40,7 +40,7 @@ def fitting_slips(problem: Problem, delta: Floats, gap: float, tol: float) -> li
         allowed = tol * magnitude(bound)
         left, at_zero = (slipped.objective(x) - bound for x in (answer, 0 * answer))
         if left <= min(allowed, UNEXPLAINED * gap):
-            fits.append(Fit(slip, left, is_telling=UNEXPLAINED * at_zero > allowed))
+            fits.append(SlipMatch(slip, left, is_telling=UNEXPLAINED * at_zero > allowed))
     return sorted(fits, key=lambda fit: fit.gap)
 
 

@@ -20,7 +20,7 @@ from ..printing import say, shows_progress
 from ..reading.delta import read_delta
 from ..reading.options import add_pair, read_pair, selection
 from ..reading.rows import FileRows
-from ..reading.samples import Inputs
+from ..reading.samples import FileSamples
 from ..reading.selection import Selection
 from ..writing.findings import add_json, print_findings
 from .model_options import add_model, chosen_penalty
@@ -85,7 +85,7 @@ def run(args: Namespace) -> int:
     return STATUSES[report.verdict]
 
 
-def _inputs(args: Namespace, reading: Reading) -> Inputs:
+def _inputs(args: Namespace, reading: Reading) -> FileSamples:
     if args.denominator is not None:
         return read_pair(args, reading)
     if args.numerator is not None:
@@ -96,4 +96,4 @@ def _inputs(args: Namespace, reading: Reading) -> Inputs:
 
     x, benign = load_breast_cancer(return_X_y=True, as_frame=True)
     samples = reading.pair(*((x / x.std())[benign == label] for label in (0, 1)))
-    return Inputs(samples, [FileRows(np.ones(len(w), dtype=bool), w) for w in samples.weights])
+    return FileSamples(samples, [FileRows(np.ones(len(w), dtype=bool), w) for w in samples.weights])

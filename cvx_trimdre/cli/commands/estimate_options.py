@@ -14,7 +14,7 @@ from ...inference.effects.result import Estimate
 from ...tables.levels import folded
 from ...tables.samples import SAMPLES
 from ...weighting.settings import RobustSettings
-from ..reading.samples import Inputs
+from ..reading.samples import FileSamples
 
 
 def add_estimate(command: ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def check_estimate(args: Namespace) -> None:
         raise ValueError(f"--by and --outcome both name {args.by!r}; choose one")
 
 
-def chosen_estimate(args: Namespace, settings: RobustSettings, inputs: Inputs) -> Estimate:
+def chosen_estimate(args: Namespace, settings: RobustSettings, inputs: FileSamples) -> Estimate:
     """Estimate the mean if only the denominator has the outcome, and the effect if both do."""
     samples, (p, q) = inputs
     outcomes = {

@@ -19,7 +19,7 @@ from ...weighting.robust import fit_robust
 from ...weighting.settings import RobustSettings
 from ..printing import shows_progress
 from ..reading.options import add_counts, add_pair, read_pair
-from ..reading.samples import Inputs
+from ..reading.samples import FileSamples
 from ..writing.findings import add_json, add_report, print_findings, write_page
 from ..writing.paths import check_outputs
 from ..writing.rows import RowResults, add_rows_file, write_rows
@@ -90,7 +90,9 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _write(args: Namespace, model: FittedModel, estimate: Estimate | None, inputs: Inputs) -> None:
+def _write(
+    args: Namespace, model: FittedModel, estimate: Estimate | None, inputs: FileSamples
+) -> None:
     if args.report is not None:
         _write_report(args, model, estimate, inputs)
     if args.save is not None:
@@ -100,7 +102,7 @@ def _write(args: Namespace, model: FittedModel, estimate: Estimate | None, input
 
 
 def _write_report(
-    args: Namespace, model: FittedModel, estimate: Estimate | None, inputs: Inputs
+    args: Namespace, model: FittedModel, estimate: Estimate | None, inputs: FileSamples
 ) -> None:
     roles, sections = ROLES[None if estimate is None else estimate.kind], [model_section(model)]
     if estimate is None:
@@ -115,7 +117,9 @@ def _write_report(
     write_page(args, title, inputs, [estimate.section(), *sections], roles)
 
 
-def _row_results(model: FittedModel, estimate: Estimate | None, inputs: Inputs) -> list[RowResults]:
+def _row_results(
+    model: FittedModel, estimate: Estimate | None, inputs: FileSamples
+) -> list[RowResults]:
     """Return each sample's lines of output, with the weights behind any estimate.
 
     The numerator keeps its own weights, unless it was weighted too. Margins have no lines.

@@ -12,7 +12,7 @@ from ...tables.samples import SAMPLES, Reading
 from ..printing import with_progress
 from .dialect import Dialect
 from .files import read_table
-from .samples import Inputs, read_samples, read_with_margins
+from .samples import FileSamples, read_samples, read_with_margins
 from .selection import Selection
 from .table import TableFile
 
@@ -76,7 +76,7 @@ def _separator(text: str) -> str:
     return "\t" if text == r"\t" else text
 
 
-def read_pair(args: Namespace, reading: Reading, keep_emptied: bool = False) -> Inputs:
+def read_pair(args: Namespace, reading: Reading, keep_emptied: bool = False) -> FileSamples:
     """Read and encode both tables. See `read_samples`."""
     if reading.counted and args.weight is None:
         raise ValueError("--counts needs --weight, which names the column of counts")

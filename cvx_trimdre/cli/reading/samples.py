@@ -26,7 +26,7 @@ OPTIONS: dict[Remedy, str] = {
 CATEGORICAL = "a column that does hold categories needs --categorical"
 
 
-class Inputs(NamedTuple):
+class FileSamples(NamedTuple):
     """The encoded rows that are used, and each file's rows."""
 
     samples: Samples
@@ -43,7 +43,7 @@ def read_samples(
     reading: Reading,
     keep_emptied: bool = False,
     progress: bool | None = False,
-) -> Inputs:
+) -> FileSamples:
     """Learn the encoding of two tables, and encode them. Their features' cells are released.
 
     A column that is empty in either table is left out, or with `keep_emptied` one that is in both.
@@ -75,12 +75,12 @@ def read_samples(
         for table, x in zip(tables, values, strict=True):
             complete_rows(table, _gaps(names, x), selection.drop_missing)
     used = [own.only_used(x) for own, x in zip(rows, values, strict=True)]
-    return Inputs(reading.samples(encoding, used, [own.weights for own in rows]), rows)
+    return FileSamples(reading.samples(encoding, used, [own.weights for own in rows]), rows)
 
 
 def read_with_margins(
     tables: Sequence[TableFile], selection: Selection, reading: Reading
-) -> Inputs:
+) -> FileSamples:
     """Read the first table as margins, and encode those columns of the second."""
     if selection.columns or selection.exclude:
         raise ValueError("--margins chooses the columns, so leave out --columns and --exclude")
@@ -94,7 +94,7 @@ def read_with_margins(
         )
         cells = [table.cells(name).take(np.flatnonzero(rows.used)) for name in margins.labels]
         samples = reading.with_margins(margins, cells, rows.weights)
-    return Inputs(samples, [FileRows(np.zeros(0, dtype=bool), np.zeros(0)), rows])
+    return FileSamples(samples, [FileRows(np.zeros(0, dtype=bool), np.zeros(0)), rows])
 
 
 def read_new_rows(

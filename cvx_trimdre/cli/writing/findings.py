@@ -12,7 +12,7 @@ from ... import __version__
 from ...reporting.page import Roles, Section, in_words, write_report
 from ...tables.samples import SAMPLES
 from ..printing import say
-from ..reading.samples import Inputs
+from ..reading.samples import FileSamples
 
 #: What a report calls the two samples, unless they have roles of their own.
 TABLES = Roles("first table", "second table")
@@ -28,7 +28,9 @@ def add_report(command: ArgumentParser) -> None:
     )
 
 
-def print_findings(args: Namespace, findings: Any, inputs: Inputs, estimate: Any = None) -> None:
+def print_findings(
+    args: Namespace, findings: Any, inputs: FileSamples, estimate: Any = None
+) -> None:
     """Print a result, after any estimate, and say how many rows were left out."""
     if not args.json:
         parts = [findings] if estimate is None else [estimate, findings]
@@ -42,7 +44,7 @@ def print_findings(args: Namespace, findings: Any, inputs: Inputs, estimate: Any
 
 
 def write_page(
-    args: Namespace, title: str, inputs: Inputs, sections: list[Section], roles: Roles = TABLES
+    args: Namespace, title: str, inputs: FileSamples, sections: list[Section], roles: Roles = TABLES
 ) -> None:
     """Write --report. It names the files without their folders, since it may be passed on."""
     paths = (getattr(args, sample) for sample in SAMPLES)
@@ -63,11 +65,11 @@ def _command(args: Namespace) -> str:
     return shlex.join(words)
 
 
-def _incomplete(inputs: Inputs) -> list[int]:
+def _incomplete(inputs: FileSamples) -> list[int]:
     return [len(rows.used) - len(rows.weights) for rows in inputs.rows]
 
 
-def _left_out(inputs: Inputs) -> list[str]:
+def _left_out(inputs: FileSamples) -> list[str]:
     p, q = _incomplete(inputs)
     if not (p or q):
         return []

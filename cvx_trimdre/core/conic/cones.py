@@ -11,7 +11,7 @@ from scipy.special import rel_entr
 
 from ...data.arrays import Floats
 
-Kind = Literal["zero", "nonnegative", "second-order", "semidefinite", "exponential", "power"]
+ConeKind = Literal["zero", "nonnegative", "second-order", "semidefinite", "exponential", "power"]
 
 
 class Cone(NamedTuple):
@@ -27,7 +27,7 @@ class Cone(NamedTuple):
     ============  ==========================================================================
     """
 
-    kind: Kind
+    kind: ConeKind
     rows: slice
     exponents: tuple[float, ...] = ()
 
@@ -80,7 +80,7 @@ class Cone(NamedTuple):
 
 def list_cones(dims: Any) -> list[Cone]:
     """Return the cones of the `ConeDims` that CVXPY compiled for Clarabel, in its order."""
-    blocks: list[tuple[Kind, int, tuple[float, ...]]] = [
+    blocks: list[tuple[ConeKind, int, tuple[float, ...]]] = [
         ("zero", dims.zero, ()),
         ("nonnegative", dims.nonneg, ()),
     ]

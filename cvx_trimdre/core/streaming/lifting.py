@@ -27,7 +27,7 @@ from .sketch import Sketch
 from .stream import Snapshot
 
 #: From an objective, a δ and a w to start from, to a bound, or None if it is unbounded.
-Solver = Callable[[Objective, Floats, Floats], Bound | None]
+BoundSolver = Callable[[Objective, Floats, Floats], Bound | None]
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Lifted:
 
 
 def lift(
-    snapshot: Snapshot, shares: Floats | None, enough: float, solve: Solver | None = None
+    snapshot: Snapshot, shares: Floats | None, enough: float, solve: BoundSolver | None = None
 ) -> Lifted:
     """Bound the optimum, given the share that each held numerator row should keep.
 

@@ -12,7 +12,7 @@ from ...data.rounding import SOLVED_ROUNDING
 from ...data.weights import normalised
 from ..objective import Objective
 from ..sample import Sample, softmax
-from .sketch import Draw
+from .sketch import DrawnRows
 from .stream import Snapshot, Stream
 
 #: In squared spreads. Without it, rounding would send δ far along a direction in which no row
@@ -28,7 +28,7 @@ class SmallModel:
     """
 
     objective: Objective
-    draws: tuple[Draw, Draw]
+    draws: tuple[DrawnRows, DrawnRows]
     shift: Floats
     offset: float = 0.0
     #: The w of the pass's rule on the objective's rows.

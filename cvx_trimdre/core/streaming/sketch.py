@@ -18,7 +18,7 @@ from ..sample import Sample
 NEARLY, RATE_ROUNDS = 0.9, 20
 
 
-class Draw(NamedTuple):
+class DrawnRows(NamedTuple):
     """Rows with their own weights, and how many each stands for: 1 if it was sure to be drawn."""
 
     rows: Floats
@@ -26,7 +26,7 @@ class Draw(NamedTuple):
     multiples: Floats
 
     @classmethod
-    def of(cls, sample: Sample, size: int) -> Draw:
+    def of(cls, sample: Sample, size: int) -> DrawnRows:
         rows, shares = draw_rows(sample.weights, size)
         return cls(sample.rows.block(rows), sample.weights[rows], shares / sample.weights[rows])
 
@@ -103,6 +103,6 @@ class Sketch(NamedTuple):
         return cls(held, rate, masses, moments)
 
     @property
-    def draw(self) -> Draw:
+    def draw(self) -> DrawnRows:
         multiples = np.maximum(1 / (self.rate * self.held.importance), 1)
-        return Draw(self.held.rows, self.held.weights, multiples)
+        return DrawnRows(self.held.rows, self.held.weights, multiples)

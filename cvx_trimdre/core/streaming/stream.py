@@ -17,7 +17,7 @@ from ...regularizer import Regularizer
 from ..objective import Objective
 from ..sample import Sample
 from .passes import LARGEST_LOG, DenominatorPass, NumeratorPass, Scan
-from .sketch import Draw
+from .sketch import DrawnRows
 
 #: Rows per column that are drawn for a start, held near the threshold, and held of the denominator.
 #: A model from k rows per column cuts the error in δ by about √k in each pass.
@@ -41,7 +41,7 @@ class Stream:
 
     p: Blocks
     q: Blocks
-    draws: tuple[Draw, Draw]
+    draws: tuple[DrawnRows, DrawnRows]
     nu: float
     regularizer: Regularizer
     spread: Floats

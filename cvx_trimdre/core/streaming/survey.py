@@ -17,7 +17,7 @@ from ...data.rounding import SUM_ROUNDING
 from ...data.validation import LARGEST_VALUE, faults_in
 from ...data.weights import normalised, weight_faults
 from ...regularizer import Regularizer
-from .sketch import Draw, Sketch
+from .sketch import DrawnRows, Sketch
 from .stream import DRAWN, SPARE, Stream, rows_for
 
 if TYPE_CHECKING:
@@ -73,11 +73,11 @@ def surveyed(
     for survey in surveys:  # The denominator has the last word.
         spread = _with_rare_columns(spread, centre, survey)
 
-    def centred(blocks: LazyBlocks, survey: Survey) -> tuple[LazyBlocks, Draw]:
+    def centred(blocks: LazyBlocks, survey: Survey) -> tuple[LazyBlocks, DrawnRows]:
         draw, total = survey.sketch.draw, _total(survey)
         return (
             blocks.centred(total, centre, survey.largest + np.abs(centre)),
-            Draw(draw.rows - centre, draw.weights / total, draw.multiples),
+            DrawnRows(draw.rows - centre, draw.weights / total, draw.multiples),
         )
 
     (p, p_draw), (q, q_draw) = centred(p, surveys[0]), centred(q, surveys[1])

@@ -15,7 +15,7 @@ import numpy as np
 from ..arrays import Floats
 from .matrix import Matrix
 
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 #: An array is split into this many tasks, however many threads there are, so that sums are always
 #: added in the same order.
@@ -51,8 +51,8 @@ class Blocks(ABC):
 
     @abstractmethod
     def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Sequence[Result]], Result]
-    ) -> Result:
+        self, function: Callable[[Block], Output], merge: Callable[[Sequence[Output]], Output]
+    ) -> Output:
         """Apply the function to every block, and merge the results in the rows' order."""
 
 
@@ -67,12 +67,12 @@ class ArrayBlocks(Blocks):
         return self.rows.entry_bound
 
     def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Sequence[Result]], Result]
-    ) -> Result:
+        self, function: Callable[[Block], Output], merge: Callable[[Sequence[Output]], Output]
+    ) -> Output:
         n, step = len(self.weights), self.rows.rows_per_block
 
         @np.errstate(all="ignore")  # A thread does not inherit this. Trial points may overflow.
-        def task(starts: Any) -> list[Result]:
+        def task(starts: Any) -> list[Output]:
             spans = (slice(start, min(start + step, n)) for start in starts.tolist())
             return [
                 function(Block(self.rows.consecutive(x), self.weights[x], x.start)) for x in spans

@@ -18,7 +18,7 @@ from ..foreign import is_lazy
 from ..frames import as_pandas, column_names, labels_differ, match_columns, row_labels
 from ..validation import LARGEST_VALUE, check_shape, check_table, faults_in
 from ..weights import check_weights
-from .blocks import Block, Blocks, Result
+from .blocks import Block, Blocks, Output
 from .matrix import Dense
 
 #: Results that one task merges. The merging stays on the workers, and the driver gets one result.
@@ -165,15 +165,15 @@ class LazyBlocks(Blocks):
         return self.largest
 
     def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Sequence[Result]], Result]
-    ) -> Result:
+        self, function: Callable[[Block], Output], merge: Callable[[Sequence[Output]], Output]
+    ) -> Output:
         results = (
             self._mapped(_Reduction(function, merge), np.dtype(object), 1).to_delayed().tolist()
         )
         while len(results) > 1:
             groups = (results[i : i + FAN_IN] for i in range(0, len(results), FAN_IN))
             results = [dask.delayed(_merged)(merge, *group) for group in groups]
-        result: Result = results[0].compute()[0]
+        result: Output = results[0].compute()[0]
         return result
 
     def per_row(self, function: Callable[[Block], NDArray[Any]], dtype: type = float) -> Any:

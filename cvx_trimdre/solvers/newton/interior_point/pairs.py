@@ -52,7 +52,7 @@ class Family(ABC):
 
 
 @dataclass
-class Rows(Family):
+class RowPairs(Family):
     """For each numerator row the pairs (s, w) and (ε, a − w), where ``s = ε + δ·f − t``.
 
     The arrays have shape (2, n). The threshold t is not stored: it is what ``s − ε`` implies.
@@ -61,7 +61,7 @@ class Rows(Family):
     objective: Objective
 
     @classmethod
-    def start(cls, objective: Objective) -> Rows:
+    def start(cls, objective: Objective) -> RowPairs:
         """Start on the central path at μ = 1, with little weight on far rows."""
         a = objective.p.weights
         w = objective.nu * a / remoteness(objective)
@@ -96,7 +96,7 @@ class Rows(Family):
 
 
 @dataclass
-class Columns(Family):
+class ColumnPairs(Family):
     """For each column under an ℓ1 norm the pairs (δ⁺, λ − u) and (δ⁻, λ + u).
 
     A ball adds its multiplier to every λ, and comes last, paired with the room left in it.
@@ -105,7 +105,7 @@ class Columns(Family):
     columns: Indices
 
     @classmethod
-    def start(cls, objective: Objective, share: float) -> Columns:
+    def start(cls, objective: Objective, share: float) -> ColumnPairs:
         """Start at δ = 0 and u = 0, on the central path at μ = 1."""
         weights, _, radius = objective.regularizer.inequalities()
         if radius == np.inf:
@@ -159,7 +159,7 @@ def _ball_terms(plus: Floats, minus: Floats, room: Floats) -> tuple[Floats, floa
 
 
 @dataclass
-class Groups(Family):
+class GroupPairs(Family):
     """For each group under a norm, the room that ``‖u‖ ≤ λ`` leaves, paired with ‖δ‖.
 
     The room is ``(λ² − ‖u‖²)/(2λ)``, and δ is ‖δ‖·u/λ. Both hold only once the steps converge.
@@ -172,7 +172,7 @@ class Groups(Family):
     u: Floats
 
     @classmethod
-    def start(cls, objective: Objective, share: float) -> Groups:
+    def start(cls, objective: Objective, share: float) -> GroupPairs:
         """Start at δ = 0 and u = 0, on the central path at μ = 1."""
         weights, groups, _ = objective.regularizer.inequalities()
         columns = np.flatnonzero(weights)

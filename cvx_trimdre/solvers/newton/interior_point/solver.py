@@ -15,7 +15,7 @@ from ....data.arrays import Floats
 from ....data.memory import fits
 from ....data.rounding import SUM_ROUNDING, magnitude
 from ...search import CAUTION, Search
-from .pairs import Columns, Family, Groups, Move, Rows
+from .pairs import ColumnPairs, Family, GroupPairs, Move, RowPairs
 
 #: Beyond this many columns, the square matrices take too long.
 MAX_COLUMNS = 3000
@@ -54,9 +54,9 @@ def minimise(search: Search) -> None:
     """Follow the central path from δ = 0, until the search is done or stuck."""
     objective, g = search.objective, search.objective.regularizer
     delta, target = np.zeros(len(objective.spread)), FIRST_TRY * search.tol
-    rows = Rows.start(objective) if objective.nu < 1 else None
+    rows = RowPairs.start(objective) if objective.nu < 1 else None
     families: list[Family] = [
-        (Groups if g.has_groups else Columns).start(objective, 1 / len(delta))
+        (GroupPairs if g.has_groups else ColumnPairs).start(objective, 1 / len(delta))
     ]
     if rows is not None:
         families.append(rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....certificate import Proof
 from ....core.objective import Objective
-from ....core.streaming.sketch import Draw
+from ....core.streaming.sketch import DrawnRows
 from ....core.streaming.stream import DRAWN, Stream, rows_for
 from ....data.arrays import Floats
 from ....data.matrices.blocks import ArrayBlocks, Block, blas_threads_released
@@ -33,7 +33,7 @@ def minimise(search: Search, start: Floats) -> None:
         stream = Stream(
             ArrayBlocks(p.rows, p.weights, threads),
             ArrayBlocks(q.rows, q.weights, threads),
-            (Draw.of(p, size), Draw.of(q, size)),
+            (DrawnRows.of(p, size), DrawnRows.of(q, size)),
             objective.nu,
             objective.regularizer,
             objective.spread,
