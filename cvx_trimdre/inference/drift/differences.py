@@ -73,6 +73,7 @@ class ColumnTest:
         self._totals = np.array(totals, float)[:, :-1]
         self._pooled = self._totals.sum(axis=0)
         self._shares = self._pooled / self._pooled.sum().clip(TINY)
+        self._present = self._pooled.sum() / blocks.masses.sum()
         values = np.where(self._pooled > 0, binned.values, np.nan)
         self._atoms = ColumnAtoms.of(samples.encoding, binned.place, values, self._pooled)
 
@@ -125,8 +126,9 @@ class ColumnTest:
             for i, levels in enumerate(batch):
                 places[levels] = i
             totals = self._blocks.totals(places[self._binned.codes], len(batch) + 1)[:, :-1]
-            sums = totals - np.outer(masses, totals.sum(axis=0) / masses.sum())
-            scores = self._resampler.scores(sums)
+            shares = totals.sum(axis=0) / masses.sum()
+            variances = shares * (1 - shares) * self._present
+            scores = self._resampler.scores(totals - np.outer(masses, shares), 1.0, variances)
             levels = batch[_first_largest(scores)]
             detail = f"{len(levels):,} rare levels"
             if len(levels) == 1:
@@ -145,9 +147,10 @@ class ColumnTest:
         ]
         heights = atoms.basis() @ atoms.heights[rows].T
         totals = self._blocks.totals(self._binned.codes, len(heights) + 1)[:, :-1]
-        sums = totals @ (heights - self._shares @ heights)
-        scores = self._resampler.scores(sums, np.array(counts, float))
-        plainness = np.where(np.array(kinds) == "share", 1, PLAINER)
+        centred, is_share = heights - self._shares @ heights, np.array(kinds) == "share"
+        variances = is_share * (self._shares @ centred**2) * self._present
+        scores = self._resampler.scores(totals @ centred, np.array(counts, float), variances)
+        plainness = np.where(is_share, 1, PLAINER)
         best, column = _first_largest(plainness * scores), self._binned.column
         if kinds[best] == "share":
             bins = np.flatnonzero(heights[:, best] > 0.5)

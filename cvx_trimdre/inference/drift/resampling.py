@@ -41,6 +41,7 @@ class Resampler:
         self._contrast = np.where(blocks.in_numerator, 1 / n_p, -1 / n_q)
         self._units = blocks.membership
         self._pooled = PooledVariance(blocks, self._contrast)
+        self._row_variance = self._pooled.of_independent_rows if blocks.weighted else 0.0
         if blocks.exchangeable:
             self._draws = np.tile(self._contrast.astype(np.float32), (n_draws, 1))
             random.permuted(self._draws, axis=1, out=self._draws)
@@ -51,12 +52,19 @@ class Resampler:
             self._draws = random.choice(signs, (n_draws, self._units.shape[0]))
         self._largest = np.zeros(n_draws)
 
-    def scores(self, sums: Floats, counts: Floats | float = 1.0) -> Floats:
-        """Score m statistics whose pooled mean is 0, given each block's sums: shape (g, m)."""
+    def scores(
+        self, sums: Floats, counts: Floats | float = 1.0, variances: Floats | float = 0.0
+    ) -> Floats:
+        """Score m statistics whose pooled mean is 0, given each block's sums: shape (g, m).
+
+        Under design weights, a sample that lacks a share's rows does not show how heavy they would
+        be. They are given no less than its typical weight, if `variances` has that of a row.
+        """
+        least = np.broadcast_to(variances, sums.shape[1]) * self._row_variance
         scores: Floats = np.zeros(sums.shape[1]) - 2 * np.log(counts)
         for start in range(0, len(scores), AT_ONCE):
             some = slice(start, start + AT_ONCE)
-            observed, drawn = self._standardised(sums[:, some].astype(float))
+            observed, drawn = self._standardised(sums[:, some].astype(float), least[some])
             drawn *= drawn
             drawn += scores[some].astype(np.float32)
             self._largest = np.maximum(self._largest, drawn.max(axis=1))
@@ -68,7 +76,7 @@ class Resampler:
         reached = int(np.count_nonzero(self._largest >= score - TIE))
         return (1 + reached) / (1 + len(self._largest))
 
-    def _standardised(self, sums: Floats) -> tuple[Floats, Floats]:
+    def _standardised(self, sums: Floats, least: Floats) -> tuple[Floats, Floats]:
         """Return the differences in standard errors: those observed, and those of each draw."""
         if self._exchangeable:
             parts = sums
@@ -76,8 +84,7 @@ class Resampler:
         else:
             parts = self._units @ (self._contrast[:, None] * sums)
             drawn_variance = _squares(parts)
-            # A sample that by chance lacks a rare level would otherwise seem to have no variance.
-            variance = np.maximum(drawn_variance, self._pooled.of(sums))
+            variance = np.max([drawn_variance, self._pooled.of(sums), least], axis=0)
         observed = self._contrast @ sums * self._inverse_root(variance)
         scaled = parts * self._inverse_root(drawn_variance)
         return observed, self._draws @ scaled.astype(np.float32)

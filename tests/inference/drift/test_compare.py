@@ -62,6 +62,15 @@ def test_a_change_is_found_in_its_columns_alone_in_either_sample(p, changed, kin
         assert result.p_value == result.columns.p_value.min() <= 0.05
 
 
+def test_a_tail_that_a_design_seldom_draws_may_be_absent():
+    x = np.linspace(0, 1, 600)
+    chances = 0.1 + 0.8 * x
+    # Of the 30 highest rows, the second sample would expect 3.6, and has none once in 45 times.
+    in_p = (np.diff(chances.cumsum() // 1, prepend=0) > 0) | (x > 0.95)
+    weights = 1 / chances[in_p], 1 / (1 - chances[~in_p])
+    assert compare_samples(x[in_p], x[~in_p], sample_weight=weights).p_value > 0.05
+
+
 def test_a_few_outliers_come_first_and_are_no_change():
     result = compare_samples(first(6, "c", 999), first(4, "a", -999, Q))
     assert not result.changed
