@@ -83,6 +83,7 @@ class Reading(NamedTuple):
             if given[0] is not None:
                 raise ValueError("Margins have no rows to weight; pass sample_weight=(None, ...)")
             own = self._weights("the denominator", table, given[1])
+            check_no_totals(table_cells("denominator", table), np.arange(len(own)), own)
             return self.with_margins(numerator, numerator.cells_in(table), own)
         tables = [as_table("numerator", numerator), as_table("denominator", denominator)]
         weights = [
@@ -95,8 +96,7 @@ class Reading(NamedTuple):
             tables[1] = match_columns(SAMPLES[1], tables[1], labels, SAMPLES[0])
         cells = [table_cells(name, rows) for name, rows in zip(SAMPLES, tables, strict=True)]
         for columns, own in zip(cells, weights, strict=True):
-            if own[-1]:
-                check_no_totals(columns, np.arange(len(own)))
+            check_no_totals(columns, np.arange(len(own)), own)
         if frames:
             encoding, learnt = self._learn([cells[i] for i in frames], [weights[i] for i in frames])
             if len(frames) == 2 and all(map(self._allows, learnt)):
@@ -130,8 +130,7 @@ class Reading(NamedTuple):
                 raise ValueError(f"sample_weight is zero in every row of one class, the {name}")
         cells = table_cells("X", table)
         for side in sides:
-            if all_weights[side][-1]:
-                check_no_totals(cells, np.flatnonzero(side))
+            check_no_totals(cells, np.flatnonzero(side), all_weights)
         if encoding is None and isinstance(table, pd.DataFrame):
             parts = [[x.take(rows) for x in cells] for rows in map(np.flatnonzero, sides)]
             encoding, learnt = self._learn(parts, weights)

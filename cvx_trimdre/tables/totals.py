@@ -1,4 +1,4 @@
-"""Last rows that sum up the others, known by what it holds."""
+"""Last rows that sum up the others, known by what they hold."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ def count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
 
     The last row does so if it is labelled as totals. One of the last few does if some value is the
     sum of its column and outside its range, and at least half of its numbers are sums or means.
+    Rows without a number, such as footnotes, may follow those.
     """
     n = len(rows)
     if n > 1 and _is_labelled(columns, rows):
@@ -42,7 +43,14 @@ def count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
     if n <= SUMMANDS:
         return n
     ends = np.append(rows[:-LAST_ROWS][:FIRST_ROWS], rows[-LAST_ROWS:])
-    suspects = [_amounts(x, rows) for x in columns if _ends_beyond_range(_amounts(x, ends))]
+    drawn = [_amounts(x, ends) for x in columns]
+    above = _to_last_number(columns, drawn, rows) if all(np.isnan(x[-1]) for x in drawn) else n
+    if above < n:
+        size = count_data_rows(columns, rows[:above])
+        return size if size < above else n
+    suspects = [
+        _amounts(x, rows) for x, own in zip(columns, drawn, strict=True) if _ends_beyond_range(own)
+    ]
     for size in range(n - 1, n - 1 - LAST_ROWS, -1):
         for row in range(size, n):
             if any(_is_clear_sum(x) for x in _with_total(suspects, size, row)):
@@ -52,7 +60,12 @@ def count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
     return n
 
 
-def check_no_totals(columns: Sequence[Cells], rows: Indices) -> None:
+def check_no_totals(columns: Sequence[Cells], rows: Indices, weights: Floats | None = None) -> None:
+    """Refuse totals, unless they have weight 0. Uneven weights are a column like the others."""
+    if weights is not None and not weights[rows[-1]]:
+        return
+    if weights is not None and np.ptp(weights):
+        columns = [*columns, Cells(columns[0].table, "sample_weight", weights)]
     if (size := count_data_rows(columns, rows)) < len(rows):
         raise ValueError(
             f"{columns[0].table} ends in totals, from {columns[0].place(int(rows[size]))} on, "
@@ -80,6 +93,15 @@ def _amounts(cells: Cells, rows: Indices) -> Floats:
         if found is not None and found[0] != "date":
             return np.where(np.abs(found[1]) < np.float64(LARGEST_VALUE), found[1], np.nan)
     return np.full(len(rows), np.nan)
+
+
+def _to_last_number(columns: Sequence[Cells], drawn: Sequence[Floats], rows: Indices) -> int:
+    """Count the rows down to the last with a number, in the columns whose draw has any."""
+    has_number = np.zeros(len(rows), dtype=bool)
+    for cells, own in zip(columns, drawn, strict=True):
+        if not np.isnan(own).all():
+            has_number |= ~np.isnan(_amounts(cells, rows))
+    return len(np.trim_zeros(has_number, "b"))
 
 
 def _ends_beyond_range(x: Floats) -> bool:

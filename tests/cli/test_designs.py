@@ -50,6 +50,15 @@ def test_a_file_of_margins(run, margins):
     np.testing.assert_allclose(pd.read_csv("out.csv").weight, expected.weights)
 
 
+def test_a_last_level_with_half_of_the_population_is_no_total(run):
+    counts = dict(zip(range(8, 16), [5, 5, 10, 5, 10, 5, 10, 50], strict=True))
+    margins = "column,level,value\n" + "".join(f"age,{age},{n}\n" for age, n in counts.items())
+    Q.to_csv("q.csv", index=False)
+    assert run("fit", "p.csv", "q.csv", "--margins", "--out", "out.csv", p=margins)[0] == 0
+    share = np.average(Q.age == 15, weights=pd.read_csv("out.csv").weight)
+    assert share == pytest.approx(0.5, abs=1e-4)
+
+
 @pytest.mark.parametrize(
     ("margins", "message"),
     [

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cvx_trimdre import RobustDensityRatio, compare_samples, estimate_effect
+from cvx_trimdre import Margins, RobustDensityRatio, compare_samples, estimate_effect
 from cvx_trimdre.tables.cells import table_cells
 from cvx_trimdre.tables.totals import count_data_rows
 
@@ -37,6 +37,7 @@ def data_rows(table):
         with_row(with_row(pay=X.pay.sum()), pay=X.pay.mean()),
         with_row(with_row(with_row(pay=len(X)), pay=X.pay.max()), pay=X.pay.sum()),
         with_row(town="Grand total:"),
+        pd.concat([with_row(pay=X.pay.sum()), pd.DataFrame({"town": [None, *"abcd"]})]),
     ],
 )
 def test_totals_are_known_by_their_content(table):
@@ -48,6 +49,7 @@ def test_totals_are_known_by_their_content(table):
     [
         with_row(town="Bern", age=30, pay=X.pay.sum(), wait=X.wait[0]),
         with_row(pay=1.01 * X.pay.sum()),
+        with_row(town="Bern"),
         pd.DataFrame({"claims": [0] * 50 + [1, 1, 2, 4]}),
         pd.DataFrame({"change": [3, -3, 2, -2, 1, -1, 0]}),
         pd.DataFrame({"kind": ["Part", "Total"] * 5}),
@@ -65,4 +67,8 @@ def test_python_refuses_totals_wherever_they_would_count():
         RobustDensityRatio().fit(pd.concat([summed, X]), [1] * len(summed) + [0] * len(X))
     with pytest.raises(ValueError, match=f"numerator {message}"):
         estimate_effect(summed[["age"]], X[["age"]], summed.pay, X.pay)
+    with pytest.raises(ValueError, match=f"denominator {message}"):
+        RobustDensityRatio().fit_samples(Margins({"age": 41}), summed)
+    with pytest.raises(ValueError, match=f"denominator {message}"):
+        RobustDensityRatio().fit_samples(X, with_row(), (None, with_row(age=X.age.sum()).age))
     assert compare_samples(summed, X, sample_weight=(summed.age.notna(), None)).changed == ()

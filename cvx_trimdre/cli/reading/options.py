@@ -90,7 +90,11 @@ def read_tables(args: Namespace, paths: list[Path]) -> list[TableFile]:
     files = [(path, _dialect(args, i)) for i, path in enumerate(paths)]
     is_long = any(path.is_file() and path.stat().st_size > LARGE for path in paths)
     steps = with_progress(files, "Reading", "file", args.progress, is_long)
-    return [read_table(*file) for file in steps]
+    tables = [read_table(*file) for file in steps]
+    # In margins, a level that has half of the population is the sum of the others.
+    for table in tables[1:] if getattr(args, "margins", False) else tables:
+        table.drop_totals()
+    return tables
 
 
 def selection(args: Namespace) -> Selection:

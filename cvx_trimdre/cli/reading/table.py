@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ MANY_ROWS = 100_000
 
 
 class TableFile:
-    """The data rows of a file, without a last row of totals.
+    """The data rows of a file.
 
     Parameters
     ----------
@@ -73,7 +74,6 @@ class TableFile:
         self.index = [tidy(label) for label in index]
         if self.has_header and not self._labels[kept[0]]:
             self.index.append(self.names[0])
-        self._drop_totals(kept)
 
     def __len__(self) -> int:
         return self._n_rows
@@ -105,7 +105,9 @@ class TableFile:
                 f"{name}; if the header is further down, pass --skip-rows"
             )
 
-    def _drop_totals(self, columns: list[int]) -> None:
+    def drop_totals(self) -> None:
+        """Leave out a last row of totals."""
+        columns = sorted(chain.from_iterable(self._positions.values()))
         size = count_data_rows([self._cells(j) for j in columns], np.arange(len(self)))
         if size == len(self):
             return
