@@ -128,6 +128,9 @@ class Cells:
 
     def infer(self) -> tuple[Quantity, Floats] | None:
         """Return the first kind that every cell is of, with their values, or None for text."""
+        if self.notation.has_numeric_dates:
+            with suppress(UnusableColumnError):
+                return "date", self.read("date")
         if self._plain is not None:
             return self._plain
         words = self.words.trimmed

@@ -27,23 +27,35 @@ UNREADABLE = np.inf
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "NULL", "<NA>", "NaT")
 ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 #: Dates that have one reading, beside ISO 8601. 01/02/2024 has two, and needs a format.
-DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y")
 TIME_FORMATS = ("", " %H:%M:%S", "T%H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %H:%M:%S %Z")
 SECONDS_PER_DAY = 86_400
+#: The seconds in each unit of time. Single letters have other meanings, as in 1990s and 5 m.
+UNITS = {
+    "day": SECONDS_PER_DAY,
+    "hour": 3600,
+    "hr": 3600,
+    "minute": 60,
+    "min": 60,
+    "second": 1,
+    "sec": 1,
+}
 #: A cast or a parser goes on to the end after it has failed, so it first tries this many cells.
 TRIAL = 50
 
 _TIME = r"([ t]\d{1,2}:\d\d.*)?"
 ISO_DATE = r"\d{4}-\d\d-\d\d" + _TIME
-#: As clocks, Excel, Python and pandas write them: 9:30 pm, 36:00:05, -1 days +23:59:55.5.
+#: As clocks, Excel, R and pandas write them: 9:30 pm, 36:00:05, 2.5 mins, -1 days +23:59:55.
 DURATION = (
-    r"(?:(?P<days>-?\d+) days?,? ?)?(?:(?P<sign>[+-]?)(?P<hours>\d+):(?P<minutes>[0-5]\d)"
-    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?(?:[\s\pZ]?(?P<half>[ap])m)?)?"
+    rf"(?:(?P<amount>-?\d+(?:\.\d+)?) ?(?P<unit>{'|'.join(UNITS)})s?,? ?)?"
+    r"(?:(?P<sign>[+-]?)(?P<hours>\d+):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?(?:[\s\pZ]?(?P<half>[ap])\.?m\.?)?)?"
 )
 #: Text that is meant as each kind, whether or not it can be read: 01/02/2024, 10:00+01, $1,5.
 LOOKS_LIKE: dict[Quantity, str] = {
     "date": r"(\d{1,4}(\.\d{1,2}\.|/\d{1,2}/|-\d{1,2}-)\d{1,4}"
-    r"|\d{1,2}[ .-]+[^ -@]{3,9}[ .-]+\d{2,4}|[^ -@]{3,9}\.? \d{1,2},? \d{4})" + _TIME,
+    r"|\d{1,2}[ .-]+[^ -@]{3,9}[ .-]+\d{2,4}|[^ -@]{3,9}\.? \d{1,2},? \d{4}"
+    r"|\d\d(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\d{4})" + _TIME,
     "duration": r"(-?\d+ days?,? )?[+-]?\d+(:\d\d){1,3}([.,]\d+)? ?([ap]m|z|[+-][\d:]+)?"
     r"|-?p(\d+d)?t([\d.]+[hms])+|\d+\.\d\d:\d\d:[\d.]+|([\d.]+ ?(d|h|min|m|sec|s) ?){2,4}",
     "number": r"[-+−(]?[\s\pZ]*[$€£¥]?[\s\pZ]*[-+−]?[.,]?\d+([.,'’\s\pZ]\d+)*\.?(e[-+]?\d+)?"
@@ -73,6 +85,11 @@ class Notation:
     def thousands_pattern(self) -> str:
         """Programs group digits with several kinds of space, which look alike."""
         return r"\pZ" if self.thousands == " " else re.escape(self.thousands or "")
+
+    @property
+    def has_numeric_dates(self) -> bool:
+        """Whether a date is all digits, as 20240131 is, and would pass for a number."""
+        return re.fullmatch("(%[YymdjHMS]){2,}", self.date_format or "") is not None
 
     @property
     def date_formats(self) -> list[str]:
@@ -189,7 +206,8 @@ def _durations(words: Any, _: Notation) -> Floats:
     hours = np.where(has("half"), hours % 12 + 12 * is_afternoon, hours)
     seconds = 3600 * hours + 60 * number("minutes") + number("seconds")
     seconds[np.asarray(pc.equal(parts.field("sign"), "-"))] *= -1
-    seconds += SECONDS_PER_DAY * number("days")
+    units = pc.take(list(UNITS.values()), pc.index_in(parts.field("unit"), pa.array(list(UNITS))))
+    seconds += np.asarray(units.fill_null(0)) * number("amount")
     if has("seconds").any():
         seconds[has("hours") & ~has("seconds") & ~has("half")] = UNREADABLE
     values[found] = seconds / SECONDS_PER_DAY

@@ -38,6 +38,9 @@ def encoded(p, q=None):
         (["1970-01-01T03:00+02:00", "1970-01-02 06:00:00 UTC"], "date", [HOUR, 1.25]),
         ([dt.date(1970, 1, 2), dt.datetime(1970, 1, 2, 12)], "date", [1, 1.5]),
         ([pd.Period("1970-02"), pd.NaT], "date", [31, NAN]),
+        (["02jan1970", "01FEB1970 12:00:00"], "date", [1, 31.5]),
+        (["90 min", "1.5 hours", "864 secs", "0.5 days"], "duration", [0.0625, 0.0625, 0.01, 0.5]),
+        (["6:00 a.m.", "6:00 p.m."], "duration", [0.25, 0.75]),
         (["6:00", "36:00", "-0:30"], "duration", [0.25, 1.5, -HOUR / 2]),
         (["12:00 AM", "12:00 pm", "6:00:00 PM"], "duration", [0, 0.5, 0.75]),
         (["2 days", "-1 days +18:00:00", "1 day, 0:00:00.864"], "duration", [2, -0.25, 1.00001]),
@@ -61,6 +64,8 @@ def test_what_cells_mean(values, kind, expected):
         ("1\u202f234.5", {"thousands": " "}, 1234.5),
         ("02/01/1970", {"date_format": "%d/%m/%Y"}, 1),
         ("1970-02-01", {"date_format": "%Y-%d-%m"}, 1),
+        ("02011970", {"date_format": "%d%m%Y"}, 1),
+        ("1970", {"date_format": "%d%m%Y"}, 1970),
     ],
 )
 def test_a_notation_settles_what_is_ambiguous(word, notation, expected):
