@@ -44,9 +44,17 @@ def _spelling(text: str) -> str:
 
 
 def _value(text: str) -> object:
-    """Return what a code still is after a program has read it: 007 is 7, and true is 1."""
+    """Return what a code still is after a program has read it: 007 is 7, and true is 1.
+
+    A fraction has the digits that a spreadsheet keeps, or fewer if it is one of single precision.
+    """
     key = _spelling(text)
-    return Decimal(key) if CODE.fullmatch(key) else ANSWERS.get(key, key)
+    if not CODE.fullmatch(key):
+        return ANSWERS.get(key, key)
+    if not float(key) % 1 > 0:
+        return Decimal(key)
+    single = np.float32(key)
+    return Decimal(str(single) if float(single) == float(key) else f"{float(key):.15g}")
 
 
 #: Ways to compare two words, from the strictest.

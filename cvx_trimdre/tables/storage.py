@@ -47,6 +47,8 @@ def as_text(data: Any) -> Any:
         return data.cast(TEXT)
     if isinstance(data, pd.Series) and data.dtype.kind in "iu":
         return as_text(pa.array(data.array if isinstance(data.dtype, pd.ArrowDtype) else data))
+    if isinstance(data, pd.Series) and isinstance(data.dtype, pd.PeriodDtype | pd.DatetimeTZDtype):
+        data = data.astype("category")  # As in a level, the text keeps its period or zone.
     data = reduced(data)
     if not isinstance(data, np.ndarray):
         return data.cast(TEXT) if pa.types.is_dictionary(data.type) else data

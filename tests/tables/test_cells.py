@@ -14,6 +14,8 @@ from cvx_trimdre.tables.samples import Reading
 from cvx_trimdre.tables.text import TRIAL, Notation
 
 HOUR, NAN = 1 / 24, np.nan
+MONTHS = pd.period_range("2024-01", periods=2, freq="M")
+ZONED = pd.to_datetime(["2024-01-01 00:00+01:00"])
 
 
 def cells(values, **notation):
@@ -139,6 +141,10 @@ def test_unusual_types_are_used(values):
         (pd.Categorical(["1", "1.0"]), ["1.0", "1"], ("1", "1.0"), [1, 0]),
         (pd.Categorical(["3.1"]), ["3.10", "3.1"], ("3.1", "3.10"), [1, 0]),
         (pd.Categorical([2**60, 2**60 + 1]), [2**60 + 1], (f"{2**60}", f"{2**60 + 1}"), [1]),
+        (pd.Categorical([0.3, 0.7]), np.float32([0.7, 0.3]).astype(float), ("0.3", "0.7"), [1, 0]),
+        (pd.Categorical([0.3, 0.7]), [0.7, 0.1 + 0.2], ("0.3", "0.7"), [1, 0]),
+        (MONTHS.astype("category"), MONTHS, ("2024-01", "2024-02"), [0, 1]),
+        (ZONED.astype("category"), ZONED, ("2024-01-01 00:00:00+01:00",), [0]),
         (pd.Categorical(["NA", "DE"]), ["NA", "null", " "], ("DE", "NA"), [1, NAN, NAN]),
         (["FR", "DE"] * 2, ["NA", "de"], ("DE", "FR"), [NAN, 0]),
         (["1", "x", "y"] * 2, ["1", "1.0"], ("1", "x", "y"), [0, 0]),
