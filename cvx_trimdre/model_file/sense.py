@@ -41,7 +41,9 @@ def _conditions(model: FittedModel) -> Iterator[tuple[str, Any]]:
     for x in columns:
         is_sound = bool(x.levels) == (x.kind == "category") and len(set(x.levels)) == len(x.levels)
         yield f"column {x.name!r} has wrong levels", is_sound
-    yield "a figure is NaN", not _has_nan(ratio)
+    yield "nu is no share", 0 < model.settings.nu <= 1
+    yield "its cap on the weights is not over 1", model.max_weight > 1
+    yield "a figure is NaN", not _has_nan((ratio, model.threshold, model.optimum))
     yield "a coefficient is infinite", np.isfinite([*ratio.delta, ratio.log_normalizer]).all()
     yield "its features are of other columns", list(ratio.features.inputs) == model.encoding.names
     yield "its summary is of other columns", len(summary.balance) == len(columns)
@@ -52,7 +54,9 @@ def _conditions(model: FittedModel) -> Iterator[tuple[str, Any]]:
         )
     yield "its summary is of other features", len(summary.coefficients) == len(ratio.features.names)
     if isinstance(ratio.features, Kernels):
-        yield "its bandwidth is not positive", ratio.features.bandwidth > 0
+        yield "its bandwidth is out of range", 0 < ratio.features.bandwidth < np.inf
+    centre = ratio.centre if isinstance(ratio, PaperRatio) else ratio.design.centre
+    yield "a centre is infinite", np.isfinite(centre).all()
     if isinstance(ratio, PaperRatio):
         yield (
             "δ has the wrong length",
@@ -78,10 +82,10 @@ def _conditions(model: FittedModel) -> Iterator[tuple[str, Any]]:
         yield "a term's knots are out of order", np.all(np.diff(atom.knots) > 0)
         yield "a term is infinite", np.isfinite([*atom.knots, *atom.heights]).all()
     yield "a scale is not positive", np.all(design.scale > 0)
-    yield (
-        "a range ends before it starts",
-        ratio.low <= ratio.high and np.all(screen.low <= screen.high),
-    )
+    yield "a mean is infinite", np.isfinite(design.imputation.means).all()
+    ranges: list[Any] = [ratio, screen, *screen.regions, *(x.region for x in design.subgroups)]
+    for x in filter(None, ranges):
+        yield "a range ends before it starts", np.all(x.low <= x.high)
 
 
 def _have_length(items: Sequence[Any], *vectors: Floats) -> bool:

@@ -22,7 +22,7 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
     if os.path.lexists(target) and not target.is_file():
         raise OSError(f"{path} must name a file")
     try:
-        with scratch_folder(target.parent) as folder:
+        with _scratch_folder(target.parent) as folder:
             draft = folder / Path(path).name
             yield draft
             if target.exists():
@@ -33,7 +33,7 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+def _scratch_folder(parent: Path) -> Iterator[Path]:
     """Yield a private folder, which is removed after the block."""
     folder = mkdtemp(prefix="cvx-trimdre-", dir=parent)
     _scratch_folders.add(folder)
