@@ -6,6 +6,7 @@ for categories.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,9 @@ def _from_arrow(data: Any) -> Any:
         return data
     if types.is_string_view(kind) or types.is_null(kind):
         return data.cast(TEXT)
+    if types.is_binary(kind) or types.is_large_binary(kind):
+        with suppress(pa.ArrowInvalid):  # Hive and Impala store text so. Other bytes are no text.
+            return data.cast(TEXT)
     if types.is_dictionary(kind):
         whole = data.combine_chunks() if isinstance(data, pa.ChunkedArray) else data
         codes = np.asarray(whole.indices.cast(pa.int64()).fill_null(-1))

@@ -145,6 +145,7 @@ def test_unusual_types_are_used(values):
         (pd.Categorical([0.3, 0.7]), [0.7, 0.1 + 0.2], ("0.3", "0.7"), [1, 0]),
         (MONTHS.astype("category"), MONTHS, ("2024-01", "2024-02"), [0, 1]),
         (ZONED.astype("category"), ZONED, ("2024-01-01 00:00:00+01:00",), [0]),
+        (["é", "a"] * 2, pd.array(["é".encode()], pd.ArrowDtype(pa.binary())), ("a", "é"), [1]),
         (pd.Categorical(["NA", "DE"]), ["NA", "null", " "], ("DE", "NA"), [1, NAN, NAN]),
         (["FR", "DE"] * 2, ["NA", "de"], ("DE", "FR"), [NAN, 0]),
         (["1", "x", "y"] * 2, ["1", "1.0"], ("1", "x", "y"), [0, 0]),
