@@ -121,7 +121,9 @@ class RobustDensityRatio(DensityRatioEstimator):
         return predict(self.record_, x).outliers
 
     def settings(self) -> RobustSettings:
-        return RobustSettings(**self._parameters_for(RobustSettings))
+        parameters = self._parameters_for(RobustSettings)
+        parameters["progress"] = bool(self.progress)  # A model file holds only true or false.
+        return RobustSettings(**parameters)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -46,6 +46,8 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         "type": "RobustSettings" if is_robust else "TrimmedSettings",
         "penalty": _penalty(parameters["penalty"]),
     }
+    if is_robust:
+        settings["progress"] = bool(parameters["progress"])
     return {
         "settings": parameters | settings,
         "ratio": ratio | {"delta": delta},

@@ -21,7 +21,10 @@ from cvx_trimdre import (
     load,
     plots,
 )
+from cvx_trimdre.model_file.codec import decode
 from cvx_trimdre.model_file.envelope import write_model_file
+from cvx_trimdre.model_file.migrations import from_version_1
+from cvx_trimdre.weighting.model import FittedModel
 
 #: Files of version 1, and what they predicted when saved. Later releases must agree with them.
 VERSION_1 = Path(__file__).with_name("version_1")
@@ -110,6 +113,14 @@ def test_files_of_version_1_still_predict_the_same(name):
     rows = rows[rows[name].notna()]
     model = load(VERSION_1 / f"{name}.json")
     np.testing.assert_allclose(model.score_samples(rows), rows[name], atol=1e-10)
+
+
+def test_a_flag_that_is_a_number_loads_from_either_version(path):
+    RobustDensityRatio(features="linear", progress=0).fit_samples(P, Q).save(path)
+    assert load(path).progress is False
+    old = json.loads(next(VERSION_1.glob("robust*.json")).read_text())["model"]
+    old["parameters"]["progress"] = 1
+    assert decode(from_version_1(old), FittedModel).settings.progress is True
 
 
 def test_the_file_is_strict_json_in_any_layout_and_has_no_rows(path):
