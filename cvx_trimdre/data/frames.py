@@ -140,6 +140,22 @@ def check_index(name: str, values: object, source: str, expected: Any) -> None:
     )
 
 
+def one_per_row(name: str, values: Any, source: str, rows: Rows) -> Any:
+    """Return a pandas series with a value for each of the rows, which `source` names."""
+    import pandas as pd
+
+    values = as_pandas(name, values)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if np.shape(values) != (len(rows),):
+        raise ValueError(
+            f"{name} has shape {np.shape(values)}, but {source} has {len(rows)} rows; "
+            "give one value per row, or the name of a column"
+        )
+    check_index(name, values, source, row_labels(rows))
+    return pd.Series(values)
+
+
 def labels_differ(own: Any, expected: Any) -> Mask:
     """Compare two indexes row by row. Their types do not count, and missing labels are equal."""
     import pandas as pd

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -12,8 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..data.arrays import Floats, Indices, Rows
-from ..data.frames import as_pandas, check_index, column_names, row_labels
+from ..data.frames import column_names, one_per_row
 from ..data.weights import effective_size
+from ..tables.levels import unpadded
 from ..tables.samples import SAMPLES
 from .arguments import InsufficientDataError
 
@@ -57,7 +57,8 @@ class Labels:
         for side, own in enumerate(_pair(argument, given, tables)):
             if own is None:
                 continue
-            cells = _series(argument, own, SAMPLES[side], tables[side])
+            sample = f"the {SAMPLES[side]}"
+            cells = one_per_row(f"{argument} for {sample}", own, sample, tables[side])
             codes[side] = found = _codes(cells, places)
             is_named = cells.name in (column_names(SAMPLES[side], tables[side]) or ())
             if is_named and np.array_equal(_codes(tables[side][cells.name], places), found):
@@ -119,26 +120,9 @@ def _pair(argument: str, given: Any, tables: Sequence[Rows]) -> Sequence[Any]:
     return list(given)
 
 
-def _series(argument: str, given: Any, sample: str, table: Rows) -> Any:
-    name = f"{argument} for the {sample}"
-    given = as_pandas(name, given)
-    if np.shape(given) != (len(table),):
-        raise ValueError(
-            f"{name} has shape {np.shape(given)}, but the {sample} has {len(table)} rows; "
-            "give one label per row"
-        )
-    check_index(name, given, f"the {sample}", row_labels(table))
-    return pd.Series(given)
-
-
 def _codes(cells: Any, places: dict[str, int]) -> Indices:
     """Return each cell's place among the labels, and add the new ones to `places`."""
     codes, labels = pd.factorize(cells)
-    names = map(_name, labels.tolist())
+    names = (unpadded(str(label).strip()) for label in labels.tolist())
     own = [places.setdefault(name, len(places)) if name else MISSING for name in names]
     return np.asarray(np.array([*own, MISSING])[codes])
-
-
-def _name(label: object) -> str:
-    """Write a label so that 7, 7.0 and "7" are one, as they are when two tables differ in type."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(label).strip())

@@ -36,11 +36,15 @@ def folded(text: str) -> str:
     return tidy(normalize("NFD", text).casefold())
 
 
+def unpadded(text: str) -> str:
+    """Return 1 for 1.0, and a date without the time of midnight."""
+    padded = PADDED.fullmatch(text)
+    return padded[1] or padded[2] if padded else text
+
+
 def _spelling(text: str) -> str:
-    """Return what all spellings of one level share. 1 and 1.0 are two of them."""
-    key = folded(text)
-    padded = PADDED.fullmatch(key)
-    return padded[1] or padded[2] if padded else key
+    """Return what all spellings of one level share."""
+    return unpadded(folded(text))
 
 
 def _value(text: str) -> object:

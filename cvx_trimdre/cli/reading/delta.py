@@ -9,6 +9,7 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...tables.levels import folded
+from ...tables.text import Notation
 from .dialect import Dialect
 
 
@@ -55,8 +56,4 @@ def _labelled_cells(rows: list[list[str]]) -> list[list[str]]:
 
 
 def _is_number(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True
+    return bool(Notation().is_number([cell.strip()])[0])

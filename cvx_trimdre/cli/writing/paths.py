@@ -6,8 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-#: Extensions that promise another format than the CSV of --out.
-OTHER_FORMATS = (".parquet", ".xlsx")
+from ..reading.files import READERS
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) -> None:
@@ -17,7 +16,7 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) ->
         if path is None:
             continue
         _check_output(option, path, inputs)
-        if option == "--out" and path.suffix.lower() in OTHER_FORMATS:
+        if option == "--out" and path.suffix.lower() in READERS:
             raise ValueError(f"--out writes CSV, so {path} should end in .csv")
         if (first := taken.setdefault(Path(os.path.realpath(path)), option)) != option:
             raise ValueError(f"{first} and {option} both name {path}; give each its own file")

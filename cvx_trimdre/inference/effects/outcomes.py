@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.arrays import Floats, Mask, Rows
-from ...data.frames import as_pandas, check_index, column_names, row_labels
+from ...data.frames import column_names, one_per_row
 from ...data.validation import LARGEST_VALUE
 from ...tables.cells import Cells, table_cells
 from ...tables.samples import SAMPLES, Samples
@@ -32,16 +32,7 @@ class Outcome(NamedTuple):
             if given not in (column_names(sample, table) or ()):
                 raise ValueError(f"{argument} is {given!r}, but the {sample} has no such column")
             given = table[given]
-        given = as_pandas(argument, given)
-        if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
-            given = given.iloc[:, 0]
-        if np.shape(given) != (len(table),):
-            raise ValueError(
-                f"{argument} has shape {np.shape(given)}, but the {sample} has {len(table)} rows; "
-                "give one value per row, or the name of a column"
-            )
-        check_index(argument, given, f"the {sample}", row_labels(table))
-        cells = pd.Series(given)
+        cells = one_per_row(argument, given, f"the {sample}", table)
         label = cells.name if isinstance(cells.name, str) else None
         values = _numbers(argument, cells)
         is_column = label in (column_names(sample, table) or ())
