@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,47 +17,28 @@ from .fences import distributions, is_continuous
 from .scores import Score, joint_distance
 from .screen import Screen
 
-#: Rarer levels than this share of either sample would add noise and time, and explain few rows.
-COMMON_LEVEL = 0.02
 #: Predictions are compared to within a factor of five, so a rough fit serves.
 TOL = 1e-5
 #: Log ratios are capped here, well short of overflow and far beyond any count of rows.
 LARGEST_LOG = 100.0
-#: The first refit's direction is freer of outliers than the trimmed fit's, so it cuts again.
-REFITS = 2
 #: A column with a larger share of gaps enters no score, since they could hide a whole region.
 MOST_GAPS = 0.01
 
 
-@dataclass(frozen=True)
-class LinearTerms:
-    """The numbers and the common levels of a table, standardised, with 0 for a missing cell."""
+class Numbers(NamedTuple):
+    """The columns that are numbers, standardised, with 0 for a missing cell."""
 
-    numbers: list[int]
-    levels: list[tuple[int, float]]
-    centre: Floats | float = 0.0
-    scale: Floats | float = 1.0
+    columns: list[int]
+    centre: Floats
+    scale: Floats
 
     @classmethod
-    def of(cls, tables: Sequence[Table], categories: list[int]) -> LinearTerms:
-        numbers = [j for j in range(tables[0].values.shape[1]) if j not in categories]
-        p, q = tables
-        common = {j: np.intersect1d(_common_levels(p, j), _common_levels(q, j)) for j in categories}
-        terms = cls(numbers, [(j, level) for j in categories for level in common[j]])
-        centre, scale = pooled(*(moments(terms._raw(x.values), x.weights) for x in tables))
-        return replace(terms, centre=centre, scale=scale)
+    def of(cls, tables: Sequence[Table], categories: list[int]) -> Numbers:
+        columns = [j for j in range(tables[0].values.shape[1]) if j not in categories]
+        return cls(columns, *pooled(*(moments(x.values[:, columns], x.weights) for x in tables)))
 
     def __call__(self, x: Floats) -> Floats:
-        return zero_for_missing((self._raw(x) - self.centre) / self.scale)
-
-    def _raw(self, x: Floats) -> Floats:
-        indicators = (x[:, j] == level for j, level in self.levels)
-        return np.column_stack([x[:, self.numbers], *indicators])
-
-
-def _common_levels(table: Table, column: int) -> Floats:
-    levels, positions = np.unique(table.values[:, column], return_inverse=True)
-    return levels[np.bincount(positions, table.weights) >= COMMON_LEVEL]
+        return zero_for_missing((x[:, self.columns] - self.centre) / self.scale)
 
 
 @dataclass(frozen=True)
@@ -70,7 +52,7 @@ class Pilot:
     """
 
     tables: Sequence[Table]
-    terms: LinearTerms
+    numbers: Numbers
     delta: Floats
     offset: float
     scores: Sequence[Score] = ()
@@ -82,8 +64,8 @@ class Pilot:
         kept = [~screen.is_outlier(x.values) for x in drawn]
         inside = _narrowed(kept, [screen.far(x.values).sum(axis=1) == 0 for x in drawn])
         core = [x.select(rows) for x, rows in zip(tables, inside, strict=True)]
-        terms = LinearTerms.of(core, categories)
-        rows = [terms(x.values) for x in tables]
+        numbers = Numbers.of(core, categories)
+        rows = [numbers(x.values) for x in tables]
 
         def fitted(among: list[Mask], nu: float = 1.0) -> Pilot:
             a, b = (x.weights * own for x, own in zip(tables, among, strict=True))
@@ -91,10 +73,10 @@ class Pilot:
             problem = Problem(rows[0], rows[1], nu, prior, sample_weight=(a, b))
             solution = solve(problem, tol=TOL, strict=False)
             offset = np.log(a.sum() / b.sum()) - solution.log_normalizer
-            return cls(tables, terms, solution.delta, offset)
+            return cls(tables, numbers, solution.delta, offset)
 
         gaps = np.max([x.weights @ np.isnan(x.values) for x in drawn], axis=0)
-        filled = (j for j in terms.numbers if gaps[j] <= MOST_GAPS)
+        filled = (j for j in numbers.columns if gaps[j] <= MOST_GAPS)
         continuous = [j for j in filled if is_continuous(distributions(core, j))]
         complete = [~np.isnan(x.values[:, continuous]).any(axis=1) for x in core]
         if not continuous or not all(own.any() for own in complete):
@@ -105,20 +87,17 @@ class Pilot:
         pilot = fitted(inside, nu)
         if not pilot.delta.any():  # Trimming hides small shifts.
             pilot = fitted(inside)
-        for _ in range(REFITS):
-            slopes = (pilot.delta / terms.scale)[np.searchsorted(terms.numbers, continuous)]
-            up, down = (
-                Score.of(distance.limit._replace(axes=x), tables) for x in (slopes, -slopes)
-            )
-            pilot = fitted(_narrowed(_narrowed(inside, up.unsuspected), down.unsuspected))
+        slopes = (pilot.delta / numbers.scale)[np.searchsorted(numbers.columns, continuous)]
+        up, down = (Score.of(distance.limit._replace(axes=x), tables) for x in (slopes, -slopes))
+        pilot = fitted(_narrowed(_narrowed(inside, up.unsuspected), down.unsuspected))
         return replace(pilot, scores=(up, down, distance))
 
     def ratios(self, x: Floats) -> Floats:
-        return np.exp(np.minimum(self.terms(x) @ self.delta + self.offset, LARGEST_LOG))
+        return np.exp(np.minimum(self.numbers(x) @ self.delta + self.offset, LARGEST_LOG))
 
     def shift(self, x_p: Floats, a: Floats, x_q: Floats, predicted: Floats) -> float:
         """Return the most that some rows move a mean beyond the prediction, in deviations."""
-        return float(np.abs(a @ self.terms(x_p) - predicted @ self.terms(x_q)).max())
+        return float(np.abs(a @ self.numbers(x_p) - predicted @ self.numbers(x_q)).max())
 
 
 def _narrowed(inside: list[Mask], allowed: list[Mask]) -> list[Mask]:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.arrays import Floats, Mask
+from ...data.weights import normalised
 from ...tables.table import Table
 from .fences import PADDING, Distribution
 from .screen import Limit
 
-#: The share of both samples that sets the joint shape, and the rounds in which it is chosen.
-CENTRAL, ROUNDS = 0.75, 4
+#: The share of both samples that sets the joint shape.
+CENTRAL = 0.75
 #: Added to the variances, in units of the quartile range², so that a derived column adds no noise.
 SHRINKAGE = 0.01
 #: With fewer rows per column than this, correlations are mostly noise and are taken to be 0.
@@ -28,7 +29,7 @@ DECILE_PER_QUARTILE = 1.9
 
 
 def joint_distance(tables: Sequence[Table], columns: list[int]) -> Limit:
-    """Return the Mahalanobis distance from the central rows, found by concentration steps.
+    """Return the Mahalanobis distance from the rows that are nearest the middle.
 
     The tables' rows must have no missing cell in these columns.
     """
@@ -38,17 +39,14 @@ def joint_distance(tables: Sequence[Table], columns: list[int]) -> Limit:
     centre, scale = quartiles.mean(axis=1), np.ptp(quartiles, axis=1)
     scale[scale == 0] = np.inf
     z, identity = (x - centre) / scale, np.eye(len(columns))
-    mean, axes = np.zeros(len(columns)), identity
-    for _ in range(ROUNDS):
-        distances = np.linalg.norm((z - mean) @ axes, axis=1)
-        reach = Distribution.of(distances, weights).central(1 - CENTRAL)[1]
-        central = np.where(distances <= reach * (1 + PADDING), weights, 0.0)
-        central /= central.sum()
-        mean = central @ z
-        covariance = (z - mean).T * central @ (z - mean)
-        if sum(table.size for table in tables) < ROWS_PER_COLUMN * len(columns):
-            covariance *= identity
-        axes = np.linalg.inv(np.linalg.cholesky(covariance + SHRINKAGE * identity)).T
+    distances = np.linalg.norm(z, axis=1)
+    reach = Distribution.of(distances, weights).central(1 - CENTRAL)[1]
+    central = normalised(np.where(distances <= reach * (1 + PADDING), weights, 0.0))
+    mean = central @ z
+    covariance = (z - mean).T * central @ (z - mean)
+    if sum(table.size for table in tables) < ROWS_PER_COLUMN * len(columns):
+        covariance *= identity
+    axes = np.linalg.inv(np.linalg.cholesky(covariance + SHRINKAGE * identity)).T
     centre += np.where(np.isfinite(scale), scale, 0.0) * mean
     return Limit(np.array(columns), centre, axes / scale[:, None])
 
