@@ -74,7 +74,7 @@ class Cells:
     def take(self, rows: Indices) -> Cells:
         """Return the cells of some rows, which keep their places."""
         try:
-            data = self._stored.take(rows)
+            data = self._stored[rows] if self.is_typed else self._stored.take(rows)
         except UnusableColumnError:  # It is raised again when the cells are used.
             return self
         return replace(self, data=data, place=lambda i: self.place(int(rows[i])))

@@ -65,6 +65,11 @@ class Column:
             return [f"{self.name}={level}" for level in self.levels]
         return [self.name]
 
+    @property
+    def width(self) -> int:
+        """The number of those features."""
+        return len(self.levels) if self.kind == "category" else 1
+
     def encode(self, cells: Cells) -> Floats:
         """Return numbers, days or the levels' positions, with NaN for missing cells."""
         if self.kind != "category":

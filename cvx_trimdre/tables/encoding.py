@@ -18,7 +18,7 @@ from .cells import Cells, table_cells
 from .columns import Column
 from .faults import Fault, UnusableColumnError
 from .levels import UNSEEN
-from .table import Moments, moments
+from .table import Moments, moments, zero_for_missing
 
 #: One-hot columns are kept sparse once they outnumber the input's columns this many times over.
 SPARSE_WIDTH = 20
@@ -68,11 +68,16 @@ class Encoding:
     @property
     def sources(self) -> Indices:
         """For each column of `one_hot`, the input column that it comes from."""
-        return np.repeat(np.arange(len(self.columns)), [len(c.outputs) for c in self.columns])
+        return np.repeat(np.arange(len(self.columns)), [c.width for c in self.columns])
 
     @property
     def categories(self) -> list[int]:
         return [j for j, column in enumerate(self.columns) if column.kind == "category"]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether `one_hot` gives a sparse array, unless it is told not to."""
+        return sum(column.width for column in self.columns) > SPARSE_WIDTH * len(self.columns)
 
     def encode(self, name: str, rows: Any, missing: bool = True) -> Floats:
         """Return a float for each cell, as `Column.encode` does. Extra columns are ignored."""
@@ -117,9 +122,24 @@ class Encoding:
 
         A missing cell takes its columns' entries of `fill`. An unseen level is 0 in all of them.
         """
-        missing = None if fill is None or not np.isnan(values.sum()) else np.isnan(values)
+        if fill is not None and not np.isnan(values.sum()):
+            fill = None
         if not self.categories:
-            return values if fill is None or missing is None else np.where(missing, fill, values)
+            return values if fill is None else np.where(np.isnan(values), fill, values)
+        if self.is_sparse and not dense:
+            return self._sparse_one_hot(values, fill)
+        sources = self.sources
+        self._require_room(len(values), len(values) * len(sources))
+        matrix = values[:, sources]
+        for j in self.categories:
+            first, count = sources.searchsorted(j), self.columns[j].width
+            matrix[:, first : first + count] = values[:, [j]] == np.arange(count)
+        if fill is None:
+            return zero_for_missing(matrix)
+        np.copyto(matrix, fill, where=np.isnan(values)[:, sources])
+        return matrix
+
+    def _sparse_one_hot(self, values: Floats, fill: Floats | None) -> Any:
         n, sources = len(values), self.sources
         columns = np.tile(np.searchsorted(sources, np.arange(len(self.columns))), (n, 1))
         entries, codes = np.nan_to_num(values), values[:, self.categories]
@@ -127,22 +147,27 @@ class Encoding:
         columns[:, self.categories] += np.where(codes >= 0, codes, 0).astype(np.intp)
         starts = np.arange(n + 1) * len(self.columns)
         matrix = sparse.csr_array((entries.ravel(), columns.ravel(), starts), (n, len(sources)))
-        dense = dense or len(sources) <= SPARSE_WIDTH * len(self.columns)
-        filled = 0 if missing is None else missing.sum(axis=0)[sources].sum()
-        require_memory(
-            (n * len(sources) if dense else 0) + 4 * filled,
-            f"Encoding {n:,} rows as {len(sources):,} columns",
-            "leave out categories with many levels",
-        )
-        if missing is not None:
-            fills = sparse.csr_array((fill, (sources, np.arange(len(sources)))))
-            matrix = matrix + sparse.csr_array(missing) @ fills
-        return matrix.toarray() if dense else matrix
+        if fill is None:
+            return matrix
+        missing, filled = np.isnan(values), np.flatnonzero(fill)
+        self._require_room(n, 4 * missing.sum(axis=0)[sources[filled]].sum())
+        shape = len(self.columns), len(sources)
+        fills = sparse.csr_array((fill[filled], (sources[filled], filled)), shape)
+        return matrix + sparse.csr_array(missing) @ fills
 
-    def moments(self, values: Floats, weights: Floats) -> Moments:
-        """Return the moments of `one_hot`'s columns, without forming them."""
+    def _require_room(self, n_rows: int, n_floats: int) -> None:
+        purpose = f"Encoding {n_rows:,} rows as {len(self.sources):,} columns"
+        require_memory(n_floats, purpose, "leave out categories with many levels")
+
+    def moments(
+        self, values: Floats, weights: Floats, through: Callable[[Floats], Floats] = np.asarray
+    ) -> Moments:
+        """Return the moments of `one_hot`'s columns, without forming them.
+
+        The rows are first passed `through` a function, which must leave the levels alone.
+        """
         sources = self.sources
-        mean, variance = (x[sources] for x in moments(values, weights))
+        mean, variance = (x[sources] for x in moments(values, weights, through))
         for j in self.categories:
             present = values[:, j] >= 0
             codes, count = values[present, j].astype(np.intp), len(self.columns[j].levels)

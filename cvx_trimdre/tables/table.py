@@ -19,6 +19,8 @@ from ..data.weights import draw_rows, effective_size, normalised
 
 #: Margins count as this many rows. The ridge of so many matches them to about six digits.
 EXACT_SIZE = 1e7
+#: A block has at least this many rows, so that steps for each column cost little beside its own.
+BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Table:
     def of(cls, values: NDArray[Any], weights: Floats, counted: bool = False) -> Table:
         """Return the table of the rows whose weight is not 0."""
         if not weights.all():
-            values, weights = values[weights > 0], weights[weights > 0]
+            values, weights = _rows_where(weights > 0, values), weights[weights > 0]
         size = float(weights.sum()) if counted else effective_size(weights)
         return cls(values, normalised(weights), size, counted)
 
@@ -68,15 +70,40 @@ class Table:
         return Table(self.values[rows], weights, min(self.size, size), self.counted)
 
 
+def _rows_where(mask: Mask, x: NDArray[Any]) -> NDArray[Any]:
+    """Return ``x[mask]``, stored by rows or by columns as x is."""
+    return x.T.compress(mask, axis=-1).T if x.flags.f_contiguous else x.compress(mask, axis=0)
+
+
 def map_blocks(function: Callable[[slice], Output], x: Floats) -> Iterator[Output]:
     """Yield the function of each block of rows that fits the cache, on threads if x is large."""
-    step = max(1, BLOCK // x.shape[1])
+    step = max(BLOCK_ROWS, BLOCK // x.shape[1])
     blocks = (slice(start, start + step) for start in range(0, len(x), step))
     if x.size <= SMALL:
         yield from map(function, blocks)
         return
     with blas_threads_released() as threads, ThreadPoolExecutor(threads) as pool:
         yield from pool.map(function, blocks)
+
+
+def by_blocks(function: Callable[[Floats], Floats], x: Floats, width: int) -> Floats:
+    """Return a function of each row that has `width` columns, with no other array of that size."""
+    result = np.empty((len(x), width))
+
+    def write(rows: slice) -> None:
+        result[rows] = function(x[rows])
+
+    list(map_blocks(write, x))
+    return result
+
+
+def present_order(x: Floats) -> Indices:
+    """Return the positions that sort the values which are not NaN."""
+    is_missing = np.isnan(x)
+    if not is_missing.any():
+        return np.argsort(x)
+    present = np.flatnonzero(~is_missing)  # A NaN would make the sort several times slower.
+    return present[np.argsort(x[present])]
 
 
 def zero_for_missing(x: Floats) -> Floats:
@@ -92,21 +119,28 @@ class Moments(NamedTuple):
     variance: Floats
 
 
-def moments(x: Any, weights: Floats) -> Moments:
-    """Return the moments of an array, which may have NaN, or of a sparse one, which may not."""
+def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.asarray) -> Moments:
+    """Return the moments of an array, which may have NaN, or of a sparse one, which may not.
+
+    An array's rows are first passed `through` a function, a block at a time.
+    """
     if sparse.issparse(x):
         mean = weights @ x / weights.sum()
-        entries = x.tocoo()
-        squares = weights[entries.row] * (entries.data - mean[entries.col]) ** 2
-        zeros = weights.sum() - np.bincount(entries.col, weights[entries.row], len(mean))
-        total = np.bincount(entries.col, squares, len(mean)) + zeros.clip(0) * mean**2
+        x = sparse.csr_array(x)
+        own = np.repeat(weights, np.diff(x.indptr))
+        squares = own * (x.data - mean[x.indices]) ** 2
+        zeros = weights.sum() - np.bincount(x.indices, own, len(mean))
+        total = np.bincount(x.indices, squares, len(mean)) + zeros.clip(0) * mean**2
         return Moments(mean, total / weights.sum())
-    origin = x[weights.argmax()].copy()  # Sums about a typical row keep their digits.
-    for j in np.flatnonzero(np.isnan(origin)):
-        origin[j] = x[np.isnan(x[:, j]).argmin(), j]
+    origin = through(x[[weights.argmax()]])[0]  # Sums about a typical row keep their digits.
+    for start in range(0, len(x), BLOCK_ROWS):
+        if not (lacking := np.flatnonzero(np.isnan(origin))).size:
+            break
+        block = through(x[start : start + BLOCK_ROWS])[:, lacking]
+        origin[lacking] = block[np.isnan(block).argmin(axis=0), np.arange(len(lacking))]
 
     def sums(rows: slice) -> Floats:
-        block, w = x[rows] - origin, weights[rows]
+        block, w = through(x[rows]) - origin, weights[rows]
         total, present = w @ block, np.full(len(origin), w.sum())
         if np.isnan(total).any():
             present = w @ ~np.isnan(block)

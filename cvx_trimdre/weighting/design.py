@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from scipy import sparse
 from ..data.arrays import Floats, Indices, Mask, Rows
 from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
 from ..tables.encoding import Encoding
-from ..tables.table import Table, map_blocks, moments, pooled
+from ..tables.table import Table, by_blocks, map_blocks, moments, pooled
 from .completion import Completion
 from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for
+from .features.polynomials import Linear
 from .imputation import Imputation, fills_of_related_gaps
 from .screening import Screen, Subgroup, find_subgroups
 from .screening.fences import Region
@@ -86,34 +88,37 @@ class Design:
             *(x for x in find_subgroups(encoding, screen, p, q) if x.missing not in gaps.hidden),
             *(Subgroup.of_missing(encoding, j) for j in gaps.telling),
         )
-        x_p, x_q = (screen.values(x.values, _raw_tails(kind, screen, subgroups)) for x in (p, q))
-        target = encoding.moments(x_p, p.weights)
-        means, units = np.nan_to_num(target.mean), None
+        screened = partial(screen.values, raw=_raw_tails(kind, screen, subgroups))
+        target = encoding.moments(p.values, p.weights, screened)
+        means = np.nan_to_num(target.mean)
         shared = {subgroup.missing for subgroup in subgroups}
-        related = fills_of_related_gaps(encoding, (p, q), (x_p, x_q), {*shared, *gaps.hidden})
+        related = fills_of_related_gaps(encoding, (p, q), screened, {*shared, *gaps.hidden})
         for j, fill in related.items():
             means[encoding.sources == j] = fill
-        if kind.degree == 1:  # Beside an indicator any fill serves, and 0 keeps the matrix sparse.
-            means[
-                np.isin(
-                    encoding.sources,
-                    [j for j in encoding.categories if j in shared and j not in gaps.hidden],
-                )
-            ] = 0
-        if kind.degree != 1 and isinstance(features, str):
-            units = pooled(target, encoding.moments(x_q, q.weights))
-        i_p, i_q = (encoding.one_hot(x, means, dense=kind.degree != 1) for x in (x_p, x_q))
-        inputs = Inputs(i_p, i_q, tuple(encoding.names), features, units, settings.random_state)
-        feature_map, f_p, f_q = kind.fit(inputs)
-        imputation = Imputation.fit(encoding, feature_map, x_p, p.weights, means)
-        imputation = replace(imputation, related=tuple(related))
-        design = cls(encoding, screen, subgroups, feature_map, imputation, np.zeros(0), np.ones(0))
-        f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
+        names, imputation = tuple(encoding.names), Imputation(means, related=tuple(related))
+        design = cls(
+            encoding, screen, subgroups, Linear(names), imputation, np.zeros(0), np.ones(0)
+        )
+        if kind is Linear:  # Beside an indicator any fill serves, and 0 keeps the matrix sparse.
+            marked = [j for j in encoding.categories if j in shared and j not in gaps.hidden]
+            means[np.isin(encoding.sources, marked)] = 0
+            f_p, f_q = design._linear_matrix(p.values), design._linear_matrix(q.values)
+        else:
+            x_p, x_q, units = screened(p.values), screened(q.values), None
+            if isinstance(features, str):
+                units = pooled(target, encoding.moments(x_q, q.weights))
+            i_p, i_q = (encoding.one_hot(x, means, dense=True) for x in (x_p, x_q))
+            inputs = Inputs(i_p, i_q, names, features, units, settings.random_state)
+            feature_map, f_p, f_q = kind.fit(inputs)
+            imputation = Imputation.fit(encoding, feature_map, x_p, p.weights, means)
+            imputation = replace(imputation, related=tuple(related))
+            design = replace(design, features=feature_map, imputation=imputation)
+            f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
         centre, scale = pooled(moments(f_p, p.weights), moments(f_q, q.weights))
         if sparse.issparse(f_p):  # Centring would fill it, and changes no ratio.
             centre = np.zeros(len(centre))
         design = replace(design, centre=centre, scale=scale)
-        return design, design._standardised(f_p), design._standardised(f_q)
+        return design, _standardised(f_p, centre, scale), _standardised(f_q, centre, scale)
 
     def with_terms(
         self, terms: Sequence[Term], tables: Sequence[Table], matrices: Sequence[Rows]
@@ -121,8 +126,12 @@ class Design:
         """Return the design and both samples' matrices with a further column for each term."""
         if not terms:
             return self, matrices[0], matrices[1]
-        values = [self.screen.values(table.values) for table in tables]
-        blocks = [np.array([term.product(x) for term in terms]).T for x in values]
+
+        def products(x: Floats) -> Floats:
+            values = self.screen.values(x)
+            return np.array([term.product(values) for term in terms]).T
+
+        blocks = [by_blocks(products, table.values, len(terms)) for table in tables]
         own = [moments(x, table.weights) for x, table in zip(blocks, tables, strict=True)]
         centre, scale = pooled(*own)
         if sparse.issparse(matrices[0]):
@@ -141,8 +150,10 @@ class Design:
             centre=np.append(self.centre, centre),
             scale=np.append(self.scale, scale),
         )
+        for block in blocks:
+            np.copyto(block, fills, where=np.isnan(block))
         f_p, f_q = (
-            _beside(matrix, (np.where(np.isnan(block), fills, block) - centre) / scale)
+            _beside(matrix, _standardised(block, centre, scale))
             for matrix, block in zip(matrices, blocks, strict=True)
         )
         return design, f_p, f_q
@@ -157,15 +168,10 @@ class Design:
 
     def scores(self, x: Floats, delta: Floats) -> Floats:
         """Return the matrix of encoded rows times δ."""
-        kind = type(self.features)
-        values = self.screen.values(x, _raw_tails(kind, self.screen, self.subgroups))
-        if kind.has_domain:  # A fence may lie outside it.
-            values = np.where(self.screen.foreign(x), np.nan, values)
-        inputs = self.encoding.one_hot(values, self.imputation.means, dense=kind.degree != 1)
-        matrix = self._completed(self.features(inputs), values, x)
+        matrix = self._matrix(x)
         # A sparse matrix cannot be centred.
         offset = self.centre @ (delta / self.scale) if sparse.issparse(matrix) else 0.0
-        matrix = self._standardised(matrix)
+        matrix = _standardised(matrix, self.centre, self.scale)
         if self.completion is not None:
             matrix = self.completion(x, matrix)
         return np.asarray(matrix @ delta - offset)
@@ -217,6 +223,21 @@ class Design:
             return penalty
         return replace(penalty, weights=[*penalty.weights, *np.ones(extra)])
 
+    def _matrix(self, x: Floats) -> Rows:
+        """Return the matrix of encoded rows, before it is standardised."""
+        kind = type(self.features)
+        values = self.screen.values(x, _raw_tails(kind, self.screen, self.subgroups))
+        if kind.has_domain:  # A fence may lie outside it.
+            values = np.where(self.screen.foreign(x), np.nan, values)
+        inputs = self.encoding.one_hot(values, self.imputation.means, dense=kind.degree != 1)
+        return self._completed(self.features(inputs), values, x)
+
+    def _linear_matrix(self, x: Floats) -> Rows:
+        """Return that matrix of many rows, with no other copy of them."""
+        if self.encoding.is_sparse:
+            return self._matrix(x)
+        return by_blocks(self._matrix, x, len(self.names))
+
     def _completed(self, features: Rows, values: Floats, x: Floats) -> Rows:
         """Correct the features of missing values, and add the further columns. x is kept whole."""
         features = self.imputation.corrected(self.encoding, self.features, values, features)
@@ -226,20 +247,23 @@ class Design:
             terms += [term(screened) for term in self.terms]
         if not terms:
             return features.copy() if features is x else features
-        return _beside(features, np.column_stack(terms))
+        return _beside(features, np.array(terms).T)
 
-    def _standardised(self, matrix: Rows) -> Rows:
-        """Standardise a dense matrix in place."""
-        if sparse.issparse(matrix):
-            return matrix @ sparse.diags_array(1 / self.scale)
 
-        def standardise(rows: slice) -> None:
-            block = matrix[rows]
-            block -= self.centre
-            block /= self.scale
-
-        list(map_blocks(standardise, matrix))
+def _standardised(matrix: Rows, centre: Floats, scale: Floats) -> Rows:
+    """Standardise a matrix in place. A sparse one is only scaled."""
+    if sparse.issparse(matrix):
+        matrix.data /= scale[matrix.indices]
+        matrix.eliminate_zeros()
         return matrix
+
+    def standardise(rows: slice) -> None:
+        block = matrix[rows]
+        block -= centre
+        block /= scale
+
+    list(map_blocks(standardise, matrix))
+    return matrix
 
 
 def _beside(matrix: Rows, columns: Floats) -> Rows:

@@ -7,7 +7,7 @@ exception is gaps that the other columns explain, since the values present then 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -51,9 +51,7 @@ class Imputation:
     def fit(
         cls, encoding: Encoding, features: FeatureMap, x: Floats, weights: Floats, means: Floats
     ) -> Imputation:
-        """Learn from the numerator's encoded rows."""
-        if features.degree == 1:
-            return cls(means)
+        """Learn from the numerator's encoded rows, for features that are not linear."""
         if features.degree == 2:
             assert features.units is not None
             present = ~np.isnan(x)[:, encoding.sources]
@@ -84,19 +82,22 @@ class Imputation:
 def fills_of_related_gaps(
     encoding: Encoding,
     tables: Sequence[Table],
-    values: Sequence[Floats],
+    screened: Callable[[Floats], Floats],
     shared: Collection[object],
 ) -> dict[int, float]:
     """Return the mean that a regression predicts for each column's gaps, where they are related.
 
-    `values` are the tables' as the features take them. The gaps of the `shared` columns have an
+    The features take the values once they are `screened`. The gaps of the `shared` columns have an
     indicator, which makes their fill immaterial.
     """
-    numbers = [j for j in range(len(encoding.columns)) if j not in encoding.categories]
+    numbers = [j for j, column in enumerate(encoding.columns) if column.kind != "category"]
     fills: dict[int, float] = {}
-    for table, x in zip(tables, values, strict=True):
+    for table in tables:
         rows, weights = draw_rows(table.weights, DRAWN_ROWS)
-        gaps, x = np.isnan(table.values[rows][:, numbers]), x[rows][:, numbers]
+        x = table.values[rows]
+        if not (gaps := np.isnan(x)[:, numbers]).any():
+            continue
+        x = screened(x)[:, numbers]
         size, present = min(table.size, len(rows)), ~np.isnan(x)
         is_judged = gaps.any(axis=0) & (
             size * (weights @ present) >= ROWS_PER_COLUMN * len(numbers)

@@ -21,13 +21,16 @@ from ..data.matrices.matrix import BLOCK
 from ..data.memory import require_memory
 from ..data.weights import effective_size, normalised
 from ..penalties import Penalty, SquaredL2
-from ..tables.table import Table, map_blocks
+from ..tables.table import BLOCK_ROWS, Table, map_blocks
+from .regressors import sparse_gram
 from .ridge import default_ridge
 
 #: One-hot columns make H singular without a ridge. Under this one, its inverse keeps enough digits.
 LEAST_RIDGE = 1e-7
 #: The m × m arrays that exist at once.
 SQUARE_ARRAYS = 6
+#: A sparse row with this share of the columns is quicker to multiply as a dense one.
+LONG_ROW = 0.06
 
 
 class RowInfluences(NamedTuple):
@@ -77,9 +80,8 @@ class WeightedRows(NamedTuple):
         """Return ``Σ_i weights_i·f̃_i·f̃_iᵀ``."""
         f, mean = self.features, self.mean
         if sparse.issparse(f):  # Centring would fill it.
-            gram = (f.T @ (sparse.diags_array(weights) @ f)).toarray()
             cross = np.outer(weights @ f - weights.sum() / 2 * mean, mean)
-            return np.asarray(gram - cross - cross.T)
+            return np.asarray(sparse_gram(f, weights) - cross - cross.T)
 
         def own(rows: slice) -> Floats:
             block = f[rows] - mean
@@ -104,7 +106,12 @@ class WeightedRows(NamedTuple):
 def _sparse_quadratic_forms(f: Rows, matrix: Floats) -> Floats:
     """Return ``fᵀ·matrix·f`` for each row of a CSR array, reading only the entries needed."""
     forms, lengths = np.empty(f.shape[0]), np.diff(f.indptr)
-    for length in np.unique(lengths):
+    is_long = lengths > LONG_ROW * len(matrix)
+    long = np.flatnonzero(is_long)
+    for chosen in np.split(long, range(BLOCK_ROWS, len(long), BLOCK_ROWS)):
+        block = f[chosen].toarray()
+        forms[chosen] = np.vecdot(block @ matrix, block)
+    for length in np.unique(lengths[~is_long]):
         rows = np.flatnonzero(lengths == length)
         step = max(1, BLOCK // max(length, 1) ** 2)
         for chosen in np.split(rows, range(step, len(rows), step)):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..data.arrays import Floats
+from .regressors import Regressors, gram
 
 #: Newton's method takes about six steps from 0, and a few dozen if the labels are separable.
 MAX_STEPS = 100
@@ -24,15 +25,14 @@ def logistic_derivatives(
     return weights * (labels - chances), weights * chances * (1 - chances)
 
 
-def ridge_hessian(design: Floats, curvatures: Floats, ridge: Floats | float) -> Floats:
-    scaled = design * np.sqrt(curvatures)[:, None]
-    hessian = scaled.T @ scaled
+def ridge_hessian(design: Regressors, curvatures: Floats, ridge: Floats | float) -> Floats:
+    hessian = gram(design, curvatures)
     hessian.flat[:: len(hessian) + 1] += ridge
-    return np.asarray(hessian)
+    return hessian
 
 
 def logistic_regression(
-    design: Floats,
+    design: Regressors,
     labels: Floats,
     weights: Floats,
     ridge: Floats | float,

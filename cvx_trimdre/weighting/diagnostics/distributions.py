@@ -12,6 +12,7 @@ from scipy.linalg import block_diag
 from ...data.arrays import Floats
 from ...data.rounding import TINY
 from ...data.weights import draw_rows, normalised
+from ...tables.table import present_order
 from ..fit import Fit
 
 #: Larger samples are judged on a draw of this size, which adds about 0.005 to a distance.
@@ -94,7 +95,7 @@ def distance(p: Floats, q: Floats, is_category: bool) -> float | None:
 
 def _distribution_functions(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the distinct values, and for each row of weights the share up to each."""
-    order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
+    order = present_order(x)
     values = x[order]
     is_last = np.diff(values, append=np.inf) > 0
     running = weights.take(order, axis=1).cumsum(axis=1).compress(is_last, axis=1)

@@ -55,8 +55,10 @@ class Shares(NamedTuple):
         """Whether one share is that multiple of the other, and larger by a binomial test."""
         if self.p < self.q:
             return Shares(self.q, self.p, self.n_q, self.n_p).dominated(multiple)
+        if self.p < multiple * self.q:
+            return False
         most, least = self.rows
-        if most == 0 or self.p < multiple * self.q:
+        if most == 0:
             return False
         return bool(betainc(most, least + 1, self.n_p / (self.n_p + self.n_q)) < SIGNIFICANCE)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask
 from ...data.rounding import EPSILON, SHARE_ROUNDING, SINGLE_EPSILON
-from ...tables.table import Table
+from ...tables.table import Table, present_order
 
 #: A fence lies this many widths of the samples' 10–90% ranges beyond them: 5σ for a Gaussian.
 WIDTHS = 1.5
@@ -32,7 +32,7 @@ class Distribution(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, weights: Floats) -> Distribution:
-        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        order = present_order(values)
         return cls(values[order], np.cumsum(weights[order]))
 
     def __bool__(self) -> bool:
@@ -105,11 +105,13 @@ class Span(NamedTuple):
 
         `values` must hold those, and the outermost values within the fence.
         """
-        for sign, end, fence in ((-1, self.low, self.fence[0]), (1, self.high, self.fence[1])):
+        for sign, end, fence in zip((-1, 1), (self.low, self.high), self.fence, strict=True):
+            if not (is_far := sign * values > sign * fence).any():
+                continue
             origin = end - sign * self.width
             reach, distances = sign * (fence - origin), sign * (values - origin)
             last = distances.max(where=distances <= reach, initial=self.width)
-            far = np.unique(distances[sign * values > sign * fence])
+            far = np.unique(distances[is_far])
             jumps = np.flatnonzero(far > (JUMP + PADDING) * np.append(last, far[:-1]))
             for i, run in enumerate(np.split(far, jumps)):
                 if len(run):
@@ -142,4 +144,6 @@ def without_large_groups(samples: Sequence[Distribution]) -> Sequence[Distributi
         rest = (-math.inf, region.low) if region.low > middle.high else (region.high, math.inf)
         if not region.is_tail and any(x.share(*rest) < 1 - DRAGGING for x in samples):
             low, high = max(low, rest[0]), min(high, rest[1])
+    if (low, high) == (-math.inf, math.inf):
+        return samples
     return [sample.within(low, high) for sample in samples]

@@ -158,10 +158,13 @@ def _valley(score: Score, pilot: Pilot, a: Floats, b: Floats, predicted: Floats)
     expected = score.weight_beyond(1, predicted)
     for own, other, n in zip(beyond, beyond[::-1], sizes, strict=True):
         windows = np.round(n * (own[:-WINDOW] - own[WINDOW:]), 6) / n
-        for valley in np.argsort(windows, kind="stable").tolist():
-            peak = valley + int(windows[valley:].argmax())
+        peaks = np.where(np.tri(len(windows), dtype=bool), windows[:, None], -np.inf).argmax(axis=0)
+        may_rise = (windows[peaks] > windows) & (own[peaks] > other[peaks])
+        order = np.argsort(windows, kind="stable")
+        for valley in order[may_rise[order]].tolist():
+            peak = peaks[valley]
             rises = Shares(windows[peak], windows[valley], n, n).dominated(VALLEY)
             shares = Shares(beyond[0][peak], beyond[1][peak], *sizes)
-            if rises and own[peak] > other[peak] and shares.foreign(expected[peak]):
+            if rises and shares.foreign(expected[peak]):
                 return int(valley + WINDOW // 2)
     return None

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from ...data.arrays import Floats, Indices, Mask
-from ...data.rounding import EPSILON
+from ...data.rounding import EPSILON, TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
 from .term import Atom
@@ -105,7 +105,7 @@ class ColumnAtoms:
         """Return the n × K matrix that turns heights into values, with 0 for missing cells."""
         k, n, present = len(self.knots), len(self.places), self.places < len(self.knots)
         entries = np.column_stack([present * (1 - self.fractions), self.fractions])
-        places = np.column_stack([self.places, self.places + 1]).clip(None, k - 1)
+        places = np.minimum(np.column_stack([self.places, self.places + 1]), k - 1)
         return sparse.csr_array((entries.ravel(), places.ravel(), 2 * np.arange(n + 1)), (n, k))
 
     @cached_property
@@ -173,7 +173,7 @@ def _numbers(values: Floats, shares: Floats) -> Atoms:
     cuts, positions = kept.searchsorted(cuts), np.arange(len(kept))
     quartiles = cuts[CUTS.searchsorted(np.array([0.25, 0.5, 0.75]) - NUDGE)].tolist()
     coarse = [Shape("above", knot) for knot in quartiles]
-    knots, atoms = np.unique(cuts).tolist(), {}
+    knots, atoms = np.unique(cuts), {}
     if len(kept) > 2:
         line = (values[kept] - values[kept[0]]) / (values[kept[-1]] - values[kept[0]])
         below = (running - shares / 2)[kept]
@@ -186,14 +186,35 @@ def _numbers(values: Floats, shares: Floats) -> Atoms:
             atoms[Shape(kinds[0])] = centred
             atoms[Shape(kinds[1])] = centred**2 / (np.max(centred**2) or 1.0)
         coarse.append(Shape("rank"))
-        for knot in (x for x in knots if x > 0):
-            atoms[Shape("rise", knot)] = (line - line[knot]).clip(0) / (1 - line[knot])
-            atoms[Shape("fall", knot)] = (line - line[knot]).clip(None, 0) / line[knot]
+        atoms |= _bends(line, knots[knots > 0])
         for reach in TENT_REACHES:
-            for left, knot, right in zip(knots, knots[reach:], knots[2 * reach :], strict=False):
-                tent = np.interp(below, below[[left, knot, right]], [0, 1, 0])
-                atoms[Shape("tent", knot, reach)] = tent
-    for knot in kept.searchsorted(steps).tolist():
-        atoms[Shape("above", knot)] = 1.0 * (positions > knot)
-        atoms[Shape("at most", knot)] = 1.0 * (positions <= knot)
+            atoms |= _tents(below, knots, reach)
+    knots = kept.searchsorted(steps)
+    above = 1.0 * (positions > knots[:, None])
+    atoms |= _in_pairs(("above", "at most"), knots, above, 1 - above)
     return kept, atoms, coarse
+
+
+def _bends(line: Floats, knots: Indices) -> dict[Shape, Floats]:
+    at = line[knots, None]
+    rises, falls = np.maximum(line - at, 0) / (1 - at), np.minimum(line - at, 0) / at
+    return _in_pairs(("rise", "fall"), knots, rises, falls)
+
+
+def _tents(below: Floats, knots: Indices, reach: int) -> dict[Shape, Floats]:
+    """Return the tents that are linear in the share of the rows `below` each value."""
+    peaks = knots[reach:-reach]
+    left, peak, right = (below[x, None] for x in (knots[: len(peaks)], peaks, knots[2 * reach :]))
+    up = (below - left) / np.maximum(peak - left, TINY)
+    down = (right - below) / np.maximum(right - peak, TINY)
+    tents = np.maximum(np.minimum(up, down), 0)
+    return {Shape("tent", knot, reach): x for knot, x in zip(peaks.tolist(), tents, strict=True)}
+
+
+def _in_pairs(
+    kinds: tuple[str, str], knots: Indices, first: Floats, second: Floats
+) -> dict[Shape, Floats]:
+    atoms = {}
+    for knot, one, other in zip(knots.tolist(), first, second, strict=True):
+        atoms[Shape(kinds[0], knot)], atoms[Shape(kinds[1], knot)] = one, other
+    return atoms

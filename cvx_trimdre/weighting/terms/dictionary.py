@@ -98,15 +98,17 @@ class Dictionary:
 
     def _singles(self, residuals: Floats, curvatures: Floats) -> list[Candidate]:
         """Return the best atoms, with at most one of each column's of the same shape."""
-        best: dict[tuple[int, str], tuple[float, Candidate]] = {}
+        found: list[tuple[float, Candidate]] = []
         for j, (atoms, basis) in enumerate(zip(self.columns, self._bases, strict=True)):
             totals, masses = basis @ residuals, basis @ curvatures
             scores = _squared_scores(self._centred[j], totals, masses)
             scores = np.maximum(scores, _squared_scores(self._bends(j), totals, masses))
             order = np.argsort(scores.round(6), kind="stable")
-            for row in order[~atoms.is_complement[order]].tolist():
-                best[j, atoms.shapes[row].kind] = scores[row], ((j, row),)
-        return _top(best.values(), SINGLES)
+            best = {
+                atoms.shapes[row].kind: row for row in order[~atoms.is_complement[order]].tolist()
+            }
+            found += [(float(scores[row]), ((j, row),)) for row in best.values()]
+        return _top(found, SINGLES)
 
     def _pairs(self, residuals: Floats, curvatures: Floats) -> list[Candidate]:
         """Return the best products of two coarse atoms, one for each pair of columns."""
@@ -138,7 +140,7 @@ class Dictionary:
             scores = _squared_scores(self._centred[j], *np.hsplit(basis @ sums, 2))
             scores[self.columns[j].is_complement] = 0
             for parent, row, score in zip(
-                parents, scores.argmax(axis=0).tolist(), scores.max(axis=0), strict=True
+                parents, scores.argmax(axis=0).tolist(), scores.max(axis=0).tolist(), strict=True
             ):
                 if all(j != other for other, _ in parent):
                     found.append((score, tuple(sorted([*parent, (j, row)]))))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ..logistic import logistic_derivatives, logistic_loss, logistic_regression, ridge_hessian
+from ..regressors import Regressors
 
 #: A Newton step that gains less than this changes no choice: a term must gain ten or more.
 LEAST_GAIN = 1.0
@@ -40,7 +41,7 @@ class LogisticLoss(NamedTuple):
     weights: Floats
     shares: Floats
 
-    def fit(self, design: Floats, ridge: Floats, start: Floats) -> Regression:
+    def fit(self, design: Regressors, ridge: Floats, start: Floats) -> Regression:
         found = logistic_regression(design, self.labels, self.weights, ridge, start, LEAST_GAIN)
         log_odds = design @ found
         residuals, curvatures = logistic_derivatives(log_odds, self.labels, self.weights)
@@ -55,7 +56,7 @@ class SquaredLoss(NamedTuple):
     weights: Floats
     shares: Floats
 
-    def fit(self, design: Floats, ridge: Floats, start: Floats) -> Regression:
+    def fit(self, design: Regressors, ridge: Floats, start: Floats) -> Regression:
         hessian = ridge_hessian(design, self.weights, ridge)
         found: Any = np.linalg.solve(hessian, (self.weights * self.outcome) @ design)
         errors, n = self.outcome - design @ found, self.weights.sum()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from ...core.sample import softmax
 from ...data.arrays import Floats, Indices, Mask, Rows
@@ -14,7 +15,8 @@ from ...data.weights import effective_size, normalised
 from ...tables.encoding import Encoding
 from ...tables.samples import Samples
 from ...tables.table import Table, moments
-from ..densest import dense_columns, densest_columns
+from ..densest import densest_columns
+from ..regressors import Regressors, centred_regressors
 from ..screening.fitting import FEW_CELLS
 from .dictionary import Dictionary
 from .losses import LogisticLoss, SquaredLoss
@@ -130,25 +132,21 @@ class Draw:
         labels = np.repeat([1.0, 0.0], [len(p), len(q)])
         return LogisticLoss(labels, weights, weights / np.concatenate(counts))
 
-    def _features(self, matrices: Sequence[Rows] | None) -> Floats:
-        """Return a constant and the drawn rows of both matrices, as one dense matrix.
+    def _features(self, matrices: Sequence[Rows] | None) -> Regressors:
+        """Return a constant and the drawn rows of both matrices.
 
         Rows with missing cells get a linear model of their own. Sharing one would bend it, and
         terms would be found that only undo that.
         """
-        ones = np.ones((len(self.dictionary.weights), 1))
+        shares = normalised(self.dictionary.weights)
         if matrices is None:
-            return ones
-        columns = densest_columns(matrices[1])
-        parts = (
-            dense_columns(f[rows], columns) for f, rows in zip(matrices, self.rows, strict=True)
-        )
-        features = np.vstack(list(parts))
-        features -= normalised(self.dictionary.weights) @ features
-        if not self.gaps.any():
-            return np.hstack([ones, features])
-        gaps = self.gaps.astype(float)
-        return np.hstack([ones, features, gaps, features * gaps.max(axis=1, keepdims=True)])
+            return np.ones((len(shares), 1))
+        parts = [f[rows] for f, rows in zip(matrices, self.rows, strict=True)]
+        if sparse.issparse(parts[0]):
+            features = sparse.vstack(parts, "csr")[:, densest_columns(matrices[1])]
+        else:
+            features = np.vstack(parts)
+        return centred_regressors(features, shares, self.gaps.astype(float))
 
 
 def has_shape(samples: Samples) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from ...data.arrays import Floats, Rows
 from ...data.rounding import TINY
 from ..logistic import ridge_hessian
+from ..regressors import Regressors
 from .losses import Regression
 
 #: The ridge on a standardised feature and on a term, whose range is about 1: weak normal priors.
@@ -33,17 +34,19 @@ class Scores(NamedTuple):
 
     @classmethod
     def of(
-        cls, centred: Floats, features: Floats, fit: Regression, clusters: Rows | None
+        cls, centred: Floats, features: Regressors, fit: Regression, clusters: Rows | None
     ) -> Scores:
         """Score candidates, given a row of centred values for each, which is overwritten.
 
         `clusters` is a sparse matrix that marks each cluster's rows, if some are not independent.
         """
         hessian = ridge_hessian(features, fit.curvatures, FEATURE_RIDGE)
-        features, curvatures, residuals, noise = (
-            x.astype(centred.dtype) for x in (features, fit.curvatures, fit.residuals, fit.noise)
+        curvatures, residuals, noise = (
+            x.astype(centred.dtype) for x in (fit.curvatures, fit.residuals, fit.noise)
         )
-        covariances = centred @ (features * curvatures[:, None])
+        if isinstance(features, np.ndarray):
+            features = features.astype(centred.dtype)
+        covariances = (centred * curvatures) @ features
         slopes = np.linalg.solve(hessian, covariances.T).T
         centred -= slopes.astype(centred.dtype) @ features.T
         squares = np.square(centred) @ np.column_stack([curvatures, noise])

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask, Rows
 from ...data.weights import effective_size
+from ..regressors import Regressors, with_columns
 from .dictionary import Candidate, Dictionary
 from .losses import LogisticLoss, SquaredLoss
 from .scores import COLLINEAR, FEATURE_RIDGE, TERM_RIDGE, Scores
@@ -60,7 +61,7 @@ class Found(NamedTuple):
     fitted: Floats
 
 
-def search(dictionary: Dictionary, features: Floats, goal: Goal) -> Found:
+def search(dictionary: Dictionary, features: Regressors, goal: Goal) -> Found:
     """Return the terms that improve on the features, of which one must be a constant."""
     m, chosen, design = features.shape[1], list[Candidate](), features
     ridge = np.repeat([FEATURE_RIDGE, TERM_RIDGE], [m, goal.max_terms])
@@ -76,7 +77,7 @@ def search(dictionary: Dictionary, features: Floats, goal: Goal) -> Found:
         if not places or sorted(places) == list(range(len(chosen))):
             break
         proposal = [pool[i] for i in places]
-        wider = np.column_stack([features, dictionary.centred(proposal, fit.curvatures).T])
+        wider = with_columns(features, dictionary.centred(proposal, fit.curvatures).T)
         start = np.append(
             fit.coefficients[:m], [fitted[i] if i < len(chosen) else 0 for i in places]
         )
