@@ -22,6 +22,8 @@ from .table import Moments, moments, zero_for_missing
 
 #: One-hot columns are kept sparse once they outnumber the input's columns this many times over.
 SPARSE_WIDTH = 20
+#: A fit holds a sparse entry, which takes two numbers, up to five times over.
+PER_FILLED = 10
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,7 @@ class Encoding:
         if fill is None:
             return matrix
         missing, filled = np.isnan(values), np.flatnonzero(fill)
-        self._require_room(n, 4 * missing.sum(axis=0)[sources[filled]].sum())
+        self._require_room(n, PER_FILLED * missing.sum(axis=0)[sources[filled]].sum())
         shape = len(self.columns), len(sources)
         fills = sparse.csr_array((fill[filled], (sources[filled], filled)), shape)
         return matrix + sparse.csr_array(missing) @ fills

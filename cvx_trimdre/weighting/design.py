@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask, Rows
+from ..data.memory import require_memory
 from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
 from ..tables.encoding import Encoding
 from ..tables.table import Table, by_blocks, map_blocks, moments, pooled
@@ -131,6 +132,8 @@ class Design:
             values = self.screen.values(x)
             return np.array([term.product(values) for term in terms]).T
 
+        n, m = sum(map(len, tables)), len(self.names)
+        _require_room(n, (0 if sparse.issparse(matrices[0]) else m) + 3 * len(terms))
         blocks = [by_blocks(products, table.values, len(terms)) for table in tables]
         own = [moments(x, table.weights) for x, table in zip(blocks, tables, strict=True)]
         centre, scale = pooled(*own)
@@ -236,7 +239,8 @@ class Design:
         """Return that matrix of many rows, with no other copy of them."""
         if self.encoding.is_sparse:
             return self._matrix(x)
-        return by_blocks(self._matrix, x, len(self.names))
+        _require_room(len(x), width := len(self.names))
+        return by_blocks(self._matrix, x, width)
 
     def _completed(self, features: Rows, values: Floats, x: Floats) -> Rows:
         """Correct the features of missing values, and add the further columns. x is kept whole."""
@@ -248,6 +252,10 @@ class Design:
         if not terms:
             return features.copy() if features is x else features
         return _beside(features, np.array(terms).T)
+
+
+def _require_room(n: int, m: int) -> None:
+    require_memory(n * m, f"Holding the features and terms of {n:,} rows", "use fewer of either")
 
 
 def _standardised(matrix: Rows, centre: Floats, scale: Floats) -> Rows:

@@ -69,7 +69,8 @@ def sparse_gram(matrix: Rows, weights: Floats) -> Floats:
     if weights.min() < 0:
         return sparse_gram(matrix, weights.clip(0)) - sparse_gram(matrix, (-weights).clip(0))
     total = weights @ matrix
-    return Sparse(matrix).scatter(weights) + np.outer(total, total / (weights.sum() or 1.0))
+    scatter = Sparse(matrix).scatter(weights)
+    return np.asarray(scatter + np.outer(total, total / (weights.sum() or 1.0)))
 
 
 def with_columns(regressors: Regressors, columns: Floats) -> Regressors:
@@ -82,12 +83,13 @@ def centred_regressors(features: Rows, shares: Floats, gaps: Floats) -> Regresso
     """Return a constant and the centred features, and a second set for the rows with gaps.
 
     `gaps` has a column of 0 and 1 for each kind of gap, and those columns are included too.
+    Dense features are overwritten.
     """
     mean, ones = shares @ features, np.ones((len(shares), 1))
     has_gap = gaps.max(axis=1, keepdims=True, initial=0)
     if not sparse.issparse(features):
-        centred = features - mean
-        return np.hstack([ones, centred, gaps, *([centred * has_gap] if gaps.size else [])])
+        features -= mean
+        return np.hstack([ones, features, gaps, *([features * has_gap] if gaps.size else [])])
     # A missing level is filled with a share of every level. The offsets take that up.
     fills = np.zeros((gaps.shape[1], len(mean)))
     for fill, rows in zip(fills, gaps.T, strict=True):

@@ -30,7 +30,7 @@ from .ratios import HEADROOM, ScreenedRatio
 from .ridge import cross_validated_ridge, default_ridge, would_overfit
 from .screened import ScreenedSamples
 from .settings import RobustSettings
-from .terms.questions import Draw
+from .terms.questions import DRAWN_ROWS
 from .terms.search import Found
 from .terms.term import Term
 
@@ -48,10 +48,7 @@ def fit_robust(samples: Samples, settings: RobustSettings) -> Fit:
     """Set the outliers aside, and solve (8) on the other rows with no trimming."""
     check_settings(settings, samples)
     screened = ScreenedSamples.of(samples, settings)
-    draw, found = screened.draw(), None
-    if draw is not None and wants_terms(settings.features):
-        found = draw.ratio_terms(screened.matrices)
-    return fit_terms(screened, settings, draw, found)
+    return _fit_drawn(screened, settings, DRAWN_ROWS, None)[0]
 
 
 def check_settings(settings: RobustSettings, samples: Samples) -> None:
@@ -71,32 +68,35 @@ def fit_for_outcome(
 
     Return all the terms that were found, of which the fit may have balanced only some.
     """
-    draw = screened.draw(ESTIMATE_ROWS)
-    if draw is None or not wants_terms(settings.features):
-        return fit_terms(screened, settings, draw, None), []
-    found = draw.ratio_terms(screened.matrices)
-    matrices = screened.with_terms(found.terms).matrices
-    terms = found.terms + draw.outcome_terms(matrices, outcome).terms
-    return fit_terms(screened, settings, draw, found._replace(terms=terms)), terms
+    return _fit_drawn(screened, settings, ESTIMATE_ROWS, outcome)
 
 
-def fit_terms(
-    screened: ScreenedSamples, settings: RobustSettings, draw: Draw | None, found: Found | None
-) -> Fit:
-    """Balance the features and the terms, or as many of them as can be balanced."""
-    terms = [] if found is None else found.terms
-    fit = _with_most_terms(screened, settings, terms)
+def _fit_drawn(
+    screened: ScreenedSamples, settings: RobustSettings, size: int, outcome: Floats | None
+) -> tuple[Fit, Sequence[Term]]:
+    """Find terms in a draw, balance as many as can be, and test the draw for what is left."""
+    if (draw := screened.draw(size)) is None:
+        return _with_most_terms(screened, settings, []), []
+    is_linear = screened.design.features.degree == 1
+    features = draw.regressors(screened.matrices) if is_linear else None
+    found = Found([], np.zeros(0))
+    if features is not None and wants_terms(settings.features):
+        found = draw.ratio_terms(features)
+        if outcome is not None:
+            wider = features
+            if found.terms:
+                wider = draw.regressors(screened.with_terms(found.terms).matrices)
+            found = found._replace(terms=found.terms + draw.outcome_terms(wider, outcome).terms)
+    fit = _with_most_terms(screened, settings, found.terms)
     assert isinstance(fit.ratio, ScreenedRatio)
-    if draw is None:
-        return fit
-    if found is not None and len(fit.ratio.design.terms) < len(terms):
+    if len(fit.ratio.design.terms) < len(found.terms):
         # The search's own fit shows whether the samples overlap in what was left out.
         scores = np.split(found.fitted, [len(draw.tables[0])])
         fit = replace(fit, overlap_scores=_as_tables(draw.tables, scores))
-    balanced = screened.matrices if screened.design.features.degree == 1 else None
     if screened.gaps.hidden:  # The values present make up for the hidden ones, and so must differ.
         draw = draw.without(screened.gaps.hidden)
-    return replace(fit, misfit=draw.misfit(fit.log_ratios[1][screened.kept[1]], balanced))
+    misfit = draw.misfit(fit.log_ratios[1][screened.kept[1]], features)
+    return replace(fit, misfit=misfit), found.terms
 
 
 def _with_most_terms(

@@ -17,7 +17,7 @@ from .completion import Completion
 from .densest import densest_columns
 from .design import Design, Gaps
 from .features.options import feature_map_for
-from .footprint import require_room_to_fit
+from .footprint import require_room_to_fit, require_room_to_search
 from .screening.fitting import find_screen
 from .screening.screen import KEPT, Screen
 from .settings import RobustSettings
@@ -86,6 +86,7 @@ class ScreenedSamples:
         """Return the rows in which terms are sought, unless the numerator may hold means."""
         if not has_shape(self.samples):
             return None
+        require_room_to_search(self.samples, size)
         draw = Draw.of(self.samples.encoding, self.tables, self.design.comparable, size)
         if all(codes is None for codes in self.samples.clusters):
             return draw

@@ -32,6 +32,14 @@ def levels(n, count):
     ]
 
 
+def bent(n, m):
+    """Samples that differ in a spread and in a product, and so get terms."""
+    p, q = rows(n, m)
+    p[:, 0] *= 0.7
+    p[:, 1] = 0.8 * p[:, 1] + 0.4 * p[:, 2]
+    return p, q
+
+
 def robust(features="linear"):
     return RobustDensityRatio(features=features).fit_samples
 
@@ -46,6 +54,8 @@ def solved_by(solver, **options):
 
 WORK = {
     "linear with gaps": (lambda: rows(60_000, 30, 0.01), robust()),
+    "terms": (lambda: bent(30_000, 8), robust("auto")),
+    "wide": (lambda: rows(1500, 100), robust("auto")),
     "products": (lambda: rows(15_000, 12), robust("quadratic")),
     "products with gaps": (lambda: rows(15_000, 12, 0.5), robust("quadratic")),
     "kernels in folds": (lambda: rows(8000, 3, n_p=150), robust("rbf")),

@@ -106,7 +106,8 @@ class ColumnAtoms:
         k, n, present = len(self.knots), len(self.places), self.places < len(self.knots)
         entries = np.column_stack([present * (1 - self.fractions), self.fractions])
         places = np.minimum(np.column_stack([self.places, self.places + 1]), k - 1)
-        return sparse.csr_array((entries.ravel(), places.ravel(), 2 * np.arange(n + 1)), (n, k))
+        starts = np.arange(0, 2 * n + 1, 2, dtype=np.int32)
+        return sparse.csr_array((entries.ravel(), places.ravel().astype(np.int32), starts), (n, k))
 
     @cached_property
     def is_complement(self) -> Mask:
@@ -190,7 +191,7 @@ def _numbers(values: Floats, shares: Floats) -> Atoms:
         for reach in TENT_REACHES:
             atoms |= _tents(below, knots, reach)
     knots = kept.searchsorted(steps)
-    above = 1.0 * (positions > knots[:, None])
+    above = (positions > knots[:, None]).astype(float)
     atoms |= _in_pairs(("above", "at most"), knots, above, 1 - above)
     return kept, atoms, coarse
 

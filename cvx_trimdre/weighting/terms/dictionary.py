@@ -16,6 +16,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...data.arrays import Floats
+from ...data.memory import require_memory
 from ...data.rounding import TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
@@ -36,6 +37,8 @@ MAX_COARSE = 400
 SINGLES, PAIRS, EXTENSIONS, NEIGHBOURS = 40, 12, 12, 6
 #: Added to a variance, in an atom's range², so that a constant's score is 0 and not rounding.
 NEGLIGIBLE = 1e-6
+#: Scoring holds a candidate's values three times over, in single precision.
+SCORING = 1.5
 
 
 class Dictionary:
@@ -113,8 +116,9 @@ class Dictionary:
     def _pairs(self, residuals: Floats, curvatures: Floats) -> list[Candidate]:
         """Return the best products of two coarse atoms, one for each pair of columns."""
         coarse = self._coarse_values
-        squares = np.square(coarse) * np.sqrt(curvatures, dtype=np.float32)
         totals = (coarse * residuals.astype(np.float32)) @ coarse.T
+        squares = np.square(coarse)
+        squares *= np.sqrt(curvatures, dtype=np.float32)
         scores = totals**2 / (squares @ squares.T + NEGLIGIBLE)
         owners = np.array([j for j, _ in self._coarse])
         scores[owners[:, None] >= owners] = 0
@@ -169,6 +173,10 @@ class Dictionary:
 
     def centred(self, candidates: Sequence[Candidate], weights: Floats | None = None) -> Floats:
         """Return a row of values for each candidate, less their mean, with 0 for missing cells."""
+        size = len(candidates) * len(self.weights)
+        require_memory(
+            SCORING * size, f"Scoring {len(candidates):,} terms", "use features='linear'"
+        )
         values = np.array([self.values(candidate) for candidate in candidates])
         shares = normalised(self.weights if weights is None else weights).astype(np.float32)
         means = values @ shares

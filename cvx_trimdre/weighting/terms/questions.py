@@ -71,13 +71,28 @@ class Draw:
         kept = [atoms for atoms in old.columns if atoms.column not in columns]
         return replace(self, dictionary=Dictionary(old.encoding, kept, old.weights))
 
-    def ratio_terms(self, matrices: Sequence[Rows]) -> Found:
+    def regressors(self, matrices: Sequence[Rows]) -> Regressors:
+        """Return a constant and the drawn rows of both matrices.
+
+        Rows with missing cells get a linear model of their own. Sharing one would bend it, and
+        terms would be found that only undo that.
+        """
+        pairs = zip(matrices, self.rows, strict=True)
+        if sparse.issparse(matrices[1]):
+            columns = densest_columns(matrices[1])
+            features = sparse.vstack([f[:, columns][rows] for f, rows in pairs], "csr")
+        else:
+            features = np.vstack([f[rows] for f, rows in pairs])
+        shares = normalised(self.dictionary.weights)
+        return centred_regressors(features, shares, self.gaps.astype(float))
+
+    def ratio_terms(self, features: Regressors) -> Found:
         """Return the terms that tell the samples apart, beyond their standardised features."""
         loss = self._logistic(self.tables[1].weights)
         goal = Goal(loss, loss.labels == 0, 0.0, self._max_terms, self.clusters)
-        return search(self.dictionary, self._features(matrices), goal)
+        return search(self.dictionary, features, goal)
 
-    def outcome_terms(self, matrices: Sequence[Rows], outcome: Floats) -> Found:
+    def outcome_terms(self, features: Regressors, outcome: Floats) -> Found:
         """Return the terms that predict the denominator's outcome, beyond those features."""
         loss, y = self._logistic(self.tables[1].weights), outcome[self.rows[1]]
         has_outcome, (mean, variance) = (
@@ -88,9 +103,9 @@ class Draw:
         standardised[has_outcome] = (y - mean) / (np.sqrt(variance[0]) or 1.0)
         squared = SquaredLoss(standardised, loss.weights * has_outcome, loss.shares)
         goal = Goal(squared, has_outcome, OUTCOME_DISCOUNT, self._max_terms, self.clusters)
-        return search(self.dictionary, self._features(matrices), goal)
+        return search(self.dictionary, features, goal)
 
-    def misfit(self, log_ratios: Floats, balanced: Sequence[Rows] | None) -> str | None:
+    def misfit(self, log_ratios: Floats, balanced: Regressors | None) -> str | None:
         """Name the term in which the samples differ most clearly after weighting, if any does.
 
         `log_ratios` are the denominator's. Allowing for the features that the fit has `balanced`
@@ -98,7 +113,8 @@ class Draw:
         """
         p, q = self.tables
         pi = softmax(log_ratios[self.rows[1]], q.weights)[0]
-        loss, features = self._logistic(pi), self._features(balanced)
+        loss = self._logistic(pi)
+        features = np.ones((len(loss.labels), 1)) if balanced is None else balanced
         m = features.shape[1]
         fit = loss.fit(features, np.full(m, FEATURE_RIDGE), np.zeros(m))
         if not (pool := self.dictionary.shortlist([], fit.residuals, fit.curvatures)):
@@ -131,22 +147,6 @@ class Draw:
         weights = np.append(p.weights * p.size, q_weights * size)
         labels = np.repeat([1.0, 0.0], [len(p), len(q)])
         return LogisticLoss(labels, weights, weights / np.concatenate(counts))
-
-    def _features(self, matrices: Sequence[Rows] | None) -> Regressors:
-        """Return a constant and the drawn rows of both matrices.
-
-        Rows with missing cells get a linear model of their own. Sharing one would bend it, and
-        terms would be found that only undo that.
-        """
-        shares = normalised(self.dictionary.weights)
-        if matrices is None:
-            return np.ones((len(shares), 1))
-        parts = [f[rows] for f, rows in zip(matrices, self.rows, strict=True)]
-        if sparse.issparse(parts[0]):
-            features = sparse.vstack(parts, "csr")[:, densest_columns(matrices[1])]
-        else:
-            features = np.vstack(parts)
-        return centred_regressors(features, shares, self.gaps.astype(float))
 
 
 def has_shape(samples: Samples) -> bool:
