@@ -21,8 +21,9 @@ SUMMANDS = 5
 FEW_UNITS, BEYOND = 100, 1.5
 #: The sums may share the end of a table with rows of means or counts.
 LAST_ROWS = 3
-#: The first rows show at little cost that a last value is within its column's range.
-FIRST_ROWS = 1000
+#: The first rows show at little cost that a last value is within its column's range. The few
+#: columns that they leave in doubt are tried on more, before all rows are read.
+FIRST_ROWS, MORE_ROWS = 1000, 50_000
 #: A sum may be off by this share through single precision, and by at most the second because
 #: the cells were rounded after it was taken.
 PRECISION, ROUNDING = 1e-6, 1e-3
@@ -42,15 +43,15 @@ def count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
         return n - 1
     if n <= SUMMANDS:
         return n
-    ends = np.append(rows[:-LAST_ROWS][:FIRST_ROWS], rows[-LAST_ROWS:])
+    ends = _ends(rows, FIRST_ROWS)
     drawn = [_amounts(x, ends) for x in columns]
     above = _to_last_number(columns, drawn, rows) if all(np.isnan(x[-1]) for x in drawn) else n
     if above < n:
         size = count_data_rows(columns, rows[:above])
         return size if size < above else n
-    suspects = [
-        _amounts(x, rows) for x, own in zip(columns, drawn, strict=True) if _ends_beyond_range(own)
-    ]
+    doubtful = [x for x, own in zip(columns, drawn, strict=True) if _ends_beyond_range(own)]
+    ends = _ends(rows, MORE_ROWS)
+    suspects = [_amounts(x, rows) for x in doubtful if _ends_beyond_range(_amounts(x, ends))]
     for size in range(n - 1, n - 1 - LAST_ROWS, -1):
         for row in range(size, n):
             if any(_is_clear_sum(x) for x in _with_total(suspects, size, row)):
@@ -102,6 +103,10 @@ def _to_last_number(columns: Sequence[Cells], drawn: Sequence[Floats], rows: Ind
         if not np.isnan(own).all():
             has_number |= ~np.isnan(_amounts(cells, rows))
     return len(np.trim_zeros(has_number, "b"))
+
+
+def _ends(rows: Indices, first: int) -> Indices:
+    return np.append(rows[:-LAST_ROWS][:first], rows[-LAST_ROWS:])
 
 
 def _ends_beyond_range(x: Floats) -> bool:
