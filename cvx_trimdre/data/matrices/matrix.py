@@ -20,6 +20,8 @@ Entrywise: TypeAlias = np.ufunc | None
 ALL = slice(None)
 #: Entries in a block of rows: 1 MB, which stays in the processor's cache.
 BLOCK = 2**17
+#: BLAS needs this many rows at once to multiply a block by itself at full speed.
+GRAM_ROWS = 1024
 #: A pass has many small steps in Python for each block, so its blocks are larger: up to 4 MB of
 #: entries, and as many rows as keep its vectors in the cache.
 PASS_BLOCK, PASS_ROWS = 2**19, 2**15
@@ -57,7 +59,7 @@ class Matrix(ABC):
     def scatter(self, weights: Floats) -> Floats:
         """Return ``Σ_i weights_i·(F_i − mean)(F_i − mean)ᵀ``, about the weighted mean."""
         n, m = self.shape
-        rows, step = np.flatnonzero(weights), max(BLOCK // m, 1024)
+        rows, step = (weights != 0).nonzero()[0], max(BLOCK // m, GRAM_ROWS)
         total, mean, mass = np.zeros((m, m)), np.zeros(m), 0.0
         for i in range(0, len(rows), step):
             chosen = slice(i, i + step) if len(rows) == n else rows[i : i + step]

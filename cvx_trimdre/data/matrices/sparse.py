@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Indices
-from .matrix import ALL, BLOCK, ColumnView, Entrywise, Matrix, Subset
+from .matrix import ALL, BLOCK, GRAM_ROWS, ColumnView, Entrywise, Matrix, Subset
+
+#: A row with this share of its entries stored is quicker to multiply by itself as a dense one.
+DENSE_SHARE = 0.06
 
 
 class Sparse(Matrix):
@@ -28,7 +31,17 @@ class Sparse(Matrix):
 
     def scatter(self, weights: Floats) -> Floats:
         total = self.transposed_times(weights)
-        gram: Floats = (self.array.T @ self.array.multiply(weights[:, None])).toarray()
+        array = self.array.tocsr()
+        is_present = weights != 0
+        is_dense = np.diff(array.indptr) > DENSE_SHARE * self.shape[1]
+        rows = np.flatnonzero(is_present & ~is_dense)
+        part = array if len(rows) == len(weights) else array[rows]
+        gram: Floats = (part.T @ part.multiply(weights[rows, None])).toarray()
+        dense = np.flatnonzero(is_present & is_dense)
+        for start in range(0, len(dense), GRAM_ROWS):
+            rows = dense[start : start + GRAM_ROWS]
+            block = array[rows].toarray() * np.sqrt(weights[rows, None])
+            gram += block.T @ block
         return gram - np.outer(total, total / (weights.sum() or 1.0))
 
     def rows(self, rows: Indices) -> Matrix:

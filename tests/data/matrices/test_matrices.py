@@ -16,6 +16,7 @@ from cvx_trimdre import (
     solve_reference,
     solve_subgradient,
 )
+from cvx_trimdre.data.matrices.sparse import Sparse
 
 from instances import assert_optimal, gaussians, penalties
 
@@ -42,6 +43,17 @@ def test_sparse_rows_give_the_dense_optimum(solver, form, name):
     solution = solver(Problem(form(p), form(q), 0.9, penalty))
     assert_optimal(Problem(p, q, 0.9, penalty), solution)
     np.testing.assert_allclose(solution.log_ratio(form(p)), solution.log_ratio(p), atol=1e-9)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("dense_rows", [0, 1100, 2000])
+def test_the_scatter_of_sparse_rows_among_dense_ones_is_their_covariance(form, dense_rows):
+    rng = np.random.default_rng(0)
+    x = np.eye(40)[rng.integers(40, size=2000)]
+    x[rng.permutation(2000)[:dense_rows]] = rng.random((dense_rows, 40))
+    weights = rng.random(2000) * (np.arange(2000) % 50 > 0)
+    expected = weights.sum() * np.cov(x.T, aweights=weights, bias=True)
+    np.testing.assert_allclose(Sparse(form(x)).scatter(weights), expected, atol=1e-10)
 
 
 def test_a_sparse_matrix_with_repeated_entries_is_left_as_it_was():
