@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -117,4 +118,10 @@ class KeepSet:
 
     def _clipped(self, w: Floats) -> Floats:
         clipped: Floats = np.minimum(w, self.limits)
-        return clipped.clip(0, out=clipped)
+        np.maximum(clipped, self._zeros, out=clipped)
+        return clipped
+
+    @cached_property
+    def _zeros(self) -> Floats:
+        """NumPy compares with an array three times as fast as with a number."""
+        return np.zeros(len(self.limits))

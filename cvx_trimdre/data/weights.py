@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -104,14 +105,23 @@ def draw_rows(weights: Floats, size: int) -> tuple[Indices, Floats]:
 
     One row is drawn from each of `size` stretches of equal weight, the same on every call.
     """
-    if np.count_nonzero(weights) <= size:
+    rows, shares = draw_with_repeats(weights, size)
+    distinct, counts = np.unique(rows, return_counts=True)
+    return distinct, counts * shares[counts.cumsum() - 1]
+
+
+def draw_with_repeats(weights: Floats, size: int) -> tuple[Indices, Floats]:
+    """Return `draw_rows`, but with a row listed each time that it is drawn."""
+    if np.count_nonzero(weights != 0) <= size:
         rows = np.flatnonzero(weights)
         return rows, normalised(weights[rows])
-    running = np.cumsum(weights)
-    positions = np.arange(size) + np.random.default_rng(0).random(size)
-    drawn = running.searchsorted(positions * (running[-1] / size))
-    rows, counts = np.unique(drawn, return_counts=True)
-    return rows, counts / size
+    positions = (np.arange(size) + np.random.default_rng(0).random(size)) / size
+    if weights.min() == weights.max():
+        rows = (positions * len(weights)).astype(np.intp)
+    else:
+        running = np.cumsum(weights)
+        rows = running.searchsorted(positions * running[-1])
+    return rows, np.full(size, 1 / size)
 
 
 def column_quantiles(values: Floats, weights: Floats, shares: list[float]) -> list[Floats]:
@@ -119,11 +129,16 @@ def column_quantiles(values: Floats, weights: Floats, shares: list[float]) -> li
 
     `weights` has one entry per row, or one per cell. A column of no weight gives its least value.
     """
+    less_rounding = 1 - len(values) * EPSILON
+    if weights.min() == weights.max() > 0:  # A plain sort is several times as fast.
+        ordered = np.sort(values, axis=0)
+        counts = (math.ceil(share * len(values) * less_rounding) for share in shares)
+        return [ordered[max(count, 1) - 1].copy() for count in counts]
     order = np.argsort(values, axis=0)
     cells = np.broadcast_to(weights.reshape(len(values), -1), values.shape)
     running = np.take_along_axis(cells, order, axis=0).cumsum(axis=0)
     columns = np.arange(values.shape[1])
-    totals = running[-1] * (1 - len(values) * EPSILON)  # Less the sum's rounding.
+    totals = running[-1] * less_rounding
     ranks = (np.argmax(running >= share * totals, axis=0) for share in shares)
     return [values[order[rank, columns], columns] for rank in ranks]
 
