@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +21,8 @@ JITTER = 1e-14
 #: Where that is not enough for a Cholesky factor, it grows by this factor until it is.
 JITTER_GROWTH = 30.0
 MAX_CG_STEPS = 1000
+#: Weights within this factor of each other give scatters within it, so either serves Newton's step.
+SIMILAR = 1.5
 
 
 def deviations(sample: Sample, weights: Floats, x: Floats) -> Floats:
@@ -28,10 +32,49 @@ def deviations(sample: Sample, weights: Floats, x: Floats) -> Floats:
     return scores
 
 
+@dataclass(frozen=True)
+class Scatter:
+    """A sample's scatter under some weights. Each form of it is computed once, if it is needed."""
+
+    sample: Sample
+    weights: Floats
+
+    def updated(self, sample: Sample, weights: Floats) -> Scatter:
+        """Return the scatter under other weights, or this one if it is much the same."""
+        is_similar = (
+            sample is self.sample
+            and (weights <= SIMILAR * self.weights).all()
+            and (self.weights <= SIMILAR * weights).all()
+        )
+        return self if is_similar else Scatter(sample, weights)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.sample.scatter(self.weights)
+
+    @cached_property
+    def squares(self) -> Floats:
+        """Each column's weighted sum of squares, which is about the diagonal."""
+        sample, weights = self._without_idle_rows
+        return sample.total(weights, np.square)
+
+    def times(self, x: Floats) -> Floats:
+        sample, weights = self._without_idle_rows
+        return sample.total(weights * deviations(sample, weights, x))
+
+    @cached_property
+    def _without_idle_rows(self) -> tuple[Sample, Floats]:
+        """Drop the rows of weight 0, if they are so many that this speeds up repeated products."""
+        rows = (self.weights != 0).nonzero()[0]
+        if 2 * len(rows) < len(self.weights):
+            return self.sample.select(rows), self.weights[rows]
+        return self.sample, self.weights
+
+
 def solve_scatter(
-    terms: list[tuple[Sample, Floats]], extra: BlockHessian, rhs: Floats, rtol: float
+    terms: Sequence[Scatter], extra: BlockHessian, rhs: Floats, rtol: float
 ) -> Floats:
-    """Solve ``(Σ sample.scatter(weights) + extra) x = rhs``, to at least `rtol`."""
+    """Solve ``(Σ terms + extra) x = rhs``, to at least `rtol`."""
     m = len(rhs)
     if m > ALWAYS_DIRECT:
         # While the matrix is an option, iterate only for as long as forming it would take.
@@ -39,9 +82,9 @@ def solve_scatter(
         x, converged = _conjugate_gradients(terms, extra, rhs, rtol, budget)
         if converged or m > DIRECT_COLUMNS:
             return x
-    system = terms[0][0].scatter(terms[0][1])
-    for sample, weights in terms[1:]:
-        system += sample.scatter(weights)
+    system = np.zeros((m, m))
+    for term in terms:
+        system += term.matrix
     extra.add_to(system)
     unit = _equilibrate(system)
     try:
@@ -81,28 +124,20 @@ def _equilibrate(system: Floats) -> Floats:
 
 
 def _conjugate_gradients(
-    terms: list[tuple[Sample, Floats]], extra: BlockHessian, rhs: Floats, rtol: float, budget: int
+    terms: Sequence[Scatter], extra: BlockHessian, rhs: Floats, rtol: float, budget: int
 ) -> tuple[Floats, bool]:
     from scipy.sparse.linalg import LinearOperator, cg
 
-    terms = [_without_idle_rows(sample, weights) for sample, weights in terms if weights.any()]
+    terms = [term for term in terms if term.weights.any()]
 
     def times(x: Floats) -> Floats:
         total = extra.times(x)
-        for sample, weights in terms:
-            total += sample.total(weights * deviations(sample, weights, x))
+        for term in terms:
+            total += term.times(x)
         return total
 
-    diagonal = extra.diagonal + sum(sample.total(w, np.square) for sample, w in terms)
+    diagonal = extra.diagonal + sum(term.squares for term in terms)
     unit = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
     scaled = LinearOperator((len(rhs),) * 2, lambda x: unit * times(unit * x), dtype=float)
     x, unfinished = cg(scaled, unit * rhs, rtol=rtol, maxiter=budget)
     return unit * x, not unfinished
-
-
-def _without_idle_rows(sample: Sample, weights: Floats) -> tuple[Sample, Floats]:
-    """Drop the rows of weight 0, if they are so many that this speeds up repeated products."""
-    rows = np.flatnonzero(weights)
-    if 2 * len(rows) < len(weights):
-        return sample.select(rows), weights[rows]
-    return sample, weights

@@ -23,7 +23,7 @@ from ..data.rounding import (
     magnitude,
 )
 from ..regularizer import BlockHessian
-from .curvature import deviations, solve_scatter
+from .curvature import Scatter, deviations, solve_scatter
 from .objective import Objective
 
 #: Each repair may push a few more columns out of the dual ball. Two or three usually settle.
@@ -144,7 +144,7 @@ def repair(
     part = objective.restricted(chosen)
     mobility = objective.keep_set.mobility(w)
     tilt = solve_scatter(
-        [(part.q, objective.nu * pi), (part.p, mobility)],
+        [Scatter(part.q, objective.nu * pi), Scatter(part.p, mobility)],
         BlockHessian(np.full(len(chosen), objective.regularizer.curvature)),
         (bound.v - target)[chosen],
         rtol=REPAIR_ACCURACY,

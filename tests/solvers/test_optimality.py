@@ -224,6 +224,7 @@ def test_a_tall_problem_whose_sample_is_separable(solver):
 @pytest.mark.parametrize("name", penalties(12))
 def test_newton_steps_and_repairs_need_no_square_matrix(monkeypatch, name):
     monkeypatch.setattr("cvx_trimdre.core.curvature.ALWAYS_DIRECT", 0)
+    monkeypatch.setattr("cvx_trimdre.solvers.newton.active_set.ALWAYS_DIRECT", 0)
     monkeypatch.setattr("cvx_trimdre.core.curvature.DIRECT_COLUMNS", 0)
     monkeypatch.delattr("cvx_trimdre.data.matrices.matrix.Matrix.scatter")
     proved(solve_newton, *gaussians(m=12), 0.9, penalties(12)[name])

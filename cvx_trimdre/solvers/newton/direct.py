@@ -1,10 +1,16 @@
-"""For rows that are cheap to read: the method of multipliers, or else interior points."""
+"""For rows that are cheap to read: active sets, the method of multipliers, or interior points."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
 from ...data.arrays import Floats
 from ..search import Search
-from . import multipliers
+from ..working_set import Candidate, WorkingSet
+from . import active_set, multipliers
 from .interior_point import solver as interior_point
 
 #: Easy problems take the method of multipliers 10 to 30 steps, each far cheaper than an interior
@@ -12,20 +18,52 @@ from .interior_point import solver as interior_point
 EASY_STEPS = 40
 #: Up to this many rows both kinds of step cost the same, so the multipliers get few.
 FEW_ROWS, FEW_STEPS = 300, 12
+#: Each round thins out the rows of fractional weight, until those that truly tie are left. That is
+#: near once this share of them stays, or once there are only so many for each coefficient.
+STAYING, FEW_TIES = 0.75, 0.3
+#: Where active sets fail this often, the optimum is too degenerate for them.
+FINISHES = 2
 
 
 def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     """Work from δ, and from w if that is known, until the search is done or stuck."""
-    if w is not None and not delta.any():  # All rows tie at 0, where only a known w helps.
+    if w is not None and delta.any():
+        active_set.minimise(search, delta, w)
+    elif w is not None:  # All rows tie at 0, where only a known w helps.
         search.attempt(delta, w, None)
     if search.done:
         return
-    working, rounds = multipliers.start(search, delta, w)
-    if interior_point.suits(search.objective):
-        n = len(search.objective.p) + len(search.objective.q)
-        steps = FEW_STEPS if n <= FEW_ROWS else EASY_STEPS
-        working.drive(search, rounds, until=search.n_iter + steps)
+    pause = search.n_iter + _patience(search)
+    working, rounds = multipliers.start(search, delta, w, pause)
+    rounds = _finishing(search, working, rounds)
+    working.drive(search, rounds, until=pause)
+    if pause < math.inf and not search.done:
+        interior_point.minimise(search)
         if not search.done:
-            interior_point.minimise(search)
-    if not search.done:
-        working.drive(search, rounds)
+            working.drive(search, rounds)
+
+
+def _patience(search: Search) -> float:
+    """Return the steps that the multipliers get before interior points take over."""
+    objective = search.objective
+    if not interior_point.suits(objective):
+        return math.inf
+    return FEW_STEPS if len(objective.p) + len(objective.q) <= FEW_ROWS else EASY_STEPS
+
+
+def _finishing(
+    search: Search, working: WorkingSet, rounds: Iterator[Candidate]
+) -> Iterator[Candidate]:
+    """Pass the rounds on, and try to skip the last few once the ties are nearly known."""
+    before, tries = math.inf, 0
+    for candidate in rounds:
+        yield candidate
+        ties = int(np.count_nonzero(search.objective.keep_set.mobility(candidate.w) > 0))
+        support = np.count_nonzero(candidate.sparse_delta)
+        is_near = STAYING * before <= ties <= support + 1 or ties <= FEW_TIES * support
+        before = ties
+        if is_near and working.nearly_settled and tries < FINISHES:
+            tries += 1
+            active_set.minimise(search, candidate.sparse_delta, candidate.w)
+            if search.done:
+                return

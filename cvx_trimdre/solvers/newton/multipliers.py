@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...certificate import price_of_zeros
+from ...core.curvature import Scatter
 from ...core.objective import LARGE
 from ...data.arrays import Floats
 from ...data.rounding import SOLVED_ROUNDING, magnitude
@@ -36,9 +37,13 @@ FIRST_TRY, NARROW_ENOUGH = 0.5, 0.1
 
 
 @dataclass
-class Damping:
-    """Limits the length of Newton steps, in scaled columns, to what line searches accept."""
+class Stepper:
+    """What one Newton step leaves to the next: the denominator's scatter, and a limit on length.
 
+    The limit, `reach`, is in scaled columns, and follows what line searches accept.
+    """
+
+    q_scatter: Scatter
     reach: float = 100.0
 
     #: A line search that takes less than this share of a step has found it too long.
@@ -47,6 +52,11 @@ class Damping:
     CUT = 10.0
     #: It grows by this factor after a full step, and never falls below the second number.
     GROWTH, LEAST = 4.0, 1e-3
+
+    def step(self, smoothed: Smoothed, point: Point, gradient: Floats, norm: float) -> Floats:
+        """Return the damped step, given the gradient and its norm in scaled columns."""
+        self.q_scatter = self.q_scatter.updated(smoothed.objective.q, smoothed.q_curvature(point))
+        return smoothed.newton_step(point, gradient, self.q_scatter, norm / self.reach)
 
     def update(self, alpha: float, length: float) -> None:
         """Learn from a line search that took the share `alpha` of a step of this length."""
@@ -64,6 +74,8 @@ class Schedule:
     width: float
     #: The relative gap at which a certificate is worth trying.
     target: float
+    #: The count of steps at which another method gets its turn.
+    pause: float
     #: The unit of log ratio, which is above 1 for a very deep optimum.
     unit: float = 1.0
 
@@ -87,11 +99,14 @@ class Descent(NamedTuple):
 
 
 def start(
-    search: Search, delta: Floats, w: Floats | None
+    search: Search, delta: Floats, w: Floats | None, pause: float = math.inf
 ) -> tuple[WorkingSet, Iterator[Candidate]]:
-    """Return a working set and the rounds for it to drive, from δ, and from w if that is known."""
+    """Return a working set and the rounds for it to drive, from δ, and from w if that is known.
+
+    A round is cut short where the search reaches `pause` steps.
+    """
     objective, far = search.objective, remoteness(search.objective)
-    schedule = Schedule(FIRST_WIDTH if w is None else WARM_WIDTH, FIRST_TRY * search.tol)
+    schedule = Schedule(FIRST_WIDTH if w is None else WARM_WIDTH, FIRST_TRY * search.tol, pause)
     w = cautious_weights(objective, far) if w is None else w
     v = np.zeros(len(delta))
     if objective.regularizer.is_sparse:
@@ -104,7 +119,8 @@ def _rounds(
     search: Search, working: WorkingSet, schedule: Schedule, far: Floats, delta: Floats, w: Floats
 ) -> Iterator[Candidate]:
     """Minimise the smoothed objective, move the multipliers w and u, and adjust the smoothing."""
-    objective, g, damping = search.objective, search.objective.regularizer, Damping()
+    objective, g = search.objective, search.objective.regularizer
+    stepper = Stepper(Scatter(objective.q, objective.nu * objective.q.weights))
     softness, margins = objective.p.weights / far**2, (far - 1) * (MARGIN * search.tol)
     u, first = g.subgradient_near(delta, working.v), delta[working.columns]
     scores = working.part.p.scores(first), working.part.q.scores(first)
@@ -122,7 +138,7 @@ def _rounds(
             temperature=max(1.0, width),
         )
         point = smoothed.at(delta[working.columns], *scores, level)
-        point, decrement, settled = _descend(search, smoothed, point, schedule, damping)
+        point, decrement, settled = _descend(search, smoothed, point, schedule, stepper)
         scores, level, w = (point.p_scores, point.q_scores), point.level, point.w
         delta, u = part.embed(point.delta), part.embed(point.u)
         schedule.unit = _unit(smoothed, point)
@@ -146,7 +162,7 @@ def _unit(smoothed: Smoothed, point: Point) -> float:
 
 
 def _descend(
-    search: Search, smoothed: Smoothed, point: Point, schedule: Schedule, damping: Damping
+    search: Search, smoothed: Smoothed, point: Point, schedule: Schedule, stepper: Stepper
 ) -> Descent:
     """Take Newton steps on the smoothed objective."""
     part, decrement = smoothed.objective, math.inf
@@ -156,18 +172,19 @@ def _descend(
         expected = norm**2 * schedule.unit
         if max(expected, decrement / TRUSTED_GAIN) < schedule.enough(point):
             return Descent(point, expected, settled=True)
-        step = smoothed.newton_step(point, gradient, norm / damping.reach)
+        step = stepper.step(smoothed, point, gradient, norm)
         decrement = -float(gradient @ step)
         if not decrement > 0:
             return Descent(point, 0.0, settled=True)
         point, alpha = smoothed.line_search(point, step, decrement)
-        damping.update(alpha, float(np.linalg.norm(step * part.scale)))
+        stepper.update(alpha, float(np.linalg.norm(step * part.scale)))
         search.step(decrement + point.movement)
         if part.slope(point.value, point.pi) < 0:
             part.check_bounded(point.delta)
         if decrement < schedule.enough(point):
             return Descent(point, decrement, settled=True)
-        if search.done or _unit(smoothed, point) > DEEPER * schedule.unit:
+        is_deeper = _unit(smoothed, point) > DEEPER * schedule.unit
+        if search.done or search.n_iter == schedule.pause or is_deeper:
             break
     return Descent(point, decrement, settled=False)
 

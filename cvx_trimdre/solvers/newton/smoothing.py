@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.curvature import solve_scatter
+from ...core.curvature import Scatter, solve_scatter
 from ...core.objective import Objective
 from ...data.arrays import Floats
 from ...data.rounding import VALUE_ROUNDING, magnitude
@@ -99,17 +99,20 @@ class Smoothed:
         """Return the curvature of each numerator row, which is 0 outside the rounded stretch."""
         return self.row_rates * ((point.w > 0) & (point.w < self.objective.p.weights))
 
-    def newton_step(self, point: Point, gradient: Floats, damping: float) -> Floats:
-        """Solve the damped Newton system."""
+    def q_curvature(self, point: Point) -> Floats:
+        """Return the curvature of each denominator row."""
+        return self.objective.nu / self.temperature * point.pi
+
+    def newton_step(
+        self, point: Point, gradient: Floats, q_scatter: Scatter, damping: float
+    ) -> Floats:
+        """Solve the damped Newton system, given the denominator's part of its matrix."""
         objective, g = self.objective, self.objective.regularizer
         extra = BlockHessian(np.zeros(len(gradient)))
         if g.is_sparse:
             extra = g.split_hessian(self.u + self.column_rates * point.delta, self.column_rates)
         extra = extra._replace(diagonal=extra.diagonal + g.curvature + damping * objective.scale**2)
-        terms = [
-            (objective.q, objective.nu / self.temperature * point.pi),
-            (objective.p, self.band(point)),
-        ]
+        terms = [q_scatter, Scatter(objective.p, self.band(point))]
         return solve_scatter(terms, extra, -gradient, rtol=CG_TOLERANCE)
 
     def line_search(self, start: Point, step: Floats, decrement: float) -> tuple[Point, float]:
