@@ -26,8 +26,8 @@ def solve_newton(
     """Solve (8) by second-order methods, chosen by the problem's shape and how it goes.
 
     The method of multipliers goes first, and holds nothing of size m × m beyond 1,000 columns. An
-    interior-point method takes over where that is slow. Tall data and Dask's are read in a few
-    passes, each of which leaves a small problem for those two.
+    interior-point method takes over where that is slow, and an active-set method near the optimum.
+    Tall data and Dask's are read in a few passes, each of which leaves a small problem for those.
 
     The parameters, result and errors are those of
     `solve_subgradient`. A `Solution` as `start` lends its dual variables as well as its δ.
