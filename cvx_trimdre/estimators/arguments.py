@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,17 @@ from ..data.arrays import Mask, Rows
 from ..data.frames import as_pandas
 from ..tables.samples import as_table, numerator_class
 
+#: scikit-learn's checks swap the warning filters, and two at once leave the wrong ones in place.
+CHECKING = RLock()
+
 
 def as_stacked(X: Rows) -> Any:
     """Return a pandas frame or a two-dimensional array."""
     X = as_pandas("X", X)
     if isinstance(X, pd.DataFrame) or np.ma.is_masked(X):
         return as_table("X", X)
-    return check_array(X, ensure_all_finite=False, input_name="X")
+    with CHECKING:
+        return check_array(X, ensure_all_finite=False, input_name="X")
 
 
 def numerator_rows(y: Any, n: int, chosen: Any) -> Mask:
@@ -29,7 +34,8 @@ def numerator_rows(y: Any, n: int, chosen: Any) -> Mask:
     y = np.asarray(as_pandas("y", y))
     if y.ndim == 2 and y.shape[1] > 1:
         raise ValueError("y must hold a label per row; for two samples, call fit_samples")
-    labels = column_or_1d(y, warn=True)
+    with CHECKING:
+        labels = column_or_1d(y, warn=True)
     if len(labels) != n:
         raise ValueError(
             f"X has {n} rows and y has {len(labels)}; for two samples, call fit_samples"

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..data.arrays import Floats, Rows
 from ..data.foreign import refuse_lazy
 from ..weighting.features.kernels import KernelOptions, gaussian_kernels
+from .arguments import CHECKING
 
 
 class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -44,7 +45,8 @@ class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Choose the centres among the rows with the largest label in y, or among all rows."""
         refuse_lazy("X", X)
         refuse_lazy("y", y)
-        rows = validate_data(self, X, dtype=float)
+        with CHECKING:
+            rows = validate_data(self, X, dtype=float)
         if y is not None:
             labels = np.asarray(y)
             rows = rows[labels == np.unique(labels)[-1]]
@@ -57,7 +59,8 @@ class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Return the kernel of every row with every centre."""
         check_is_fitted(self)
         refuse_lazy("X", X)
-        rows = validate_data(self, X, dtype=float, reset=False)
+        with CHECKING:
+            rows = validate_data(self, X, dtype=float, reset=False)
         return gaussian_kernels(rows, self.centers_, self.bandwidth_)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:

@@ -89,7 +89,8 @@ def without_columns(sample: str, table: Rows, columns: Collection[Hashable]) -> 
             f"the {sample} has no column but {', '.join(map(repr, found))}, so nothing can be "
             "matched or compared"
         )
-    return table.drop(columns=found) if found else table
+    # `drop` would swap the warning filters, which is not safe in threads.
+    return table.loc[:, [label not in found for label in table.columns]] if found else table
 
 
 def require_clusters(sample: str, codes: Indices, weights: Floats) -> float:

@@ -1,4 +1,6 @@
 import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -282,3 +284,13 @@ def test_rbf_features_find_a_bump_that_linear_ones_miss():
     p, q, at = rng.normal(0, 0.5, 400), rng.normal(size=400), np.linspace(-0.7, 0.7, 9)
     ratio = RobustDensityRatio(features="rbf").fit_samples(p, q).predict(at)
     np.testing.assert_allclose(ratio, 2 * np.exp(-1.5 * at**2), rtol=0.25)
+
+
+def test_predictions_in_threads_leave_the_warning_filters_alone():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    model = TrimmedDensityRatio(nu=1).fit_samples(x + 0.3, x)
+    rows = np.tile(x, (200, 1)).tolist()  # Long enough to convert that the calls overlap.
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(model.predict, [rows] * 16))
+    assert warnings.filters == before
