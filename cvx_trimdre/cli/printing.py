@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection, Iterable
 from typing import TextIO, TypeVar
 
-Step = TypeVar("Step")
+Item = TypeVar("Item")
 
 #: Seconds that a task takes before a terminal shows its progress unasked.
 DELAY = 0.25
@@ -34,13 +34,13 @@ def shows_progress(asked: bool | None, is_long: bool) -> bool:
 
 
 def with_progress(
-    steps: Collection[Step], task: str, unit: str, asked: bool | None, is_long: bool = False
-) -> Iterable[Step]:
+    steps: Collection[Item], task: str, unit: str, asked: bool | None, is_long: bool = False
+) -> Iterable[Item]:
     """Show a bar over a task's steps: at once if it is known to be long, or else when it is."""
     if not shows_progress(asked, is_long=True):
         return steps
     from tqdm import tqdm
 
     delay = 0 if asked or is_long else DELAY
-    bar: Iterable[Step] = tqdm(steps, task, unit=unit, delay=delay, leave=False)
+    bar: Iterable[Item] = tqdm(steps, task, unit=unit, delay=delay, leave=False)
     return bar

@@ -26,7 +26,7 @@ from .term import Term
 #: An atom, as its column's place in the dictionary and its row there.
 Factor: TypeAlias = tuple[int, int]
 #: A product of atoms of different columns, in order.
-Candidate: TypeAlias = tuple[Factor, ...]
+Factors: TypeAlias = tuple[Factor, ...]
 
 MAX_FACTORS = 3
 #: The shapes resemble each other, so that by chance they gain as much as about this many would.
@@ -62,13 +62,13 @@ class Dictionary:
         coarse = ((i, j, row) for j, x in enumerate(self.columns) for i, row in enumerate(x.coarse))
         self._coarse = sorted((j, row) for _, j, row in sorted(coarse)[:MAX_COARSE])
 
-    def log_count(self, candidate: Candidate) -> float:
+    def log_count(self, candidate: Factors) -> float:
         """Return the log of about how many distinct candidates are as simple as this one."""
         columns = math.comb(len(self.columns), len(candidate))
         shapes = (self.columns[j].count_like(row) * DISTINCT_SHAPES for j, row in candidate)
         return math.log(columns * math.prod(shapes))
 
-    def values(self, candidate: Candidate) -> Floats:
+    def values(self, candidate: Factors) -> Floats:
         """Return a candidate's value in each row, and NaN where one of its columns is missing."""
         for j, row in candidate:
             if (j, row) not in self._values:
@@ -76,14 +76,14 @@ class Dictionary:
                 self._values[j, row] = atoms.values(atoms.heights[row]).astype(np.float32)
         return reduce(np.multiply, (self._values[factor] for factor in candidate))
 
-    def term(self, candidate: Candidate) -> Term:
+    def term(self, candidate: Factors) -> Term:
         alone = len(candidate) == 1
         names = (self.columns[j].name(row, self.encoding, alone) for j, row in candidate)
         return Term(" × ".join(names), tuple(self.columns[j].atom(row) for j, row in candidate))
 
     def shortlist(
-        self, chosen: Sequence[Candidate], residuals: Floats, curvatures: Floats
-    ) -> list[Candidate]:
+        self, chosen: Sequence[Factors], residuals: Floats, curvatures: Floats
+    ) -> list[Factors]:
         """Return the chosen candidates, slight changes to them, and the most promising others."""
         if not self.columns:
             return []
@@ -99,9 +99,9 @@ class Dictionary:
         ]
         return list(dict.fromkeys(found))
 
-    def _singles(self, residuals: Floats, curvatures: Floats) -> list[Candidate]:
+    def _singles(self, residuals: Floats, curvatures: Floats) -> list[Factors]:
         """Return the best atoms, with at most one of each column's of the same shape."""
-        found: list[tuple[float, Candidate]] = []
+        found: list[tuple[float, Factors]] = []
         for j, (atoms, basis) in enumerate(zip(self.columns, self._bases, strict=True)):
             totals, masses = basis @ residuals, basis @ curvatures
             scores = _squared_scores(self._centred[j], totals, masses)
@@ -113,7 +113,7 @@ class Dictionary:
             found += [(float(scores[row]), ((j, row),)) for row in best.values()]
         return _top(found, SINGLES)
 
-    def _pairs(self, residuals: Floats, curvatures: Floats) -> list[Candidate]:
+    def _pairs(self, residuals: Floats, curvatures: Floats) -> list[Factors]:
         """Return the best products of two coarse atoms, one for each pair of columns."""
         coarse = self._coarse_values
         totals = (coarse * residuals.astype(np.float32)) @ coarse.T
@@ -122,7 +122,7 @@ class Dictionary:
         scores = totals**2 / (squares @ squares.T + NEGLIGIBLE)
         owners = np.array([j for j, _ in self._coarse])
         scores[owners[:, None] >= owners] = 0
-        best: dict[tuple[int, int], Candidate] = {}
+        best: dict[tuple[int, int], Factors] = {}
         order = np.argsort(-scores, axis=None, kind="stable")[: 10 * PAIRS]
         for a, b in zip(*np.unravel_index(order, scores.shape), strict=True):
             if scores[a, b] > 0:
@@ -130,8 +130,8 @@ class Dictionary:
         return list(best.values())[:PAIRS]
 
     def _extensions(
-        self, chosen: Sequence[Candidate], residuals: Floats, curvatures: Floats
-    ) -> list[Candidate]:
+        self, chosen: Sequence[Factors], residuals: Floats, curvatures: Floats
+    ) -> list[Factors]:
         """Return the best products of a chosen candidate, or a factor of one, with any atom."""
         factors = ((factor,) for candidate in chosen for factor in candidate)
         parents = list(dict.fromkeys([*(x for x in chosen if len(x) < MAX_FACTORS), *factors]))
@@ -150,7 +150,7 @@ class Dictionary:
                     found.append((score, tuple(sorted([*parent, (j, row)]))))
         return _top(found, EXTENSIONS)
 
-    def _with_complements(self, candidate: Candidate) -> Iterator[Candidate]:
+    def _with_complements(self, candidate: Factors) -> Iterator[Factors]:
         """Yield a product with each step and indicator as it is, and turned over."""
         choices = (
             [(j, x) for x in (row, self.columns[j].complement(row)) if x is not None]
@@ -158,7 +158,7 @@ class Dictionary:
         )
         return product(*choices)
 
-    def _neighbours(self, candidate: Candidate) -> Iterator[Candidate]:
+    def _neighbours(self, candidate: Factors) -> Iterator[Factors]:
         """Yield a candidate with one factor left out, or exchanged for one that is much like it."""
         for i, (j, row) in enumerate(candidate):
             before, after = candidate[:i], candidate[i + 1 :]
@@ -171,7 +171,7 @@ class Dictionary:
             for other in np.argsort(-likeness.round(9), kind="stable")[: NEIGHBOURS + 1].tolist():
                 yield (*before, (j, other), *after)
 
-    def centred(self, candidates: Sequence[Candidate], weights: Floats | None = None) -> Floats:
+    def centred(self, candidates: Sequence[Factors], weights: Floats | None = None) -> Floats:
         """Return a row of values for each candidate, less their mean, with 0 for missing cells."""
         size = len(candidates) * len(self.weights)
         require_memory(
@@ -205,5 +205,5 @@ def _squared_scores(heights: Floats, totals: Floats, masses: Floats) -> Floats:
     return np.asarray((heights @ totals) ** 2 / variances)
 
 
-def _top(scored: Iterable[tuple[float, Candidate]], count: int) -> list[Candidate]:
+def _top(scored: Iterable[tuple[float, Factors]], count: int) -> list[Factors]:
     return [candidate for _, candidate in sorted(scored, key=lambda x: -round(x[0], 3))[:count]]

@@ -16,7 +16,7 @@ import numpy as np
 from ...data.arrays import Floats, Mask, Rows
 from ...data.weights import effective_size
 from ..regressors import Regressors, with_columns
-from .dictionary import Candidate, Dictionary
+from .dictionary import Dictionary, Factors
 from .losses import LogisticLoss, SquaredLoss
 from .scores import COLLINEAR, FEATURE_RIDGE, TERM_RIDGE, Scores
 from .term import Term
@@ -63,7 +63,7 @@ class Found(NamedTuple):
 
 def search(dictionary: Dictionary, features: Regressors, goal: Goal) -> Found:
     """Return the terms that improve on the features, of which one must be a constant."""
-    m, chosen, design = features.shape[1], list[Candidate](), features
+    m, chosen, design = features.shape[1], list[Factors](), features
     ridge = np.repeat([FEATURE_RIDGE, TERM_RIDGE], [m, goal.max_terms])
     fit = goal.loss.fit(features, ridge[:m], np.zeros(m))
     for _ in range(MAX_ROUNDS):
@@ -91,7 +91,7 @@ def search(dictionary: Dictionary, features: Regressors, goal: Goal) -> Found:
 
 
 def chance_gains(
-    dictionary: Dictionary, pool: Sequence[Candidate], scores: Scores, discount: float = 0.0
+    dictionary: Dictionary, pool: Sequence[Factors], scores: Scores, discount: float = 0.0
 ) -> Floats:
     """Return about the most that chance gives any candidate as simple as each of these."""
     log_counts = np.array([dictionary.log_count(candidate) for candidate in pool])
@@ -99,7 +99,7 @@ def chance_gains(
     return np.asarray(gains * scores.inflations + TIE_BREAK * np.arange(len(pool)))
 
 
-def _is_allowed(goal: Goal, dictionary: Dictionary, pool: Sequence[Candidate], place: int) -> bool:
+def _is_allowed(goal: Goal, dictionary: Dictionary, pool: Sequence[Factors], place: int) -> bool:
     return goal.can_balance(dictionary.centred([pool[place]])[0])
 
 
