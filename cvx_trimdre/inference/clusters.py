@@ -90,7 +90,7 @@ def without_columns(sample: str, table: Rows, columns: Collection[Hashable]) -> 
             "matched or compared"
         )
     # `drop` would swap the warning filters, which is not safe in threads.
-    return table.loc[:, [label not in found for label in table.columns]] if found else table
+    return table.loc[:, np.array([x not in found for x in table.columns])] if found else table
 
 
 def require_clusters(sample: str, codes: Indices, weights: Floats) -> float:

@@ -85,10 +85,10 @@ class Encoding:
         """Return a float for each cell, as `Column.encode` does. Extra columns are ignored."""
         labels = [column.label for column in self.columns]
         if isinstance(rows, pd.DataFrame) and self.named:
-            own = set(column_names(name, rows) or ())
+            own = {label: j for j, label in enumerate(column_names(name, rows) or ())}
             if absent := [label for label in labels if label not in own]:
                 raise ValueError(f"{name} lacks the fitted columns {absent}")
-            rows = rows[labels]
+            rows = rows.iloc[:, [own[label] for label in labels]]
         elif rows.shape[1] != len(labels):
             raise ValueError(
                 f"{name} has {rows.shape[1]} features, but the estimator is expecting "
