@@ -33,6 +33,8 @@ MANY_GAPS = 0.02
 OUTCOME_DISCOUNT = 5.0
 #: A misfit must exceed what chance gives by this much, which one right model in fifty does.
 MISFIT_MARGIN = 8.0
+#: Millions of rows show even what the ridge leaves, which is under this many standard deviations.
+LEAST_MISFIT = 0.01
 
 
 @dataclass(frozen=True)
@@ -124,16 +126,16 @@ class Draw:
         )
         gains = np.where(scores.variances > scores.floors, scores.scores**2 / scores.variances, 0)
         excess = (gains - chance_gains(self.dictionary, pool, scores)) / scores.inflations
-        if excess.max() <= MISFIT_MARGIN:
-            return None
-        worst = pool[excess.argmax()]
-        values = self.dictionary.centred([worst])[0]
-        difference = abs(np.append(p.weights, -pi) @ values)
-        deviation = math.sqrt(np.append(p.weights, pi) @ values**2 / 2)
-        return (
-            f"After weighting, the samples still differ in {self.dictionary.term(worst).name}, by "
-            f"{difference / deviation:.2f} standard deviations, which is beyond chance."
-        )
+        for place in np.argsort(-excess, kind="stable")[: np.sum(excess > MISFIT_MARGIN)]:
+            values = self.dictionary.centred([pool[place]])[0]
+            deviation = math.sqrt(np.append(p.weights, pi) @ values**2 / 2)
+            if (size := abs(np.append(p.weights, -pi) @ values) / deviation) >= LEAST_MISFIT:
+                return (
+                    "After weighting, the samples still differ in "
+                    f"{self.dictionary.term(pool[place]).name}, by {size:.2f} standard deviations, "
+                    "which is beyond chance."
+                )
+        return None
 
     @property
     def _max_terms(self) -> int:

@@ -31,7 +31,7 @@ FIRST_TERM = 5.0
 LEAST_COST = 4.0
 #: A term must vary in about this many of the rows that are to be weighted.
 LEAST_ROWS = 10
-#: A move must gain this much, which is more than rounding can.
+#: A move must gain this much, so that rounding does not decide it.
 LEAST_GAIN = 0.5
 #: Equivalent candidates differ by rounding. Each costs this much more than the one before it.
 TIE_BREAK = 1e-3
@@ -112,19 +112,21 @@ def _stepwise(
     covariances = candidates.covariances(places)
     scores = candidates.scores + fitted @ covariances  # As they would be with no term in the model.
     scores[places] -= TERM_RIDGE * fitted
+    visited = set()
     while True:
         dropped, added = _deviance_changes(candidates, scores, covariances, places)
         added -= costs
         if len(places) >= most:
             added[-1] = -np.inf
         gains = np.append(costs[places] - dropped, 0) + added.max(axis=1).clip(0)
-        if gains.max() < LEAST_GAIN:
+        if gains.max() < LEAST_GAIN or frozenset(places) in visited:
             return [places[i] for i in np.argsort(-dropped, kind="stable")]
         old = int(gains.argmax())
         new = [int(added[old].argmax())] if added[old].max() > 0 else []
         if not all(map(is_allowed, new)):
             costs[new] = np.inf
             continue
+        visited.add(frozenset(places))  # Under counts of millions, rounding can lead in a circle.
         rest = [i for i in range(len(places)) if i != old]
         places = [places[i] for i in rest] + new
         covariances = np.vstack([covariances[rest], candidates.covariances(new)])

@@ -147,3 +147,18 @@ def test_samples_that_a_line_separates_give_a_warning_and_no_runaway():
         model = fit(x[in_p], x[~in_p])
     assert np.abs(model.coef_).max() < 6
     assert model.summary().effective_sample_size > 50
+
+
+def test_the_search_ends_under_counts_of_millions():
+    random = np.random.default_rng(0)
+    p, q = random.normal([[[0.3]], [[0]]], 1, (2, 1000, 3))
+    model = fit(p, q, [np.full(1000, 1e6)] * 2, weight_type="counts")
+    assert max(abs(column.after) for column in model.summary().balance) < 1e-4
+
+
+def test_what_the_ridge_leaves_is_no_misfit():
+    cells = pd.DataFrame({"age": np.arange(40.0)})
+    counts = [np.round(1e7 * np.exp(cells.age / 20 + 0.004 * (cells.age > 20))), np.full(40, 1e7)]
+    assert (
+        fit(cells, cells, counts, weight_type="counts", features="linear").summary().misfit is None
+    )
