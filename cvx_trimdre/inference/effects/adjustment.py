@@ -16,16 +16,17 @@ import numpy as np
 from ...data.arrays import Floats, Mask
 from ...tables.samples import Samples
 from ...tables.table import Table
+from ...weighting.balancing import SLACK
 from ...weighting.completion import Completion
 from ...weighting.design import Gaps
 from ...weighting.diagnostics.summary import SetAside
 from ...weighting.fit import Fit
-from ...weighting.influence import Influence
+from ...weighting.influence import Influence, WeightedRows
 from ...weighting.model import FittedModel
 from ...weighting.robust import check_settings, fit_for_outcome
 from ...weighting.settings import RobustSettings
 from ..arguments import InsufficientDataError, require_rows
-from .gaps import telling_columns
+from .gaps import require_answers, telling_columns
 from .readings import Interpretation, interpretations
 from .tails import Tail
 
@@ -112,6 +113,7 @@ def adjust(samples: Samples, y: Floats, settings: RobustSettings) -> list[Adjust
 
 def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> Adjustment:
     kept, gaps = reading.screened.kept, Gaps(reading.hidden)
+    require_answers(reading.screened.samples.encoding, reading.screened.tables, gaps.hidden)
     y, screened = y[kept[1]], reading.screened.with_gaps(gaps, settings)
     fit, terms = fit_for_outcome(screened, settings, y)
     assert fit.influence is not None
@@ -153,7 +155,13 @@ def _linearised(
     if completions:
         of_numerator += completions[0].influences(tables[0], p.features, beta, p.weights)
         of_denominator -= completions[1].influences(tables[1], q.features, beta, q.weights)
-    return [of_numerator, of_denominator], -float(beta @ influence.imbalance)
+    bias = -float(beta @ influence.imbalance)
+    if np.abs(influence.imbalance).max() > SLACK:
+        # Weights that strain for a balance fall on too few rows to show the outcome's slopes.
+        rows = WeightedRows.of(q.features, tables[1].weights, tables[1])
+        even = replace(influence, denominator=rows, free=rows.weights)
+        bias = max(bias, -float(even.regression(y)[0] @ influence.imbalance), key=abs)
+    return [of_numerator, of_denominator], bias
 
 
 def _in_every_row(values: Sequence[Floats], kept: Sequence[Mask]) -> list[Floats]:

@@ -123,9 +123,10 @@ def _to_both(
     )
     try:
         return adjust(samples, study.outcomes[side], settings)
-    except InsufficientDataError as error:
+    except ValueError as error:
         roles = f"the {SAMPLES[side]} is the denominator, and both samples are the numerator"
-        raise InsufficientDataError(f"{error} (for on='all', here {roles})") from None
+        error.args = (f"{error} (for on='all', here {roles})",)
+        raise
 
 
 def _stating(adjustment: Adjustment, side: int, set_aside: Sequence[SetAside]) -> Adjustment:

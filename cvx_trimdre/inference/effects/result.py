@@ -167,7 +167,7 @@ class Estimate(Result):
             shares = [([x.name, f"{x.weighted:.1%}"], x.weighted) for x in self.unadjusted]
             parts += [
                 shortened(["matched without", "weighted share of rows"], shares),
-                "Other columns show that those rows were not asked, so they match each other.",
+                "Those rows seem not to have been asked, so they match each other.",
             ]
         return parts
 

@@ -5,7 +5,14 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from cvx_trimdre import RobustDensityRatio, estimate_effect, estimate_mean, load
+from cvx_trimdre import (
+    InsufficientDataError,
+    Margins,
+    RobustDensityRatio,
+    estimate_effect,
+    estimate_mean,
+    load,
+)
 
 
 def study(seed, n=4000, skipped=0.0):
@@ -122,3 +129,36 @@ def test_the_saved_model_of_an_estimate_gives_its_weights(tmp_path):
     result.model.save(tmp_path / "model.json")
     ratios = load(tmp_path / "model.json").predict(x[~treated])
     np.testing.assert_allclose(ratios / ratios.mean(), result.weights, rtol=1e-8)
+
+
+def test_a_box_that_is_ticked_or_blank_is_matched_and_an_empty_column_is_harmless():
+    x, treated, y = study(6, n=1000)
+    ticked = np.random.default_rng(0).random(1000) < np.where(treated, 0.6, 0.3)
+    x = x.assign(box=np.where(ticked, "x", None), empty=np.nan)
+    result = effect(x, treated, y)
+    assert covers(result)
+    share = np.average(ticked[~treated], weights=result.weights)
+    assert share == pytest.approx(ticked[treated].mean(), abs=0.01)
+
+
+def test_a_published_mean_is_that_of_the_rows_that_were_asked():
+    x, _, y = study(6, n=1000, skipped=0.4)
+    margins = Margins({"a": 0.3, "asked": {True: 0.5, False: 0.5}})
+    weights = estimate_mean(margins, x.assign(a=x.a.where(x.asked)), y).weights
+    assert np.average(x.a, weights=weights * x.asked) == pytest.approx(0.3, abs=1e-4)
+
+
+@pytest.mark.parametrize("on", ["treated", "all"])
+def test_values_that_one_sample_lacks_throughout_a_level_are_refused(on):
+    x, treated, y = study(6, n=600)
+    x["site"] = np.resize(["Bern", "Chur"], 600)
+    x.loc[~treated & (x.site == "Chur"), "a"] = np.nan
+    with pytest.raises(InsufficientDataError, match=r"'a' is empty in the .* where site=Chur"):
+        effect(x, treated, y, on=on)
+
+
+def test_the_interval_allows_for_an_imbalance_that_many_levels_force():
+    x, treated, y = study(9, n=400)
+    result = effect(x.assign(shop=pd.Categorical(x.index % 120)), treated, y)
+    assert result.model.summary().balance[0].after > 0.05
+    assert covers(result)
