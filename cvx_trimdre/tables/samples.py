@@ -30,6 +30,7 @@ class Samples(NamedTuple):
 
     An `exact` numerator is a few rows that stand for `Margins`. Only their means have a meaning.
     `clusters` has each row's cluster, for a sample whose rows are not independent.
+    If the numerator is two samples, one after the other, the second starts at the row `seam`.
     """
 
     encoding: Encoding
@@ -38,6 +39,7 @@ class Samples(NamedTuple):
     counted: bool = False
     exact: bool = False
     clusters: Sequence[Indices | None] = (None, None)
+    seam: int = 0
 
     def tables(self, among: Sequence[Mask] | None = None) -> tuple[Table, Table]:
         """Return both samples without their rows of weight 0, or with only some rows."""

@@ -100,12 +100,44 @@ class Completion:
         if not (share := weights @ has_gap):
             return np.zeros(len(table))
         lost, own = self.precision @ self.uncertainty, slopes[self.columns]
-        direction = np.linalg.solve(np.eye(len(own)) - lost, lost @ own)
+        direction = np.linalg.lstsq(np.eye(len(own)) - lost, lost @ own)[0]
         z = dense_columns(matrix, self.columns)
         likeness = self.precision @ ((weights * has_gap) @ z / share - self.mean)
         errors, closeness = (z @ x - self.mean @ x for x in (direction, likeness))
         return np.asarray(
             table.weights * errors * (1 + closeness) * share / (table.weights @ has_gap)
+        )
+
+
+class Completions(NamedTuple):
+    """The `Completion` of each sample that a table is made of, and its rows there."""
+
+    parts: Sequence[tuple[Indices, Completion]]
+
+    @classmethod
+    def fit(
+        cls, table: Table, matrix: Rows, hidden: Indices, columns: Indices, uses: Mask, seam: int
+    ) -> Completions:
+        """Fit the rows before the seam apart from the others."""
+        parts = (rows for rows in np.split(np.arange(len(table)), [seam]) if len(rows))
+        return cls(
+            [(i, Completion.fit(table.select(i), matrix[i], hidden, columns, uses)) for i in parts]
+        )
+
+    @property
+    def hidden(self) -> Indices:
+        return self.parts[0][1].hidden
+
+    def __call__(self, x: Floats, matrix: Rows) -> Rows:
+        blocks = [own(x[rows], matrix[rows]) for rows, own in self.parts]
+        return sparse.vstack(blocks, "csr") if sparse.issparse(matrix) else np.vstack(blocks)
+
+    def influences(self, table: Table, matrix: Rows, slopes: Floats, weights: Floats) -> Floats:
+        return np.concatenate(
+            [
+                own.influences(table.select(i), matrix[i], slopes, weights[i])
+                for i, own in self.parts
+            ]
         )
 
 

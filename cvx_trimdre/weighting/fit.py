@@ -15,7 +15,7 @@ from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.samples import Samples
 from ..tables.table import Table
-from .completion import Completion
+from .completion import Completion, Completions
 from .influence import Influence
 from .projection import Projection
 from .ratios import PaperRatio, ScreenedRatio
@@ -42,7 +42,7 @@ class Fit:
     projection: Projection | None = None
     misfit: str | None = None
     #: Each sample's predictions of hidden values, if there are any.
-    completions: Sequence[Completion] = ()
+    completions: Sequence[Completion | Completions] = ()
 
     @property
     def hidden(self) -> list[int]:

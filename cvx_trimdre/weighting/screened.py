@@ -13,7 +13,7 @@ from ..data.validation import LARGEST_VALUE, check_nu
 from ..tables.encoding import Encoding
 from ..tables.samples import Samples
 from ..tables.table import Table
-from .completion import Completion
+from .completion import Completion, Completions
 from .densest import densest_columns
 from .design import Design, Gaps
 from .features.options import feature_map_for
@@ -40,7 +40,7 @@ class ScreenedSamples:
     design: Design
     matrices: Sequence[Rows]
     gaps: Gaps
-    completions: Sequence[Completion] = ()
+    completions: Sequence[Completion | Completions] = ()
 
     @classmethod
     def of(cls, samples: Samples, settings: RobustSettings) -> ScreenedSamples:
@@ -67,16 +67,13 @@ class ScreenedSamples:
         if not self.gaps.hidden:
             return self
         hidden, columns = np.array(self.gaps.hidden), densest_columns(self.matrices[1])
-        uses, samples = (
-            self.design.uses(hidden)[:, columns],
-            list(zip(self.tables, self.matrices, strict=True)),
-        )
-        completions = [
-            Completion.fit(table, matrix, hidden, columns, uses) for table, matrix in samples
-        ]
-        matrices = [fill(x.values, f) for fill, (x, f) in zip(completions, samples, strict=True)]
-        design = replace(self.design, completion=completions[1])
-        return replace(self, design=design, matrices=matrices, completions=completions)
+        (p, q), (f_p, f_q) = self.tables, self.matrices
+        uses, seam = self.design.uses(hidden)[:, columns], self.kept[0][: self.samples.seam].sum()
+        of_p = Completions.fit(p, f_p, hidden, columns, uses, int(seam))
+        of_q = Completion.fit(q, f_q, hidden, columns, uses)
+        design = replace(self.design, completion=of_q)
+        matrices = of_p(p.values, f_p), of_q(q.values, f_q)
+        return replace(self, design=design, matrices=matrices, completions=(of_p, of_q))
 
     def with_terms(self, terms: Sequence[Term]) -> ScreenedSamples:
         design, *matrices = self.design.with_terms(terms, self.tables, self.matrices)

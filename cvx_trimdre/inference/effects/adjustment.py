@@ -17,7 +17,7 @@ from ...data.arrays import Floats, Mask
 from ...tables.samples import Samples
 from ...tables.table import Table
 from ...weighting.balancing import SLACK
-from ...weighting.completion import Completion
+from ...weighting.completion import Completion, Completions
 from ...weighting.design import Gaps
 from ...weighting.diagnostics.summary import SetAside
 from ...weighting.fit import Fit
@@ -145,7 +145,10 @@ def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> A
 
 
 def _linearised(
-    influence: Influence, completions: Sequence[Completion], tables: Sequence[Table], y: Floats
+    influence: Influence,
+    completions: Sequence[Completion | Completions],
+    tables: Sequence[Table],
+    y: Floats,
 ) -> tuple[list[Floats], float]:
     """Return the kept rows' influences, and the bias."""
     p, q = influence.numerator, influence.denominator

@@ -120,6 +120,7 @@ def _to_both(
         [np.concatenate(weights), weights[side]],
         study.samples.counted,
         clusters=(study.sampling.units_if_clustered, study.samples.clusters[side]),
+        seam=len(weights[0]),
     )
     try:
         return adjust(samples, study.outcomes[side], settings)

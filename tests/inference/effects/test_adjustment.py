@@ -162,3 +162,14 @@ def test_the_interval_allows_for_an_imbalance_that_many_levels_force():
     result = effect(x.assign(shop=pd.Categorical(x.index % 120)), treated, y)
     assert result.model.summary().balance[0].after > 0.05
     assert covers(result)
+
+
+def test_for_everyone_a_value_is_predicted_in_its_own_sample():
+    x, treated, y = study(8)
+    y, truth = y + 5 * treated * x.a, 5 * x.a.mean()
+    x.loc[treated & (x.index % 4 > 0), "a"] = np.nan
+    result = effect(x, treated, y, on="all")
+    assert result.estimate == pytest.approx(truth, abs=0.25)  # Pooling them would give -1.
+    assert covers(result, truth)
+    with pytest.raises(ValueError, match=r"'a' is empty in the denominator.*for on='all'"):
+        effect(x.assign(a=x.a.where(treated)), treated, y, on="all")
