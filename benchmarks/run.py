@@ -30,7 +30,9 @@ import cvx_trimdre as dre
 from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
 
 from cluster import cluster
+from growth import growth
 from inference import inference
+from peers import commands, missing, trees
 from real_data import real
 from reliability import reliability
 
@@ -246,6 +248,7 @@ def limit() -> None:
 
 def main(names: list[str]) -> None:
     usual = real, small, hard, tall, estimator, inference, wide, path, scaling
+    usual += commands, trees, missing, growth
     sections = {f.__name__: f for f in (*usual, reliability, cluster, limit)}
     if set(names) - set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
