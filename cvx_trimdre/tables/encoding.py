@@ -154,8 +154,9 @@ class Encoding:
         missing, filled = np.isnan(values), np.flatnonzero(fill)
         self._require_room(n, PER_FILLED * missing.sum(axis=0)[sources[filled]].sum())
         shape = len(self.columns), len(sources)
-        fills = sparse.csr_array((fill[filled], (sources[filled], filled)), shape)
-        return matrix + sparse.csr_array(missing) @ fills
+        # By way of columns, the product's entries come out in order and need no sorting.
+        fills = sparse.csc_array((fill[filled], (sources[filled], filled)), shape)
+        return matrix + (sparse.csc_array(missing) @ fills).tocsr()
 
     def _require_room(self, n_rows: int, n_floats: int) -> None:
         purpose = f"Encoding {n_rows:,} rows as {len(self.sources):,} columns"

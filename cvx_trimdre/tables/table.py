@@ -127,10 +127,12 @@ def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.as
     if sparse.issparse(x):
         mean = weights @ x / weights.sum()
         x = sparse.csr_array(x)
-        own = np.repeat(weights, np.diff(x.indptr))
-        squares = own * (x.data - mean[x.indices]) ** 2
-        zeros = weights.sum() - np.bincount(x.indices, own, len(mean))
-        total = np.bincount(x.indices, squares, len(mean)) + zeros.clip(0) * mean**2
+
+        def column_sums(entries: Floats) -> Floats:
+            return np.asarray(weights @ sparse.csr_array((entries, x.indices, x.indptr), x.shape))
+
+        zeros = weights.sum() - column_sums(np.ones(x.nnz))
+        total = column_sums(np.square(x.data - mean.take(x.indices))) + zeros.clip(0) * mean**2
         return Moments(mean, total / weights.sum())
     origin = through(x[[weights.argmax()]])[0]  # Sums about a typical row keep their digits.
     for start in range(0, len(x), BLOCK_ROWS):

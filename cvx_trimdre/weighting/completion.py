@@ -19,7 +19,7 @@ from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask, Rows
 from ..tables.table import EXACT_SIZE, Table
-from .densest import dense_columns
+from .densest import chosen_columns, dense_columns
 from .influence import WeightedRows
 
 #: EM gains about the share that is present in each step, so this many serve up to 95% missing.
@@ -56,13 +56,13 @@ class Completion:
     ) -> Completion:
         """Fit a sample's kept rows, and their standardised matrix with any values in its gaps."""
         rows, patterns = _patterns(table.values[:, hidden], uses)
-        z, weights, m = dense_columns(matrix, columns), table.weights, len(columns)
+        z, weights, m = chosen_columns(matrix, columns), table.weights, len(columns)
         origin = weights @ z
         whole = weights.copy()
         whole[rows] = 0
         known = WeightedRows(z, whole, 1.0, origin)
         first, second = whole @ z - whole.sum() * origin, known.scatter(whole)
-        z, weights = z[rows] - origin, weights[rows]
+        z, weights = dense_columns(matrix[rows], columns) - origin, weights[rows]
         # Like a prior under which the other features explain about half of any one.
         ridge = m / min(table.size, EXACT_SIZE) * np.eye(m)
         uncertainty, covariance = np.zeros((m, m)), np.full((m, m), np.inf)
@@ -101,7 +101,7 @@ class Completion:
             return np.zeros(len(table))
         lost, own = self.precision @ self.uncertainty, slopes[self.columns]
         direction = np.linalg.lstsq(np.eye(len(own)) - lost, lost @ own)[0]
-        z = dense_columns(matrix, self.columns)
+        z = chosen_columns(matrix, self.columns)
         likeness = self.precision @ ((weights * has_gap) @ z / share - self.mean)
         errors, closeness = (z @ x - self.mean @ x for x in (direction, likeness))
         return np.asarray(

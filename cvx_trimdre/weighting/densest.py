@@ -19,6 +19,11 @@ def densest_columns(matrix: Rows) -> Indices:
     return np.sort(np.argsort(-counts, kind="stable")[:DENSEST])
 
 
+def chosen_columns(matrix: Rows, columns: Indices) -> Rows:
+    """Return those columns, which for a dense matrix is itself."""
+    return matrix[:, columns] if sparse.issparse(matrix) else matrix
+
+
 def dense_columns(matrix: Rows, columns: Indices) -> Floats:
-    """Return those columns as an array, which for a dense matrix is itself."""
+    """Return them as an array."""
     return np.asarray(matrix[:, columns].toarray() if sparse.issparse(matrix) else matrix)

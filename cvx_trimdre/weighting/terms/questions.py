@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,7 @@ from ...data.weights import effective_size, normalised
 from ...tables.encoding import Encoding
 from ...tables.samples import Samples
 from ...tables.table import Table, moments
-from ..densest import densest_columns
+from ..densest import chosen_columns, densest_columns
 from ..regressors import Regressors, centred_regressors
 from ..screening.fitting import FEW_CELLS
 from .dictionary import Dictionary
@@ -79,12 +80,10 @@ class Draw:
         Rows with missing cells get a linear model of their own. Sharing one would bend it, and
         terms would be found that only undo that.
         """
+        columns = densest_columns(matrices[1])
+        stack = partial(sparse.vstack, format="csr") if sparse.issparse(matrices[1]) else np.vstack
         pairs = zip(matrices, self.rows, strict=True)
-        if sparse.issparse(matrices[1]):
-            columns = densest_columns(matrices[1])
-            features = sparse.vstack([f[:, columns][rows] for f, rows in pairs], "csr")
-        else:
-            features = np.vstack([f[rows] for f, rows in pairs])
+        features = stack([chosen_columns(f, columns)[rows] for f, rows in pairs])
         shares = normalised(self.dictionary.weights)
         return centred_regressors(features, shares, self.gaps.astype(float))
 
