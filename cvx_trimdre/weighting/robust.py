@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,6 +45,14 @@ KEPT_TERMS = 0.8
 ESTIMATE_ROWS = 60_000
 
 
+class Searched(NamedTuple):
+    """A fit, all terms found, of which it may balance only some, and how many are the ratio's."""
+
+    fit: Fit
+    terms: Sequence[Term]
+    n_of_ratio: int
+
+
 def fit_robust(samples: Samples, settings: RobustSettings) -> Fit:
     """Set the outliers aside, and solve (8) on the other rows with no trimming."""
     check_settings(settings, samples)
@@ -63,25 +72,23 @@ def check_settings(settings: RobustSettings, samples: Samples) -> None:
 
 def fit_for_outcome(
     screened: ScreenedSamples, settings: RobustSettings, outcome: Floats
-) -> tuple[Fit, Sequence[Term]]:
-    """Also balance the terms that predict the outcome of the denominator's kept rows.
-
-    Return all the terms that were found, of which the fit may have balanced only some.
-    """
+) -> Searched:
+    """Also balance the terms that predict the outcome of the denominator's kept rows."""
     return _fit_drawn(screened, settings, ESTIMATE_ROWS, outcome)
 
 
 def _fit_drawn(
     screened: ScreenedSamples, settings: RobustSettings, size: int, outcome: Floats | None
-) -> tuple[Fit, Sequence[Term]]:
+) -> Searched:
     """Find terms in a draw, balance as many as can be, and test the draw for what is left."""
     if (draw := screened.draw(size)) is None:
-        return _with_most_terms(screened, settings, []), []
+        return Searched(_with_most_terms(screened, settings, []), [], 0)
     is_linear = screened.design.features.degree == 1
     features = draw.regressors(screened.matrices) if is_linear else None
-    found = Found([], np.zeros(0))
+    found, n_of_ratio = Found([], np.zeros(0)), 0
     if features is not None and wants_terms(settings.features):
         found = draw.ratio_terms(features)
+        n_of_ratio = len(found.terms)
         if outcome is not None:
             wider = features
             if found.terms:
@@ -96,7 +103,7 @@ def _fit_drawn(
     if screened.gaps.hidden:  # The values present make up for the hidden ones, and so must differ.
         draw = draw.without(screened.gaps.hidden)
     misfit = draw.misfit(fit.log_ratios[1][screened.kept[1]], features)
-    return replace(fit, misfit=misfit), found.terms
+    return Searched(replace(fit, misfit=misfit), found.terms, n_of_ratio)
 
 
 def _with_most_terms(

@@ -23,7 +23,7 @@ from ...weighting.diagnostics.summary import SetAside
 from ...weighting.fit import Fit
 from ...weighting.influence import Influence, WeightedRows
 from ...weighting.model import FittedModel
-from ...weighting.robust import check_settings, fit_for_outcome
+from ...weighting.robust import ESTIMATE_ROWS, check_settings, fit_for_outcome
 from ...weighting.settings import RobustSettings
 from ..arguments import InsufficientDataError, require_rows
 from .gaps import require_answers, telling_columns
@@ -34,6 +34,9 @@ from .tails import Tail
 MAX_LEVERAGE = 1 - 1e-6
 #: A reading that moves the mean by under this share of its standard error is not worth stating.
 MATERIAL = 0.25
+#: A term that was searched for is as uncertain as this many given ones, since its shape and place
+#: are estimated too. With none, intervals on real tables with curved confounders covered 91%.
+FREEDOM_PER_TERM = 4
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Adjustment:
         How far each row, with all its repeats if it is counted, moves the mean.
     bias : float
         The error that comes of what is left unbalanced.
+    remainder : float
+        About the size of the error that comes of the terms being only near the true shapes.
     set_aside : tuple of SetAside
     assumption : str or None
         Where the data allow several readings, what this one takes for granted, as a sentence.
@@ -64,6 +69,7 @@ class Adjustment:
     weights: Sequence[Floats]
     influences: Sequence[Floats]
     bias: float
+    remainder: float
     set_aside: tuple[SetAside, ...]
     assumption: str | None = None
 
@@ -115,13 +121,13 @@ def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> A
     kept, gaps = reading.screened.kept, Gaps(reading.hidden)
     require_answers(reading.screened.samples.encoding, reading.screened.tables, gaps.hidden)
     y, screened = y[kept[1]], reading.screened.with_gaps(gaps, settings)
-    fit, terms = fit_for_outcome(screened, settings, y)
+    fit, terms, n_of_ratio = fit_for_outcome(screened, settings, y)
     assert fit.influence is not None
     if gaps.hidden and (
         telling := telling_columns(screened.tables[1], gaps.hidden, fit.influence.regression(y)[1])
     ):
         screened = screened.with_gaps(gaps._replace(telling=telling), settings)
-        fit, terms = fit_for_outcome(screened, settings, y)
+        fit, terms, n_of_ratio = fit_for_outcome(screened, settings, y)
     record, influence, completions = FittedModel.of(settings, fit), fit.influence, fit.completions
     assert influence is not None
     _require_overlap(record.summary.overlap, influence)
@@ -139,6 +145,7 @@ def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> A
         weights=_in_every_row((p.weights, q.weights), kept),
         influences=_in_every_row(influences, kept),
         bias=bias,
+        remainder=_remainder(influence, screened.tables, y, len(terms), n_of_ratio),
         set_aside=record.summary.set_aside,
         assumption=reading.assumption,
     )
@@ -165,6 +172,21 @@ def _linearised(
         even = replace(influence, denominator=rows, free=rows.weights)
         bias = max(bias, -float(even.regression(y)[0] @ influence.imbalance), key=abs)
     return [of_numerator, of_denominator], bias
+
+
+def _remainder(
+    influence: Influence, tables: Sequence[Table], y: Floats, n_terms: int, n_of_ratio: int
+) -> float:
+    """Return the product of the errors in the outcome's shape and in the log ratio's.
+
+    An estimate is biased by what both miss, which is at most that. A regression with k free
+    coefficients misses its target by √(k/n) deviations.
+    """
+    n_p, n_q = (min(table.size, ESTIMATE_ROWS) for table in tables)
+    variance = influence.denominator.weights @ influence.regression(y)[1] ** 2
+    of_outcome = variance * FREEDOM_PER_TERM * n_terms / n_q
+    of_ratio = FREEDOM_PER_TERM * n_of_ratio * (1 / n_p + 1 / n_q)
+    return math.sqrt(of_outcome * of_ratio)
 
 
 def _in_every_row(values: Sequence[Floats], kept: Sequence[Mask]) -> list[Floats]:

@@ -63,7 +63,8 @@ def _reading(
     influences = (x.fit.influence for x in contrast.adjustments.values())
     if settings.penalty != "auto" and any(x and x.shrunk for x in influences):
         _require_balance(contrast.bias, error.variance)
-    std_error = math.sqrt(error.variance + contrast.bias**2)
+    remainders = (x.remainder for x in contrast.adjustments.values())
+    std_error = math.hypot(math.sqrt(error.variance), contrast.bias, *remainders)
     least, most = _limits(study)
     low, high = interval(contrast.estimate, std_error, error, level)
     low, high = min(max(low, least), contrast.estimate), max(min(high, most), contrast.estimate)
