@@ -84,7 +84,10 @@ class Column:
         if self.kind == "duration" and 1 <= abs(value) * SECONDS_PER_DAY < SECONDS_PER_DAY:
             minutes, seconds = divmod(round(abs(value) * SECONDS_PER_DAY), 60)
             return f"{'-' if value < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-        return f"{value:z.5g}"
+        text = f"{value:z.5g}"
+        # Rounding would turn a code such as 999999, or a month such as 202305, into another.
+        is_whole = float(value).is_integer() and abs(value) < 2**53
+        return f"{value:.0f}" if is_whole and float(text) != value else text
 
 
 def _quantities(cells: Sequence[Cells]) -> tuple[Quantity, list[Floats]] | None:

@@ -100,12 +100,12 @@ def test_missing_cells_that_tell_of_the_outcome_are_matched():
 
 def test_a_repeated_far_value_is_read_both_as_a_code_and_as_real():
     x, treated, y = study(4)
-    result = effect(x.assign(a=x.a.mask(x.index % 5 == 0, 9999)), treated, y)
+    result = effect(x.assign(a=x.a.mask(x.index % 5 == 0, 999999)), treated, y)
     as_code, as_real = result.readings
     assert covers(as_code)
     assert not covers(as_real)
     assert (result.low, result.high) == (as_code.low, as_real.high)
-    assert "a = 9999 is a code" in str(result)
+    assert "a = 999999 is a code" in str(result)
 
 
 def test_a_far_value_that_is_real_is_covered():
