@@ -131,10 +131,16 @@ class Estimate(Result):
             cause = f"nothing else drives both the treatment and {outcome}"
         units = f"the {self.n_clusters:,} clusters" if self.n_clusters else "the rows"
         within = f" within {self.n_strata:,} strata" if self.n_strata > 1 else ""
-        return (
+        text = (
             f"{METHODS[self.on]}\non {columns}.\n"
             f"It assumes that {cause},\nand that {units} were drawn independently{within}."
         )
+        if predicted := listed(x.name for x in self.record.summary.missing if x.predicted):
+            text += (
+                f"\nThe missing cells of {predicted} were predicted from the rest of their rows,\n"
+                "which assumes that a cell's own value does not decide whether it is missing."
+            )
+        return text
 
     def to_dict(self) -> dict[str, Any]:
         skipped = "record", "numerator_record", "model", "weights", "numerator_weights", "groups"
@@ -167,7 +173,8 @@ class Estimate(Result):
             shares = [([x.name, f"{x.weighted:.1%}"], x.weighted) for x in self.unadjusted]
             parts += [
                 shortened(["matched without", "weighted share of rows"], shares),
-                "Those rows seem not to have been asked, so they match each other.",
+                "Those rows seem not to have been asked, so they match each other.\n"
+                "If their cells hide values that bear on the outcome, the estimate is off.",
             ]
         return parts
 

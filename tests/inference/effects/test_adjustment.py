@@ -64,6 +64,7 @@ def test_a_confounder_with_missing_values_is_adjusted_for(where, features):
     assert abs(result.estimate) < 2.5 * result.std_error < 0.3  # Matching gaps would give 0.5.
     assert not result.set_aside
     assert not result.unadjusted
+    assert "The missing cells of a" in result.assumes
     assert max(abs(column.after) for column in result.model.summary().balance) < 0.01
 
 
