@@ -60,8 +60,9 @@ class KeepRule:
 
     def shares(self, rows: Matrix, scores: Floats) -> tuple[Floats, Indices]:
         """Return each row's share, and the rows that tie."""
-        shares: Floats = (scores < self.level - self.width).astype(float)
-        tied = ((scores <= self.level + self.width) & (shares == 0)).nonzero()[0]
+        is_below = scores < self.level - self.width
+        shares: Floats = is_below.astype(float)
+        tied = ((scores <= self.level + self.width) ^ is_below).nonzero()[0]
         if not self.tilt.any():
             shares[tied] = expit(self.offset)
         elif 2 * len(tied) > len(scores):
@@ -128,7 +129,8 @@ class DenominatorPass:
 
     def masses(self, scores: Floats, weights: Floats) -> tuple[Floats, float]:
         """Return each row's mass, and the total that the faint rows would have had."""
-        masses = (scores - self.origin).clip(None, LARGEST_LOG)
+        masses = scores - self.origin
+        masses[masses > LARGEST_LOG] = LARGEST_LOG
         np.exp(masses, out=masses)
         faint = (masses < self.floor).nonzero()[0]
         masses *= weights

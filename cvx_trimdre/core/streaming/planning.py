@@ -20,6 +20,9 @@ from .stream import HELD_P, HELD_Q, rows_for
 FRACTIONAL = 0.01
 #: So do rows up to this many times as far from it, since the model is solved only roughly.
 TIE_MARGIN = 5.0
+#: Unless those have this share of the weight within so many times that width, they are no more
+#: crowded than their neighbours, and only the rough solution made them look tied.
+CROWDED, AROUND = 0.4, 4.0
 #: The next step is expected to be this share of the last, and no shorter than this share of the
 #: scores' own spread.
 NEXT_STEP, LEAST_STEP = 0.1, 3e-4
@@ -66,6 +69,8 @@ def _rule(model: SmallModel, delta: Floats, w: Floats) -> KeepRule:
     level, shares = objective.keep_set.threshold(scores), w / p.weights
     distances, fractional = np.abs(scores - level), np.abs(shares - 0.5) < 0.5 - FRACTIONAL
     width = TIE_MARGIN * distances.max(where=fractional, initial=0.0)
+    if p.weights @ (distances <= width) < CROWDED * p.weights @ (distances <= AROUND * width):
+        width = 0.0
     width += SOLVED_ROUNDING * magnitude(level)
     tied = np.flatnonzero(distances <= width)
     if len(drawn := np.setdiff1d(tied, sure, assume_unique=True)):

@@ -10,12 +10,17 @@ import numpy as np
 
 from ...data.arrays import Floats, Indices
 from ...data.matrices.blocks import Block
+from ...data.matrices.matrix import Dense, Matrix
 from ...data.weights import draw_rows
 from ..sample import Sample
 
 #: `rate_for` is content with this share of the rows wanted. It needs several rounds only where a
 #: few rows have nearly all the importance.
 NEARLY, RATE_ROUNDS = 0.9, 20
+#: 2³² over the golden ratio. Its multiples spread evenly over any stretch or stride of rows.
+GOLDEN = np.uint32(2654435769)
+#: Where at most this share of the rows have a load, picking them out is quicker than a product.
+FEW_LOADED = 0.15
 
 
 class DrawnRows(NamedTuple):
@@ -72,7 +77,7 @@ class Sketch(NamedTuple):
     @classmethod
     def of(cls, block: Block, importance: Floats, rate: float, loads: list[Floats]) -> Sketch:
         """Hold each row with the chance ``rate·importance``. The `loads` are overwritten."""
-        uniform = np.random.default_rng(block.start).random(len(importance))
+        uniform = _uniform(block.span)
         chosen = (uniform < rate * importance).nonzero()[0]
         held = Held(
             rows=block.rows.block(chosen),
@@ -84,7 +89,7 @@ class Sketch(NamedTuple):
         )
         for load in loads:
             load[chosen] = 0
-        moments = np.array([block.rows.transposed_times(load) for load in loads])
+        moments = np.array([_moment(block.rows, load) for load in loads])
         return cls(held, rate, np.array([load.sum() for load in loads]), moments)
 
     @classmethod
@@ -106,3 +111,20 @@ class Sketch(NamedTuple):
     def draw(self) -> DrawnRows:
         multiples = np.maximum(1 / (self.rate * self.held.importance), 1)
         return DrawnRows(self.held.rows, self.held.weights, multiples)
+
+
+def _uniform(span: slice) -> Floats:
+    """Return a number in [0, 1) for each row, four times as fast as a random generator would."""
+    numbers = np.arange(span.stop - span.start, dtype=np.uint32)
+    numbers += np.uint32((span.start + 1) % 2**32)
+    numbers *= GOLDEN
+    return numbers * 2.0**-32
+
+
+def _moment(rows: Matrix, load: Floats) -> Floats:
+    """Return ``Σ load·row``."""
+    is_loaded = load != 0
+    if not isinstance(rows, Dense) or np.count_nonzero(is_loaded) > FEW_LOADED * len(load):
+        return rows.transposed_times(load)
+    loaded = is_loaded.nonzero()[0]
+    return np.asarray(np.dot(load[loaded], rows.block(loaded)))

@@ -133,7 +133,11 @@ class Dense(Matrix):
         return float(np.linalg.norm(self.array)) if self._suits_blas else math.inf
 
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
-        block = self.array[rows][:, columns].astype(float, copy=False)
+        if isinstance(rows, slice) or not self.array.flags.c_contiguous:
+            block = self.array[rows]
+        else:  # This is quicker than indexing, but would copy any other array whole.
+            block = self.array.take(rows, axis=0)
+        block = block[:, columns].astype(float, copy=False)
         return block if self.centre is None else block - self.centre[columns]
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
