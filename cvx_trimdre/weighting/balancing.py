@@ -48,13 +48,13 @@ class CapTooLowError(ValueError):
         self.imbalance = imbalance
 
 
-def balance_under(problem: Problem, cap: float, progress: bool) -> Balanced:
+def balance_under(problem: Problem, cap: float, tol: float, progress: bool) -> Balanced:
     """Solve an untrimmed problem, with no ratio over the cap, which may be infinite."""
-    solution, b = solve(problem, progress=progress), problem.sample_weight[1]
+    solution, b = solve(problem, tol=tol, progress=progress), problem.sample_weight[1]
     if cap <= 1:  # No row could have more than its own weight, so none can have less.
         raise CapTooLowError(problem.sample_weight[0] @ problem.numerator - b @ problem.denominator)
     if np.max(solution.probabilities / b) > cap:
-        solution = _solve_capped(problem, solution, cap)
+        solution = _solve_capped(problem, solution, cap, tol)
     scores = [f @ solution.delta for f in (problem.numerator, problem.denominator)]
     pi, log_normalizer, capped = capped_softmax(scores[1], b, cap)
     return Balanced(solution, log_normalizer, [x - log_normalizer for x in scores], pi, capped)
@@ -73,7 +73,7 @@ def capped_softmax(scores: Floats, shares: Floats, cap: float) -> tuple[Floats, 
     return pi, log_normalizer, capped
 
 
-def _solve_capped(problem: Problem, solution: Solution, cap: float) -> Solution:
+def _solve_capped(problem: Problem, solution: Solution, cap: float, tol: float) -> Solution:
     (a, b), f_q = problem.sample_weight, problem.denominator
     target = a @ problem.numerator
 
@@ -96,7 +96,7 @@ def _solve_capped(problem: Problem, solution: Solution, cap: float) -> Solution:
         if loss(delta) + penalty < -math.log(cap):
             break
         rest, left = _without(problem, target, capped, cap)
-        solution = solve(rest, start=delta)
+        solution = solve(rest, tol=tol, start=delta)
         if np.array_equal(capped_softmax(f_q @ solution.delta, b, cap)[2], capped):
             return checked(solution)
         # Both problems have one gradient at δ, so a step towards that solution descends. The

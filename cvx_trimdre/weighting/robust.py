@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..certificate import DEFAULT_TOL
 from ..data.arrays import Floats
 from ..data.weights import normalised
 from ..errors import UnboundedProblemError
@@ -43,6 +44,8 @@ LARGEST_DELTA = 5.0
 KEPT_TERMS = 0.8
 #: An estimate searches more rows of each sample, since a term that it misses is a bias.
 ESTIMATE_ROWS = 60_000
+#: A gap leaves an imbalance of about its root, and margins are to be matched to five or six digits.
+MARGINS_TOL = 1e-11
 
 
 class Searched(NamedTuple):
@@ -183,7 +186,8 @@ def _fit(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
     cap = math.inf
     if settings.max_weight is not None:  # The weights' mean of 1 counts the outliers' zeros too.
         cap = settings.max_weight * float(normalised(samples.weights[1]) @ screened.kept[1])
-    balanced = balance_under(problem, cap, settings.progress)
+    tol = MARGINS_TOL if samples.exact else DEFAULT_TOL
+    balanced = balance_under(problem, cap, tol, settings.progress)
     solution, scores = balanced.solution, balanced.scores
 
     separated = share_beyond(*_as_tables(screened.tables, scores)) > MAX_UNCOVERED
