@@ -56,7 +56,8 @@ def _estimators(p: pd.DataFrame, q: pd.DataFrame) -> Iterator[Job]:
     model, trimmed = dre.RobustDensityRatio(), dre.TrimmedDensityRatio(penalty=dre.SquaredL2(0.01))
     yield "RobustDensityRatio", partial(model.fit_samples, p, q)
     yield "TrimmedDensityRatio", partial(trimmed.fit_samples, p, q)
-    margins = dre.Margins({**p.drop(columns="place").mean(), "place": p.place.value_counts()})
+    means = q.drop(columns="place").mean() + 0.02  # Levels of three rows allow little more.
+    margins = dre.Margins({**means, "place": p.place.value_counts()})
     yield "Margins", partial(dre.RobustDensityRatio().fit_samples, margins, q)
     yield "predict", partial(model.predict, q)
     yield "summary", lambda: str(model.summary())

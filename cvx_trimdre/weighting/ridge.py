@@ -33,7 +33,9 @@ def default_ridge(p: Table, q: Table) -> SquaredL2:
 
 
 def would_overfit(p: Table, q: Table, n_features: int) -> bool:
-    return min(len(p), len(q)) >= FOLDS and min(p.size, q.size) < ROWS_PER_FEATURE * n_features
+    """Whether there are few rows for each feature, yet enough for folds. Margins have none."""
+    has_folds = not p.exact and min(len(p), len(q)) >= FOLDS
+    return has_folds and min(p.size, q.size) < ROWS_PER_FEATURE * n_features
 
 
 def cross_validated_ridge(

@@ -144,6 +144,8 @@ def _with_most_terms(
 def _reined_in(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
     """Fit with a ridge that keeps δ in bounds, if the samples separate and so nothing balances."""
     fit = _fit(screened, settings)
+    if screened.samples.exact:  # Margins that are missed are reported, which a ridge would excuse.
+        return fit
     assert fit.overlap_scores is not None
     size = float(np.linalg.norm(fit.solution.delta))
     if settings.penalty != "auto" or _leftover(fit) <= BALANCED or size <= LARGEST_DELTA:

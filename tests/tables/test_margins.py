@@ -105,3 +105,13 @@ def test_a_raked_model_is_saved_and_predicts_its_weights(tmp_path):
     ratios = load(tmp_path / "model.json").predict(SURVEY)
     np.testing.assert_allclose(ratios, model.denominator_weights_, rtol=1e-6)
     assert "the margins over 600 denominator rows" in str(model.summary())
+
+
+@pytest.mark.parametrize("n_levels", [2, 30])
+def test_means_that_are_reachable_only_one_at_a_time_are_reported(n_levels):
+    x, y = np.random.default_rng(0).random((2, 600))
+    place = pd.Categorical(np.arange(600) % n_levels)
+    survey = pd.DataFrame({"x": x, "y": y * (1 - x), "place": place})  # So x + y is at most 1.
+    margins = Margins({"x": 0.6, "y": 0.5, "place": survey.place.value_counts()})
+    with pytest.warns(OverlapWarning, match="margins of"):
+        RobustDensityRatio().fit_samples(margins, survey)
