@@ -26,9 +26,6 @@ from cvx_trimdre.model_file.envelope import write_model_file
 from cvx_trimdre.model_file.migrations import from_version_1
 from cvx_trimdre.weighting.model import FittedModel
 
-#: Files of version 1, and what they predicted when saved. Later releases must agree with them.
-VERSION_1 = Path(__file__).with_name("version_1")
-
 
 def table(seed, shift, n=300):
     random = np.random.default_rng(seed)
@@ -107,12 +104,15 @@ def test_arrays_and_labels_that_are_not_text(labels, path):
     np.testing.assert_array_equal(load(path).predict(q), model.predict(q))
 
 
-@pytest.mark.parametrize("name", ["robust", "robust_quadratic", "trimmed_rbf"])
-def test_files_of_version_1_still_predict_the_same(name):
-    rows = pd.read_csv(VERSION_1 / "rows.csv")
-    rows = rows[rows[name].notna()]
-    model = load(VERSION_1 / f"{name}.json")
-    np.testing.assert_allclose(model.score_samples(rows), rows[name], atol=1e-10)
+@pytest.mark.parametrize(
+    "file",
+    sorted(Path(__file__).parent.glob("version_*/*.json")),
+    ids=lambda x: "/".join(x.parts[-2:]),
+)
+def test_stored_files_of_every_version_predict_what_they_did_when_saved(file):
+    rows = pd.read_csv(file.with_name("rows.csv"))
+    rows = rows[rows[file.stem].notna()]
+    np.testing.assert_allclose(load(file).score_samples(rows), rows[file.stem], atol=1e-10)
 
 
 def test_a_flag_that_is_a_number_loads_from_either_version(path):

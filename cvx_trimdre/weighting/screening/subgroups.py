@@ -18,6 +18,8 @@ from .screen import Screen
 
 #: A subgroup gets slopes if each sample has this many rows in it for each.
 ROWS_PER_SLOPE = 3
+#: A tail with fewer rows in a sample is left to its column's own term. Its offset would be noise.
+LEAST_TAIL_ROWS = 20
 #: Weights can match a mean that lies within this share of the way from the denominator's own mean
 #: to its last value. Any further, and they would rest on that one row.
 REACH = 0.75
@@ -67,7 +69,8 @@ def find_subgroups(encoding: Encoding, screen: Screen, p: Table, q: Table) -> tu
     rows, found = UnusualRows.of(screen, p, q), []
     for subgroup, columns in _candidates(encoding, screen, np.vstack([rows.x_p, rows.x_q])):
         shares = rows.shares(partial(subgroup.holds, screen))
-        if shares.lacked:
+        is_tail = subgroup.region is not None and subgroup.region.is_tail
+        if shares.lacked or (is_tail and min(shares.rows) < LEAST_TAIL_ROWS):
             continue
         if min(shares.rows) >= ROWS_PER_SLOPE * len(columns):
             subgroup = replace(subgroup, slopes=tuple(_slopes(subgroup, columns, screen, rows)))
