@@ -123,7 +123,8 @@ def _with_most_terms(
 
     while terms:
         try:
-            fit = _fit(screened.with_terms(terms).completed(), settings)
+            wider = screened.with_terms(terms).completed()
+            fit = _fit(wider, settings)
         except CapTooLowError as error:
             blame = error.imbalance
         except UnboundedProblemError as error:
@@ -134,7 +135,7 @@ def _with_most_terms(
                 without_terms()
             )
             if is_balanced and fit.influence.denominator.size >= LEAST_ROWS:
-                return fit
+                return _judged_on_folds(fit, wider, settings)
             blame = fit.solution.delta
         order = np.argsort(np.abs(blame[-len(terms) :]), kind="stable")
         terms = [terms[i] for i in np.sort(order[: int(KEPT_TERMS * len(terms))])]
@@ -143,7 +144,7 @@ def _with_most_terms(
 
 def _reined_in(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
     """Fit with a ridge that keeps δ in bounds, if the samples separate and so nothing balances."""
-    fit = _fit(screened, settings)
+    fit = _judged_on_folds(_fit(screened, settings), screened, settings)
     if screened.samples.exact:  # Margins that are missed are reported, which a ridge would excuse.
         return fit
     assert fit.overlap_scores is not None
@@ -157,6 +158,18 @@ def _reined_in(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
     return replace(
         _fit(screened, replace(settings, penalty=ridge)), overlap_scores=fit.overlap_scores
     )
+
+
+def _judged_on_folds(fit: Fit, screened: ScreenedSamples, settings: RobustSettings) -> Fit:
+    """Judge the overlap by held-out scores, if the fit may have separated few rows by chance."""
+    assert fit.overlap_scores is not None
+    (p, q), (f_p, f_q) = screened.tables, screened.matrices
+    is_held_out = settings.penalty == "auto" and screened.design.features.degree != 1
+    is_separated = share_beyond(*fit.overlap_scores) > MAX_UNCOVERED
+    if is_held_out or not (is_separated and would_overfit(p, q, f_p.shape[1])):
+        return fit
+    held_out = cross_validated_ridge(p, q, f_p, f_q, settings.random_state)[1]
+    return replace(fit, overlap_scores=_as_tables(screened.tables, held_out))
 
 
 def _leftover(fit: Fit) -> float:
@@ -192,9 +205,6 @@ def _fit(screened: ScreenedSamples, settings: RobustSettings) -> Fit:
     balanced = balance_under(problem, cap, tol, settings.progress)
     solution, scores = balanced.solution, balanced.scores
 
-    separated = share_beyond(*_as_tables(screened.tables, scores)) > MAX_UNCOVERED
-    if separated and few_rows and held_out is None:  # The fit may have separated by chance.
-        held_out = cross_validated_ridge(p, q, f_p, f_q, settings.random_state)[1]
     influence = Influence.of((p, q), (f_p, f_q), balanced.probabilities, balanced.capped, penalty)
     projection = Projection.of(influence, solution.delta, len(design.terms))
     ratio = ScreenedRatio(
