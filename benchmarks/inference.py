@@ -43,7 +43,7 @@ def inference() -> None:
     tracemalloc.stop()
     print(
         f"compare_networks, 2,000 × 100: {seconds:.2f} s, {seconds / _fit_seconds(p, q):.1f} "
-        f"linear fits, {peak / 1e6:.0f} MB"
+        f"fits, {peak / 1e6:.0f} MB"
     )
 
 
