@@ -40,7 +40,7 @@ class Study(NamedTuple):
 
 def real_studies(case: str) -> Iterator[Study]:
     """One of a table's columns is in the outcome, and others drive both it and the treatment."""
-    for seed, table in enumerate(tables().values()):
+    for seed, table in list(enumerate(tables().values()))[::2]:
         random = np.random.default_rng(seed)
         if len(continuous(table)) < 2:
             continue

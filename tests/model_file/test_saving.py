@@ -118,7 +118,9 @@ def test_stored_files_of_every_version_predict_what_they_did_when_saved(file):
 def test_a_flag_that_is_a_number_loads_from_either_version(path):
     RobustDensityRatio(features="linear", progress=0).fit_samples(P, Q).save(path)
     assert load(path).progress is False
-    old = json.loads(next(VERSION_1.glob("robust*.json")).read_text())["model"]
+    old = json.loads(Path(__file__).with_name("version_1").joinpath("robust.json").read_text())[
+        "model"
+    ]
     old["parameters"]["progress"] = 1
     assert decode(from_version_1(old), FittedModel).settings.progress is True
 
