@@ -1,5 +1,13 @@
+import os
+
 import matplotlib.pyplot as plt
 import pytest
+
+
+def pytest_configure():
+    """Give each worker one thread. With more, they spend their time waiting for each other."""
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
 
 
 def pytest_addoption(parser):
