@@ -55,7 +55,7 @@ class Sample:
 
     def row_sizes(self, scale: Floats) -> Floats:
         """Return each row's root mean square in scaled columns: about 1, except for far rows."""
-        return np.sqrt(self.scores(scale**-2 / len(scale), np.square))
+        return np.sqrt(self.rows.mean_squares(scale))
 
     def softmax(self, scores: Floats) -> tuple[Floats, float]:
         """Return π ∝ weights·exp(scores), and the log of the weighted mean exponential."""

@@ -87,12 +87,13 @@ class NumeratorPass:
     scale: Floats | None = None
     rate: float = math.inf
     record: Floats | None = None
+    turn: int = 0
 
     def importance(self, rows: Matrix, scores: Floats, weights: Floats) -> Floats:
         distances = np.abs(scores - self.rule.level)
         if self.scale is None:
             return weights / distances.clip(self.reach, self.farthest, out=distances)
-        sizes = np.sqrt(_squared_sizes(rows, self.scale)).clip(1)
+        sizes = np.sqrt(rows.mean_squares(self.scale)).clip(1)
         boosts = np.where(distances < self.farthest * sizes, sizes.clip(None, MOST_BOOST), 1.0)
         reached = np.minimum(distances.clip(self.reach), self.farthest * sizes)
         return np.asarray(weights * boosts * sizes / reached)
@@ -106,7 +107,7 @@ class NumeratorPass:
         dropped = block.weights - kept
         tied_weights = np.array([kept[tied].sum(), dropped[tied].sum()])
         importance = self.importance(block.rows, scores, block.weights)
-        sketch = Sketch.of(block, importance, self.rate, [kept, dropped])
+        sketch = Sketch.of(block, importance, self.rate, [kept, dropped], self.turn)
         capped = block.weights @ np.minimum(scores, self.rule.level)
         return Scan(sketch, _top(scores, block), float(capped), tied_weights)
 
@@ -126,6 +127,7 @@ class DenominatorPass:
     floor: float = 0.0
     rate: float = math.inf
     record: Floats | None = None
+    turn: int = 0
 
     def masses(self, scores: Floats, weights: Floats) -> tuple[Floats, float]:
         """Return each row's mass, and the total that the faint rows would have had."""
@@ -140,7 +142,7 @@ class DenominatorPass:
     def importance(self, rows: Matrix, masses: Floats, weights: Floats) -> Floats:
         if self.scale is None:
             return masses
-        return masses + _squared_sizes(rows, self.scale) * np.maximum(masses, LEAST_RATIO * weights)
+        return masses + rows.mean_squares(self.scale) * np.maximum(masses, LEAST_RATIO * weights)
 
     def __call__(self, block: Block) -> Scan:
         scores = block.rows.times(self.delta)
@@ -148,13 +150,8 @@ class DenominatorPass:
             self.record[block.span] = scores
         masses, faint = self.masses(scores, block.weights)
         importance = self.importance(block.rows, masses, block.weights)
-        return Scan(
-            Sketch.of(block, importance, self.rate, [masses]), _top(scores, block), faint=faint
-        )
-
-
-def _squared_sizes(rows: Matrix, scale: Floats) -> Floats:
-    return rows.times(scale**-2 / len(scale), np.square)
+        sketch = Sketch.of(block, importance, self.rate, [masses], self.turn)
+        return Scan(sketch, _top(scores, block), faint=faint)
 
 
 def _top(scores: Floats, block: Block) -> float:

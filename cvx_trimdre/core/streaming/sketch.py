@@ -75,9 +75,14 @@ class Sketch(NamedTuple):
     moments: Floats
 
     @classmethod
-    def of(cls, block: Block, importance: Floats, rate: float, loads: list[Floats]) -> Sketch:
-        """Hold each row with the chance ``rate·importance``. The `loads` are overwritten."""
-        uniform = _uniform(block.span)
+    def of(
+        cls, block: Block, importance: Floats, rate: float, loads: list[Floats], turn: int = 0
+    ) -> Sketch:
+        """Hold each row with the chance ``rate·importance``. The `loads` are overwritten.
+
+        Each `turn` draws other rows, so that one model's errors are not those of the last.
+        """
+        uniform = _uniform(block.span, turn)
         chosen = (uniform < rate * importance).nonzero()[0]
         held = Held(
             rows=block.rows.block(chosen),
@@ -89,7 +94,7 @@ class Sketch(NamedTuple):
         )
         for load in loads:
             load[chosen] = 0
-        moments = np.array([_moment(block.rows, load) for load in loads])
+        moments = np.array([moment(block.rows, load) for load in loads])
         return cls(held, rate, np.array([load.sum() for load in loads]), moments)
 
     @classmethod
@@ -113,15 +118,15 @@ class Sketch(NamedTuple):
         return DrawnRows(self.held.rows, self.held.weights, multiples)
 
 
-def _uniform(span: slice) -> Floats:
+def _uniform(span: slice, turn: int) -> Floats:
     """Return a number in [0, 1) for each row, four times as fast as a random generator would."""
     numbers = np.arange(span.stop - span.start, dtype=np.uint32)
-    numbers += np.uint32((span.start + 1) % 2**32)
+    numbers += np.uint32((span.start + 1 + turn) % 2**32)
     numbers *= GOLDEN
     return numbers * 2.0**-32
 
 
-def _moment(rows: Matrix, load: Floats) -> Floats:
+def moment(rows: Matrix, load: Floats) -> Floats:
     """Return ``Σ load·row``."""
     is_loaded = load != 0
     if not isinstance(rows, Dense) or np.count_nonzero(is_loaded) > FEW_LOADED * len(load):

@@ -45,6 +45,8 @@ class Stream:
     nu: float
     regularizer: Regularizer
     spread: Floats
+    #: Whether means stand for some of the numerator's rows, so that values may lie below P.
+    is_relaxed: bool = False
 
     @cached_property
     def drawn(self) -> Objective:

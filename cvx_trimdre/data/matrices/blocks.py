@@ -12,14 +12,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..arrays import Floats
-from .matrix import Matrix
+from ..arrays import Floats, Indices
+from ..weights import normalised
+from .matrix import ALL, Matrix, Subset
 
 Output = TypeVar("Output")
 
 #: An array is split into this many tasks, however many threads there are, so that sums are always
 #: added in the same order.
 TASKS = 16
+#: Thinning takes this many neighbouring rows at once, since memory is read in long stretches.
+RUN = 64
 
 
 class Block(NamedTuple):
@@ -69,6 +72,10 @@ class ArrayBlocks(Blocks):
     def reduce(
         self, function: Callable[[Block], Output], merge: Callable[[Sequence[Output]], Output]
     ) -> Output:
+        return merge(self.map(function))
+
+    def map(self, function: Callable[[Block], Output]) -> list[Output]:
+        """Return the function's result for every block, in the rows' order."""
         n, step = len(self.weights), self.rows.rows_per_block
 
         @np.errstate(all="ignore")  # A thread does not inherit this. Trial points may overflow.
@@ -80,10 +87,41 @@ class ArrayBlocks(Blocks):
 
         starts = np.arange(0, n, step)
         if not self.rows.allows_threads:
-            return merge(task(starts))
+            return task(starts)
         with ThreadPoolExecutor(self.threads) as pool:
             results = pool.map(task, np.array_split(starts, TASKS))
-            return merge([result for own in results for result in own])
+            return [result for own in results for result in own]
+
+    def scores(self, delta: Floats) -> Floats:
+        """Return ``F @ delta``, with the same digits on any number of threads."""
+        scores = np.empty(len(self.weights))
+
+        def fill(block: Block) -> None:
+            scores[block.span] = block.rows.times(delta)
+
+        self.map(fill)
+        return scores
+
+    def thinned(self, factor: int, least: int) -> ArrayBlocks:
+        """Return one row in `factor`, or all of them if that would leave fewer than `least`."""
+        starts = np.arange(0, len(self.weights) - RUN, factor * RUN)
+        if len(starts) * RUN < least:
+            return self
+        chosen = (starts[:, None] + np.arange(RUN)).ravel()
+        return ArrayBlocks(
+            _Gathered(self.rows, chosen), normalised(self.weights[chosen]), self.threads
+        )
+
+
+class _Gathered(Matrix):
+    """A small share of a matrix's rows, which are picked out a block at a time."""
+
+    def __init__(self, base: Matrix, rows: Indices) -> None:
+        self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
+        self.allows_threads = base.allows_threads
+
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
+        return self.base.block(self.chosen[rows], columns)
 
 
 class _BlasLimit:

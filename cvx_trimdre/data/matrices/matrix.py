@@ -56,6 +56,10 @@ class Matrix(ABC):
             total += w[rows] @ block
         return total
 
+    def mean_squares(self, scale: Floats) -> Floats:
+        """Return each row's mean square in scaled columns."""
+        return self.times(scale**-2 / len(scale), np.square)
+
     def scatter(self, weights: Floats) -> Floats:
         """Return ``Σ_i weights_i·(F_i − mean)(F_i − mean)ᵀ``, about the weighted mean."""
         n, m = self.shape

@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from ....certificate import Proof
-from ....core.objective import Objective
+from ....core.duality import Bound, lower_bound, rounding_matters
+from ....core.objective import Objective, Unbounded
+from ....core.sample import Sample
+from ....core.streaming.band import Band, Margin
+from ....core.streaming.lifting import Lifted
 from ....core.streaming.sketch import DrawnRows
 from ....core.streaming.stream import DRAWN, Stream, rows_for
 from ....data.arrays import Floats
 from ....data.matrices.blocks import ArrayBlocks, Block, blas_threads_released
+from ....data.memory import fits
+from ....data.weights import effective_size
 from ...search import Search
-from .passes import certified_pass
+from .passes import Guess, certified_pass, first_guess, refined
 
 #: Data is tall from this many rows in both samples together, with at least so many per column.
 TALL_ROWS, ROWS_PER_COLUMN = 100_000, 1500
-#: Smooth data takes three or four passes, and ties twice that. More show that the models are poor.
+#: Smooth data takes three passes, and ties twice that. More show that the models are poor.
 MAX_PASSES = 15
+#: A rough pass reads one row in this many, where those are at least so many times the draw.
+THINNING, LEAST_GAIN = 8, 8
+#: The band reaches this many standard errors of a score from the threshold. Normal errors then
+#: leave P about 1e-8 too low, through the few rows that cross from farther away.
+STANDARD_ERRORS = 3.5
+#: A band with more than this share of the weight, as where many rows tie, saves too little.
+WIDEST_BAND = 0.15
 
 
 def is_tall(objective: Objective) -> bool:
@@ -28,20 +44,83 @@ def minimise(search: Search, start: Floats) -> None:
     """Submit a proof, or else leave the best δ that the passes found."""
     objective = search.objective
     p, q, size = objective.p, objective.q, rows_for(DRAWN, len(start))
-    p_record, q_record = records = np.empty((2, len(p))), np.empty(len(q))
     with blas_threads_released() as threads:
-        stream = Stream(
-            ArrayBlocks(p.rows, p.weights, threads),
-            ArrayBlocks(q.rows, q.weights, threads),
-            (DrawnRows.of(p, size), DrawnRows.of(q, size)),
-            objective.nu,
-            objective.regularizer,
-            objective.spread,
-        )
-        lifted = certified_pass(search, stream, start, MAX_PASSES, records)[1]
-        if lifted is None:
-            return
-        w = lifted.keep_weights(Block(p.rows, p.weights, 0), p_record[1])
-        pi = lifted.probabilities(Block(q.rows, q.weights, 0), q_record)
+        blocks = ArrayBlocks(p.rows, p.weights, threads), ArrayBlocks(q.rows, q.weights, threads)
+        draws = DrawnRows.of(p, size), DrawnRows.of(q, size)
+        stream = Stream(*blocks, draws, objective.nu, objective.regularizer, objective.spread)
+        guess, counts = first_guess(search, stream, start, cautious=False), (size, size)
+        p_rough, q_rough = (x.thinned(THINNING, LEAST_GAIN * size) for x in blocks)
+        is_thinned = (p_rough, q_rough) != blocks
+        if is_thinned and (better := refined(search, replace(stream, p=p_rough, q=q_rough), guess)):
+            guess, counts = better, (len(p_rough.weights), len(q_rough.weights))
+        margin = _margin(stream, guess, *counts)
+        if _is_narrow(margin, guess, len(p)):
+            guess = _on_band(search, stream, guess, blocks[0], margin)
+        if not search.done:
+            _on_all_rows(search, stream, guess)
+
+
+def _margin(stream: Stream, guess: Guess, n_p: int, n_q: int) -> Margin:
+    """Return the scores that may yet cross the threshold, given the rows behind the guess."""
+    objective, delta = guess.model.objective, guess.delta
+    if objective.nu == 1:
+        return Margin(delta, math.inf, 0.0)
+    level = objective.keep_set.threshold(objective.p.scores(delta))
+    pi = stream.drawn.q.softmax(stream.drawn.q.scores(delta))[0]
+    variance = len(delta) * (1 / n_p + len(pi) / effective_size(pi) / n_q)
+    scale = objective.spread if guess.careful else None
+    return Margin(delta, level, STANDARD_ERRORS * math.sqrt(variance), scale)
+
+
+def _is_narrow(margin: Margin, guess: Guess, n: int) -> bool:
+    """Whether the model shows few of the numerator's n rows to lie within the margin."""
+    p = guess.model.objective.p
+    is_below, is_above = margin.sides(p.rows)
+    share = float(p.weights @ (is_below == is_above))
+    return share <= WIDEST_BAND and fits(2 * share * n * len(margin.delta))
+
+
+def _on_all_rows(search: Search, stream: Stream, guess: Guess) -> None:
+    objective = search.objective
+    p_record, q_record = records = np.empty((2, len(objective.p))), np.empty(len(objective.q))
+    lifted = certified_pass(search, stream, guess, MAX_PASSES, records)[1]
+    if lifted is not None:
+        bound = _bound(lifted, objective.p, objective.q, records)
         point = objective.from_scores(lifted.snapshot.delta, p_record[0], q_record)
-    search.submit(Proof(point, lifted.bound._replace(w=w, pi=pi)))
+        search.submit(Proof(point, bound))
+
+
+def _on_band(
+    search: Search, stream: Stream, guess: Guess, whole: ArrayBlocks, margin: Margin
+) -> Guess:
+    """Make passes with a band for the numerator, and judge their result on all its rows.
+
+    Returns the guess to go on from, should too many rows have crossed the threshold.
+    """
+    objective, band = search.objective, Band.of(whole, margin)
+    blocks = ArrayBlocks(band.sample.rows, band.sample.weights, whole.threads)
+    narrow = replace(stream, p=blocks, is_relaxed=objective.nu < 1)
+    records = np.empty((2, len(band.sample))), np.empty(len(objective.q))
+    try:
+        best, lifted = certified_pass(search, narrow, guess, MAX_PASSES, records)
+    except Unbounded as found:
+        objective.check_bounded(found.direction)
+        return guess
+    if lifted is None:
+        search.offer(objective, best.delta, objective.evaluate(best.delta).value)
+        return guess
+    bound = _bound(lifted, band.sample, objective.q, records)
+    bound = bound._replace(w=band.lifted(bound.w, whole.weights))
+    if rounding_matters(objective, bound.v, objective.p.entry_bound + objective.q.entry_bound):
+        # The sides' means hide how large the terms were that they sum.
+        bound = lower_bound(objective, bound.w, bound.pi, best.delta)
+    point = objective.from_scores(best.delta, whole.scores(best.delta), records[1])
+    search.submit(Proof(point, bound))
+    return guess.moved_to(best.delta) if point.value <= search.best_value else guess
+
+
+def _bound(lifted: Lifted, p: Sample, q: Sample, records: tuple[Floats, Floats]) -> Bound:
+    """Return the pass's bound with the dual variables of every row."""
+    w = lifted.keep_weights(Block(p.rows, p.weights, 0), records[0][1])
+    pi = lifted.probabilities(Block(q.rows, q.weights, 0), records[1])
+    return lifted.bound._replace(w=w, pi=pi)

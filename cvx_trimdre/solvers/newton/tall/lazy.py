@@ -15,7 +15,7 @@ from ....data.matrices.blocks import Block, blas_threads_released
 from ....problem import Problem, check_coefficients
 from ....solution import LogRatio, Solution
 from ...run import Run, Start
-from .passes import certified_pass
+from .passes import certified_pass, first_guess
 
 #: There is nothing to fall back on, so the passes go on for far longer than they usually need.
 MAX_PASSES = 60
@@ -35,7 +35,8 @@ class LazyRun(Run):
             given = start.delta if isinstance(start, Solution) else start
             delta = stream.regularizer.into_ball(check_coefficients(self.problem, "start", given))
         with blas_threads_released():  # Dask's own threads take their place.
-            best, lifted = certified_pass(self, stream, delta, MAX_PASSES)
+            guess = first_guess(self, stream, delta, cautious=True)
+            best, lifted = certified_pass(self, stream, guess, MAX_PASSES)
             self.lifted = lifted or lift(best, None, self.tol)
 
     def solution(self) -> tuple[Solution, float]:

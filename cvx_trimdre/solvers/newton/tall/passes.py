@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +20,11 @@ from ....data.rounding import SUM_ROUNDING, magnitude
 from ...search import Search
 from .. import direct
 
-#: The start from the drawn rows is itself about this far from the optimum.
-FIRST_ACCURACY = 1e-3
+#: The start from the drawn rows is itself about this far from the optimum, and that from a part of
+#: all the rows at least so far.
+FIRST_ACCURACY, ROUGH_ACCURACY = 1e-3, 3e-5
 #: A model is solved to this share of what the last one gained, and at best of the tolerance.
-ACCURACY, BEST_ACCURACY = 1e-3, 1e-2
+ACCURACY, BEST_ACCURACY = 1e-4, 1e-2
 #: A model that takes more steps than this is used as far as it got.
 MODEL_STEPS = 300
 #: A step that raises P is cut to this share.
@@ -41,10 +43,44 @@ FAINT_SHARE = 0.2
 FAR_OFF = 0.1
 
 
+class Guess(NamedTuple):
+    """A model, a δ and its w there, the step that led to δ, and whether there are far rows."""
+
+    model: SmallModel
+    delta: Floats
+    w: Floats
+    step: Floats
+    gain: float
+    careful: bool
+
+    def moved_to(self, delta: Floats) -> Guess:
+        w = self.model.objective.evaluate(delta).w
+        return self._replace(delta=delta, w=w, step=delta - self.delta)
+
+
+def first_guess(search: Search, stream: Stream, start: Floats, cautious: bool) -> Guess:
+    """Solve the problem of the drawn rows. To be `cautious` is to expect far rows in any case."""
+    model = SmallModel.of_draws(stream)
+    delta, w, _ = _solved(search, model, start, FIRST_ACCURACY, FIRST_LEAP)
+    return Guess(model, delta, w, delta, FIRST_ACCURACY, cautious or _has_far_rows(stream))
+
+
+def refined(search: Search, stream: Stream, guess: Guess) -> Guess | None:
+    """Return a better guess from one pass over a part of the rows, unless that runs away."""
+    snapshot = stream.snapshot(*plan(guess.model, guess.delta, guess.w, guess.step, guess.careful))
+    if _trusted_value(snapshot, search.tol) == math.inf:
+        return None
+    model = SmallModel.of(snapshot)
+    delta, w, gain = _solved(search, model, guess.delta, ROUGH_ACCURACY, FIRST_LEAP)
+    if gain == math.inf:
+        return None
+    return Guess(model, delta, w, delta - guess.delta, gain, guess.careful)
+
+
 def certified_pass(
     search: Search,
     stream: Stream,
-    start: Floats,
+    guess: Guess,
     max_passes: int,
     records: tuple[Floats, Floats] | None = None,
 ) -> tuple[Snapshot, Lifted | None]:
@@ -52,18 +88,18 @@ def certified_pass(
 
     `records` take the numerator's scores and shares, and the denominator's scores, of each pass.
     """
-    model, anchor, leap = SmallModel.of_draws(stream), np.zeros(len(start)), FIRST_LEAP
-    careful = records is None or _has_far_rows(stream)
-    delta, w, gain = _solved(search, model, start, FIRST_ACCURACY, leap)
-    best, gain = None, FIRST_ACCURACY
-    for _ in range(max_passes):
-        p_pass, q_pass = plan(model, delta, w, delta - anchor, careful)
-        q_pass = replace(q_pass, floor=FAINT_SHARE * search.tol)
+    model, delta, w, step, gain, careful = guess
+    best, anchor, leap = None, np.zeros(len(delta)), FIRST_LEAP
+    for turn in range(max_passes):
+        p_pass, q_pass = plan(model, delta, w, step, careful)
+        p_pass = replace(p_pass, turn=turn)
+        q_pass = replace(q_pass, turn=turn, floor=FAINT_SHARE * search.tol)
         if records is not None:
             p_pass, q_pass = replace(p_pass, record=records[0]), replace(q_pass, record=records[1])
         snapshot = stream.snapshot(p_pass, q_pass)
         value = _trusted_value(snapshot, search.tol)
-        search.offer(stream.drawn, delta, value)
+        if not stream.is_relaxed:
+            search.offer(stream.drawn, delta, value)
         search.step(gain)
         if snapshot.falls_forever():
             raise Unbounded(delta)
@@ -85,6 +121,7 @@ def certified_pass(
                 if lifted.relative_gap <= search.tol:
                     return snapshot, lifted
                 careful = careful or lifted.relative_gap > FAR_OFF
+        step = delta - anchor
         if search.exhausted:
             break
     if best is None:  # Every pass overflowed, which one at δ = 0 cannot.
