@@ -95,20 +95,20 @@ def solve_scatter(
 
 def factorise(system: Floats) -> Callable[[Floats], Floats]:
     """Return a solver for a finite, positive semidefinite matrix, which is overwritten."""
-    from scipy.linalg import solve_triangular
+    from scipy.linalg.blas import dtrsv
 
     unit, jitter = _equilibrate(system), JITTER
     while True:
         try:
-            lower = np.linalg.cholesky(system)
+            upper = np.linalg.cholesky(system).T
             break
         except np.linalg.LinAlgError:  # Rounding has made it indefinite.
             jitter *= JITTER_GROWTH
             system.flat[:: len(system) + 1] = 1 + jitter
 
     def solve(rhs: Floats) -> Floats:
-        half = solve_triangular(lower, unit * rhs, lower=True, check_finite=False)
-        return np.asarray(unit * solve_triangular(lower.T, half, check_finite=False))
+        half = dtrsv(upper, unit * rhs, trans=1)
+        return np.asarray(unit * dtrsv(upper, half))
 
     return solve
 

@@ -64,7 +64,7 @@ class Matrix(ABC):
         """Return ``Σ_i weights_i·(F_i − mean)(F_i − mean)ᵀ``, about the weighted mean."""
         n, m = self.shape
         rows, step = (weights != 0).nonzero()[0], max(BLOCK // m, GRAM_ROWS)
-        total, mean, mass = np.zeros((m, m)), np.zeros(m), 0.0
+        total, mean, mass = None, np.zeros(m), 0.0
         for i in range(0, len(rows), step):
             chosen = slice(i, i + step) if len(rows) == n else rows[i : i + step]
             block, w = self.block(chosen), weights[chosen]
@@ -72,13 +72,15 @@ class Matrix(ABC):
             block_mean = w @ block / block_mass
             centred = block - block_mean
             centred *= np.sqrt(w)[:, None]
-            total += centred.T @ centred
             # Pooling the blocks' own scatters avoids the cancellation in E[x²] − E[x]².
             shift, share = block_mean - mean, block_mass / (mass + block_mass)
-            if mass:
+            if total is None:
+                total = centred.T @ centred
+            else:
+                total += centred.T @ centred
                 total += np.outer(shift, shift * (mass * share))
             mean, mass = mean + share * shift, mass + block_mass
-        return total
+        return np.zeros((m, m)) if total is None else total
 
     @property
     def rows_per_block(self) -> int:
