@@ -132,8 +132,12 @@ class DenominatorPass:
     def masses(self, scores: Floats, weights: Floats) -> tuple[Floats, float]:
         """Return each row's mass, and the total that the faint rows would have had."""
         masses = scores - self.origin
-        masses[masses > LARGEST_LOG] = LARGEST_LOG
+        if masses.max() > LARGEST_LOG:
+            masses.clip(None, LARGEST_LOG, out=masses)
         np.exp(masses, out=masses)
+        if not masses.min() < self.floor:
+            masses *= weights
+            return masses, 0.0
         faint = (masses < self.floor).nonzero()[0]
         masses *= weights
         lost, masses[faint] = float(masses[faint].sum()), 0

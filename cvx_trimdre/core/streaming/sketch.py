@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...data.arrays import Floats, Indices
 from ...data.matrices.blocks import Block
@@ -17,10 +19,13 @@ from ..sample import Sample
 #: `rate_for` is content with this share of the rows wanted. It needs several rounds only where a
 #: few rows have nearly all the importance.
 NEARLY, RATE_ROUNDS = 0.9, 20
-#: 2³² over the golden ratio. Its multiples spread evenly over any stretch or stride of rows.
-GOLDEN = np.uint32(2654435769)
+#: A row's ticket is below the first number. The second is that over the golden ratio, whose
+#: multiples spread evenly over any stretch or stride of rows.
+TICKETS, GOLDEN = 2**32, 2654435769
 #: Where at most this share of the rows have a load, picking them out is quicker than a product.
 FEW_LOADED = 0.15
+#: One row in so many is enough to tell that share.
+GLIMPSE = 67
 
 
 class DrawnRows(NamedTuple):
@@ -82,14 +87,14 @@ class Sketch(NamedTuple):
 
         Each `turn` draws other rows, so that one model's errors are not those of the last.
         """
-        uniform = _uniform(block.span, turn)
-        chosen = (uniform < rate * importance).nonzero()[0]
+        tickets = _tickets(block.span, turn)
+        chosen = (tickets < rate * TICKETS * importance).nonzero()[0]
         held = Held(
             rows=block.rows.block(chosen),
             numbers=block.start + chosen,
             weights=block.weights[chosen],
             importance=importance[chosen],
-            keys=uniform[chosen] / importance[chosen],
+            keys=tickets[chosen] / TICKETS / importance[chosen],
             loads=np.array([load[chosen] for load in loads]).T,
         )
         for load in loads:
@@ -118,18 +123,21 @@ class Sketch(NamedTuple):
         return DrawnRows(self.held.rows, self.held.weights, multiples)
 
 
-def _uniform(span: slice, turn: int) -> Floats:
-    """Return a number in [0, 1) for each row, four times as fast as a random generator would."""
-    numbers = np.arange(span.stop - span.start, dtype=np.uint32)
-    numbers += np.uint32((span.start + 1 + turn) % 2**32)
-    numbers *= GOLDEN
-    return numbers * 2.0**-32
+def _tickets(span: slice, turn: int) -> NDArray[np.uint32]:
+    """Return a uniform whole number for each row, far faster than a random generator would."""
+    first = (span.start + 1 + turn) * GOLDEN % TICKETS
+    return _multiples(span.stop - span.start) + np.uint32(first)
+
+
+@lru_cache(maxsize=4)
+def _multiples(n: int) -> NDArray[np.uint32]:
+    return np.arange(n, dtype=np.uint32) * np.uint32(GOLDEN)
 
 
 def moment(rows: Matrix, load: Floats) -> Floats:
     """Return ``Σ load·row``."""
-    is_loaded = load != 0
-    if not isinstance(rows, Dense) or np.count_nonzero(is_loaded) > FEW_LOADED * len(load):
+    glimpse = load[::GLIMPSE]
+    if not isinstance(rows, Dense) or np.count_nonzero(glimpse) > FEW_LOADED * len(glimpse):
         return rows.transposed_times(load)
-    loaded = is_loaded.nonzero()[0]
+    loaded = (load != 0).nonzero()[0]
     return np.asarray(np.dot(load[loaded], rows.block(loaded)))

@@ -18,9 +18,6 @@ from .matrix import ALL, Matrix, Subset
 
 Output = TypeVar("Output")
 
-#: An array is split into this many tasks, however many threads there are, so that sums are always
-#: added in the same order.
-TASKS = 16
 #: Thinning takes this many neighbouring rows at once, since memory is read in long stretches.
 RUN = 64
 
@@ -77,20 +74,22 @@ class ArrayBlocks(Blocks):
     def map(self, function: Callable[[Block], Output]) -> list[Output]:
         """Return the function's result for every block, in the rows' order."""
         n, step = len(self.weights), self.rows.rows_per_block
+        spans = [slice(start, min(start + step, n)) for start in range(0, n, step)]
+        waiting, results = iter(spans), {}
 
         @np.errstate(all="ignore")  # A thread does not inherit this. Trial points may overflow.
-        def task(starts: Any) -> list[Output]:
-            spans = (slice(start, min(start + step, n)) for start in starts.tolist())
-            return [
-                function(Block(self.rows.consecutive(x), self.weights[x], x.start)) for x in spans
-            ]
+        def work() -> None:
+            for span in waiting:
+                block = Block(self.rows.consecutive(span), self.weights[span], span.start)
+                results[span.start] = function(block)
 
-        starts = np.arange(0, n, step)
-        if not self.rows.allows_threads:
-            return task(starts)
-        with ThreadPoolExecutor(self.threads) as pool:
-            results = pool.map(task, np.array_split(starts, TASKS))
-            return [result for own in results for result in own]
+        threads = min(self.threads, len(spans)) if self.rows.allows_threads else 1
+        with ThreadPoolExecutor(threads) as pool:
+            others = [pool.submit(work) for _ in range(threads - 1)]
+            work()
+        for other in others:
+            other.result()
+        return [results[span.start] for span in spans]
 
     def scores(self, delta: Floats) -> Floats:
         """Return ``F @ delta``, with the same digits on any number of threads."""

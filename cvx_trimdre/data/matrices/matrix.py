@@ -89,7 +89,7 @@ class Matrix(ABC):
 
     def consecutive(self, rows: slice) -> Matrix:
         """Return a block of rows in the form that is quickest to multiply."""
-        return Dense(self.block(rows))
+        return _Passing(self.block(rows))
 
     def rows(self, rows: Indices) -> Matrix:
         """Return the matrix of the chosen rows, as a copy."""
@@ -161,6 +161,16 @@ class Dense(Matrix):
         if self.array.size <= SMALL:
             return Dense(np.subtract(self.array, centre, order="F", dtype=float))
         return Dense(self.array, centre, self.entry_bound + float(np.abs(centre).max()))
+
+
+class _Passing(Dense):
+    """A block of a pass, which one thread reads from memory for the first time."""
+
+    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
+        if entrywise is None and self.array.flags.c_contiguous:
+            # BLAS reads four rows at once, which the processor fetches far slower than one by one.
+            return np.asarray(np.einsum("ij,j", self.array, x))
+        return super().times(x, entrywise)
 
 
 class ColumnView(Matrix):
