@@ -20,23 +20,23 @@ from .sketch import moment
 
 
 class Margin(NamedTuple):
-    """The scores δ·f within `width` of `level`. With `scale`, far rows have a wider margin."""
+    """The scores δ·f within `width` of `level`."""
 
     delta: Floats
     level: float
     width: float
-    scale: Floats | None = None
 
     def sides(self, rows: Matrix) -> tuple[Mask, Mask]:
         """Mark the rows that are clearly below the level, and those clearly above it."""
         n = rows.shape[0]
         if self.level == np.inf:
             return np.ones(n, dtype=bool), np.zeros(n, dtype=bool)
-        heights = rows.times(self.delta)
-        heights -= self.level
-        if self.scale is not None:
-            heights /= np.sqrt(rows.mean_squares(self.scale)).clip(1)
-        return heights < -self.width, heights > self.width
+        scores = rows.times(self.delta)
+        return scores < self.level - self.width, scores > self.level + self.width
+
+
+#: Where nothing is trimmed, the numerator is its mean, at any δ.
+EVERY_ROW_KEPT = Margin(np.zeros(0), np.inf, 0.0)
 
 
 @dataclass(frozen=True)

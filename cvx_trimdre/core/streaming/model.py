@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Floats
 from ...data.matrices.matrix import Dense
 from ...data.rounding import SOLVED_ROUNDING
-from ...data.weights import normalised
+from ...data.weights import effective_size, normalised
 from ..objective import Objective
 from ..sample import Sample, softmax
 from .sketch import DrawnRows
@@ -18,6 +19,29 @@ from .stream import Snapshot, Stream
 #: In squared spreads. Without it, rounding would send δ far along a direction in which no row
 #: varies, such as the sum of one-hot columns.
 LEAST_VARIANCE = 1e-10
+#: Tilting a column changes its variance, relatively, by its skewness times the step in standard
+#: deviations. This is the skewness allowed for: that of an exponential distribution.
+SKEWNESS = 2.0
+
+
+class Covariance(NamedTuple):
+    """An estimate of the denominator's covariance under π at δ, and its squared relative error."""
+
+    matrix: Floats
+    delta: Floats
+    error: float
+
+    def pooled(self, earlier: Covariance | None) -> Covariance:
+        """Average with another pass's estimate, by how precise each is at this δ."""
+        if earlier is None:
+            return self
+        step = self.delta - earlier.delta
+        stale = earlier.error + SKEWNESS**2 * float(step @ self.matrix @ step) / len(step)
+        share = self.error / (self.error + stale)
+        if not share > 0:  # The step has overflowed.
+            return self
+        matrix = self.matrix + share * (earlier.matrix - self.matrix)
+        return Covariance(matrix, self.delta, (1 - share) * self.error)
 
 
 @dataclass(frozen=True)
@@ -33,21 +57,23 @@ class SmallModel:
     offset: float = 0.0
     #: The w of the pass's rule on the objective's rows.
     w: Floats | None = None
+    covariance: Covariance | None = None
 
     @classmethod
     def of_draws(cls, stream: Stream) -> SmallModel:
         return cls(stream.drawn, stream.draws, np.zeros(len(stream.spread)))
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> SmallModel:
+    def of(cls, snapshot: Snapshot, earlier: SmallModel | None = None) -> SmallModel:
         """Make up for the sampling error in the numerator's slope by shifting the denominator."""
         stream, sketches = snapshot.stream, (snapshot.p.sketch, snapshot.q.sketch)
         p, w, error = _numerator(snapshot)
-        rows, log_weights = _denominator(snapshot)
+        rows, log_weights, covariance = _denominator(snapshot, earlier and earlier.covariance)
         weights, offset = softmax(log_weights, np.ones(len(rows)), total=1.0)
         shift = error / stream.nu
         q = Sample.of(Dense(rows - shift), weights)
-        return cls(stream.small(p, q), (sketches[0].draw, sketches[1].draw), shift, offset, w)
+        draws = sketches[0].draw, sketches[1].draw
+        return cls(stream.small(p, q), draws, shift, offset, w, covariance)
 
     def excess(self, snapshot: Snapshot) -> float:
         """Estimate by how much the pass's value exceeds P, for its guess of the threshold."""
@@ -87,11 +113,13 @@ def _numerator(snapshot: Snapshot) -> tuple[Sample, Floats, Floats]:
     return Sample(Dense(rows), normalised(weights)), w, error
 
 
-def _denominator(snapshot: Snapshot) -> tuple[Floats, Floats]:
+def _denominator(
+    snapshot: Snapshot, earlier: Covariance | None
+) -> tuple[Floats, Floats, Covariance | None]:
     """Return rows and log weights with A's value and slope at δ, and about its curvature.
 
     Rows that were sure to be held stay as they are. The bulk becomes 2m rows with its mean and
-    covariance under π.
+    covariance under π, which is returned too.
     """
     sketch, scale = snapshot.q.sketch, snapshot.stream.spread
     held, multiples, m = sketch.held, sketch.draw.multiples, len(scale)
@@ -99,11 +127,15 @@ def _denominator(snapshot: Snapshot) -> tuple[Floats, Floats]:
     rows, log_weights = held.rows[sure], np.log(held.weights[sure])
     loads = np.where(sure, 0.0, held.loads[:, 0])
     if not (mass := sketch.masses[0] + loads.sum()) > 0:
-        return rows, log_weights
+        return rows, log_weights, None
     mean = (sketch.moments[0] + loads @ held.rows) / mass
-    covariance = Dense(held.rows).scatter(loads * multiples) / (loads @ multiples or 1.0)
-    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    loads *= multiples
+    matrix = Dense(held.rows).scatter(loads) / (loads.sum() or 1.0)
+    covariance = Covariance(matrix, snapshot.delta, m / max(effective_size(loads), 1)).pooled(
+        earlier
+    )
+    variances, axes = np.linalg.eigh(covariance.matrix / np.outer(scale, scale))
     offsets = (axes * np.sqrt(m * variances.clip(LEAST_VARIANCE))).T * scale
     bulk = np.vstack([mean + offsets, mean - offsets])
     bulk_weights = np.log(mass / len(bulk)) + snapshot.q_pass.origin - bulk @ snapshot.delta
-    return np.vstack([rows, bulk]), np.concatenate([log_weights, bulk_weights])
+    return np.vstack([rows, bulk]), np.concatenate([log_weights, bulk_weights]), covariance

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..arrays import Floats, Indices
 from ..weights import normalised
-from .matrix import ALL, Matrix, Subset
+from .matrix import ALL, BLOCK, Matrix, Subset
 
 Output = TypeVar("Output")
 
@@ -62,6 +62,9 @@ class ArrayBlocks(Blocks):
     def __init__(self, rows: Matrix, weights: Floats, threads: int) -> None:
         self.rows, self.weights, self.threads = rows, weights, threads
 
+    def __len__(self) -> int:
+        return len(self.weights)
+
     @property
     def entry_bound(self) -> float:
         return self.rows.entry_bound
@@ -73,7 +76,7 @@ class ArrayBlocks(Blocks):
 
     def map(self, function: Callable[[Block], Output]) -> list[Output]:
         """Return the function's result for every block, in the rows' order."""
-        n, step = len(self.weights), self.rows.rows_per_block
+        n, step = len(self), self.rows.rows_per_block
         spans = [slice(start, min(start + step, n)) for start in range(0, n, step)]
         waiting, results = iter(spans), {}
 
@@ -93,7 +96,7 @@ class ArrayBlocks(Blocks):
 
     def scores(self, delta: Floats) -> Floats:
         """Return ``F @ delta``, with the same digits on any number of threads."""
-        scores = np.empty(len(self.weights))
+        scores = np.empty(len(self))
 
         def fill(block: Block) -> None:
             scores[block.span] = block.rows.times(delta)
@@ -103,7 +106,7 @@ class ArrayBlocks(Blocks):
 
     def thinned(self, factor: int, least: int) -> ArrayBlocks:
         """Return one row in `factor`, or all of them if that would leave fewer than `least`."""
-        starts = np.arange(0, len(self.weights) - RUN, factor * RUN)
+        starts = np.arange(0, len(self) - RUN, factor * RUN)
         if len(starts) * RUN < least:
             return self
         chosen = (starts[:, None] + np.arange(RUN)).ravel()
@@ -118,6 +121,11 @@ class _Gathered(Matrix):
     def __init__(self, base: Matrix, rows: Indices) -> None:
         self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
         self.allows_threads = base.allows_threads
+
+    @property
+    def rows_per_block(self) -> int:
+        """A block is a copy here, which is quicker while it fits in the cache."""
+        return max(1, BLOCK // self.shape[1])
 
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         return self.base.block(self.chosen[rows], columns)

@@ -11,7 +11,7 @@ from ....certificate import Proof
 from ....core.duality import Bound, lower_bound, rounding_matters
 from ....core.objective import Objective, Unbounded
 from ....core.sample import Sample
-from ....core.streaming.band import Band, Margin
+from ....core.streaming.band import EVERY_ROW_KEPT, Band, Margin
 from ....core.streaming.lifting import Lifted
 from ....core.streaming.sketch import DrawnRows
 from ....core.streaming.stream import DRAWN, Stream, rows_for
@@ -27,7 +27,7 @@ TALL_ROWS, ROWS_PER_COLUMN = 100_000, 1500
 #: Smooth data takes three passes, and ties twice that. More show that the models are poor.
 MAX_PASSES = 15
 #: A rough pass reads one row in this many, where those are at least so many times the draw.
-THINNING, LEAST_GAIN = 8, 8
+THINNING, LEAST_ROUGH = 8, 8
 #: The band reaches this many standard errors of a score from the threshold. Normal errors then
 #: leave P about 1e-8 too low, through the few rows that cross from farther away.
 STANDARD_ERRORS = 3.5
@@ -48,36 +48,37 @@ def minimise(search: Search, start: Floats) -> None:
         blocks = ArrayBlocks(p.rows, p.weights, threads), ArrayBlocks(q.rows, q.weights, threads)
         draws = DrawnRows.of(p, size), DrawnRows.of(q, size)
         stream = Stream(*blocks, draws, objective.nu, objective.regularizer, objective.spread)
-        guess, counts = first_guess(search, stream, start, cautious=False), (size, size)
-        p_rough, q_rough = (x.thinned(THINNING, LEAST_GAIN * size) for x in blocks)
+        guess = first_guess(search, stream, start, cautious=False)
+        margin = EVERY_ROW_KEPT if objective.nu == 1 else None
+        p_rough, q_rough = (x.thinned(THINNING, LEAST_ROUGH * size) for x in blocks)
         is_thinned = (p_rough, q_rough) != blocks
         if is_thinned and (better := refined(search, replace(stream, p=p_rough, q=q_rough), guess)):
-            guess, counts = better, (len(p_rough.weights), len(q_rough.weights))
-        margin = _margin(stream, guess, *counts)
-        if _is_narrow(margin, guess, len(p)):
+            guess = better
+            margin = margin or _margin(stream, guess, len(p_rough), len(q_rough))
+        if margin:
             guess = _on_band(search, stream, guess, blocks[0], margin)
         if not search.done:
             _on_all_rows(search, stream, guess)
 
 
-def _margin(stream: Stream, guess: Guess, n_p: int, n_q: int) -> Margin:
-    """Return the scores that may yet cross the threshold, given the rows behind the guess."""
-    objective, delta = guess.model.objective, guess.delta
-    if objective.nu == 1:
-        return Margin(delta, math.inf, 0.0)
-    level = objective.keep_set.threshold(objective.p.scores(delta))
-    pi = stream.drawn.q.softmax(stream.drawn.q.scores(delta))[0]
-    variance = len(delta) * (1 / n_p + len(pi) / effective_size(pi) / n_q)
-    scale = objective.spread if guess.careful else None
-    return Margin(delta, level, STANDARD_ERRORS * math.sqrt(variance), scale)
+def _margin(stream: Stream, guess: Guess, n_p: int, n_q: int) -> Margin | None:
+    """Return the scores that may yet cross the threshold, after a rough pass of so many rows.
 
-
-def _is_narrow(margin: Margin, guess: Guess, n: int) -> bool:
-    """Whether the model shows few of the numerator's n rows to lie within the margin."""
-    p = guess.model.objective.p
-    is_below, is_above = margin.sides(p.rows)
-    share = float(p.weights @ (is_below == is_above))
-    return share <= WIDEST_BAND and fits(2 * share * n * len(margin.delta))
+    Their error is that of two like samples, or more if the draw's was. It is unknown where there
+    are far rows, and then, or if too many rows are within it, there is no margin.
+    """
+    if guess.careful:
+        return None
+    drawn, model, delta = stream.drawn, guess.model.objective, guess.delta
+    pi = drawn.q.softmax(drawn.q.scores(delta))[0]
+    expected = len(delta) * (1 / n_p + len(pi) / effective_size(pi) / n_q)
+    seen = float(drawn.p.scores(guess.step).var()) * len(pi) / min(n_p, n_q)
+    width = STANDARD_ERRORS * math.sqrt(max(expected, seen))
+    scores = model.p.scores(delta)
+    level = model.keep_set.threshold(scores)
+    share = float(model.p.weights @ (np.abs(scores - level) <= width))
+    is_narrow = share <= WIDEST_BAND and fits(2 * share * THINNING * n_p * len(delta))
+    return Margin(delta, level, width) if is_narrow else None
 
 
 def _on_all_rows(search: Search, stream: Stream, guess: Guess) -> None:

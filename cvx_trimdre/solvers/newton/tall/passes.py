@@ -20,11 +20,13 @@ from ....data.rounding import SUM_ROUNDING, magnitude
 from ...search import Search
 from .. import direct
 
-#: The start from the drawn rows is itself about this far from the optimum, and that from a part of
-#: all the rows at least so far.
+#: The start from the drawn rows is about this far from the optimum.
+FIRST_GAIN = 1e-2
+#: The drawn rows' problem, and a rough pass's, are solved to a tenth of their own errors.
 FIRST_ACCURACY, ROUGH_ACCURACY = 1e-3, 3e-5
-#: A model is solved to this share of what the last one gained, and at best of the tolerance.
-ACCURACY, BEST_ACCURACY = 1e-4, 1e-2
+#: A model gains some 300 times less than the last, and errs 300 times less again. It is solved to
+#: this share of the last gain, and at best of the tolerance.
+ACCURACY, BEST_ACCURACY = 1e-5, 1e-2
 #: A model that takes more steps than this is used as far as it got.
 MODEL_STEPS = 300
 #: A step that raises P is cut to this share.
@@ -33,8 +35,9 @@ BACKTRACK = 0.3
 HEAVY = 5.0
 #: Where a model is unbounded, δ goes this far along the direction, in spreads, and then further.
 FIRST_LEAP, LEAP_GROWTH = 2.0, 3.0
-#: The share of the tolerance that a repair aims at, which leaves room for its rounding.
-REPAIR_SHARE = 0.9
+#: The share of the tolerance that a repair aims at. That leaves room for its rounding, and for the
+#: amount by which a relaxed stream's value is too low.
+REPAIR_SHARE = 0.8
 #: The share of the tolerance by which the value that is reported may exceed P.
 EXCESS_SHARE = 0.01
 #: The most, as a share of the tolerance, that the bound loses by the rows given no mass.
@@ -62,7 +65,7 @@ def first_guess(search: Search, stream: Stream, start: Floats, cautious: bool) -
     """Solve the problem of the drawn rows. To be `cautious` is to expect far rows in any case."""
     model = SmallModel.of_draws(stream)
     delta, w, _ = _solved(search, model, start, FIRST_ACCURACY, FIRST_LEAP)
-    return Guess(model, delta, w, delta, FIRST_ACCURACY, cautious or _has_far_rows(stream))
+    return Guess(model, delta, w, delta, FIRST_GAIN, cautious or _has_far_rows(stream))
 
 
 def refined(search: Search, stream: Stream, guess: Guess) -> Guess | None:
@@ -107,8 +110,8 @@ def certified_pass(
             delta, careful = anchor + BACKTRACK * (delta - anchor), True
             w = model.objective.evaluate(delta).w
         else:
-            best, anchor, model = snapshot, delta, SmallModel.of(snapshot)
-            accuracy = max(ACCURACY * min(gain, FIRST_ACCURACY), BEST_ACCURACY * search.tol)
+            best, anchor, model = snapshot, delta, SmallModel.of(snapshot, model)
+            accuracy = max(ACCURACY * min(gain, FIRST_GAIN), BEST_ACCURACY * search.tol)
             delta, w, gain = _solved(search, model, anchor, accuracy, leap)
             leap *= LEAP_GROWTH if gain == math.inf else 1
             allowed = search.tol * magnitude(snapshot.value)
@@ -118,7 +121,7 @@ def certified_pass(
                 shares, solve = w / model.objective.p.weights, partial(_best_bound, search)
                 lifted = lift(snapshot, shares, REPAIR_SHARE * allowed, solve)
                 search.best_bound = max(search.best_bound, lifted.bound.value)
-                if lifted.relative_gap <= search.tol:
+                if lifted.relative_gap <= search.tol * (REPAIR_SHARE if stream.is_relaxed else 1):
                     return snapshot, lifted
                 careful = careful or lifted.relative_gap > FAR_OFF
         step = delta - anchor
