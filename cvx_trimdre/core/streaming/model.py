@@ -68,7 +68,9 @@ class SmallModel:
         """Make up for the sampling error in the numerator's slope by shifting the denominator."""
         stream, sketches = snapshot.stream, (snapshot.p.sketch, snapshot.q.sketch)
         p, w, error = _numerator(snapshot)
-        rows, log_weights, covariance = _denominator(snapshot, earlier and earlier.covariance)
+        rows, log_weights, covariance = _denominator(
+            snapshot, earlier.covariance if earlier else None
+        )
         weights, offset = softmax(log_weights, np.ones(len(rows)), total=1.0)
         shift = error / stream.nu
         q = Sample.of(Dense(rows - shift), weights)
