@@ -57,16 +57,13 @@ class WorkingSet:
     def nearly_settled(self) -> bool:
         return bool(self.joined.sum() < SETTLED * self.columns.sum())
 
-    def drive(self, search: Search, candidates: Iterator[Candidate], until: float = np.inf) -> None:
-        """Grow the set by each of a solver's candidates, or else certify it, until done.
-
-        It also pauses once the search has taken `until` steps.
-        """
+    def drive(self, search: Search, candidates: Iterator[Candidate]) -> None:
+        """Grow the set by each of a solver's candidates, or else certify it, until done."""
         for candidate in candidates:
             self._admit(candidate)
             if candidate.promising and not self.joined.any():
                 search.attempt(candidate.delta, candidate.w, candidate.pi)
-            if search.done or search.n_iter >= until:
+            if search.done:
                 return
 
     def _admit(self, candidate: Candidate) -> None:

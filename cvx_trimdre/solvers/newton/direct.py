@@ -16,6 +16,8 @@ from .interior_point import solver as interior_point
 #: Easy problems take the method of multipliers 10 to 30 steps, each far cheaper than an interior
 #: point's. Ill-conditioned ones take it thousands.
 EASY_STEPS = 40
+#: Those steps fall into about this many rounds.
+USUAL_ROUNDS = 7
 #: Up to this many rows both kinds of step cost the same, so the multipliers get few.
 FEW_ROWS, FEW_STEPS = 300, 12
 #: Each round thins out the rows of fractional weight, until those that truly tie are left. That is
@@ -36,11 +38,12 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     pause = search.n_iter + _patience(search)
     working, rounds = multipliers.start(search, delta, w, pause)
     rounds = _finishing(search, working, rounds)
-    working.drive(search, rounds, until=pause)
-    if pause < math.inf and not search.done:
-        interior_point.minimise(search)
+    if pause < math.inf:
+        working.drive(search, _while_easy(search, rounds, pause))
         if not search.done:
-            working.drive(search, rounds)
+            interior_point.minimise(search)
+    if not search.done:
+        working.drive(search, rounds)
 
 
 def _patience(search: Search) -> float:
@@ -49,6 +52,17 @@ def _patience(search: Search) -> float:
     if not interior_point.suits(objective):
         return math.inf
     return FEW_STEPS if len(objective.p) + len(objective.q) <= FEW_ROWS else EASY_STEPS
+
+
+def _while_easy(search: Search, rounds: Iterator[Candidate], pause: float) -> Iterator[Candidate]:
+    """Pass the rounds on until the pause, or until their pace shows that they will overrun it."""
+    first = search.n_iter
+    for count, candidate in enumerate(rounds, start=1):
+        yield candidate
+        steps = search.n_iter - first
+        is_slow = 2 * steps >= EASY_STEPS and steps / count * USUAL_ROUNDS > EASY_STEPS
+        if is_slow or search.n_iter >= pause:
+            return
 
 
 def _finishing(
