@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,29 +20,34 @@ from .stream import Snapshot, Stream
 #: In squared spreads. Without it, rounding would send δ far along a direction in which no row
 #: varies, such as the sum of one-hot columns.
 LEAST_VARIANCE = 1e-10
-#: Tilting a column changes its variance, relatively, by its skewness times the step in standard
-#: deviations. This is the skewness allowed for: that of an exponential distribution.
-SKEWNESS = 2.0
+#: By chance, two estimates' variances differ in some direction by up to two of their errors
+#: (Marchenko and Pastur's edge). By more than this many, π has changed between them.
+AGREEMENT = 3.0
 
 
 class Covariance(NamedTuple):
-    """An estimate of the denominator's covariance under π at δ, and its squared relative error."""
+    """An estimate of a covariance in scaled columns, and its squared relative error."""
 
     matrix: Floats
-    delta: Floats
     error: float
 
+    def principal_axes(self) -> tuple[Floats, Floats]:
+        """Return the standard deviations, and their directions as columns."""
+        variances, axes = np.linalg.eigh(self.matrix)
+        return np.sqrt(variances.clip(LEAST_VARIANCE)), axes
+
     def pooled(self, earlier: Covariance | None) -> Covariance:
-        """Average with another pass's estimate, by how precise each is at this δ."""
+        """Average with another pass's estimate, if the two agree."""
         if earlier is None:
             return self
-        step = self.delta - earlier.delta
-        stale = earlier.error + SKEWNESS**2 * float(step @ self.matrix @ step) / len(step)
-        share = self.error / (self.error + stale)
-        if not share > 0:  # The step has overflowed.
+        deviations, axes = self.principal_axes()
+        change, whitening = earlier.matrix - self.matrix, axes / deviations
+        relative = np.linalg.eigvalsh(whitening.T @ change @ whitening)
+        errors = self.error + earlier.error
+        if not np.abs(relative).max() <= AGREEMENT * math.sqrt(errors):
             return self
-        matrix = self.matrix + share * (earlier.matrix - self.matrix)
-        return Covariance(matrix, self.delta, (1 - share) * self.error)
+        share = self.error / errors
+        return Covariance(self.matrix + share * change, (1 - share) * self.error)
 
 
 @dataclass(frozen=True)
@@ -132,12 +138,10 @@ def _denominator(
         return rows, log_weights, None
     mean = (sketch.moments[0] + loads @ held.rows) / mass
     loads *= multiples
-    matrix = Dense(held.rows).scatter(loads) / (loads.sum() or 1.0)
-    covariance = Covariance(matrix, snapshot.delta, m / max(effective_size(loads), 1)).pooled(
-        earlier
-    )
-    variances, axes = np.linalg.eigh(covariance.matrix / np.outer(scale, scale))
-    offsets = (axes * np.sqrt(m * variances.clip(LEAST_VARIANCE))).T * scale
+    matrix = Dense(held.rows).scatter(loads) / (loads.sum() or 1.0) / np.outer(scale, scale)
+    covariance = Covariance(matrix, m / max(effective_size(loads), 1)).pooled(earlier)
+    deviations, axes = covariance.principal_axes()
+    offsets = (axes * deviations).T * (math.sqrt(m) * scale)
     bulk = np.vstack([mean + offsets, mean - offsets])
     bulk_weights = np.log(mass / len(bulk)) + snapshot.q_pass.origin - bulk @ snapshot.delta
     return np.vstack([rows, bulk]), np.concatenate([log_weights, bulk_weights]), covariance

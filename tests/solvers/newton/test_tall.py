@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cvx_trimdre import L1, Problem, QuadraticFeatures, SquaredL2, solve
+from cvx_trimdre import L1, Problem, QuadraticFeatures, SquaredL2, UnboundedProblemError, solve
+from cvx_trimdre.data.matrices.blocks import ArrayBlocks
 
 from instances import assert_optimal, gaussians, penalties
 
@@ -19,6 +20,9 @@ FAMILIES = {
     "optimum at 0": (Q[::-1] + 0.02, Q),
     "far outliers": (np.where(np.arange(len(P))[:, None] < 900, 1e9 * np.abs(P), P), Q),
 }
+#: Enough rows for a rough pass, and so for a band.
+LONG = gaussians(n=140_000, m=3)
+IN_MEMORY = "cvx_trimdre.solvers.newton.tall.in_memory"
 
 
 @pytest.fixture(autouse=True)
@@ -50,9 +54,53 @@ def test_storage_and_threads_change_nothing(monkeypatch):
     expected = Problem(p[:, i] * p[:, j], q[:, i] * q[:, j], 0.9, L1(0.01))
     for form in (QuadraticFeatures, lambda x: sparse.csc_array(x[:, i] * x[:, j])):
         assert_optimal(expected, solve(Problem(form(p), form(q), 0.9, L1(0.01))))
-    deltas = []
-    for threads in (1, 3):
-        target = "cvx_trimdre.solvers.newton.tall.in_memory.blas_threads_released"
-        monkeypatch.setattr(target, lambda threads=threads: nullcontext(threads))
-        deltas.append(solve(expected).delta)
-    np.testing.assert_array_equal(*deltas)
+    for problem in (expected, Problem(*LONG)):
+        results = []
+        for threads in (1, 3):
+            target = f"{IN_MEMORY}.blas_threads_released"
+            monkeypatch.setattr(target, lambda threads=threads: nullcontext(threads))
+            solution = solve(problem)
+            results.append(np.r_[solution.delta, solution.slack, solution.keep_weights])
+        np.testing.assert_array_equal(*results)
+
+
+@pytest.fixture
+def readings(monkeypatch):
+    """The number of rows in each reading of a sample."""
+    lengths, read = [], ArrayBlocks.map
+    monkeypatch.setattr(ArrayBlocks, "map", lambda x, f: lengths.append(len(x)) or read(x, f))
+    return lengths
+
+
+@pytest.mark.parametrize("nu", [0.9, 1])
+@pytest.mark.parametrize("kind", ["plain", "sorted", "weighted", "whole numbers"])
+def test_the_whole_numerator_is_read_only_twice(nu, kind, readings):
+    p, q = (np.round(100 * x).astype(int) for x in LONG) if kind == "whole numbers" else LONG
+    p = p[p[:, 0].argsort()] if kind == "sorted" else p
+    weights = np.random.default_rng(0).lognormal(size=len(p)) if kind == "weighted" else None
+    problem = Problem(p, q, nu, SquaredL2(0.01), sample_weight=(weights, None))
+    assert_optimal(problem, solve(problem))
+    assert readings.count(len(p)) == 2
+
+
+def test_rows_that_cross_the_threshold_from_outside_the_band_are_noticed(monkeypatch, readings):
+    monkeypatch.setattr(f"{IN_MEMORY}.STANDARD_ERRORS", 0.1)
+    problem = Problem(*LONG)
+    solution = solve(problem)
+    assert_optimal(problem, solution)
+    assert readings.count(len(LONG[0])) > 2
+    assert min(record.objective for record in solution.history) >= solution.lower_bound
+
+
+def test_a_band_that_is_cut_short_reports_the_true_objective():
+    problem = Problem(*LONG)
+    solution = solve(problem, max_iter=1, strict=False)
+    assert solution.objective == pytest.approx(problem.objective(solution.delta), abs=1e-12)
+    assert solution.objective == pytest.approx(solve(problem).objective, abs=1e-3)
+
+
+def test_an_unbounded_mean_is_found_out():
+    with pytest.raises(UnboundedProblemError) as caught:
+        solve(Problem(LONG[0] + [9, 0, 0], LONG[1], 1))
+    direction = caught.value.direction
+    assert (LONG[0].mean(axis=0) + np.array([9, 0, 0])) @ direction > (LONG[1] @ direction).max()
