@@ -53,8 +53,7 @@ def settled_weights(objective: Objective, delta: Floats, w: Floats, tol: float) 
     An interior point leaves every weight a little inside its bounds, which adds up in the gap.
     """
     point = objective.evaluate(delta)
-    t = objective.keep_set.threshold(point.log_ratios)
-    clear = np.abs(point.log_ratios - t) > math.sqrt(tol) * magnitude(point.value)
+    clear = np.abs(point.log_ratios - point.threshold) > math.sqrt(tol) * magnitude(point.value)
     # The rows near the threshold share what is left in the same proportions as before.
     left, given = point.w[~clear].sum(), w[~clear].sum()
     return np.where(clear, point.w, w * (left / given if given > 0 else 1))
@@ -156,7 +155,7 @@ def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
     """Write a proof out in the variables of (8)."""
     point, bound = proof
     a, b = problem.sample_weight
-    t = problem.centred.keep_set.threshold(point.log_ratios)
+    t = point.threshold
     log_ratio = LogRatio(point.delta, point.log_normalizer, problem.centre, problem.input_names)
     log_ratios = point.log_ratios if a.all() else log_ratio(problem.numerator)
     w = with_absent_rows(bound.w, a)

@@ -30,13 +30,14 @@ class Unbounded(Exception):
 
 
 class Evaluation(NamedTuple):
-    """P at δ, with the w and π that attain it and the numerator's log ratios."""
+    """P at δ, with the w and π that attain it and the numerator's log ratios and their t."""
 
     delta: Floats
     value: float
     w: Floats
     pi: Floats
     log_ratios: Floats
+    threshold: float
     log_normalizer: float
     penalty_subgradient: Floats
     penalty: float
@@ -100,12 +101,13 @@ class Objective:
         pi, log_normalizer = self.q.softmax(q_scores)
         log_ratios = p_scores
         log_ratios -= log_normalizer
-        w = self.keep_set.minimiser(log_ratios)
+        t = self.keep_set.threshold(log_ratios)
+        w = self.keep_set.minimiser(log_ratios, t)
         penalty, subgradient = self.regularizer.evaluate(delta)
         if self.user_model is not None:
             penalty = self.user_model.value(delta)
         value = penalty - float(w @ log_ratios)
-        return Evaluation(delta, value, w, pi, log_ratios, log_normalizer, subgradient, penalty)
+        return Evaluation(delta, value, w, pi, log_ratios, t, log_normalizer, subgradient, penalty)
 
     def violation(self, delta: Floats, tol: float = SOLVED_ROUNDING) -> str | None:
         """Say how δ lies outside the ball, or breaks a user's constraints by over `tol`."""

@@ -25,13 +25,15 @@ class KeepSet:
         # counted from either end. The nearer the weights are to equal, the less there is to sort.
         n, heaviest, lightest = len(weights), float(weights.max()), float(weights.min())
         self._reached = kept = nu * (1 - SHARE_ROUNDING)
-        trimmed = 1 - kept if nu < 1 else 0.0
+        trimmed = 1 - kept
         first = max(kept / heaviest, n - trimmed / lightest)
         last = min(kept / lightest, n - trimmed / heaviest)
         self._first, self._last = sorted(math.ceil(min(max(x, 1), n)) - 1 for x in (first, last))
 
     def threshold(self, values: Floats) -> float:
         """Return the least value at or below which the rows have the weight ν."""
+        if self.nu == 1:
+            return float(values.max())
         ordered = values.copy()
         ordered.partition(self._last)
         high = ordered[self._last]
@@ -48,16 +50,21 @@ class KeepSet:
         rank = running.searchsorted(self._reached - (self.limits * (values < low)).sum())
         return float(values[between[min(rank, len(between) - 1)]])
 
-    def minimiser(self, values: Floats) -> Floats:
-        """Return the w that minimises ``w @ values``. Tied rows keep equal shares of their a."""
-        level = self.threshold(values)
+    def minimiser(self, values: Floats, level: float | None = None) -> Floats:
+        """Return the w that minimises ``w @ values``, given their threshold if that is known.
+
+        Tied rows keep equal shares of their a.
+        """
+        if self.nu == 1:
+            return self.limits.copy()
+        level = self.threshold(values) if level is None else level
         w: Floats = (values < level).astype(float)
         w *= self.limits
         tied = (values == level).nonzero()[0]
         if len(tied):
             limits = self.limits[tied]
             missing, available = self.nu - w.sum(), limits.sum()
-            whole = self.nu == 1 or missing >= available - SHARE_ROUNDING * self.nu
+            whole = missing >= available - SHARE_ROUNDING * self.nu
             w[tied] = limits if whole else limits * (max(missing, 0) / available)
         return w
 
