@@ -26,6 +26,10 @@ from .passes import DenominatorPass, KeepRule
 from .sketch import Sketch
 from .stream import Snapshot
 
+#: A row ten times as far from the threshold takes 10⁻⁸ as much of a correction to w's sum, so that
+#: those clearly above it stay weightless, and count as trimmed.
+STEEPNESS = 8
+
 #: From an objective, a δ and a w to start from, to a bound, or None if it is unbounded.
 BoundSolver = Callable[[Objective, Floats, Floats], Bound | None]
 
@@ -147,7 +151,8 @@ def _folded_denominator(snapshot: Snapshot) -> tuple[Sample, float]:
 def _summing_to_nu(small: Objective, snapshot: Snapshot, w: Floats) -> Floats:
     """Correct w's sum on the rows nearest to the threshold, where that costs least."""
     distances = np.abs(small.p.scores(snapshot.delta) - snapshot.level) + SOLVED_ROUNDING
-    return small.keep_set.fill(w, small.p.weights * (distances.min() / distances) ** 2)[0]
+    rates = small.p.weights * (distances.min() / distances) ** STEEPNESS
+    return small.keep_set.fill(w, rates)[0]
 
 
 def _terms(weights: KeepWeights | Probabilities, block: Block) -> Floats:

@@ -1,10 +1,12 @@
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 from cvx_trimdre import L1, Problem, QuadraticFeatures, SquaredL2, UnboundedProblemError, solve
+from cvx_trimdre.core.streaming import planning
 from cvx_trimdre.data.matrices.blocks import ArrayBlocks
 
 from instances import assert_optimal, gaussians, penalties
@@ -104,3 +106,17 @@ def test_an_unbounded_mean_is_found_out():
         solve(Problem(LONG[0] + [9, 0, 0], LONG[1], 1))
     direction = caught.value.direction
     assert (LONG[0].mean(axis=0) + np.array([9, 0, 0])) @ direction > (LONG[1] @ direction).max()
+
+
+def test_a_threshold_that_is_a_few_rows_off_leaves_the_clear_rows_trimmed(monkeypatch):
+    rule = planning._rule
+
+    def too_low(*arguments):
+        found = rule(*arguments)
+        return replace(found, level=found.level - 1e-4)
+
+    monkeypatch.setattr(planning, "_rule", too_low)
+    monkeypatch.setattr("cvx_trimdre.solvers.newton.tall.passes.EARLY_SHARE", 1e9)
+    solution = solve(Problem(*LONG, 0.9, SquaredL2(0.01)))
+    heights = LONG[0] @ solution.delta - solution.log_normalizer - solution.threshold
+    assert solution.trimmed[heights > 0.01].all()
