@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask
 from ..data.matrices.blocks import Output, blas_threads_released
-from ..data.matrices.matrix import BLOCK, SMALL
 from ..data.rounding import SHARE_ROUNDING
 from ..data.weights import draw_rows, effective_size, normalised
 
@@ -21,6 +20,12 @@ from ..data.weights import draw_rows, effective_size, normalised
 EXACT_SIZE = 1e7
 #: A block has at least this many rows, so that steps for each column cost little beside its own.
 BLOCK_ROWS = 2048
+#: Cells in a block, 2 MB. With fewer, threads spend their time waiting for the interpreter.
+BLOCK_CELLS = 2**18
+#: Work on no more cells than this is over before threads would pay.
+MANY_CELLS = 2**19
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -75,15 +80,22 @@ def _rows_where(mask: Mask, x: NDArray[Any]) -> NDArray[Any]:
     return x.T.compress(mask, axis=-1).T if x.flags.f_contiguous else x.compress(mask, axis=0)
 
 
-def map_blocks(function: Callable[[slice], Output], x: Floats) -> Iterator[Output]:
-    """Yield the function of each block of rows that fits the cache, on threads if x is large."""
-    step = max(BLOCK_ROWS, BLOCK // x.shape[1])
-    blocks = (slice(start, start + step) for start in range(0, len(x), step))
-    if x.size <= SMALL:
-        yield from map(function, blocks)
+def map_threads(
+    function: Callable[[Part], Output], parts: Iterable[Part], n_cells: int
+) -> Iterator[Output]:
+    """Yield the function of each part in order, on threads if the parts have many cells in all."""
+    if n_cells <= MANY_CELLS:
+        yield from map(function, parts)
         return
     with blas_threads_released() as threads, ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, blocks)
+        yield from pool.map(function, parts)
+
+
+def map_blocks(function: Callable[[slice], Output], x: Floats) -> Iterator[Output]:
+    """Yield the function of each block of rows that fits the cache."""
+    step = max(BLOCK_ROWS, BLOCK_CELLS // x.shape[1])
+    blocks = (slice(start, start + step) for start in range(0, len(x), step))
+    return map_threads(function, blocks, x.size)
 
 
 def by_blocks(function: Callable[[Floats], Floats], x: Floats, width: int) -> Floats:

@@ -49,11 +49,15 @@ MARGINS_TOL = 1e-11
 
 
 class Searched(NamedTuple):
-    """A fit, all terms found, of which it may balance only some, and how many are the ratio's."""
+    """A fit, and the ratio's and the outcome's terms, of which it may balance only some."""
 
     fit: Fit
-    terms: Sequence[Term]
-    n_of_ratio: int
+    of_ratio: Found
+    of_outcome: Found
+
+    @property
+    def terms(self) -> list[Term]:
+        return self.of_ratio.terms + self.of_outcome.terms
 
 
 def fit_robust(samples: Samples, settings: RobustSettings) -> Fit:
@@ -84,29 +88,29 @@ def _fit_drawn(
     screened: ScreenedSamples, settings: RobustSettings, size: int, outcome: Floats | None
 ) -> Searched:
     """Find terms in a draw, balance as many as can be, and test the draw for what is left."""
+    of_ratio = of_outcome = Found([], np.zeros(0))
     if (draw := screened.draw(size)) is None:
-        return Searched(_with_most_terms(screened, settings, []), [], 0)
+        return Searched(_with_most_terms(screened, settings, []), of_ratio, of_outcome)
     is_linear = screened.design.features.degree == 1
     features = draw.regressors(screened.matrices) if is_linear else None
-    found, n_of_ratio = Found([], np.zeros(0)), 0
     if features is not None and wants_terms(settings.features):
-        found = draw.ratio_terms(features)
-        n_of_ratio = len(found.terms)
+        of_ratio = draw.ratio_terms(features)
         if outcome is not None:
             wider = features
-            if found.terms:
-                wider = draw.regressors(screened.with_terms(found.terms).matrices)
-            found = found._replace(terms=found.terms + draw.outcome_terms(wider, outcome).terms)
-    fit = _with_most_terms(screened, settings, found.terms)
+            if of_ratio.terms:
+                wider = draw.regressors(screened.with_terms(of_ratio.terms).matrices)
+            of_outcome = draw.outcome_terms(wider, outcome)
+    terms = of_ratio.terms + of_outcome.terms
+    fit = _with_most_terms(screened, settings, terms)
     assert isinstance(fit.ratio, ScreenedRatio)
-    if len(fit.ratio.design.terms) < len(found.terms):
+    if len(fit.ratio.design.terms) < len(terms):
         # The search's own fit shows whether the samples overlap in what was left out.
-        scores = np.split(found.fitted, [len(draw.tables[0])])
+        scores = np.split(of_ratio.fitted, [len(draw.tables[0])])
         fit = replace(fit, overlap_scores=_as_tables(draw.tables, scores))
     if screened.gaps.hidden:  # The values present make up for the hidden ones, and so must differ.
         draw = draw.without(screened.gaps.hidden)
     misfit = draw.misfit(fit.log_ratios[1][screened.kept[1]], features)
-    return Searched(replace(fit, misfit=misfit), found.terms, n_of_ratio)
+    return Searched(replace(fit, misfit=misfit), of_ratio, of_outcome)
 
 
 def _with_most_terms(

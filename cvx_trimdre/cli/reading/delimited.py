@@ -44,8 +44,8 @@ def read_delimited(path: Path, dialect: Dialect) -> TableFile:
         sep = dialect.separator(head)
         first_row, above = _first_row(head, sep, path, dialect)
         above += dialect.skip_rows
-        data = data[sum(map(len, lines[:above])) :]
-        columns, numbers = _rows(data, sep, len(first_row), path, above + 1)
+        start = sum(map(len, lines[:above]))
+        columns, numbers = _rows(data, start, sep, len(first_row), path, above + 1)
     columns, numbers = without_empty_rows(columns, numbers, path)
     labels = None if dialect.header is False else first_row
     return TableFile(path, labels, columns, dialect.notation, lambda i, _: f"line {numbers[i]}")
@@ -121,40 +121,43 @@ def _first_row(head: list[str], sep: str, path: Path, dialect: Dialect) -> tuple
     return rows[first], starts[first if dialect.header is False else first + 1]
 
 
-def _rows(data: bytes, sep: str, width: int, path: Path, line: int) -> tuple[Any, Indices]:
-    """Return columns of text, and the line on which each row starts. The first is on `line`."""
+def _rows(
+    data: bytes, start: int, sep: str, width: int, path: Path, line: int
+) -> tuple[Any, Indices]:
+    """Return columns of text, and the line on which each row starts.
+
+    The first row is on `line`, at the byte `start`. Cutting off what is before it would copy all.
+    """
     if not sep.isascii():
-        data = data.replace(sep.encode(), UNIT_SEPARATOR.encode())
-        columns, numbers = _rows(data, UNIT_SEPARATOR, width, path, line)
+        data = data[start:].replace(sep.encode(), UNIT_SEPARATOR.encode())
+        columns, numbers = _rows(data, 0, UNIT_SEPARATOR, width, path, line)
         return [pc.replace_substring(x, UNIT_SEPARATOR, sep) for x in columns], numbers
-    has_quotes = b'"' in data
-    if has_quotes and sep != " ":
-        data = _without_padding(data, sep)
+    has_quotes = data.find(b'"', start) >= 0
+    if has_quotes and sep != " " and (b' "' in data or b'" ' in data):
+        data, start = _without_padding(data[start:], sep), 0
     try:
-        table, skipped = _parse(data, sep, width)
+        table, skipped = _parse(memoryview(data)[start:], sep, width)
     except pa.ArrowInvalid:
-        _checked_lines(data, sep, width, path, line)
+        _checked_lines(data[start:], sep, width, path, line)
         raise
     n_rows = len(table) + len(skipped)
-    numbers = line + np.arange(n_rows)
-    if has_quotes and n_rows == data.count(b"\n") + (not data.endswith(b"\n")):
+    numbers = np.arange(line, line + n_rows)
+    if has_quotes and n_rows == data.count(b"\n", start) + (not data.endswith(b"\n")):
         last = data[data.rfind(b"\n", 0, -1) + 1 :]  # Arrow lets the file end within quotes.
         _checked_lines(last, sep, width, path, line + n_rows - 1)
     elif has_quotes:
-        numbers = _checked_lines(data, sep, width, path, line)
+        numbers = _checked_lines(data[start:], sep, width, path, line)
         note(f"{path} has rows that span several lines; check that none hides other rows")
-    return table.columns, np.delete(numbers, skipped)
+    return table.columns, np.delete(numbers, skipped) if skipped else numbers
 
 
 def _without_padding(data: bytes, sep: str) -> bytes:
     """Remove the spaces around quoted cells, whose quotes Arrow would otherwise take as text."""
-    if b' "' not in data and b'" ' not in data:
-        return data
     other = b"[^\n%s]" % re.escape(sep).encode()
     return re.sub(rb'(?<!%s) *+("(?:[^"]++|"")*+") *+(?!%s)' % (other, other), rb"\1", data)
 
 
-def _parse(data: bytes, sep: str, width: int) -> tuple[Any, list[int]]:
+def _parse(data: memoryview, sep: str, width: int) -> tuple[Any, list[int]]:
     """Return a table of text, and the positions of the blank rows of another width."""
     names, skipped = [str(j) for j in range(width)], []
 

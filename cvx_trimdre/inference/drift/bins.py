@@ -41,15 +41,15 @@ class BinnedColumn:
     shares: ColumnShares | None
 
     @classmethod
-    def of(cls, samples: Samples, j: int, kept: Mask, blocks: RowBlocks) -> BinnedColumn:
-        """Bin a column. `kept` marks those of both samples' rows that are compared."""
-        column, (p, q) = samples.encoding.columns[j], samples.values
-        x = np.concatenate([p[:, j], q[:, j], [np.nan]])  # The last cell fills the empty places.
+    def of(cls, samples: Samples, kept: Sequence[Mask], blocks: RowBlocks, j: int) -> BinnedColumn:
+        """Bin a column. `kept` marks each sample's rows that are compared."""
+        column, cells = samples.encoding.columns[j], [x[:, j] for x in samples.values]
         is_category = column.kind == "category"
-        grid = np.arange(len(column.levels), dtype=float) if is_category else _grid(x[:-1], kept)
-        totals = _totals(np.split(x[:-1], [len(p)]), samples.weights, grid)
+        grid = np.arange(len(column.levels), dtype=float) if is_category else _grid(cells, kept)
+        totals = _totals(cells, samples.weights, grid)
         values = grid if is_category else _ends(grid, totals.sum(axis=0)[:-1])
-        codes = _codes(x, values)
+        empty_place = np.array([np.nan])
+        codes = np.concatenate([_codes(x, values) for x in (*cells, empty_place)])
 
         shares = totals / totals.sum(axis=1, keepdims=True).clip(TINY)
         running = shares.cumsum(axis=1)
@@ -63,14 +63,17 @@ class BinnedColumn:
         return cls(j, column, values, codes[blocks.rows], size or 0.0, shown)
 
 
-def _grid(x: Floats, kept: Mask) -> Floats:
+def _grid(cells: Sequence[Floats], kept: Sequence[Mask]) -> Floats:
     """Return the distinct values of the rows kept, or of a draw of them and the extremes."""
-    rows = np.flatnonzero(kept & ~np.isnan(x))
-    if not len(rows):
-        return np.zeros(0)
-    extremes = [f.reduce(x, where=kept, initial=np.nan) for f in (np.fmin, np.fmax)]
-    drawn = rows if len(rows) <= GRID else np.random.default_rng(0).choice(rows, GRID)
-    return np.unique(np.append(x[drawn], extremes))
+    present = [rows & ~np.isnan(x) for x, rows in zip(cells, kept, strict=True)]
+    n, random, found = sum(map(np.count_nonzero, present)), np.random.default_rng(0), []
+    for x, rows in zip(cells, present, strict=True):
+        values = x[rows]
+        if n > GRID and len(values):
+            drawn = random.choice(values, GRID * len(values) // n)
+            values = np.append(drawn, [values.min(), values.max()])
+        found.append(values)
+    return np.unique(np.concatenate(found))
 
 
 def _totals(cells: Sequence[Floats], weights: Sequence[Floats], grid: Floats) -> Floats:
@@ -81,7 +84,7 @@ def _totals(cells: Sequence[Floats], weights: Sequence[Floats], grid: Floats) ->
         if np.ptp(w):
             own[:] = np.histogram(x, edges, weights=w / w.mean())[0]
         else:  # Sorting is several times as fast without weights.
-            own[:] = np.histogram(x, edges)[0]
+            own[:] = np.diff(np.sort(x).searchsorted(edges))
     return totals
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ...data.arrays import Floats, Indices, Mask
 from ...data.rounding import TINY
 from ...tables.samples import Samples
+from ...tables.table import moments
 from ...weighting.terms.atoms import ColumnAtoms
 from ...weighting.terms.dictionary import DISTINCT_SHAPES
 from .bins import BinnedColumn
@@ -168,15 +169,10 @@ class ColumnTest:
 
     def _moment(self, side: int, kind: str) -> float | None:
         """Return a sample's mean or standard deviation over the rows compared."""
-        x = self._samples.values[side][:, self._binned.place]
-        rows = self._kept[side] & ~np.isnan(x)
-        if not rows.any():
-            return None
-        x, weights = x[rows], self._samples.weights[side][rows]
-        mean = np.average(x, weights=weights)
-        if kind == "location":
-            return float(mean)
-        return float(np.sqrt(np.average((x - mean) ** 2, weights=weights)))
+        x = self._samples.values[side][:, self._binned.place, None]
+        mean, variance = moments(x, self._samples.weights[side] * self._kept[side])
+        found = float(mean[0] if kind == "location" else np.sqrt(variance[0]))
+        return None if np.isnan(found) else found
 
 
 def _is_only_step(atoms: ColumnAtoms, row: int) -> bool:

@@ -23,7 +23,7 @@ from ...weighting.diagnostics.summary import SetAside
 from ...weighting.fit import Fit
 from ...weighting.influence import Influence, WeightedRows
 from ...weighting.model import FittedModel
-from ...weighting.robust import ESTIMATE_ROWS, check_settings, fit_for_outcome
+from ...weighting.robust import ESTIMATE_ROWS, Searched, check_settings, fit_for_outcome
 from ...weighting.settings import RobustSettings
 from ..arguments import InsufficientDataError, require_rows
 from .gaps import require_answers, telling_columns
@@ -121,13 +121,14 @@ def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> A
     kept, gaps = reading.screened.kept, Gaps(reading.hidden)
     require_answers(reading.screened.samples.encoding, reading.screened.tables, gaps.hidden)
     y, screened = y[kept[1]], reading.screened.with_gaps(gaps, settings)
-    fit, terms, n_of_ratio = fit_for_outcome(screened, settings, y)
-    assert fit.influence is not None
-    if gaps.hidden and (
-        telling := telling_columns(screened.tables[1], gaps.hidden, fit.influence.regression(y)[1])
-    ):
-        screened = screened.with_gaps(gaps._replace(telling=telling), settings)
-        fit, terms, n_of_ratio = fit_for_outcome(screened, settings, y)
+    searched = fit_for_outcome(screened, settings, y)
+    if gaps.hidden:
+        assert searched.fit.influence is not None
+        residuals = searched.fit.influence.regression(y)[1]
+        if telling := telling_columns(screened.tables[1], gaps.hidden, residuals):
+            screened = screened.with_gaps(gaps._replace(telling=telling), settings)
+            searched = fit_for_outcome(screened, settings, y)
+    fit, terms = searched.fit, searched.terms
     record, influence, completions = FittedModel.of(settings, fit), fit.influence, fit.completions
     assert influence is not None
     _require_overlap(record.summary.overlap, influence)
@@ -137,56 +138,61 @@ def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> A
         wider = screened.with_terms(terms).completed()
         capped, completions = influence.free < q.weights, wider.completions
         influence = Influence.of(wider.tables, wider.matrices, q.weights, capped, fit.penalty)
-    influences, bias = _linearised(influence, completions, screened.tables, y)
+    beta, residuals = influence.regression(y)
+    influences = _influences(influence, completions, screened.tables, beta, residuals)
+    variance = float(q.weights @ residuals**2)
     return Adjustment(
         fit,
         record,
         mean=float(q.weights @ y),
         weights=_in_every_row((p.weights, q.weights), kept),
         influences=_in_every_row(influences, kept),
-        bias=bias,
-        remainder=_remainder(influence, screened.tables, y, len(terms), n_of_ratio),
+        bias=_bias(influence, screened.tables[1], y, beta),
+        remainder=_remainder(screened.tables, variance, searched),
         set_aside=record.summary.set_aside,
         assumption=reading.assumption,
     )
 
 
-def _linearised(
+def _influences(
     influence: Influence,
     completions: Sequence[Completion | Completions],
     tables: Sequence[Table],
-    y: Floats,
-) -> tuple[list[Floats], float]:
-    """Return the kept rows' influences, and the bias."""
+    beta: Floats,
+    residuals: Floats,
+) -> list[Floats]:
+    """Return the kept rows' influences, given the outcome's regression."""
     p, q = influence.numerator, influence.denominator
-    beta, residuals = influence.regression(y)
     of_numerator = p.influences(p.deviations(beta), p.shares).values
     of_denominator = q.influences(residuals, influence.leverage.clip(None, MAX_LEVERAGE)).values
     if completions:
         of_numerator += completions[0].influences(tables[0], p.features, beta, p.weights)
         of_denominator -= completions[1].influences(tables[1], q.features, beta, q.weights)
+    return [of_numerator, of_denominator]
+
+
+def _bias(influence: Influence, q: Table, y: Floats, beta: Floats) -> float:
+    """Return what the imbalance adds to the mean, if the outcome has the slopes β."""
     bias = -float(beta @ influence.imbalance)
     if np.abs(influence.imbalance).max() > SLACK:
         # Weights that strain for a balance fall on too few rows to show the outcome's slopes.
-        rows = WeightedRows.of(q.features, tables[1].weights, tables[1])
+        rows = WeightedRows.of(influence.denominator.features, q.weights, q)
         even = replace(influence, denominator=rows, free=rows.weights)
         bias = max(bias, -float(even.regression(y)[0] @ influence.imbalance), key=abs)
-    return [of_numerator, of_denominator], bias
+    return bias
 
 
-def _remainder(
-    influence: Influence, tables: Sequence[Table], y: Floats, n_terms: int, n_of_ratio: int
-) -> float:
+def _remainder(tables: Sequence[Table], variance: float, searched: Searched) -> float:
     """Return the product of the errors in the outcome's shape and in the log ratio's.
 
     An estimate is biased by what both miss, which is at most that. A regression with k free
-    coefficients misses its target by √(k/n) deviations.
+    coefficients misses its target by √(k/n) deviations. `variance` is that of the
+    outcome's residuals.
     """
     n_p, n_q = (min(table.size, ESTIMATE_ROWS) for table in tables)
-    variance = influence.denominator.weights @ influence.regression(y)[1] ** 2
-    of_outcome = variance * FREEDOM_PER_TERM * n_terms / n_q
-    of_ratio = FREEDOM_PER_TERM * n_of_ratio * (1 / n_p + 1 / n_q)
-    return math.sqrt(of_outcome * of_ratio)
+    k_ratio = FREEDOM_PER_TERM * searched.of_ratio.freedom
+    k_outcome = FREEDOM_PER_TERM * (len(searched.of_ratio.terms) + searched.of_outcome.freedom)
+    return math.sqrt(variance * k_outcome / n_q * k_ratio * (1 / n_p + 1 / n_q))
 
 
 def _in_every_row(values: Sequence[Floats], kept: Sequence[Mask]) -> list[Floats]:

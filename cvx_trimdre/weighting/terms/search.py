@@ -55,17 +55,22 @@ class Goal(NamedTuple):
 
 
 class Found(NamedTuple):
-    """The terms, the clearest first, and each row's value under the regression that has them."""
+    """The terms, the clearest first, and each row's value under the regression that has them.
+
+    `freedom` is their number, with each multiplied by its inflation. So a term that varies between
+    clusters counts as much among the rows as one would among the clusters.
+    """
 
     terms: list[Term]
     fitted: Floats
+    freedom: float = 0.0
 
 
 def search(dictionary: Dictionary, features: Regressors, goal: Goal) -> Found:
     """Return the terms that improve on the features, of which one must be a constant."""
     m, chosen, design = features.shape[1], list[Factors](), features
     ridge = np.repeat([FEATURE_RIDGE, TERM_RIDGE], [m, goal.max_terms])
-    fit = goal.loss.fit(features, ridge[:m], np.zeros(m))
+    fit, freedom = goal.loss.fit(features, ridge[:m], np.zeros(m)), 0.0
     for _ in range(MAX_ROUNDS):
         if not (pool := dictionary.shortlist(chosen, fit.residuals, fit.curvatures)):
             break
@@ -87,15 +92,20 @@ def search(dictionary: Dictionary, features: Regressors, goal: Goal) -> Found:
         if fit.deviance - better.deviance < costs[places].sum() - paid:
             break
         chosen, design, fit = proposal, wider, better
-    return Found([dictionary.term(candidate) for candidate in chosen], design @ fit.coefficients)
+        freedom = float(scores.inflations[places].clip(1).sum())
+    terms = [dictionary.term(candidate) for candidate in chosen]
+    return Found(terms, design @ fit.coefficients, freedom)
 
 
 def chance_gains(
     dictionary: Dictionary, pool: Sequence[Factors], scores: Scores, discount: float = 0.0
 ) -> Floats:
-    """Return about the most that chance gives any candidate as simple as each of these."""
+    """Return about the most that chance gives any candidate as simple as each of these.
+
+    A needless term adds noise as its variance is inflated, so the discount does not grow with that.
+    """
     log_counts = np.array([dictionary.log_count(candidate) for candidate in pool])
-    gains = (2 * log_counts - discount).clip(LEAST_COST)
+    gains = (2 * log_counts - discount / scores.inflations.clip(1)).clip(LEAST_COST)
     return np.asarray(gains * scores.inflations + TIE_BREAK * np.arange(len(pool)))
 
 

@@ -128,3 +128,13 @@ def test_too_few_clusters_and_a_stratum_of_one_are_named():
         estimate_mean(p, q, "y", clusters=(None, Q.school), strata=(None, strata))
     with pytest.raises(ValueError, match="strata is missing in 1 of the denominator's 500 rows"):
         estimate_mean(p, q, "y", strata=(None, Q.region.mask(Q.index == 3)))
+
+
+def test_a_shape_within_clusters_is_adjusted_for_however_few_they_are():
+    random, school = np.random.default_rng(0), np.repeat(np.arange(16), 250)
+    age = random.normal(size=4000) * np.where(school < 8, 0.6, 1)
+    y = age**2 + random.normal(size=16)[school] / 20 + random.normal(size=4000) / 2
+    x = pd.DataFrame({"age": age, "school": school, "y": y})
+    result = estimate_effect(x[:2000], x[2000:], "y", "y", clusters="school")
+    assert abs(result.estimate) < 0.1  # A linear adjustment leaves −0.64.
+    assert result.low < 0 < result.high
