@@ -19,10 +19,6 @@ SIGNIFICANCE = 1e-3
 DOMINANCE = 20.0
 #: With this many rows of the other sample in it, weights can match a region all the same.
 STRAYS = 20
-#: A log-linear ratio is seldom off by this factor in an honest tail.
-MISFIT = 5.0
-#: A region matters if it moves a mean by this many standard deviations: half the usual limit.
-INFLUENTIAL = 0.05
 
 
 class Shares(NamedTuple):
@@ -62,14 +58,10 @@ class Shares(NamedTuple):
             return False
         return bool(betainc(most, least + 1, self.n_p / (self.n_p + self.n_q)) < SIGNIFICANCE)
 
-    def foreign(self, predicted: float) -> bool:
-        """Whether a sample dominates, and a fit is far off in its prediction of the numerator."""
-        return max(self.p, predicted) > MISFIT * min(self.p, predicted) and self.dominated()
-
     def lone(self, shift: float) -> bool:
         """Whether one sample has the region alone, and it shifts a mean by more than chance."""
         standard_error = math.sqrt(1 / self.n_p + 1 / self.n_q)
-        return self.one_sided and shift > max(INFLUENTIAL, standard_error)
+        return self.one_sided and shift > standard_error
 
 
 class UnusualRows(NamedTuple):

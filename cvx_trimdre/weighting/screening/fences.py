@@ -18,8 +18,6 @@ WIDTHS = 1.5
 JUMP = 2.5
 #: A region reaches half way to the next on a log scale, to hold new values like its own.
 MARGIN = math.sqrt(JUMP)
-#: Detached values drag a decile along once they are about this share of a sample.
-DRAGGING = 0.05
 #: Whole numbers can fall exactly on a limit. This keeps them inside it in any units.
 PADDING = 1e-6
 
@@ -44,9 +42,6 @@ class Distribution(NamedTuple):
         beyond = total * (share - len(self.values) * EPSILON)
         ranks = self.running.searchsorted([beyond, total - beyond])
         return float(self.values[ranks[0]]), float(self.values[ranks[1]])
-
-    def share(self, low: float, high: float) -> float:
-        return float(self.within(low, high).running[-1] / self.running[-1])
 
     def within(self, low: float, high: float) -> Distribution:
         rows = (self.values >= low) & (self.values <= high)
@@ -132,18 +127,21 @@ def is_continuous(samples: Sequence[Distribution]) -> bool:
 
 
 def ordinary_span(samples: Sequence[Distribution]) -> Span:
-    """Return the span of both samples' 10–90% ranges, undragged by a large detached group."""
-    return Span.of(without_large_groups(samples), 0.1)
+    """Return the span of both samples' 10–90% ranges, which no detached group drags along."""
+    return Span.of(without_detached(samples), 0.1)
 
 
-def without_large_groups(samples: Sequence[Distribution]) -> Sequence[Distribution]:
-    """Leave out what is detached from the samples' central thirds, if it is large."""
+def without_detached(samples: Sequence[Distribution]) -> Sequence[Distribution]:
+    """Leave out what is detached from the samples' central thirds."""
     middle = Span.of(samples, 1 / 3)
     low, high = -math.inf, math.inf
     for region in middle.regions(0, np.concatenate([sample.values for sample in samples])):
-        rest = (-math.inf, region.low) if region.low > middle.high else (region.high, math.inf)
-        if not region.is_tail and any(x.share(*rest) < 1 - DRAGGING for x in samples):
-            low, high = max(low, rest[0]), min(high, rest[1])
+        if region.is_tail:
+            continue
+        if region.low > middle.high:
+            high = min(high, region.low)
+        else:
+            low = max(low, region.high)
     if (low, high) == (-math.inf, math.inf):
         return samples
     return [sample.within(low, high) for sample in samples]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats
 from ...penalties import SquaredL2
 from ...problem import Problem
 from ...solvers.automatic import solve
@@ -17,7 +17,7 @@ from .fences import distributions, is_continuous
 from .scores import Score, joint_distance
 from .screen import Screen
 
-#: Predictions are compared to within a factor of five, so a rough fit serves.
+#: Only a direction and the size of far rows' ratios are needed, so a rough fit serves.
 TOL = 1e-5
 #: Log ratios are capped here, well short of overflow and far beyond any count of rows.
 LARGEST_LOG = 100.0
@@ -59,38 +59,31 @@ class Pilot:
 
     @classmethod
     def fit(cls, screen: Screen, drawn: Sequence[Table], categories: list[int], nu: float) -> Pilot:
-        """Solve (8) on the rows in no far region, and refit untrimmed without the scores' tails."""
+        """Solve (8) on the rows in no far region."""
         tables = [replace(x, values=screen.values(x.values)) for x in drawn]
-        kept = [~screen.is_outlier(x.values) for x in drawn]
-        inside = _narrowed(kept, [screen.far(x.values).sum(axis=1) == 0 for x in drawn])
+        inside = [~screen.is_outlier(x.values) for x in drawn]
+        near = [
+            rows & ~screen.far(x.values).any(axis=1) for x, rows in zip(drawn, inside, strict=True)
+        ]
+        if all(rows.any() for rows in near):
+            inside = near
         core = [x.select(rows) for x, rows in zip(tables, inside, strict=True)]
         numbers = Numbers.of(core, categories)
-        rows = [numbers(x.values) for x in tables]
-
-        def fitted(among: list[Mask], nu: float = 1.0) -> Pilot:
-            a, b = (x.weights * own for x, own in zip(tables, among, strict=True))
-            prior = SquaredL2((1 / tables[0].size + 1 / tables[1].size) / 2)  # Standard normal.
-            problem = Problem(rows[0], rows[1], nu, prior, sample_weight=(a, b))
-            solution = solve(problem, tol=TOL, strict=False)
-            offset = np.log(a.sum() / b.sum()) - solution.log_normalizer
-            return cls(tables, numbers, solution.delta, offset)
+        delta, log_normalizer = _solved(core, numbers, nu)
+        p_share, q_share = (x.weights @ rows for x, rows in zip(tables, inside, strict=True))
+        pilot = cls(tables, numbers, delta, np.log(p_share / q_share) - log_normalizer)
 
         gaps = np.max([x.weights @ np.isnan(x.values) for x in drawn], axis=0)
         filled = (j for j in numbers.columns if gaps[j] <= MOST_GAPS)
         continuous = [j for j in filled if is_continuous(distributions(core, j))]
         complete = [~np.isnan(x.values[:, continuous]).any(axis=1) for x in core]
-        if not continuous or not all(own.any() for own in complete):
-            return fitted(inside)
-        core = [x.select(np.flatnonzero(own)) for x, own in zip(core, complete, strict=True)]
-        distance = Score.of(joint_distance(core, continuous), tables)
-        inside = _narrowed(inside, distance.unsuspected)
-        pilot = fitted(inside, nu)
-        if not pilot.delta.any():  # Trimming hides small shifts.
-            pilot = fitted(inside)
-        slopes = (pilot.delta / numbers.scale)[np.searchsorted(numbers.columns, continuous)]
-        up, down = (Score.of(distance.limit._replace(axes=x), tables) for x in (slopes, -slopes))
-        pilot = fitted(_narrowed(_narrowed(inside, up.unsuspected), down.unsuspected))
-        return replace(pilot, scores=(up, down, distance))
+        if not continuous or not all(rows.any() for rows in complete):
+            return pilot
+        core = [x.select(rows) for x, rows in zip(core, complete, strict=True)]
+        distance = joint_distance(core, continuous)
+        slopes = (delta / numbers.scale)[np.searchsorted(numbers.columns, continuous)]
+        limits = distance._replace(axes=slopes), distance._replace(axes=-slopes), distance
+        return replace(pilot, scores=[Score.of(limit, tables) for limit in limits])
 
     def ratios(self, x: Floats) -> Floats:
         return np.exp(np.minimum(self.numbers(x) @ self.delta + self.offset, LARGEST_LOG))
@@ -100,7 +93,13 @@ class Pilot:
         return float(np.abs(a @ self.numbers(x_p) - predicted @ self.numbers(x_q)).max())
 
 
-def _narrowed(inside: list[Mask], allowed: list[Mask]) -> list[Mask]:
-    """Keep the allowed rows, unless that leaves a sample with none."""
-    rest = [rows & own for rows, own in zip(inside, allowed, strict=True)]
-    return rest if all(rows.any() for rows in rest) else inside
+def _solved(tables: Sequence[Table], numbers: Numbers, nu: float) -> tuple[Floats, float]:
+    """Return δ and the log normalizer, without trimming where that would hide a small shift."""
+    p, q = tables
+    prior = SquaredL2((1 / p.size + 1 / q.size) / 2)  # Standard normal.
+    weights = p.weights, q.weights
+    problem = Problem(numbers(p.values), numbers(q.values), nu, prior, sample_weight=weights)
+    solution = solve(problem, tol=TOL, strict=False)
+    if nu < 1 and not solution.delta.any():
+        return _solved(tables, numbers, 1.0)
+    return solution.delta, solution.log_normalizer

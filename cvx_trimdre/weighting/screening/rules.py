@@ -19,8 +19,8 @@ from .screen import Limit, Screen
 #: What is most of a sample is no outlier. It stays, and is reported as a lack of overlap.
 MOST = 0.5
 #: Noise puts about half of its far cells on each side of a column, and skew next to none on one.
-#: Far rows are noise from this share on the lesser side, unless they are over this share of all.
-TWO_SIDED, MOST_NOISE = 0.25, 0.25
+#: Far rows are noise from this share on the lesser side.
+TWO_SIDED = 0.25
 #: A valley is sought in windows of this many cuts, and is this many times thinner than a peak.
 WINDOW, VALLEY = 3, 2.0
 
@@ -83,11 +83,10 @@ def lacking_groups(screen: Screen, evidence: ScreenedRows) -> Screen:
 def scattered_noise(screen: Screen, evidence: ScreenedRows) -> Screen:
     """Keep rows that are far in several columns out of the features, if they scatter both ways."""
     rows = evidence.unusual.kept(screen)
-    x, weights = np.vstack([rows.x_p, rows.x_q]), np.concatenate([rows.a, rows.b]) / 2
+    x, weights = np.vstack([rows.x_p, rows.x_q]), np.concatenate([rows.a, rows.b])
     weights *= screen.far_in_several(x)
     below, above = weights @ (x < screen.low), weights @ (x > screen.high)
-    two_sided = np.minimum(below, above).sum() > TWO_SIDED * (below + above).sum()
-    if two_sided and weights.sum() <= MOST_NOISE:
+    if np.minimum(below, above).sum() > TWO_SIDED * (below + above).sum():
         return replace(screen, scattered=tuple(np.flatnonzero(below + above).tolist()))
     return screen
 
@@ -112,23 +111,22 @@ def overlong_tails(screen: Screen, evidence: ScreenedRows) -> Screen:
 
 
 def foreign_tails(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
-    """Set aside a column's tail that is foreign or lone, or that has no rows left."""
+    """Set aside a column's tail that one sample dominates, or that is lone or that has no rows left."""
     rows, foreign = evidence.unusual.kept(screen), []
     predicted = rows.b * pilot.ratios(screen.values(rows.x_q))
     for tail in (region for region in screen.regions if region.is_tail):
         shares, i, j = rows.shares(tail.holds), tail.holds(rows.x_p), tail.holds(rows.x_q)
         shift = pilot.shift(rows.x_p[i], rows.a[i], rows.x_q[j], predicted[j])
-        if shares.foreign(predicted[j].sum()) or shares.lone(shift) or shares.p == shares.q == 0:
+        if shares.dominated() or shares.lone(shift) or shares.p == shares.q == 0:
             foreign.append(tail)
     return evidence.without(screen, foreign)
 
 
 def foreign_clusters(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
     """Cut a score in the valley before a foreign cluster. An honest tail has no valley."""
-    ratios = pilot.ratios(pilot.tables[1].values)
     for score in pilot.scores:
         a, b = _kept_weights(screen, evidence)
-        if (cut := _valley(score, pilot, a, b, b * ratios)) is not None:
+        if (cut := _valley(score, pilot, a, b)) is not None:
             screen = evidence.limited(screen, score.limit_at(cut))
     return screen
 
@@ -151,11 +149,10 @@ def _kept_weights(screen: Screen, evidence: ScreenedRows) -> list[Floats]:
     return [np.where(screen.is_outlier(x.values), 0.0, x.weights) for x in evidence.drawn]
 
 
-def _valley(score: Score, pilot: Pilot, a: Floats, b: Floats, predicted: Floats) -> int | None:
-    """Return the cut at which a sample is thinnest before a peak that is foreign, if it has one."""
+def _valley(score: Score, pilot: Pilot, a: Floats, b: Floats) -> int | None:
+    """Return the cut at which a sample is thinnest before a peak that it dominates, if any."""
     sizes = pilot.tables[0].size, pilot.tables[1].size
     beyond = score.weight_beyond(0, a), score.weight_beyond(1, b)
-    expected = score.weight_beyond(1, predicted)
     for own, other, n in zip(beyond, beyond[::-1], sizes, strict=True):
         windows = np.round(n * (own[:-WINDOW] - own[WINDOW:]), 6) / n
         peaks = np.where(np.tri(len(windows), dtype=bool), windows[:, None], -np.inf).argmax(axis=0)
@@ -165,6 +162,6 @@ def _valley(score: Score, pilot: Pilot, a: Floats, b: Floats, predicted: Floats)
             peak = peaks[valley]
             rises = Shares(windows[peak], windows[valley], n, n).dominated(VALLEY)
             shares = Shares(beyond[0][peak], beyond[1][peak], *sizes)
-            if rises and shares.foreign(expected[peak]):
+            if rises and shares.dominated():
                 return int(valley + WINDOW // 2)
     return None

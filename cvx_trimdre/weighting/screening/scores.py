@@ -17,13 +17,11 @@ from .screen import Limit
 CENTRAL = 0.75
 #: Added to the variances, in units of the quartile range², so that a derived column adds no noise.
 SHRINKAGE = 0.01
-#: With fewer rows per column than this, correlations are mostly noise and are taken to be 0.
-ROWS_PER_COLUMN = 10
 #: Where a score may be cut, in distances from its median to its 90% quantile: for a Gaussian,
 #: from 1.4σ outwards. The steps are equal on a log scale, on which even a heavy tail thins out.
 CUTS = 1.1 ** np.arange(1, 60)
-#: The cuts beyond which rows are suspect (1.7σ), and very far (4σ).
-SUSPECT, VERY_FAR = 2, 11
+#: The cut beyond which rows are very far: 4σ.
+VERY_FAR = 11
 #: A Gaussian's 90% quantile over its 75% quantile.
 DECILE_PER_QUARTILE = 1.9
 
@@ -44,8 +42,6 @@ def joint_distance(tables: Sequence[Table], columns: list[int]) -> Limit:
     central = normalised(np.where(distances <= reach * (1 + PADDING), weights, 0.0))
     mean = central @ z
     covariance = (z - mean).T * central @ (z - mean)
-    if sum(table.size for table in tables) < ROWS_PER_COLUMN * len(columns):
-        covariance *= identity
     axes = np.linalg.inv(np.linalg.cholesky(covariance + SHRINKAGE * identity)).T
     centre += np.where(np.isfinite(scale), scale, 0.0) * mean
     return Limit(np.array(columns), centre, axes / scale[:, None])
@@ -64,10 +60,6 @@ class Score:
         values = [limit.scores(x.values) for x in tables]
         cuts = [_cuts(Distribution.of(s, x.weights)) for s, x in zip(values, tables, strict=True)]
         return cls(limit, values, np.max(cuts, axis=0))
-
-    @property
-    def unsuspected(self) -> list[Mask]:
-        return [~rows for rows in self.beyond(SUSPECT)]
 
     def beyond(self, cut: int) -> list[Mask]:
         return [values > self.cuts[cut] for values in self.values]

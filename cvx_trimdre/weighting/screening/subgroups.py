@@ -16,13 +16,8 @@ from .evidence import UnusualRows
 from .fences import Region
 from .screen import Screen
 
-#: A subgroup gets slopes if each sample has this many rows in it for each.
-ROWS_PER_SLOPE = 3
 #: A tail with fewer rows in a sample is left to its column's own term. Its offset would be noise.
 LEAST_TAIL_ROWS = 20
-#: Weights can match a mean that lies within this share of the way from the denominator's own mean
-#: to its last value. Any further, and they would rest on that one row.
-REACH = 0.75
 
 
 class Slope(NamedTuple):
@@ -72,9 +67,7 @@ def find_subgroups(encoding: Encoding, screen: Screen, p: Table, q: Table) -> tu
         is_tail = subgroup.region is not None and subgroup.region.is_tail
         if shares.lacked or (is_tail and min(shares.rows) < LEAST_TAIL_ROWS):
             continue
-        if min(shares.rows) >= ROWS_PER_SLOPE * len(columns):
-            subgroup = replace(subgroup, slopes=tuple(_slopes(subgroup, columns, screen, rows)))
-        found.append(subgroup)
+        found.append(replace(subgroup, slopes=tuple(_slopes(subgroup, columns, screen, rows))))
     return tuple(found)
 
 
@@ -111,8 +104,7 @@ def _slopes(
         low, high = float(values.min()), float(values.max())
         centre = float(np.average(values, weights=rows.b[present]))
         if region is not None:
-            distance = np.average(rows.x_p[in_p, j], weights=rows.a[in_p]) - centre
-            if REACH * (low - centre) < distance < REACH * (high - centre):
+            if low < np.average(rows.x_p[in_p, j], weights=rows.a[in_p]) < high:
                 low, high = region.low, region.high
             elif region.is_tail:
                 continue
