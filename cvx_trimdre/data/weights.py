@@ -87,9 +87,9 @@ def _as_floats(weights: Any) -> Floats:
 
 def normalised(weights: Floats) -> Floats:
     """Return weights that sum to 1."""
-    scaled: Floats = weights / weights.max()  # The plain sum could overflow.
-    scaled /= scaled.sum()
-    return scaled
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    return normalised(weights / weights.max()) if np.isinf(total) else weights / total
 
 
 def effective_size(weights: Floats, counts: Floats | float = 1.0) -> float:
@@ -148,7 +148,7 @@ def without_absent_rows(values: NDArray[Any], weights: Floats) -> NDArray[Any]:
     return values if weights.all() else values[weights > 0]
 
 
-def with_absent_rows(values: NDArray[Any], weights: Floats) -> NDArray[Any]:
+def with_absent_rows(values: NDArray[Any], weights: Floats | Mask) -> NDArray[Any]:
     """Undo `without_absent_rows`, with 0 for the rows that were left out."""
     if len(values) == len(weights):
         return values

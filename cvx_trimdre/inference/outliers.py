@@ -12,7 +12,7 @@ from ..tables.encoding import Encoding
 from ..tables.samples import Samples
 from ..weighting.diagnostics.summarise import count_set_aside
 from ..weighting.diagnostics.summary import SetAside
-from ..weighting.screening.fitting import find_screen
+from ..weighting.screening import Screening
 from ..weighting.screening.screen import KEPT, Screen
 
 #: The share of the numerator that the screen's first fit keeps, as in `RobustDensityRatio`.
@@ -39,8 +39,8 @@ class Outliers(NamedTuple):
             return cls([], None, [np.full(len(x), KEPT) for x in samples.values], [])
         encoding = Encoding(tuple(samples.encoding.columns[j] for j in columns), named=True)
         values = [x if varying.all() else x[:, columns] for x in samples.values]
-        screen = find_screen(encoding, *samples._replace(values=values).tables(), NU)
-        screen = replace(screen, levels=())
+        screening = Screening.of(encoding, *samples._replace(values=values).tables(), NU)
+        screen = replace(screening.screen, levels=())
         reasons = [screen.reasons(x) for x in values]
         return cls(columns, screen, reasons, list(screen.describe(encoding)))
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from ..data.arrays import Floats, Indices, Mask, Rows
 from ..data.frames import as_pandas, column_names, match_columns, row_labels
 from ..data.validation import check_table
-from ..data.weights import WeightPair, check_weights, split_pair
+from ..data.weights import WeightPair, check_weights, split_pair, with_absent_rows
 from .cells import Cells, table_cells
 from .encoding import Encoding
 from .margins import Margins
@@ -51,11 +51,10 @@ class Samples(NamedTuple):
         self, known: list[Floats], fitted: Sequence[Mask], function: Callable[[Floats], Floats]
     ) -> list[Floats]:
         """Return a function's value at every row, given its values at the rows that were fitted."""
-        results = [np.empty(len(x)) for x in self.values]
-        for result, x, values, rows in zip(results, self.values, known, fitted, strict=True):
-            result[rows] = values
-            if not rows.all():
-                result[~rows] = function(x[~rows])
+        results = [with_absent_rows(*pair) for pair in zip(known, fitted, strict=True)]
+        for result, x, rows in zip(results, self.values, fitted, strict=True):
+            if len(others := np.flatnonzero(~rows)):
+                result[others] = function(x[others])
         return results
 
 

@@ -51,7 +51,8 @@ def count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
         return size if size < above else n
     doubtful = [x for x, own in zip(columns, drawn, strict=True) if _ends_beyond_range(own)]
     ends = _ends(rows, MORE_ROWS)
-    suspects = [_amounts(x, rows) for x in doubtful if _ends_beyond_range(_amounts(x, ends))]
+    whole = (_amounts(x, rows) for x in doubtful if _ends_beyond_range(_amounts(x, ends)))
+    suspects = list(filter(_ends_beyond_range, whole))
     for size in range(n - 1, n - 1 - LAST_ROWS, -1):
         for row in range(size, n):
             if any(_is_clear_sum(x) for x in _with_total(suspects, size, row)):

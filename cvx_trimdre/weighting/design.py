@@ -20,7 +20,7 @@ from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for
 from .features.polynomials import Linear
 from .imputation import Imputation, fills_of_related_gaps
-from .screening import Screen, Subgroup, find_subgroups
+from .screening import Screen, Screening, Subgroup
 from .screening.fences import Region
 from .settings import RobustSettings
 from .terms.term import Term
@@ -77,16 +77,16 @@ class Design:
     def fit(
         cls,
         encoding: Encoding,
-        screen: Screen,
+        screening: Screening,
         tables: Sequence[Table],
         settings: RobustSettings,
         gaps: Gaps,
     ) -> tuple[Design, Rows, Rows]:
         """Return the design of both samples' kept rows, and their two matrices."""
-        (p, q), features = tables, settings.features
+        (p, q), screen, features = tables, screening.screen, settings.features
         kind = feature_map_for(features, robust=True)
         subgroups = (
-            *(x for x in find_subgroups(encoding, screen, p, q) if x.missing not in gaps.hidden),
+            *(x for x in screening.subgroups if x.missing not in gaps.hidden),
             *(Subgroup.of_missing(encoding, j) for j in gaps.telling),
         )
         screened = partial(screen.values, raw=_raw_tails(kind, screen, subgroups))
@@ -172,6 +172,7 @@ class Design:
     def scores(self, x: Floats, delta: Floats) -> Floats:
         """Return the matrix of encoded rows times δ."""
         matrix = self._matrix(x)
+        matrix = x.copy() if matrix is x else matrix
         # A sparse matrix cannot be centred.
         offset = self.centre @ (delta / self.scale) if sparse.issparse(matrix) else 0.0
         matrix = _standardised(matrix, self.centre, self.scale)
@@ -227,7 +228,7 @@ class Design:
         return replace(penalty, weights=[*penalty.weights, *np.ones(extra)])
 
     def _matrix(self, x: Floats) -> Rows:
-        """Return the matrix of encoded rows, before it is standardised."""
+        """Return the matrix of encoded rows, before it is standardised. It may be x itself."""
         kind = type(self.features)
         values = self.screen.values(x, _raw_tails(kind, self.screen, self.subgroups))
         if kind.has_domain:  # A fence may lie outside it.
@@ -250,7 +251,7 @@ class Design:
             screened = self.screen.values(x)
             terms += [term(screened) for term in self.terms]
         if not terms:
-            return features.copy() if features is x else features
+            return features
         return _beside(features, np.array(terms).T)
 
 

@@ -49,11 +49,11 @@ class Fit:
         """The input columns whose missing values were predicted."""
         return self.completions[0].hidden.tolist() if self.completions else []
 
-    @property
+    @cached_property
     def outliers(self) -> list[Mask]:
         return [reasons != KEPT for reasons in self.reasons]
 
-    @property
+    @cached_property
     def kept_weights(self) -> list[Floats]:
         """The weights as given, and 0 for outliers."""
         pairs = zip(self.outliers, self.samples.weights, strict=True)

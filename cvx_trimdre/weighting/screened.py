@@ -18,7 +18,7 @@ from .densest import densest_columns
 from .design import Design, Gaps
 from .features.options import feature_map_for
 from .footprint import require_room_to_fit, require_room_to_search
-from .screening.fitting import find_screen
+from .screening import Screening
 from .screening.screen import KEPT, Screen
 from .settings import RobustSettings
 from .terms.questions import DRAWN_ROWS, Draw, has_shape
@@ -34,6 +34,7 @@ class ScreenedSamples:
     """
 
     samples: Samples
+    screening: Screening
     reasons: Sequence[Indices]
     kept: Sequence[Mask]
     tables: Sequence[Table]
@@ -46,20 +47,20 @@ class ScreenedSamples:
     def of(cls, samples: Samples, settings: RobustSettings) -> ScreenedSamples:
         nu, encoding = check_nu(settings.nu), samples.encoding
         require_room_to_fit(samples, feature_map_for(settings.features, robust=True), robust=True)
-        screen = find_screen(encoding, *samples.tables(), nu)
-        _refuse_tiny_columns(encoding, screen)
-        reasons = [screen.reasons(x) for x in samples.values]
+        screening = Screening.of(encoding, *samples.tables(), nu)
+        _refuse_tiny_columns(encoding, screening.screen)
+        reasons = [screening.screen.reasons(x) for x in samples.values]
         kept = [(why == KEPT) & (w > 0) for why, w in zip(reasons, samples.weights, strict=True)]
         tables = samples.tables(kept)
-        design, *matrices = Design.fit(encoding, screen, tables, settings, Gaps())
-        return cls(samples, reasons, kept, tables, design, matrices, Gaps())
+        design, *matrices = Design.fit(encoding, screening, tables, settings, Gaps())
+        return cls(samples, screening, reasons, kept, tables, design, matrices, Gaps())
 
     def with_gaps(self, gaps: Gaps, settings: RobustSettings) -> ScreenedSamples:
         """Return the samples under another reading of their missing cells, with no terms."""
         if gaps == self.gaps:
             return self
-        encoding, screen = self.samples.encoding, self.design.screen
-        design, *matrices = Design.fit(encoding, screen, self.tables, settings, gaps)
+        encoding = self.samples.encoding
+        design, *matrices = Design.fit(encoding, self.screening, self.tables, settings, gaps)
         return replace(self, design=design, matrices=matrices, gaps=gaps)
 
     def completed(self) -> ScreenedSamples:

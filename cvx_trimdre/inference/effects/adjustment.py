@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Floats, Mask
+from ...data.weights import with_absent_rows
 from ...tables.samples import Samples
 from ...tables.table import Table
 from ...weighting.balancing import SLACK
@@ -197,10 +198,7 @@ def _remainder(tables: Sequence[Table], variance: float, searched: Searched) -> 
 
 def _in_every_row(values: Sequence[Floats], kept: Sequence[Mask]) -> list[Floats]:
     """Spread each sample's values over its kept rows, with 0 in the others."""
-    results = [np.zeros(len(rows)) for rows in kept]
-    for result, own, rows in zip(results, values, kept, strict=True):
-        result[rows] = own
-    return results
+    return [with_absent_rows(*pair) for pair in zip(values, kept, strict=True)]
 
 
 def _require_overlap(overlap: str | None, influence: Influence) -> None:

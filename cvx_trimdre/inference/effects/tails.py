@@ -17,7 +17,6 @@ from ...penalties import SquaredL2
 from ...tables.table import moments, pooled, zero_for_missing
 from ...weighting.influence import LEAST_RIDGE, Influence
 from ...weighting.screened import ScreenedSamples
-from ...weighting.screening.fitting import fenced_screen
 
 
 class Tail(NamedTuple):
@@ -36,12 +35,9 @@ class Tail(NamedTuple):
         in_tail = (
             ~screened.kept[0] & (given > 0) & ~np.isin(screened.reasons[0], encoding.categories)
         )
+        for region in screened.screening.detached:
+            in_tail &= ~region.holds(x)
         if samples.exact or not in_tail.any():
-            return None
-        for region in fenced_screen(encoding, *samples.tables()).regions:
-            if not region.is_tail:
-                in_tail &= ~region.holds(x)
-        if not in_tail.any():
             return None
 
         q, a = screened.tables[1], normalised(given * screened.kept[0])

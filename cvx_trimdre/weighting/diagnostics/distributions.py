@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from ...data.arrays import Floats
 from ...data.rounding import TINY
 from ...data.weights import draw_rows, normalised
-from ...tables.table import present_order
+from ...tables.table import map_threads, present_order
 from ..fit import Fit
 
 #: Larger samples are judged on a draw of this size, which adds about 0.005 to a distance.
@@ -72,17 +72,17 @@ class Distributions(NamedTuple):
         weights = weights[:, j] * (either / weights[:, j].sum(axis=0))
         weights = block_diag(a, weights)
         x = np.vstack([samples.values[0][i], samples.values[1][j]]).T.copy()
-        distances: list[float | None] = []
-        histograms = []
-        for k, column in enumerate(samples.encoding.columns):
-            if k in fit.hidden or (samples.exact and not column.levels):  # Only a mean is known.
-                distances.append(None)
-                continue
+
+        def described(k: int) -> tuple[float | None, Histogram | None]:
+            is_category = samples.encoding.columns[k].kind == "category"
+            if k in fit.hidden or (samples.exact and not is_category):  # Only a mean is known.
+                return None, None
             values, running = _distribution_functions(x[k], weights)
-            distances.append(distance(running[0], running[2], column.kind == "category"))
-            if column.kind != "category" and distances[-1] is not None:
-                histograms.append(histogram(k, values, running))
-        return cls(distances, tuple(histograms))
+            size = distance(running[0], running[2], is_category)
+            return size, None if is_category or size is None else histogram(k, values, running)
+
+        distances, histograms = zip(*map_threads(described, range(len(x)), x.size), strict=True)
+        return cls(list(distances), tuple(filter(None, histograms)))
 
 
 def distance(p: Floats, q: Floats, is_category: bool) -> float | None:

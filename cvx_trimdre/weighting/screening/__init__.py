@@ -5,8 +5,8 @@ that the other sample lacks is set aside. A region goes from both samples alike,
 their ratio elsewhere only by a constant.
 """
 
-from .fitting import find_screen
+from .fitting import Screening
 from .screen import Screen
-from .subgroups import Subgroup, find_subgroups
+from .subgroups import Subgroup
 
-__all__ = ["Screen", "Subgroup", "find_screen", "find_subgroups"]
+__all__ = ["Screen", "Screening", "Subgroup"]

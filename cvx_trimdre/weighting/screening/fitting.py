@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from ...tables.encoding import Encoding
 from ...tables.table import Table
 from . import rules
 from .evidence import UnusualRows
-from .fences import distributions, ordinary_span
+from .fences import Region, distributions, ordinary_span
 from .pilot import Pilot
 from .screen import Screen
+from .subgroups import Subgroup, find_subgroups
 
 #: Quantiles and the pilot need no more rows than this. Far values are sought in all of them.
 DRAWN_ROWS = 10_000
@@ -21,28 +23,37 @@ DRAWN_ROWS = 10_000
 FEW_CELLS = 30
 
 
-def find_screen(encoding: Encoding, p: Table, q: Table, nu: float) -> Screen:
+class Screening(NamedTuple):
+    """A screen, the subgroups that it keeps, and all detached regions, whether kept or not."""
+
+    screen: Screen
+    subgroups: tuple[Subgroup, ...]
+    detached: tuple[Region, ...]
+
+    @classmethod
+    def of(cls, encoding: Encoding, p: Table, q: Table, nu: float) -> Screening:
+        drawn = p.draw(DRAWN_ROWS), q.draw(DRAWN_ROWS)
+        _refuse_empty_columns(encoding, (p, q), drawn)
+        fenced, unusual = _fenced(encoding, (p, q), drawn)
+        screen = _after_rules(fenced, rules.ScreenedRows(encoding, (p, q), drawn, unusual), nu)
+        subgroups = find_subgroups(encoding, screen, unusual.kept(screen))
+        return cls(screen, subgroups, tuple(x for x in fenced.regions if not x.is_tail))
+
+
+def _after_rules(screen: Screen, evidence: rules.ScreenedRows, nu: float) -> Screen:
     """Apply the rules that need only counts, and then those that need a pilot fit."""
-    drawn = p.draw(DRAWN_ROWS), q.draw(DRAWN_ROWS)
-    _refuse_empty_columns(encoding, (p, q), drawn)
-    screen, unusual = _fenced(encoding, (p, q), drawn)
-    evidence = rules.ScreenedRows(encoding, (p, q), drawn, unusual)
     screen = rules.lacking_levels(screen, evidence)
     screen = rules.constant_denominator(screen, evidence)
     screen = rules.lacking_groups(screen, evidence)
     screen = rules.scattered_noise(screen, evidence)
-    if len(encoding.categories) == len(encoding.columns) or _is_few_cells(p, q):
+    categories = evidence.encoding.categories
+    if len(categories) == len(evidence.encoding.columns) or _is_few_cells(*evidence.whole):
         return screen
     screen = rules.overlong_tails(screen, evidence)
-    pilot = Pilot.fit(screen, drawn, encoding.categories, nu)
+    pilot = Pilot.fit(screen, evidence.drawn, categories, nu)
     screen = rules.foreign_tails(screen, evidence, pilot)
     screen = rules.foreign_clusters(screen, evidence, pilot)
     return rules.lone_rows(screen, evidence, pilot)
-
-
-def fenced_screen(encoding: Encoding, p: Table, q: Table) -> Screen:
-    """Return the screen before any rule, which keeps every region that some row lies in."""
-    return _fenced(encoding, (p, q), (p.draw(DRAWN_ROWS), q.draw(DRAWN_ROWS)))[0]
 
 
 def _is_few_cells(p: Table, q: Table) -> bool:

@@ -70,7 +70,7 @@ class Pilot:
         core = [x.select(rows) for x, rows in zip(tables, inside, strict=True)]
         numbers = Numbers.of(core, categories)
         delta, log_normalizer = _solved(core, numbers, nu)
-        p_share, q_share = (x.weights @ rows for x, rows in zip(tables, inside, strict=True))
+        p_share, q_share = (x.weights[rows].sum() for x, rows in zip(tables, inside, strict=True))
         pilot = cls(tables, numbers, delta, np.log(p_share / q_share) - log_normalizer)
 
         gaps = np.max([x.weights @ np.isnan(x.values) for x in drawn], axis=0)

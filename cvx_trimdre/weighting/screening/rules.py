@@ -111,7 +111,7 @@ def overlong_tails(screen: Screen, evidence: ScreenedRows) -> Screen:
 
 
 def foreign_tails(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
-    """Set aside a column's tail that one sample dominates, or that is lone or that has no rows left."""
+    """Set aside a column's tail that one sample dominates, is lone, or has no rows left."""
     rows, foreign = evidence.unusual.kept(screen), []
     predicted = rows.b * pilot.ratios(screen.values(rows.x_q))
     for tail in (region for region in screen.regions if region.is_tail):

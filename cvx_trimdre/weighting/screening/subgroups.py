@@ -11,7 +11,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask
 from ...tables.encoding import Encoding
-from ...tables.table import Table, zero_for_missing
+from ...tables.table import zero_for_missing
 from .evidence import UnusualRows
 from .fences import Region
 from .screen import Screen
@@ -59,9 +59,9 @@ class Subgroup:
             yield np.where(held, zero_for_missing(x[:, column].clip(low, high) - centre), 0.0)
 
 
-def find_subgroups(encoding: Encoding, screen: Screen, p: Table, q: Table) -> tuple[Subgroup, ...]:
+def find_subgroups(encoding: Encoding, screen: Screen, rows: UnusualRows) -> tuple[Subgroup, ...]:
     """Return the subgroups that both samples have, given their rows that are kept."""
-    rows, found = UnusualRows.of(screen, p, q), []
+    found = []
     for subgroup, columns in _candidates(encoding, screen, np.vstack([rows.x_p, rows.x_q])):
         shares = rows.shares(partial(subgroup.holds, screen))
         is_tail = subgroup.region is not None and subgroup.region.is_tail
