@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 import time
@@ -59,12 +58,12 @@ subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 #: Work is repeated up to three times, until it has taken so many seconds.
-ENOUGH = 2.0
+ENOUGH = 10.0
 FOLDS = 3
 
 
 class Cost(NamedTuple):
-    """The CPU seconds of the quickest run, with those of child processes, and what it returned."""
+    """The seconds of the quickest run, and what it returned."""
 
     seconds: float
     result: Any
@@ -73,17 +72,13 @@ class Cost(NamedTuple):
     def of(cls, work: Callable[[], Any]) -> Cost:
         runs: list[Cost] = []
         while len(runs) < 3 and sum(run.seconds for run in runs) < ENOUGH:
-            started = _cpu_time()
+            started = time.perf_counter()
             result = work()
-            runs.append(cls(_cpu_time() - started, result))
+            runs.append(cls(time.perf_counter() - started, result))
         return min(runs, key=lambda run: run.seconds)
 
     def against(self, peer: Cost) -> str:
         return f"{self.seconds:.2f} s | {self.seconds / peer.seconds:.2f}"
-
-
-def _cpu_time() -> float:
-    return time.process_time() + os.times().children_user + os.times().children_system
 
 
 def commands() -> None:

@@ -43,7 +43,7 @@ class Numbers(NamedTuple):
 
 @dataclass(frozen=True)
 class Pilot:
-    """A ratio that predicts the numerator's share of any region from the denominator's rows in it.
+    """A rough ratio, which says how much the denominator's far rows would weigh.
 
     `tables` are the drawn rows with far values moved in. `scores` are theirs in which outliers may
     show: the log ratio, up and down, and the distance from the joint shape. Only continuous columns

@@ -123,7 +123,7 @@ def foreign_tails(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Scree
 
 
 def foreign_clusters(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
-    """Cut a score in the valley before a foreign cluster. An honest tail has no valley."""
+    """Cut a score in the valley before a cluster of one sample. An honest tail has no valley."""
     for score in pilot.scores:
         a, b = _kept_weights(screen, evidence)
         if (cut := _valley(score, pilot, a, b)) is not None:

@@ -92,8 +92,8 @@ def _slopes(
 ) -> Iterator[Slope]:
     """Yield the slopes that weights can match, about the denominator's mean in the subgroup.
 
-    Where the numerator's mean is out of reach, a tail gets none, and leaves its raw values to the
-    column's own coefficient. Other subgroups' values are held to the denominator's range.
+    Where the numerator's mean is beyond the denominator's range, a tail gets none, and leaves its
+    raw values to the column's own coefficient. Other subgroups' values are held to that range.
     """
     region = subgroup.region
     in_p, in_q = subgroup.holds(screen, rows.x_p), subgroup.holds(screen, rows.x_q)
