@@ -106,7 +106,7 @@ class Objective:
         penalty, subgradient = self.regularizer.evaluate(delta)
         if self.user_model is not None:
             penalty = self.user_model.value(delta)
-        value = penalty - float(w @ log_ratios)
+        value = penalty - float(w.dot(log_ratios))
         return Evaluation(delta, value, w, pi, log_ratios, t, log_normalizer, subgradient, penalty)
 
     def violation(self, delta: Floats, tol: float = SOLVED_ROUNDING) -> str | None:
@@ -123,7 +123,8 @@ class Objective:
         """Return P's slope at infinity along δ, from P(δ) and the softmax there."""
         if not self.regularizer.is_norm or value >= 0:
             return math.inf
-        return value + self.nu * math.log((pi / self.q.weights).max())
+        ratios = pi / self.q.weights
+        return value + self.nu * math.log(ratios[ratios.argmax()])
 
     def falls_forever(self, direction: Floats) -> bool:
         """Whether P's slope at infinity along the direction is negative beyond rounding."""

@@ -91,7 +91,7 @@ def softmax(scores: Floats, weights: Floats, total: float | None = None) -> tupl
     The weights must be positive. Dividing by their `total` makes equal scores give exactly that
     score, however the weights were rounded.
     """
-    top = scores.max()
+    top = scores[scores.argmax()]  # On short vectors, max takes three times as long.
     pi = scores - top
     np.exp(pi, out=pi)
     pi *= weights

@@ -62,8 +62,10 @@ class KeepSet:
         w *= self.limits
         tied = (values == level).nonzero()[0]
         if len(tied):
+            is_alone = len(tied) == 1  # As it usually is, and numbers are quicker than arrays.
+            tied = tied[0] if is_alone else tied
             limits = self.limits[tied]
-            missing, available = self.nu - w.sum(), limits.sum()
+            missing, available = self.nu - float(w.sum()), limits if is_alone else limits.sum()
             whole = missing >= available - SHARE_ROUNDING * self.nu
             w[tied] = limits if whole else limits * (max(missing, 0) / available)
         return w

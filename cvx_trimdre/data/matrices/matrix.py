@@ -133,6 +133,8 @@ class Dense(Matrix):
             self.entry_bound = bound
         contiguous = array.itemsize in array.strides and min(array.strides) > 0
         self._suits_blas = centre is None and array.dtype == np.float64 and contiguous
+        # dot starts sooner than @, and lets other threads run, but it copies a strided array.
+        self._is_whole = array.flags.forc
 
     @cached_property
     def entry_bound(self) -> float:
@@ -148,13 +150,12 @@ class Dense(Matrix):
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
         if self._suits_blas and entrywise is None:
-            return np.asarray(self.array @ x)
+            return np.asarray(self.array.dot(x) if self._is_whole else self.array @ x)
         return super().times(x, entrywise)
 
     def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
         if self._suits_blas and entrywise is None:
-            # Unlike @, dot lets other threads run for a short result. It copies a strided array.
-            return np.asarray(np.dot(w, self.array) if self.array.flags.forc else w @ self.array)
+            return np.asarray(w.dot(self.array) if self._is_whole else w @ self.array)
         return super().transposed_times(w, entrywise)
 
     def shifted(self, centre: Floats) -> Matrix:

@@ -39,12 +39,12 @@ def r_algorithm(oracle: Oracle, search: Search) -> Iterator[float]:
         while decrease > STALLED * oracle.size:
             if search.done or oracle.charge_too_low:
                 return
-            decrease = slope = math.sqrt(seen @ seen)
+            decrease = slope = math.sqrt(seen.dot(seen))
             if 0 < slope < math.inf:
                 direction, moved = metric.times(seen / slope), 0.0
                 for tries in range(1, MAX_TRIES):
                     cut, moved = oracle(cut.x - step * direction), moved + step
-                    if not cut.gradient @ direction > 0:
+                    if not cut.gradient.dot(direction) > 0:
                         break
                     if tries % 3 == 0:
                         step *= GROWTH if tries < LONG_SEARCH else FAST_GROWTH
@@ -57,23 +57,30 @@ def r_algorithm(oracle: Oracle, search: Search) -> Iterator[float]:
 
 
 class _Metric:
-    """The r-algorithm's matrix B, as a dense part plus pending rank-one changes."""
+    """The r-algorithm's matrix B, as a dense part plus pending rank-one changes.
+
+    On vectors this short, `dot` takes half as long as the operator.
+    """
 
     def __init__(self, m: int) -> None:
         self.dense, self.count = np.eye(m), 0
         self.left, self.right = np.zeros((PENDING, m)), np.zeros((PENDING, m))
 
     def times(self, x: Floats) -> Floats:
-        return self.dense @ x + (self.right @ x) @ self.left
+        product: Floats = self.dense.dot(x)
+        product += self.right.dot(x).dot(self.left)
+        return product
 
     def transposed_times(self, x: Floats) -> Floats:
-        return x @ self.dense + (self.left @ x) @ self.right
+        product: Floats = x.dot(self.dense)
+        product += self.left.dot(x).dot(self.right)
+        return product
 
     def dilate(self, seen: Floats, gradient: Floats) -> Floats:
         """Shrink B along ``Bᵀ·gradient − seen``, and return the new ``Bᵀ·gradient``."""
         now = self.transposed_times(gradient)
         axis = now - seen
-        if (length := math.sqrt(axis @ axis)) > 0:
+        if (length := math.sqrt(axis.dot(axis))) > 0:
             axis /= length
             shrunk = (1 / DILATION - 1) * axis
             self.left[self.count], self.right[self.count] = self.times(axis), shrunk
@@ -81,5 +88,5 @@ class _Metric:
             if self.count == 0:
                 self.dense += self.left.T @ self.right
                 self.left[:] = 0
-            now += (axis @ now) * shrunk
+            now += axis.dot(now) * shrunk
         return now

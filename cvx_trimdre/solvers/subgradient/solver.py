@@ -21,8 +21,9 @@ from .r_algorithm import STALLED, r_algorithm
 
 #: Accuracies at which the working set is looked at, before the final one.
 ROUGH_LEVELS = (1e-2, 1e-4)
-#: An accuracy counts as reached when a search promises less than this share of it.
-REACHED = 0.3
+#: An accuracy counts as reached when a search promises less than this share of it. A failed
+#: certificate costs as much as dozens of searches.
+REACHED = 0.1
 #: The first charge for leaving the ball, and its growth whenever the optimum proves deeper.
 FIRST_CHARGE, CHARGE_GROWTH = 4.0, 4.0
 #: The metric, the remembered cuts and their copies amount to this many m × m matrices.
