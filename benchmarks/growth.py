@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 
 import cvx_trimdre as dre
@@ -35,7 +36,7 @@ ENOUGH = 0.2
 
 
 def growth() -> None:
-    """Print the CPU time at the small and usual sizes, and the factor for each larger one."""
+    """Print the time at the small and usual sizes, and the factor for each larger one."""
     times: dict[str, dict[str, float]] = {}
     for size, shape in [("Small", SIZES["Small"]), *SIZES.items()]:  # The first round imports.
         p, q = tables(*shape)
@@ -44,7 +45,7 @@ def growth() -> None:
             if size != "10 × levels":
                 jobs.append(_solvers(p, q, 1 if size == "Small" else THINNING))
             for name, work in (job for own in jobs for job in own):
-                times.setdefault(name, {})[size] = _cpu_seconds(work)
+                times.setdefault(name, {})[size] = _seconds(work)
     print(f"| Work | {' | '.join(SIZES)} |\n|---|{'---|' * len(SIZES)}")
     for name, own in times.items():
         cells = [f"{1e3 * own[size]:,.1f} ms" for size in list(SIZES)[:2]]
@@ -80,10 +81,19 @@ def _solvers(p: pd.DataFrame, q: pd.DataFrame, thinning: int) -> Iterator[Job]:
     yield "solve_algorithm1", partial(dre.solve_algorithm1, problem, max_iter=100, strict=False)
     delta = dre.solve(problem).delta
     yield "certify", partial(dre.certify, problem, delta)
+    yield "plot_path", partial(_plot, "plot_path", dre.solve_path(problem))
+    yield "plot_convergence", partial(_plot, "plot_convergence", [dre.solve_subgradient(problem)])
+    yield "plot_change_matrix", partial(_plot, "plot_change_matrix", np.cov(x_p.T))
+    for name in ("make_outlier_setting", "make_truncation_setting", "make_markov_networks"):
+        yield name, partial(getattr(dre.datasets, name), *x_p.shape)
     yield "trimmed_loss", partial(dre.trimmed_loss, x_p @ delta, x_q @ delta)
     problem = dre.Problem(x_p[::thinning], x_q[::thinning], penalty=dre.SquaredL2(0.1))
     for function in (dre.build_model, dre.solve_reference, dre.cross_validate_solvers):
         yield function.__name__, partial(function, problem)
+    for name, table in zip("pq", (p, q), strict=True):
+        table.drop(columns="place")[::thinning].to_csv(f"{name}.csv", index=False)
+    arguments = "cross-validate p.csv q.csv --penalty ridge --lam 0.1"
+    yield "cvx-trimdre cross-validate", partial(_command, *arguments.split())
 
 
 def _commands(p: pd.DataFrame, q: pd.DataFrame) -> Iterator[Job]:
@@ -104,17 +114,17 @@ def _command(*arguments: str) -> None:
         raise RuntimeError(f"{arguments[0]} failed")
 
 
-def _plot(name: str, model: dre.RobustDensityRatio) -> None:
-    getattr(dre.plots, name)(model)
+def _plot(name: str, subject: Any) -> None:
+    getattr(dre.plots, name)(subject)
     plt.close("all")
 
 
-def _cpu_seconds(work: Callable[[], Any]) -> float:
+def _seconds(work: Callable[[], Any]) -> float:
     times: list[float] = []
     while sum(times) < ENOUGH and len(times) < 5:
-        started = time.process_time()
+        started = time.perf_counter()
         work()
-        times.append(time.process_time() - started)
+        times.append(time.perf_counter() - started)
     return min(times)
 
 
