@@ -77,6 +77,12 @@ class Column:
         words, codes = cells.words
         return positions(words.to_pylist(), self.levels)[codes]
 
+    def format_cell(self, value: float) -> str:
+        """Write a value that some row has. Unlike a mean's, its time of day has a meaning."""
+        if self.kind == "date" and value % 1 and abs(value) < pd.Timedelta.max / DAY:
+            return f"{(EPOCH + value * DAY).round('s'):%Y-%m-%d %H:%M:%S}"
+        return self.format(value)
+
     def format(self, value: float) -> str:
         """Write an encoded number as users know it."""
         if self.kind == "date" and abs(value) < pd.Timedelta.max / DAY:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..penalties import Penalty
 from ..problem import Constraints
@@ -18,7 +19,7 @@ class RobustSettings:
     nu: float = 0.9
     penalty: Penalty | str | None = "auto"
     features: str | KernelOptions = "auto"
-    random_state: int | None = 0
+    random_state: Any | None = 0  # In a model file, an `int` is a count and cannot be negative.
     weight_type: str = "design"
     numerator_label: Hashable | None = None
     progress: bool = False

@@ -115,6 +115,12 @@ def test_stored_files_of_every_version_predict_what_they_did_when_saved(file):
     np.testing.assert_allclose(load(file).score_samples(rows), rows[file.stem], atol=1e-10)
 
 
+def test_a_negative_seed_is_kept(path):
+    p, q = np.random.default_rng(0).normal(size=(2, 200, 2))
+    RobustDensityRatio(random_state=-1).fit_samples(p, q).save(path)
+    assert load(path).random_state == -1
+
+
 def test_a_flag_that_is_a_number_loads_from_either_version(path):
     RobustDensityRatio(features="linear", progress=0).fit_samples(P, Q).save(path)
     assert load(path).progress is False

@@ -155,7 +155,7 @@ class ColumnTest:
         best, column = _first_largest(plainness * scores), self._binned.column
         if kinds[best] == "share":
             bins = np.flatnonzero(heights[:, best] > 0.5)
-            low, high = map(column.format, self._binned.values[[bins[0] - 1, bins[-1]]])
+            low, high = map(column.format_cell, self._binned.values[[bins[0] - 1, bins[-1]]])
             is_tent = atoms.shapes[rows[best]].kind == "tent"
             detail = f"{low} < {column.name} ≤ {high}" if is_tent else f"{column.name} > {low}"
             return self._share(scores.max(), detail, np.arange(bins[0], bins[-1] + 1))

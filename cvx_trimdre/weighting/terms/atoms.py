@@ -145,9 +145,9 @@ class ColumnAtoms:
         if column.kind == "category":
             return WORDS[kind].format(column.name, column.levels[int(self.knots[knot])])
         if kind == "line" and alone:
-            low, high = map(column.format, self.knots[[0, -1]])
+            low, high = map(column.format_cell, self.knots[[0, -1]])
             return f"slope of {column.name} from {low} to {high}"
-        return WORDS[kind].format(column.name, column.format(self.knots[knot]))
+        return WORDS[kind].format(column.name, column.format_cell(self.knots[knot]))
 
 
 #: The positions of the knots among a column's values, the atoms' heights, and the coarse atoms.

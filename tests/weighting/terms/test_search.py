@@ -162,3 +162,11 @@ def test_what_the_ridge_leaves_is_no_misfit():
     assert (
         fit(cells, cells, counts, weight_type="counts", features="linear").summary().misfit is None
     )
+
+
+def test_a_step_within_a_day_is_named_by_its_time():
+    random, start = np.random.default_rng(0), pd.Timestamp("2024-03-05")
+    hours = random.integers(24, size=6000)
+    table = pd.DataFrame({"sent": start + pd.to_timedelta(hours, "h")})
+    in_p = random.random(6000) < np.where(hours > 14, 0.8, 0.2)
+    assert fit(table[in_p], table[~in_p]).summary().terms[0].name == "sent > 2024-03-05 14:00:00"
