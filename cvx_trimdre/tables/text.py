@@ -18,7 +18,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.arrays import Floats, Mask
-from .table import map_threads
 
 Quantity: TypeAlias = Literal["number", "date", "duration"]
 
@@ -43,8 +42,6 @@ UNITS = {
 }
 #: A cast or a parser goes on to the end after it has failed, so it first tries this many cells.
 TRIAL = 50
-#: Cells that one thread casts at a time.
-PIECE = 2**17
 
 _TIME = r"([ t]\d{1,2}:\d\d.*)?"
 ISO_DATE = r"\d{4}-\d\d-\d\d" + _TIME
@@ -115,11 +112,8 @@ def plain_numbers(text: Any, notation: Notation) -> Floats | None:
     """Cast a column of bare numbers and missing cells, which is quick. Return None for others."""
     if notation.decimal != "." or (len(text) > TRIAL and _cast(text[:TRIAL]) is None):
         return None
-    pieces = (text[start : start + PIECE] for start in range(0, len(text), PIECE))
-    numbers = list(map_threads(_cast, pieces, len(text)))
-    if any(x is None or np.isinf(x).any() for x in numbers):
-        return None
-    return np.concatenate([np.zeros(0), *numbers])
+    numbers = _cast(text)
+    return None if numbers is None or np.isinf(numbers).any() else numbers
 
 
 def _cast(text: Any) -> Floats | None:

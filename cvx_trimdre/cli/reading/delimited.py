@@ -46,6 +46,7 @@ def read_delimited(path: Path, dialect: Dialect) -> TableFile:
         above += dialect.skip_rows
         start = sum(map(len, lines[:above]))
         columns, numbers = _rows(data, start, sep, len(first_row), path, above + 1)
+    del data  # A command's memory peaks about here.
     columns, numbers = without_empty_rows(columns, numbers, path)
     labels = None if dialect.header is False else first_row
     return TableFile(path, labels, columns, dialect.notation, lambda i, _: f"line {numbers[i]}")
@@ -141,7 +142,7 @@ def _rows(
         _checked_lines(data[start:], sep, width, path, line)
         raise
     n_rows = len(table) + len(skipped)
-    numbers = np.arange(line, line + n_rows)
+    numbers = np.arange(line, line + n_rows, dtype=np.min_scalar_type(line + n_rows))
     if has_quotes and n_rows == data.count(b"\n", start) + (not data.endswith(b"\n")):
         last = data[data.rfind(b"\n", 0, -1) + 1 :]  # Arrow lets the file end within quotes.
         _checked_lines(last, sep, width, path, line + n_rows - 1)

@@ -41,7 +41,7 @@ class BinnedColumn:
     shares: ColumnShares | None
 
     @classmethod
-    def of(cls, samples: Samples, kept: Sequence[Mask], blocks: RowBlocks, j: int) -> BinnedColumn:
+    def of(cls, samples: Samples, j: int, kept: Sequence[Mask], blocks: RowBlocks) -> BinnedColumn:
         """Bin a column. `kept` marks each sample's rows that are compared."""
         column, cells = samples.encoding.columns[j], [x[:, j] for x in samples.values]
         is_category = column.kind == "category"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ...data.validation import check_number
 from ...data.weights import WeightPair
 from ...solvers.run import progress_bar
 from ...tables.samples import SAMPLES, Reading, Samples, as_table
-from ...tables.table import Table, map_threads
+from ...tables.table import Table
 from ..arguments import check_level
 from ..clusters import GivenLabels, Labels, require_clusters, without_columns
 from ..outliers import Outliers
@@ -184,11 +183,10 @@ def _tested(
     binned: list[BinnedColumn] = []
     factors: list[PairFactor] = []
     found: list[list[Difference]] = []
-    in_bins = partial(BinnedColumn.of, samples, kept, blocks)
     with progress_bar("Comparing", "column", d, progress) as bar:
-        for column in map_threads(in_bins, range(d), d * blocks.rows.size):
-            binned.append(column)
-            test = ColumnTest(column, samples, kept, blocks, resampler)
+        for j in range(d):
+            binned.append(BinnedColumn.of(samples, j, kept, blocks))
+            test = ColumnTest(binned[j], samples, kept, blocks, resampler)
             found.append(test.differences())
             factors.extend(test.factors())
             bar.update()

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask
 from ...data.rounding import TINY
-from ...tables.table import map_threads
 from .blocks import RowBlocks
 from .differences import Difference, PairFactor
 from .resampling import CONSTANT, Resampler
@@ -74,8 +73,7 @@ def _influences(factors: Sequence[PairFactor], is_pair: Mask, blocks: RowBlocks)
     """
     first, tables = len(is_pair), [x.heights.astype(np.float32) for x in factors]
     products, squares = np.empty((2, len(blocks), np.count_nonzero(is_pair)), np.float32)
-
-    def add_up(chunk: slice) -> None:
+    for chunk in blocks.chunks():
         weights = blocks.weights[chunk, None].astype(np.float32)
         codes = [x.binned.codes[chunk] for x in factors]
         v = np.stack([x.take(own) for x, own in zip(tables, codes, strict=True)], axis=1)
@@ -86,8 +84,6 @@ def _influences(factors: Sequence[PairFactor], is_pair: Mask, blocks: RowBlocks)
         both = (u * v[:, :first]) @ has_v.mT
         both += has_u @ np.square(v).mT
         squares[chunk] = both[:, is_pair]
-
-    list(map_threads(add_up, blocks.chunks(), len(factors) * blocks.rows.size))
     totals = squares.sum(axis=0, dtype=float)
     squares *= products.sum(axis=0, dtype=float) / np.where(totals > 0, totals, np.inf)
     products -= squares
