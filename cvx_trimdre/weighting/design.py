@@ -129,7 +129,7 @@ class Design:
             return self, matrices[0], matrices[1]
 
         def products(x: Floats) -> Floats:
-            values = self.screen.values(x)
+            values = self.screen.term_values(x)
             return np.array([term.product(values) for term in terms]).T
 
         n, m = sum(map(len, tables)), len(self.names)
@@ -163,7 +163,7 @@ class Design:
 
     def comparable(self, x: Floats) -> Floats:
         """Return the values in which terms are sought: none where one sample's gaps are telling."""
-        values = self.screen.values(x)
+        values = self.screen.term_values(x)
         if self.imputation.related:
             values = values.copy()
             values[:, list(self.imputation.related)] = np.nan
@@ -248,7 +248,7 @@ class Design:
         features = self.imputation.corrected(self.encoding, self.features, values, features)
         terms = [term for subgroup in self.subgroups for term in subgroup.terms(self.screen, x)]
         if self.terms:
-            screened = self.screen.values(x)
+            screened = self.screen.term_values(x)
             terms += [term(screened) for term in self.terms]
         if not terms:
             return features

@@ -23,6 +23,8 @@ MOST = 0.5
 TWO_SIDED = 0.25
 #: A valley is sought in windows of this many cuts, and is this many times thinner than a peak.
 WINDOW, VALLEY = 3, 2.0
+#: A log-linear ratio is seldom off by this factor in an honest tail.
+MISFIT = 5.0
 
 
 class ScreenedRows(NamedTuple):
@@ -111,21 +113,29 @@ def overlong_tails(screen: Screen, evidence: ScreenedRows) -> Screen:
 
 
 def foreign_tails(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
-    """Set aside a column's tail that one sample dominates, is lone, or has no rows left."""
+    """Set aside a column's tail that is unexpectedly dominated, is lone, or has no rows left."""
     rows, foreign = evidence.unusual.kept(screen), []
     predicted = rows.b * pilot.ratios(screen.values(rows.x_q))
     for tail in (region for region in screen.regions if region.is_tail):
         shares, i, j = rows.shares(tail.holds), tail.holds(rows.x_p), tail.holds(rows.x_q)
         shift = pilot.shift(rows.x_p[i], rows.a[i], rows.x_q[j], predicted[j])
-        if shares.dominated() or shares.lone(shift) or shares.p == shares.q == 0:
+        is_foreign = shares.dominated() and not _is_expected(tail, screen, evidence)
+        if is_foreign or shares.lone(shift) or shares.p == shares.q == 0:
             foreign.append(tail)
     return evidence.without(screen, foreign)
 
 
 def foreign_clusters(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
-    """Cut a score in the valley before a cluster of one sample. An honest tail has no valley."""
+    """Cut a score in the valley before a cluster of one sample. An honest tail has no valley.
+
+    A dominated tail that was kept would pass for one, since its values pile up at the fence.
+    """
+    rows = evidence.unusual.kept(screen)
+    others = tuple(
+        x for x in screen.regions if not (x.is_tail and rows.shares(x.holds).dominated())
+    )
     for score in pilot.scores:
-        a, b = _kept_weights(screen, evidence)
+        a, b = _kept_weights(replace(screen, regions=others), evidence)
         if (cut := _valley(score, pilot, a, b)) is not None:
             screen = evidence.limited(screen, score.limit_at(cut))
     return screen
@@ -143,6 +153,17 @@ def lone_rows(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
         if Shares(a[i].sum(), b[j].sum(), p.size, q.size).lone(shift):
             screen = evidence.limited(screen, score.limit_at(cut))
     return screen
+
+
+def _is_expected(tail: Region, screen: Screen, evidence: ScreenedRows) -> bool:
+    """Whether the shift in the ordinary rows predicts the numerator's share of a tail.
+
+    Trimming would hide much of a skewed column's shift.
+    """
+    untrimmed = Pilot.fit(screen, evidence.drawn, evidence.encoding.categories, nu=1.0)
+    rows = evidence.unusual.kept(screen)
+    predicted = rows.b * untrimmed.ratios(screen.values(rows.x_q)) @ tail.holds(rows.x_q)
+    return bool(predicted / MISFIT < rows.shares(tail.holds).p < predicted * MISFIT)
 
 
 def _kept_weights(screen: Screen, evidence: ScreenedRows) -> list[Floats]:

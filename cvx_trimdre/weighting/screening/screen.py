@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -110,6 +110,13 @@ class Screen:
         x = x.copy()
         x[rows] = moved
         return x
+
+    def term_values(self, x: Floats) -> Floats:
+        """Return the values of which terms are functions, which scattered rows keep.
+
+        Such rows may be honest, and a term is bounded, so that noise does it little harm.
+        """
+        return replace(self, scattered=()).values(x)
 
     def reasons(self, x: Floats) -> Indices:
         """Return each row's first reason to be an outlier, as a place in `describe`, or KEPT."""

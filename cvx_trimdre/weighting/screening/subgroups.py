@@ -16,7 +16,8 @@ from .evidence import UnusualRows
 from .fences import Region
 from .screen import Screen
 
-#: A tail with fewer rows in a sample is left to its column's own term. Its offset would be noise.
+#: A tail with fewer rows in a sample is left to its column's own term, as its offset would be
+#: noise, unless its shares differ beyond chance.
 LEAST_TAIL_ROWS = 20
 
 
@@ -65,7 +66,8 @@ def find_subgroups(encoding: Encoding, screen: Screen, rows: UnusualRows) -> tup
     for subgroup, columns in _candidates(encoding, screen, np.vstack([rows.x_p, rows.x_q])):
         shares = rows.shares(partial(subgroup.holds, screen))
         is_tail = subgroup.region is not None and subgroup.region.is_tail
-        if shares.lacked or (is_tail and min(shares.rows) < LEAST_TAIL_ROWS):
+        is_chance = min(shares.rows) < LEAST_TAIL_ROWS and not shares.dominated(multiple=1)
+        if shares.lacked or (is_tail and is_chance):
             continue
         found.append(replace(subgroup, slopes=tuple(_slopes(subgroup, columns, screen, rows))))
     return tuple(found)

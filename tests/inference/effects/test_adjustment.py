@@ -174,3 +174,15 @@ def test_for_everyone_a_value_is_predicted_in_its_own_sample():
     assert covers(result, truth)
     with pytest.raises(ValueError, match=r"'a' is empty in the denominator.*for on='all'"):
         effect(x.assign(a=x.a.where(treated)), treated, y, on="all")
+
+
+def test_a_curved_confounder_is_adjusted_for_in_honest_rows_that_are_far_in_several_columns():
+    rng = np.random.default_rng(0)
+    is_active = rng.random((4000, 10)) < rng.beta(0.5, 3, (4000, 1))
+    gains = pd.DataFrame(is_active * rng.normal(size=(4000, 10)))
+    size = np.abs(np.arcsinh(gains[0].to_numpy()))
+    treated = rng.random(4000) < expit(2 * size - 0.7)
+    result = effect(gains, treated, 3 * size + rng.normal(0, 0.5, 4000))
+    assert "far in several columns" in [x.name for x in result.model.summary().subgroups]
+    assert covers(result)
+    assert abs(result.estimate) < 0.08

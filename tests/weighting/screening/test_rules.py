@@ -134,3 +134,24 @@ def test_a_tail_that_both_samples_have_balances_the_raw_and_the_ordinary_mean():
     weights, fence = model.denominator_weights_, model.record_.ratio.design.screen.high[0]
     assert imbalance(p, q, weights) < 0.002
     assert imbalance(p[p < fence], q[q < fence], weights[q < fence]) < 0.02
+
+
+def test_a_dominated_tail_that_the_ratio_predicts_is_kept():
+    rng = np.random.default_rng(0)
+    p, q = rng.gamma(0.5, 2, 20_000), rng.gamma(0.5, 1, 20_000)  # The log ratio is x/2.
+    model = fit(p, q)
+    assert not model.numerator_outliers_.any()
+    assert np.average(q, weights=model.denominator_weights_) == pytest.approx(1, abs=0.02)
+
+
+def test_a_tail_that_is_kept_is_not_taken_for_a_cluster_at_the_fence():
+    rng = np.random.default_rng(0)
+    p, q = rng.gamma(0.2, 3, 20_000), rng.gamma(0.2, 1, 20_000)
+    assert p[fit(p, q).numerator_outliers_].min() > q.max()
+
+
+def test_a_tail_that_is_mostly_one_samples_leaves_the_ordinary_slope_alone():
+    rng = np.random.default_rng(0)
+    p, q = rng.normal(0.3, 1, 2000), rng.normal(0, 1, 2000)
+    p[:10], q[:60] = rng.uniform(6, 9, 10), rng.uniform(6, 9, 60)
+    assert fit(p, q).coef_[0] == pytest.approx(0.3, abs=0.07)
