@@ -82,7 +82,7 @@ class Screen:
         def found(rows: slice) -> Indices:
             ordinary = (x[rows] >= self.low) & (x[rows] <= self.high)
             if ordinary.flags.f_contiguous:  # As frames are. Each layout has its quick way.
-                return rows.start + np.flatnonzero(~ordinary.all(axis=1))
+                return np.asarray(rows.start + np.flatnonzero(~ordinary.all(axis=1)))
             return np.asarray(rows.start + np.unique(np.flatnonzero(~ordinary) // x.shape[1]))
 
         return np.concatenate([np.zeros(0, dtype=np.intp), *map_blocks(found, x)])
