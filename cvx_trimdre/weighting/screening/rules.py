@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -116,10 +117,17 @@ def foreign_tails(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Scree
     """Set aside a column's tail that is unexpectedly dominated, is lone, or has no rows left."""
     rows, foreign = evidence.unusual.kept(screen), []
     predicted = rows.b * pilot.ratios(screen.values(rows.x_q))
+
+    @cache
+    def expected() -> Floats:
+        """Weigh the rows by a fit without trimming, which hides much of a skewed shift."""
+        untrimmed = Pilot.fit(screen, evidence.drawn, evidence.encoding.categories, nu=1.0)
+        return rows.b * untrimmed.ratios(screen.values(rows.x_q))
+
     for tail in (region for region in screen.regions if region.is_tail):
         shares, i, j = rows.shares(tail.holds), tail.holds(rows.x_p), tail.holds(rows.x_q)
         shift = pilot.shift(rows.x_p[i], rows.a[i], rows.x_q[j], predicted[j])
-        is_foreign = shares.dominated() and not _is_expected(tail, screen, evidence)
+        is_foreign = shares.dominated() and _is_misfit(shares.p, expected()[j].sum())
         if is_foreign or shares.lone(shift) or shares.p == shares.q == 0:
             foreign.append(tail)
     return evidence.without(screen, foreign)
@@ -155,15 +163,8 @@ def lone_rows(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
     return screen
 
 
-def _is_expected(tail: Region, screen: Screen, evidence: ScreenedRows) -> bool:
-    """Whether the shift in the ordinary rows predicts the numerator's share of a tail.
-
-    Trimming would hide much of a skewed column's shift.
-    """
-    untrimmed = Pilot.fit(screen, evidence.drawn, evidence.encoding.categories, nu=1.0)
-    rows = evidence.unusual.kept(screen)
-    predicted = rows.b * untrimmed.ratios(screen.values(rows.x_q)) @ tail.holds(rows.x_q)
-    return bool(predicted / MISFIT < rows.shares(tail.holds).p < predicted * MISFIT)
+def _is_misfit(share: float, expected: float) -> bool:
+    return not expected / MISFIT < share < expected * MISFIT
 
 
 def _kept_weights(screen: Screen, evidence: ScreenedRows) -> list[Floats]:
