@@ -21,7 +21,14 @@ from .core.duality import (
 )
 from .core.objective import Evaluation, Objective
 from .data.arrays import Floats, Mask
-from .data.rounding import SOLVED_ROUNDING, VALUE_ROUNDING, WEIGHTLESS, magnitude, tie_width
+from .data.rounding import (
+    SOLVED_ROUNDING,
+    VALUE_ROUNDING,
+    WEIGHTLESS,
+    clear_height,
+    magnitude,
+    tie_width,
+)
 from .data.weights import with_absent_rows
 from .problem import Problem
 from .solution import LogRatio, Solution
@@ -144,11 +151,14 @@ def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
 
 
 def trimmed_rows(log_ratios: Floats, t: float, value: float, w: Floats, a: Floats) -> Mask:
-    """Mark the rows that are above the threshold and keep no weight, where P is `value`.
+    """Mark the rows that are clearly above the threshold, or above it and weightless.
 
     Rows that tie with t at the optimum scatter around it at a δ nearby. Most keep some weight.
+    So may a light row that is clearly above it, at too little cost for the gap to show.
+    `value` is P.
     """
-    return (log_ratios > t + tie_width(t, value)) & (w <= WEIGHTLESS * a)
+    is_weightless = (log_ratios > t + tie_width(t, value)) & (w <= WEIGHTLESS * a)
+    return is_weightless | (log_ratios > t + clear_height(t, value))
 
 
 def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:

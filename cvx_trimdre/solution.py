@@ -74,7 +74,8 @@ class Solution:
     probabilities : ndarray of shape (n_q,)
         π, a distribution on the denominator's rows. The second half of the proof.
     trimmed : boolean ndarray of shape (n_p,)
-        The rows whose log ratio exceeds t and whose w is 0: at most 1 − ν of the weight.
+        The rows whose log ratio exceeds t, either clearly or with a w of 0: at most 1 − ν of the
+        weight.
     log_normalizer : float
         A(δ).
     objective : float

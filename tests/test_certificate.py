@@ -10,9 +10,12 @@ from cvx_trimdre import (
     UnboundedProblemError,
     certify,
     cross_validate_solvers,
+    solve,
     solve_reference,
 )
+from cvx_trimdre.certificate import Proof, as_solution
 from cvx_trimdre.core.duality import lower_bound
+from cvx_trimdre.cross_validation.claims import false_claims
 
 from instances import assert_optimal, dual_value, gaussians, objective, penalties
 
@@ -145,3 +148,21 @@ def test_delta_alone_is_certified_under_constraints():
 def test_delta_alone_has_no_gap_in_an_unbounded_problem():
     with pytest.raises(UnboundedProblemError):
         certify(Problem(P + 30, Q), np.ones(4))
+
+
+def test_a_light_row_far_above_the_threshold_is_trimmed_though_the_proof_gives_it_weight():
+    weights = np.r_[1e-7, np.ones(len(P))]
+    problem = Problem(
+        np.r_[[[4, 4, 0, 0]], P], Q, 0.9, SquaredL2(0.02), sample_weight=(weights, None)
+    )
+    best = solve(problem, tol=1e-10)
+    w = best.keep_weights.copy()
+    w[0] = problem.sample_weight[0][0]
+    point = problem.centred.evaluate(best.delta)
+    w = problem.centred.keep_set.nearest(w)
+    proof = Proof(point, lower_bound(problem.centred, w, best.probabilities, best.delta))
+    solution = as_solution(problem, proof, 1e-7)
+    assert_optimal(problem, solution)
+    assert solution.keep_weights[0] > 0.9 * problem.sample_weight[0][0]
+    assert solution.trimmed[0]
+    assert not list(false_claims(problem, point, solution, solution.lower_bound, 1e-6))

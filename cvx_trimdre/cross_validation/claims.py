@@ -11,7 +11,7 @@ from ..core.duality import conic_lower_bound, lower_bound
 from ..core.objective import Evaluation
 from ..data.arrays import Floats
 from ..data.foreign import on_host
-from ..data.rounding import SUM_ROUNDING, WEIGHTLESS, tie_width
+from ..data.rounding import SUM_ROUNDING, WEIGHTLESS, clear_height, tie_width
 from ..data.validation import check_vector
 from ..problem import Problem
 from ..solution import Solution
@@ -81,9 +81,10 @@ def false_claims(
         yield f"its threshold and slacks give (8) the value {value:.10g}, not {point.value:.10g}"
     weightless = w <= WEIGHTLESS * objective.p.weights
     above = log_ratios - t - tie_width(t, point.value)
+    may_tie = log_ratios - t < clear_height(t, point.value) - rounding
     if np.any(np.where(trimmed, t - log_ratios, weightless * above) > rounding):
         yield "the rows that it calls trimmed are not those above its threshold"
-    elif np.any(trimmed & ~weightless):
+    elif np.any(trimmed & may_tie & ~weightless):
         yield "some rows that it calls trimmed carry weight"
     if not objective.keep_set.contains(w):
         yield (

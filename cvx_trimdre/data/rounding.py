@@ -25,10 +25,13 @@ IMBALANCE_ROUNDING = 1e-4
 SHARE_ROUNDING = 1e-14
 #: The error in P near δ = 0, where its terms are logarithms of sums that are about 1.
 VALUE_ROUNDING = 50 * EPSILON
-#: A trimmed row keeps less than this share of its weight. Interior points never reach 0 itself.
+#: A row with less than this share of its weight keeps none. Interior points never reach 0 itself.
 WEIGHTLESS = 1e-6
 #: The default tolerance leaves log ratios this uncertain, or this share of a smaller |P|.
 TIE_WIDTH, TIE_SHARE = 1e-4, 0.01
+#: A row this far above the threshold, relative to P's magnitude, is no tie: it is ten times the
+#: error in a log ratio that costs the default tolerance.
+CLEAR_HEIGHT = 5e-3
 
 
 def magnitude(value: float) -> float:
@@ -39,3 +42,8 @@ def magnitude(value: float) -> float:
 def tie_width(threshold: float, value: float) -> float:
     """Return how far above the threshold a log ratio still ties with it, where P is `value`."""
     return max(SOLVED_ROUNDING * magnitude(threshold), min(TIE_WIDTH, TIE_SHARE * abs(value)))
+
+
+def clear_height(threshold: float, value: float) -> float:
+    """Return how far above the threshold a row is trimmed whatever its w, where P is `value`."""
+    return max(tie_width(threshold, value), CLEAR_HEIGHT * magnitude(value))

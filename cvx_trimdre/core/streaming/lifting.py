@@ -27,7 +27,7 @@ from .sketch import Sketch
 from .stream import Snapshot
 
 #: A row ten times as far from the threshold takes 10⁻⁸ as much of a correction to w's sum, so that
-#: those clearly above it stay weightless, and count as trimmed.
+#: those a little above it stay weightless, and count as trimmed.
 STEEPNESS = 8
 
 #: From an objective, a δ and a w to start from, to a bound, or None if it is unbounded.
