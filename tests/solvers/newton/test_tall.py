@@ -8,6 +8,7 @@ from scipy import sparse
 from cvx_trimdre import L1, Problem, QuadraticFeatures, SquaredL2, UnboundedProblemError, solve
 from cvx_trimdre.core.streaming import planning
 from cvx_trimdre.data.matrices.blocks import ArrayBlocks
+from cvx_trimdre.solvers.newton.tall import passes
 
 from instances import assert_optimal, gaussians, penalties
 
@@ -120,3 +121,17 @@ def test_a_threshold_that_is_a_few_rows_off_leaves_the_clear_rows_trimmed(monkey
     solution = solve(Problem(*LONG, 0.9, SquaredL2(0.01)))
     heights = LONG[0] @ solution.delta - solution.log_normalizer - solution.threshold
     assert solution.trimmed[heights > 0.01].all()
+
+
+def test_a_delta_that_is_certified_but_worse_than_0_becomes_0(monkeypatch):
+    solved = passes._solved
+
+    def slightly_off(*arguments):
+        delta, w, gain = solved(*arguments)
+        return delta + 1e-11, w, gain
+
+    monkeypatch.setattr(passes, "_solved", slightly_off)
+    problem = Problem(*FAMILIES["optimum at 0"], 0.9, SquaredL2(0.01))
+    solution = solve(problem)
+    assert_optimal(problem, solution)
+    assert not solution.delta.any()

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....certificate import Proof
+from ....certificate import Proof, polished
 from ....core.duality import Bound, lower_bound, rounding_matters
 from ....core.objective import Objective, Unbounded
 from ....core.sample import Sample
@@ -88,7 +88,7 @@ def _on_all_rows(search: Search, stream: Stream, guess: Guess) -> None:
     if lifted is not None:
         bound = _bound(lifted, objective.p, objective.q, records)
         point = objective.from_scores(lifted.snapshot.delta, p_record[0], q_record)
-        search.submit(Proof(point, bound))
+        _submit(search, Proof(point, bound))
 
 
 def _on_band(
@@ -116,8 +116,14 @@ def _on_band(
         # The sides' means hide how large the terms were that they sum.
         bound = lower_bound(objective, bound.w, bound.pi, best.delta)
     point = objective.from_scores(best.delta, whole.scores(best.delta), records[1])
-    search.submit(Proof(point, bound))
+    _submit(search, Proof(point, bound))
     return guess.moved_to(best.delta) if point.value <= search.best_value else guess
+
+
+def _submit(search: Search, proof: Proof) -> None:
+    """Make a certificate's zeros exact. Any other proof is mended sooner by passes than repairs."""
+    is_certified = proof.relative_gap <= search.tol
+    search.submit(polished(search.objective, proof, search.tol) if is_certified else proof)
 
 
 def _bound(lifted: Lifted, p: Sample, q: Sample, records: tuple[Floats, Floats]) -> Bound:
