@@ -278,7 +278,13 @@ def _standardised(matrix: Rows, centre: Floats, scale: Floats) -> Rows:
 def _beside(matrix: Rows, columns: Floats) -> Rows:
     if sparse.issparse(matrix):
         return sparse.hstack([matrix, sparse.csr_array(columns)], "csr")
-    return np.hstack([matrix, columns])
+    both = np.empty((len(matrix), matrix.shape[1] + columns.shape[1]))
+
+    def write(rows: slice) -> None:
+        np.concatenate([matrix[rows], columns[rows]], axis=1, out=both[rows])
+
+    list(map_blocks(write, both))
+    return both
 
 
 def _raw_tails(

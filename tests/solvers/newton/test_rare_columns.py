@@ -27,3 +27,11 @@ def test_full_one_hot_columns_do_not_drift_along_their_sum():
     solution = solve(Problem(*in_dask(np.eye(2)[0 * levels], np.eye(2)[levels]), nu=1))
     assert solution.objective == pytest.approx(-np.log(2), abs=1e-7)
     assert solution.n_iter <= 15
+
+
+def test_columns_that_only_the_numerators_draw_has_cost_no_more_passes():
+    rng = np.random.default_rng(0)
+    p, q = (30.0 * (rng.random((100_000, 8)) < share) for share in (2e-3, 1e-4))
+    solution = solve(Problem(p, q, 1, SquaredL2(1e-6)))
+    np.testing.assert_allclose(solution.probabilities @ q, p.mean(axis=0), rtol=0.02)
+    assert solution.n_iter <= 6

@@ -57,7 +57,7 @@ def minimise(search: Search, start: Floats) -> None:
             margin = margin or _margin(stream, guess, len(p_rough), len(q_rough))
         if margin:
             guess = _on_band(search, stream, guess, blocks[0], margin)
-        if not search.done:
+        if not search.done and objective.nu < 1:  # With no trimming, the band lost nothing.
             _on_all_rows(search, stream, guess)
 
 

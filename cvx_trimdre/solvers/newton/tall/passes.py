@@ -67,7 +67,12 @@ class Guess(NamedTuple):
 def first_guess(search: Search, stream: Stream, start: Floats, cautious: bool) -> Guess:
     """Solve the problem of the drawn rows. To be `cautious` is to expect far rows in any case."""
     model = SmallModel.of_draws(stream)
-    delta, w, _ = _solved(search, model, start, FIRST_ACCURACY, FIRST_LEAP)
+    delta, w, gain = _solved(search, model, start, FIRST_ACCURACY, FIRST_LEAP)
+    # Where draws overlap, P is above −log of their size. These lack some rare column's rows.
+    if gain < math.inf and model.objective.evaluate(delta).value < -math.log(
+        len(model.objective.q)
+    ):
+        delta, w = start, model.objective.evaluate(start).w
     return Guess(model, delta, w, delta, FIRST_GAIN, cautious or _has_far_rows(stream))
 
 
