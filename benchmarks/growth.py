@@ -84,8 +84,10 @@ def _solvers(p: pd.DataFrame, q: pd.DataFrame, thinning: int) -> Iterator[Job]:
     yield "plot_path", partial(_plot, "plot_path", dre.solve_path(problem))
     yield "plot_convergence", partial(_plot, "plot_convergence", [dre.solve_subgradient(problem)])
     yield "plot_change_matrix", partial(_plot, "plot_change_matrix", np.cov(x_p.T))
-    for name in ("make_outlier_setting", "make_truncation_setting", "make_markov_networks"):
-        yield name, partial(getattr(dre.datasets, name), *x_p.shape)
+    for make in (dre.datasets.make_outlier_setting, dre.datasets.make_truncation_setting):
+        yield make.__name__, partial(make, *x_p.shape)
+    make = partial(dre.datasets.make_markov_networks, edge_probabilities=(0.02, 0.01))
+    yield "make_markov_networks", partial(make, *x_p.shape)
     yield "trimmed_loss", partial(dre.trimmed_loss, x_p @ delta, x_q @ delta)
     problem = dre.Problem(x_p[::thinning], x_q[::thinning], penalty=dre.SquaredL2(0.1))
     for function in (dre.build_model, dre.solve_reference, dre.cross_validate_solvers):
