@@ -75,32 +75,42 @@ def trimmed_loss(
 
     # A row of weight 0 is absent, even if its score is infinite.
     p, q = xp.where(a == 0, math.inf, p), xp.where(b == 0, -math.inf, q)
-    top = xp.max(q)
+    # A compiler may compute the scores anew for each use, and round them differently. The slope of
+    # max(q), which the scores equal to it share, would then be 0/0. A ceiling has no slope.
+    top = xp.max(xp.ceil(q))
     log_normalizer = xp.log(xp.sum(b * xp.exp(q - top)) / xp.sum(b))
+    w = a
+    if nu < 1:
+        order = xp.argsort(p, stable=False)
+        p = xp.take(p, order)
+        w = _keep_weights(xp, p, xp.take(a, order), nu)
     log_ratios = (p - top) - log_normalizer
-    threshold = _threshold(xp, p, a, nu)
-    w = _keep_weights(xp, p, a, nu, threshold)
-    kept = xp.where((p > threshold) | (a == 0), 0.0, log_ratios)
+    kept = xp.where((w == 0) & ~xp.isnan(p), 0.0, log_ratios)
     return xp.astype(-xp.sum(w * kept) / xp.sum(a), dtype, copy=False)
 
 
-def _threshold(xp: Any, scores: Any, a: Any, nu: float) -> Any:
-    """Return the least score at or below which the rows have the share ν of the weight."""
-    if nu == 1:
-        return math.inf
-    order = xp.argsort(scores, stable=False)
-    running = xp.cumulative_sum(xp.take(a, order))
-    target = nu * (1 - ROUNDINGS * float(xp.finfo(a.dtype).eps)) * running[-1]
-    return xp.min(xp.where(running >= target, xp.take(scores, order), math.inf))
-
-
-def _keep_weights(xp: Any, scores: Any, a: Any, nu: float, threshold: Any) -> Any:
-    """Return w, in the units of a. It meets the scores only in comparisons, which have no slope."""
-    if nu == 1:
-        return a
-    below, tied = xp.where(scores < threshold, a, 0.0), xp.where(scores == threshold, a, 0.0)
+def _keep_weights(xp: Any, scores: Any, a: Any, nu: float) -> Any:
+    """Return w for sorted scores, in the units of a. It has no slope in the scores."""
+    first, end = _tied_ranks(xp, scores, a, nu)
+    ranks = xp.arange(scores.shape[0], device=array_api_compat.device(scores))
+    below = xp.where(ranks < first, a, 0.0)
+    tied = xp.where((ranks >= first) & (ranks < end), a, 0.0)
     share = (nu * xp.sum(a) - xp.sum(below)) / xp.sum(tied)
     return below + tied * xp.clip(share, 0.0, 1.0)
+
+
+def _tied_ranks(xp: Any, scores: Any, a: Any, nu: float) -> tuple[Any, Any]:
+    """Return the range of sorted rows that tie with the one at which the weight reaches ν.
+
+    It has that row even where a compiler's rounding leaves no score equal to the threshold.
+    """
+    running = xp.cumulative_sum(a)
+    target = nu * (1 - ROUNDINGS * float(xp.finfo(a.dtype).eps)) * running[-1]
+    is_short = running < target
+    rank = xp.count_nonzero(is_short)
+    threshold = xp.min(xp.where(is_short, math.inf, scores))
+    first, end = xp.count_nonzero(scores < threshold), xp.count_nonzero(scores <= threshold)
+    return xp.minimum(first, rank), xp.maximum(end, rank + 1)
 
 
 def _checked_scores(name: str, scores: Any) -> Any:

@@ -101,19 +101,45 @@ def test_gradient_descent_in_single_precision_passes_the_cross_check(framework, 
     assert report.agree
 
 
+@pytest.mark.parametrize("direction", [-np.inf, np.inf])
+@pytest.mark.parametrize("decimals", [0, 9])
+@pytest.mark.parametrize("nu", [0.9, 0.8731])
+def test_a_compiler_may_round_the_threshold_unlike_the_scores(direction, decimals, nu, monkeypatch):
+    p, q = ((x @ DELTA).round(decimals) for x in (P, Q))
+    monkeypatch.setattr("array_api_compat.numpy.min", lambda x: np.nextafter(x.min(), direction))
+    assert trimmed_loss(p, q, nu) == pytest.approx(expected(p, q, nu), abs=1e-12)
+
+
 # That is about the caches in array-api-compat.
 @pytest.mark.filterwarnings("ignore:Dynamo detected a call to a `functools.lru_cache`")
 def test_pytorch_reads_no_values_and_compiles_one_graph():
     torch = pytest.importorskip("torch")
     p, q, weights = torch.tensor(P @ DELTA), torch.tensor(Q @ DELTA), torch.tensor(WEIGHTS[0])
 
-    def loss(p, q, a):
-        return trimmed_loss(p, q, 0.8, sample_weight=(a, None))
+    def loss(p, q, a, nu=0.8):
+        return trimmed_loss(p, q, nu, sample_weight=(a, None))
 
     assert loss(*(x.to("meta") for x in (p, q, weights))).is_meta  # These have no values.
     compiled = torch.compile(loss, fullgraph=True, backend="eager")
-    assert float(compiled(p, q, weights)) == pytest.approx(float(loss(p, q, weights)))
+    for nu in (0.8, 0.5, 1.0):  # From the second on, ν is a symbol.
+        assert float(compiled(p, q, weights, nu)) == pytest.approx(float(loss(p, q, weights, nu)))
     assert compiled(p, q, -weights).isnan()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")  # PyTorch's own.
+@pytest.mark.parametrize("nu", [0.9, 1])
+def test_pytorch_compiles_the_same_gradient_on_a_gpu(nu):
+    with arrays_of("torch on CUDA") as there:
+        p, q = there(P).float(), there(Q).float()
+    torch = pytest.importorskip("torch")
+
+    def loss(delta):
+        return trimmed_loss((p * delta).sum(1), (q * delta).sum(1), nu)
+
+    losses = loss, torch.compile(loss, fullgraph=True)
+    for start in np.random.default_rng(0).normal(size=(30, 4)):
+        delta = there(start).float().requires_grad_()
+        torch.testing.assert_close(*(torch.autograd.grad(f(delta), delta) for f in losses))
 
 
 def test_a_torch_networks_column_in_half_precision_is_taken():

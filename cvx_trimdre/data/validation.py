@@ -28,7 +28,8 @@ def check_number(
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a real number, not {value!r}")
     number = float(value)
-    if not (math.isfinite(number) and 0 <= number <= at_most) or (positive and number == 0):
+    is_finite = number < math.inf  # torch.compile cannot trace math.isfinite.
+    if not (is_finite and 0 <= number <= at_most) or (positive and number == 0):
         lower = "greater than 0" if positive else "at least 0"
         upper = "finite" if at_most == math.inf else f"at most {at_most:g}"
         raise ValueError(f"{name} must be {lower} and {upper}, not {number!r}")
