@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -48,14 +48,14 @@ class PairTest:
             self._scores[band, later][is_pair] = scores
             self._scores.T[band, later][is_pair] = scores
 
-    def differences(self, changed: Collection[int]) -> Iterator[tuple[int, Difference]]:
+    def differences(self, own_scores: Floats) -> Iterator[tuple[int, Difference]]:
         """Yield each column's clearest pair.
 
-        A pair with a square moves when one column does. So it counts only where neither is among
-        those that have `changed` by themselves.
+        A pair with a square moves when one column does, though less clearly. So it counts only
+        where its score is above both columns' own.
         """
-        has_changed = np.isin(self._columns, list(changed))
-        is_explained = self._is_curved & (has_changed[:, None] | has_changed)
+        alone = own_scores[self._columns]
+        is_explained = self._is_curved & (self._scores <= np.maximum.outer(alone, alone))
         scores = np.where(is_explained, -np.inf, self._scores)
         for column in np.unique(self._columns).tolist():
             own = np.flatnonzero(self._columns == column)

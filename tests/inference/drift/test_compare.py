@@ -157,6 +157,12 @@ def test_a_curved_dependence_is_found_and_a_shift_is_not_taken_for_one():
     assert compare_samples(P.assign(a=P.a + 1), Q).changed == ("a",)
 
 
+def test_a_slight_change_in_a_column_does_not_hide_a_curved_dependence():
+    x, u, v = np.random.default_rng(1).normal(size=(3, 2000))
+    result = compare_samples(np.c_[x, x**2], np.c_[1.15 * u, v**2])
+    assert [(c.kind, c.p_value) for c in result.changes] == [("correlation", 1 / 2000)] * 2
+
+
 def test_far_values_are_a_change_if_over_a_hundredth_and_beyond_chance():
     p, q = np.random.default_rng(1).lognormal(11, 0.5, (2, 4000, 8))
     few, many, scattered = p.copy(), p.copy(), p.copy()
