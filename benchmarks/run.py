@@ -3,6 +3,7 @@
 python benchmarks/run.py                              the usual sections
 python benchmarks/run.py tall path                    only these
 python benchmarks/run.py reliability cluster limit    the slow ones
+python benchmarks/run.py gpu                          this needs PyTorch and a CUDA device
 """
 
 from __future__ import annotations
@@ -30,6 +31,7 @@ import cvx_trimdre as dre
 from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
 
 from cluster import cluster
+from gpu import gpu
 from growth import growth
 from inference import inference
 from peers import commands, missing, trees
@@ -249,7 +251,7 @@ def limit() -> None:
 def main(names: list[str]) -> None:
     usual = real, small, hard, tall, estimator, inference, wide, path, scaling
     usual += commands, trees, missing, growth
-    sections = {f.__name__: f for f in (*usual, reliability, cluster, limit)}
+    sections = {f.__name__: f for f in (*usual, reliability, cluster, limit, gpu)}
     if set(names) - set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
     packages = ", ".join(f"{x} {version(x)}" for x in ("numpy", "scipy", "cvxpy", "scikit-learn"))

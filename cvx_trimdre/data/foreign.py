@@ -38,6 +38,10 @@ def is_on_device(values: object) -> bool:
     return bool(array_api_compat.is_array_api_obj(values))
 
 
+def is_in_host_memory(array: Any) -> bool:
+    return bool(array.__dlpack_device__()[0] == DLPACK_CPU)
+
+
 def refuse_unreadable(name: str, array: Any) -> None:
     """Refuse an array that is not dense, in one place, and filled with values."""
     if is_traced(array):
@@ -69,7 +73,7 @@ def has_double_precision(array: Any) -> bool:
     import array_api_compat
 
     xp, device = array_api_compat.array_namespace(array), array_api_compat.device(array)
-    if "float64" not in xp.__array_namespace_info__().dtypes(device=device):
+    if "float64" not in xp.__array_namespace_info__().dtypes(device=device, kind="real floating"):
         return False
     probe = xp.asarray(np.diag([1 + EPSILON, 1]), device=device)
     return float(to_host(probe @ probe)[0, 0]) == 1 + 2 * EPSILON

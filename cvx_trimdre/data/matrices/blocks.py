@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..arrays import Floats, Indices
+from ..arrays import Floats
 from ..weights import normalised
-from .matrix import ALL, BLOCK, Matrix, Subset
+from .matrix import Matrix
 
 Output = TypeVar("Output")
 
@@ -111,24 +111,8 @@ class ArrayBlocks(Blocks):
             return self
         chosen = (starts[:, None] + np.arange(RUN)).ravel()
         return ArrayBlocks(
-            _Gathered(self.rows, chosen), normalised(self.weights[chosen]), self.threads
+            self.rows.thinned(chosen), normalised(self.weights[chosen]), self.threads
         )
-
-
-class _Gathered(Matrix):
-    """A small share of a matrix's rows, which are picked out a block at a time."""
-
-    def __init__(self, base: Matrix, rows: Indices) -> None:
-        self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
-        self.allows_threads = base.allows_threads
-
-    @property
-    def rows_per_block(self) -> int:
-        """A block is a copy here, which is quicker while it fits in the cache."""
-        return max(1, BLOCK // self.shape[1])
-
-    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
-        return self.base.block(self.chosen[rows], columns)
 
 
 class _BlasLimit:

@@ -14,12 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Indices
-from ..foreign import has_double_precision, to_host
+from ..foreign import has_double_precision, is_in_host_memory, to_host
 from ..validation import LARGEST_VALUE, check_column, check_real_type, check_shape
 from .matrix import ALL, ColumnView, Entrywise, Matrix, RowView, Subset
 
-#: Entries that are converted to double precision at a time: 32 MB, enough to keep a GPU busy.
-DEVICE_BLOCK = 2**22
+#: Entries that are converted to double precision at a time. A GPU needs 256 MB of them, or it waits
+#: for the host between blocks. On a processor, 32 MB keep the library's own overhead small.
+GPU_BLOCK, CPU_BLOCK = 2**25, 2**22
 
 NO_DOUBLE_PRECISION = (
     "{name} is on a device with no double precision, which the proof needs; move it to another, "
@@ -64,9 +65,11 @@ class OnDevice(Matrix):
 
     @property
     def rows_per_block(self) -> int:
-        return max(1, DEVICE_BLOCK // self.shape[1])
+        entries = CPU_BLOCK if is_in_host_memory(self.array) else GPU_BLOCK
+        return max(1, entries // self.shape[1])
 
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
+        self._check_precision()
         chosen = self._sliced(rows) if isinstance(rows, slice) else self._taken(rows)
         return self._fetched(self._floats(chosen))[:, columns]
 
@@ -88,7 +91,11 @@ class OnDevice(Matrix):
         return self._fetched(sum(block.T @ block for block in scaled))
 
     def consecutive(self, rows: slice) -> Matrix:
+        self._check_precision()
         return OnDevice(self.name, self._floats(self._sliced(rows)))
+
+    def thinned(self, rows: Indices) -> Matrix:
+        return OnDevice(self.name, self._taken(rows), self.centre, self.entry_bound)
 
     def view_rows(self, rows: Indices) -> Matrix:
         return RowView(self, rows)
@@ -104,17 +111,22 @@ class OnDevice(Matrix):
         return OnDevice(self.name, self.array, centre, bound)
 
     def _parts(self, entrywise: Entrywise) -> Iterator[tuple[slice, Any]]:
-        for start in range(0, self.shape[0], self.rows_per_block):
-            rows = slice(start, start + self.rows_per_block)
+        self._check_precision()
+        step = self.rows_per_block
+        for start in range(0, self.shape[0], step):
+            rows = slice(start, start + step)
             block = self._floats(self._sliced(rows))
             if entrywise is not None:
                 block = block * block if entrywise is np.square else self.xp.abs(block)
             yield rows, block
 
-    def _floats(self, rows: Any) -> Any:
-        """Return rows centred and in double precision. Every product starts here."""
+    def _check_precision(self) -> None:
+        """This waits for the device, so it is done once for a product and not for each block."""
         if not has_double_precision(self.array):
             raise TypeError(NO_DOUBLE_PRECISION.format(name=self.name))
+
+    def _floats(self, rows: Any) -> Any:
+        """Return rows centred and in double precision."""
         rows = self.xp.astype(rows, self.xp.float64, copy=False)
         return rows if self.centre is None else rows - self._sent(self.centre)
 

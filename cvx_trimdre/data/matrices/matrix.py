@@ -101,6 +101,10 @@ class Matrix(ABC):
             return self.rows(rows)
         return RowView(self, rows)
 
+    def thinned(self, rows: Indices) -> Matrix:
+        """Return the matrix of a small share of the rows, for one pass that reads no others."""
+        return _Gathered(self, rows)
+
     def _row_length(self) -> float:
         return self.shape[1]
 
@@ -235,6 +239,22 @@ class RowView(Matrix):
         full = np.zeros(self.base.shape[0])
         full[self.chosen] = w
         return full
+
+
+class _Gathered(Matrix):
+    """A small share of a matrix's rows, which are picked out a block at a time."""
+
+    def __init__(self, base: Matrix, rows: Indices) -> None:
+        self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
+        self.allows_threads = base.allows_threads
+
+    @property
+    def rows_per_block(self) -> int:
+        """A block is a copy here, which is quicker while it fits in the cache."""
+        return max(1, BLOCK // self.shape[1])
+
+    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
+        return self.base.block(self.chosen[rows], columns)
 
 
 class _CentredColumns(Matrix):

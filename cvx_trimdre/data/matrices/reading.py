@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 from scipy import sparse
 
 from ..arrays import Names, Rows
-from ..foreign import DLPACK_CPU, has_double_precision, is_on_device, refuse_unreadable, to_host
+from ..foreign import (
+    has_double_precision,
+    is_in_host_memory,
+    is_on_device,
+    refuse_unreadable,
+    to_host,
+)
 from ..frames import as_pandas, column_names, match_columns, row_labels
 from ..memory import require_memory
 from ..validation import check_sparse, check_table_and_norm
@@ -42,7 +48,7 @@ def read_rows(name: str, rows: Rows, names: Names = None, source: str = "") -> L
         _require_room(name, rows)
         if has_double_precision(rows):
             return Labelled(OnDevice.checked(name, rows), None, None)
-        if rows.__dlpack_device__()[0] != DLPACK_CPU:
+        if not is_in_host_memory(rows):
             raise TypeError(NO_DOUBLE_PRECISION.format(name=name))
         rows = to_host(rows)  # It is there already, so this is a view.
     rows = match_columns(name, as_pandas(name, rows), names, source)

@@ -47,6 +47,13 @@ def test_large_data_stays_on_its_device(solver, n, m, monkeypatch):
     assert max(sizes) <= p.size / 10
 
 
+def test_a_rough_pass_copies_no_rows_to_the_host(monkeypatch):
+    (p, q), shapes, to_host = gaussians(n=400_000, m=5), [], device.to_host
+    monkeypatch.setattr(device, "to_host", lambda x: shapes.append(x.shape) or to_host(x))
+    assert_optimal(Problem(p, q, 1), solve(Problem(on(p), on(q), 1)))
+    assert sum(shape[0] for shape in shapes if len(shape) == 2) < (len(p) + len(q)) / 10
+
+
 @pytest.mark.parametrize(
     ("p", "q", "message"),
     [
@@ -99,8 +106,8 @@ def test_jax_that_loses_double_precision_is_refused():
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_jax_in_single_precision_is_solved_on_the_host(dtype):
-    jnp = pytest.importorskip("jax.numpy")
-    rows = jnp.asarray(P, dtype=dtype), jnp.asarray(Q, dtype=dtype)
+    jax = pytest.importorskip("jax")
+    rows = [jax.numpy.asarray(x, dtype=dtype, device=jax.devices("cpu")[0]) for x in (P, Q)]
     assert_optimal(Problem(*(np.asarray(x, dtype=float) for x in rows)), solve(Problem(*rows)))
 
 

@@ -1,0 +1,95 @@
+"""Rows and scores on a CUDA device, against what a user of PyTorch would write instead."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import cvx_trimdre as dre
+
+SHAPES = ((2000, 20), (1_000_000, 20), (1_000_000, 200), (10_000_000, 50), (10_000, 1000))
+BATCHES = (1000, 1_000_000)
+NU = 0.9
+
+
+def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
+    """Return the median time of some runs, after one that loads the kernels."""
+    import torch
+
+    times = []
+    for _ in range(1 + repeats):
+        started = time.perf_counter()
+        work()
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times[1:]))
+
+
+def samples(n: int, m: int) -> tuple[Any, Any]:
+    """Return Gaussian rows in single precision, of which 3% of the first are outliers."""
+    import torch
+
+    p, q = torch.randn(2, n, m, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
+    p[:, :4] += 0.5
+    p[: n * 3 // 100, :4] += 4
+    return p, q
+
+
+def solved(p: Any, q: Any) -> dre.Solution:
+    return dre.solve(dre.Problem(p, q, NU, dre.SquaredL2(0.01)))
+
+
+def solved_on_host(p: Any, q: Any, dtype: Any) -> dre.Solution:
+    return solved(p.to(dtype).cpu().numpy(), q.to(dtype).cpu().numpy())
+
+
+def logistic_regression(p: Any, q: Any) -> None:
+    """L-BFGS in single precision, which stops at scikit-learn's default tolerance."""
+    import torch
+    from torch.nn.functional import softplus
+
+    model = torch.nn.Linear(p.shape[1], 1, device="cuda")
+    optimiser = torch.optim.LBFGS(
+        model.parameters(), max_iter=100, tolerance_grad=1e-4, line_search_fn="strong_wolfe"
+    )
+
+    def loss() -> Any:
+        optimiser.zero_grad()
+        value = (softplus(-model(p)).mean() + softplus(model(q)).mean()) / 2
+        value.backward()
+        return value.detach()
+
+    optimiser.step(loss)
+
+
+def plain_loss(p: Any, q: Any, nu: float) -> Any:
+    """The objective for equal weights, with no care for ties or for a share of a row."""
+    log_ratios = p - q.logsumexp(0) + np.log(len(q))
+    return -log_ratios.topk(int(nu * len(p)), largest=False, sorted=False).values.sum() / len(p)
+
+
+def differentiate(loss: Any, p: Any, q: Any) -> None:
+    loss(p, q, NU).backward()
+
+
+def gpu() -> None:
+    import torch
+
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    print("| Rows a sample | `solve` | Over a copy to the host | Over logistic regression |")
+    print("|---|---|---|---|")
+    for n, m in SHAPES:
+        p, q = samples(n, m)
+        ours, logistic = (seconds(partial(job, p, q)) for job in (solved, logistic_regression))
+        host = min(seconds(partial(solved_on_host, p, q, x)) for x in (torch.float, torch.double))
+        cells = f"{ours:.3f} s | {ours / host:.2f} | {ours / logistic:.1f}"
+        print(f"| {n:,} × {m:,} | {cells} |", flush=True)
+    for n in BATCHES:
+        p, q = (x[:, 0].requires_grad_() for x in samples(n, 1))
+        losses = dre.trimmed_loss, plain_loss
+        ours, plain = (seconds(partial(differentiate, loss, p, q), 50) for loss in losses)
+        print(f"trimmed_loss, {n:,} scores: {1e3 * ours:.2f} ms, {ours / plain:.1f} times topk's")
