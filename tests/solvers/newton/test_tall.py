@@ -40,7 +40,7 @@ def test_each_family_is_certified_in_few_passes(family, penalty):
     problem = Problem(*FAMILIES[family], 0.9, penalty)
     solution = solve(problem)
     assert_optimal(problem, solution)
-    assert solution.n_iter <= 8
+    assert solution.n_iter <= 12  # A band that is too narrow costs a second round, and 16 in all.
 
 
 @pytest.mark.parametrize("name", penalties(6))
@@ -84,6 +84,14 @@ def test_the_whole_numerator_is_read_only_twice(nu, kind, readings):
     problem = Problem(p, q, nu, SquaredL2(0.01), sample_weight=(weights, None))
     assert_optimal(problem, solve(problem))
     assert readings.count(len(p)) == 2
+
+
+def test_a_band_allows_for_a_model_with_few_rows_a_column(monkeypatch):
+    monkeypatch.setattr("cvx_trimdre.core.streaming.stream.MOST_ENTRIES", 0)  # As for 250 columns.
+    problem = Problem(*gaussians(n=250_000, m=30), 0.9, SquaredL2(0.01))
+    solution = solve(problem)
+    assert_optimal(problem, solution)
+    assert solution.n_iter <= 12  # A band that is too narrow costs a second round, and 16 in all.
 
 
 def test_rows_that_cross_the_threshold_from_outside_the_band_are_noticed(monkeypatch, readings):

@@ -72,7 +72,9 @@ def _margin(stream: Stream, guess: Guess, n_p: int, n_q: int) -> Margin | None:
     drawn, model, delta = stream.drawn, guess.model.objective, guess.delta
     pi = drawn.q.softmax(drawn.q.scores(delta))[0]
     expected = len(delta) * (1 / n_p + len(pi) / effective_size(pi) / n_q)
-    seen = float(drawn.p.scores(guess.step).var()) * len(pi) / min(n_p, n_q)
+    # The draw's error shrinks with the rows read, but no further than a model of so few can tell.
+    shrinkage = max(len(pi) / min(n_p, n_q), len(delta) / effective_size(pi))
+    seen = float(drawn.p.scores(guess.step).var()) * shrinkage
     width = STANDARD_ERRORS * math.sqrt(max(expected, seen))
     scores = model.p.scores(delta)
     level = model.keep_set.threshold(scores)
