@@ -121,7 +121,7 @@ class OnDevice(Matrix):
             yield rows, block
 
     def _check_precision(self) -> None:
-        """This waits for the device, so it is done once for a product and not for each block."""
+        """This waits for the device, so a product does it once, however many blocks it has."""
         if not has_double_precision(self.array):
             raise TypeError(NO_DOUBLE_PRECISION.format(name=self.name))
 

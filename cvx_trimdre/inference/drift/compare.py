@@ -103,7 +103,7 @@ def compare_encoded(
     random = np.random.default_rng(random_state)
     blocks = RowBlocks.of(*_numbered(samples, kept), clusters, random)
     resampler = Resampler(blocks, level, random)
-    binned, found = _tested(samples, kept, blocks, resampler, progress)
+    binned, found = _tested(samples, kept, blocks, resampler, level, progress)
     for j, change in (*far, *((j, x.as_change(binned[j].size)) for j, x in levels)):
         found[j].append(change)
     changes = tuple(_reported(own, level) for own in found)
@@ -175,6 +175,7 @@ def _tested(
     kept: Sequence[Mask],
     blocks: RowBlocks,
     resampler: Resampler,
+    level: float,
     progress: bool,
 ) -> tuple[list[BinnedColumn], list[list[ColumnChange]]]:
     """Return each column in bins, and its differences, with p-values adjusted for them all."""
@@ -194,8 +195,9 @@ def _tested(
         for band in pairs.bands():
             pairs.score(band, resampler)
             bar.update()
-    own_scores = np.array([max(x.score for x in own) for own in found])
-    for j, difference in pairs.differences(own_scores):
+    scores = [max(x.score for x in own) for own in found]
+    has_changed = [is_significant(resampler.p_value(score), level) for score in scores]
+    for j, difference in pairs.differences(np.where(has_changed, scores, -np.inf)):
         found[j].append(difference)
     changes = [
         [x.as_change(column.name, resampler) for x in sorted(own, key=lambda x: -x.score)]

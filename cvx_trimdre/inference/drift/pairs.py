@@ -16,6 +16,9 @@ from .resampling import CONSTANT, Resampler
 CURVED_COUNT = 30
 #: Squares make four times the pairs, and enter only while the factors are no more than this.
 MOST_WITH_CURVED = 150
+#: A shift in one column gives a pair with a square up to about twice the column's own score, where
+#: the other column is a level that the first decides. Up to this multiple, the shift explains it.
+EXPLAINED = 3.0
 #: About this many sums are held at once.
 SUMS_AT_ONCE = 4_000_000
 
@@ -48,14 +51,14 @@ class PairTest:
             self._scores[band, later][is_pair] = scores
             self._scores.T[band, later][is_pair] = scores
 
-    def differences(self, own_scores: Floats) -> Iterator[tuple[int, Difference]]:
+    def differences(self, changes: Floats) -> Iterator[tuple[int, Difference]]:
         """Yield each column's clearest pair.
 
-        A pair with a square moves when one column does, though less clearly. So it counts only
-        where its score is above both columns' own.
+        `changes` has the score of each column that has changed by itself, and -inf for the others.
+        A pair with a square moves when one column does, and so must be far clearer than that.
         """
-        alone = own_scores[self._columns]
-        is_explained = self._is_curved & (self._scores <= np.maximum.outer(alone, alone))
+        limits = EXPLAINED * changes[self._columns]
+        is_explained = self._is_curved & (self._scores <= np.maximum.outer(limits, limits))
         scores = np.where(is_explained, -np.inf, self._scores)
         for column in np.unique(self._columns).tolist():
             own = np.flatnonzero(self._columns == column)

@@ -163,6 +163,14 @@ def test_a_slight_change_in_a_column_does_not_hide_a_curved_dependence():
     assert [(c.kind, c.p_value) for c in result.changes] == [("correlation", 1 / 2000)] * 2
 
 
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_shift_is_not_blamed_on_a_level_that_goes_with_the_column(seed):
+    x, noise = np.random.default_rng(seed).normal(size=(2, 4000))
+    table = pd.DataFrame({"a": x, "b": np.where(x + 0.3 * noise > 0, "u", "v")})
+    p, q = table[:2000], table[2000:]
+    assert compare_samples(p.assign(a=p.a + 0.3), q).changed == ("a",)
+
+
 def test_far_values_are_a_change_if_over_a_hundredth_and_beyond_chance():
     p, q = np.random.default_rng(1).lognormal(11, 0.5, (2, 4000, 8))
     few, many, scattered = p.copy(), p.copy(), p.copy()

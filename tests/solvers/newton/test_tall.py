@@ -40,7 +40,7 @@ def test_each_family_is_certified_in_few_passes(family, penalty):
     problem = Problem(*FAMILIES[family], 0.9, penalty)
     solution = solve(problem)
     assert_optimal(problem, solution)
-    assert solution.n_iter <= 12  # A band that is too narrow costs a second round, and 16 in all.
+    assert solution.n_iter <= 8
 
 
 @pytest.mark.parametrize("name", penalties(6))

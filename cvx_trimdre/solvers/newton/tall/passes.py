@@ -68,7 +68,8 @@ def first_guess(search: Search, stream: Stream, start: Floats, cautious: bool) -
     """Solve the problem of the drawn rows. To be `cautious` is to expect far rows in any case."""
     model = SmallModel.of_draws(stream)
     delta, w, gain = _solved(search, model, start, FIRST_ACCURACY, FIRST_LEAP)
-    # Where draws overlap, P is above −log of their size. These lack some rare column's rows.
+    # Where draws overlap, P is above −log of their size. These are far apart, or lack a
+    # rare column's rows.
     if gain < math.inf and model.objective.evaluate(delta).value < -math.log(
         len(model.objective.q)
     ):
