@@ -58,7 +58,8 @@ class PairTest:
         A pair with a square moves when one column does, and so must be far clearer than that.
         """
         limits = EXPLAINED * changes[self._columns]
-        is_explained = self._is_curved & (self._scores <= np.maximum.outer(limits, limits))
+        is_within = (self._scores <= limits) | (self._scores <= limits[:, None])
+        is_explained = self._is_curved & is_within
         scores = np.where(is_explained, -np.inf, self._scores)
         for column in np.unique(self._columns).tolist():
             own = np.flatnonzero(self._columns == column)
