@@ -26,7 +26,7 @@ from ..tables.table import Table
 from ..weighting.diagnostics.summary import Summary
 from ..weighting.features.kernels import KernelOptions
 from ..weighting.model import FittedModel
-from ..weighting.prediction import predict
+from ..weighting.prediction import Prediction, predict
 from ..weighting.settings import RobustSettings, TrimmedSettings
 from .arguments import as_stacked, numerator_rows
 from .rbf import RBFFeatures
@@ -108,6 +108,14 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Return the log of the density ratio at each row."""
         return self._log_ratio(self._encoded(X))
 
+    def log_ratios(self, X: Rows) -> Floats:
+        """Return a finite log ratio for every row, which serves as a score of its novelty.
+
+        It is `score_samples`, except for `RobustDensityRatio`'s outliers. Those like the
+        denominator's own score below all other rows, and any others above them.
+        """
+        return self._prediction(self._encoded(X)).log_ratios
+
     def score(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean log ratio of held-out numerator rows, outliers aside. Higher is better.
 
@@ -184,10 +192,14 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         table = self._table(X)
         return self.record_.encode("X", table)
 
+    def _prediction(self, x: Floats) -> Prediction:
+        prediction = predict(self.record_, x)
+        if prediction.doubt:
+            warnings.warn(f"{prediction.doubt}.", OverlapWarning, stacklevel=4)
+        return prediction
+
     def _log_ratio(self, x: Floats) -> Floats:
-        log_ratios, outliers, doubt = predict(self.record_, x)
-        if doubt:
-            warnings.warn(f"{doubt}.", OverlapWarning, stacklevel=3)
+        log_ratios, outliers, _ = self._prediction(x)
         return np.where(outliers, -np.inf, log_ratios)
 
     def _parameters_for(self, settings: type[RobustSettings | TrimmedSettings]) -> dict[str, Any]:

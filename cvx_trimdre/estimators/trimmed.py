@@ -18,6 +18,7 @@ from ..problem import Constraints, Problem
 from ..tables.samples import Samples
 from ..tables.table import Table
 from ..weighting.model import FittedModel
+from ..weighting.ratios import PaperRatio
 from ..weighting.settings import TrimmedSettings
 from ..weighting.trimmed import fit_trimmed
 from .base import DensityRatioEstimator
@@ -115,7 +116,11 @@ class TrimmedDensityRatio(DensityRatioEstimator):
 
         check_is_fitted(self)
         ratio = self.record_.ratio
+        assert isinstance(ratio, PaperRatio)
         return ratio.of_features(lazy_features(ratio.features, new_rows(ratio.encoding, X)))
+
+    def log_ratios(self, X: Rows) -> Floats:
+        return self.score_samples(X)
 
     def settings(self) -> TrimmedSettings:
         return TrimmedSettings(**self._parameters_for(TrimmedSettings))

@@ -39,7 +39,8 @@ class Outliers(NamedTuple):
             return cls([], None, [np.full(len(x), KEPT) for x in samples.values], [])
         encoding = Encoding(tuple(samples.encoding.columns[j] for j in columns), named=True)
         values = [x if varying.all() else x[:, columns] for x in samples.values]
-        screening = Screening.of(encoding, *samples._replace(values=values).tables(), NU)
+        tables = samples._replace(values=values).tables()
+        screening = Screening.of(encoding, *tables, NU, lenient=False)
         screen = replace(screening.screen, levels=())
         reasons = [screen.reasons(x) for x in values]
         return cls(columns, screen, reasons, list(screen.describe(encoding)))

@@ -12,7 +12,7 @@ from ..reporting.files import replacing
 
 FORMAT = "cvx-trimdre model"
 #: Raise this whenever a release that reads the last version would misread a new file.
-VERSION = 2
+VERSION = 3
 
 
 class ModelFileError(ValueError):

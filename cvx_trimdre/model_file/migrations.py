@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from ..data.arrays import Floats
 from ..tables.encoding import Encoding
-from .codec import decode
+from .codec import decode, encode
 
 PENALTY_TYPES = {
     "l1": "L1",
@@ -56,6 +59,21 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         "optimum": solution,
         "summary": old["summary"],
     }
+
+
+def from_version_2(old: dict[str, Any]) -> dict[str, Any]:
+    """Return the same model in version 3. Its one set of coefficients serves for all."""
+    ratio = dict(old["ratio"])
+    if ratio["type"] == "ScreenedRatio":
+        effects = decode(ratio["delta"], Floats)
+        if (linear_part := decode(ratio.pop("linear_part", None), Floats | None)) is not None:
+            effects += np.pad(linear_part, (0, len(ratio["design"]["terms"])))
+        ratio["effects"] = encode(effects, Floats)
+    return old | {"ratio": ratio, "optimum": old["optimum"] | {"delta": ratio["delta"]}}
+
+
+#: The step from each version to the next, from version 1 on.
+MIGRATIONS = (from_version_1, from_version_2)
 
 
 def _penalty(old: Any) -> Any:

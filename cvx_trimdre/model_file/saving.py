@@ -15,7 +15,7 @@ from ..weighting.model import FittedModel
 from ..weighting.settings import TrimmedSettings
 from .codec import SUBCLASSES, decode, encode
 from .envelope import damaged, read_model_file, write_model_file
-from .migrations import from_version_1
+from .migrations import MIGRATIONS
 from .sense import check_sense
 
 
@@ -44,9 +44,9 @@ def load_model(path: str | PathLike[str]) -> FittedModel:
     """Read a model's file of any version, or raise `ModelFileError`."""
     version, content = read_model_file(path)
     try:
-        model: FittedModel = decode(
-            from_version_1(content) if version == 1 else content, FittedModel
-        )
+        for migration in MIGRATIONS[version - 1 :]:
+            content = migration(content)
+        model: FittedModel = decode(content, FittedModel)
         check_sense(model)
     except KeyError as error:
         raise damaged(path, f"it lacks {error}") from None

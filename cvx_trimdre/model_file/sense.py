@@ -66,24 +66,25 @@ def _conditions(model: FittedModel) -> Iterator[tuple[str, Any]]:
     design, screen = ratio.design, ratio.design.screen
     yield (
         "δ has the wrong length",
-        _have_length(design.names, ratio.delta, design.centre, design.scale),
+        _have_length(design.names, ratio.delta, ratio.effects, design.centre, design.scale),
     )
     yield "the fences are of other columns", _have_length(columns, screen.low, screen.high)
     yield (
         "the means are of other columns",
         _have_length(model.encoding.names, design.imputation.means),
     )
-    if ratio.linear_part is not None:
-        yield (
-            "the terms' linear part has the wrong length",
-            ratio.linear_part.shape == (len(ratio.delta) - len(design.terms),),
-        )
+    yield "an effect is infinite", np.isfinite(ratio.effects).all()
+    if ratio.bounds is not None:
+        yield "the bounds are of other columns", ratio.bounds.shape == (2, len(columns))
+        yield "a range ends before it starts", np.all(ratio.bounds[0] <= ratio.bounds[1])
     for atom in chain.from_iterable(term.factors for term in design.terms):
         yield "a term's knots are out of order", np.all(np.diff(atom.knots) > 0)
         yield "a term is infinite", np.isfinite([*atom.knots, *atom.heights]).all()
     yield "a scale is not positive", np.all(design.scale > 0)
     yield "a mean is infinite", np.isfinite(design.imputation.means).all()
-    ranges: list[Any] = [ratio, screen, *screen.regions, *(x.region for x in design.subgroups)]
+    regions = screen.regions + screen.leeway + screen.numerator_aside + screen.denominator_aside
+    yield "a region is of no column", all(x.column < len(columns) for x in regions)
+    ranges: list[Any] = [ratio, screen, *regions, *(x.region for x in design.subgroups)]
     for x in filter(None, ranges):
         yield "a range ends before it starts", np.all(x.low <= x.high)
 

@@ -62,6 +62,11 @@ class Table:
         """The number of rows, with those that are counted repeated."""
         return self.size if self.counted else len(self)
 
+    @property
+    def counts(self) -> Floats:
+        """How many rows each row counts as."""
+        return self.weights * self.size if self.counted else np.ones(len(self))
+
     def select(self, rows: Mask | Indices) -> Table:
         if rows.dtype == bool and rows.all():
             return self
@@ -107,6 +112,13 @@ def by_blocks(function: Callable[[Floats], Floats], x: Floats, width: int) -> Fl
 
     list(map_blocks(write, x))
     return result
+
+
+def extremes(x: Floats) -> Floats:
+    """Return a row of each column's least value and one of its largest, missing cells aside."""
+    ends = map_blocks(lambda rows: [np.fmin.reduce(x[rows]), np.fmax.reduce(x[rows])], x)
+    least, most = np.array(list(ends)).swapaxes(0, 1)
+    return np.array([np.fmin.reduce(least), np.fmax.reduce(most)])
 
 
 def present_order(x: Floats) -> Indices:

@@ -1,4 +1,7 @@
-"""The last step of a robust fit: weights that balance the design's columns, under any cap.
+"""The weights of a robust fit, which balance the design's columns.
+
+Where that would leave too few effective rows, a stronger ridge draws δ towards an anchor a. Since
+λ‖δ − a‖² is λ‖δ‖² − 2λa·δ and a constant, that is problem (8) with its target moved by 2λa.
 
 With a cap c the ratio is min(c, exp(δ·f − A)). Once it is known which rows are at the cap, δ solves
 problem (8) for the other rows and the target that is left. So that problem is solved in turn with
@@ -8,7 +11,6 @@ finding those rows, until they stay the same. Its proof is then one for the capp
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +18,23 @@ from scipy import sparse
 from scipy.special import rel_entr
 
 from ..core.sample import softmax
-from ..data.arrays import Floats, Mask
+from ..data.arrays import Floats, Mask, Rows
 from ..data.rounding import SOLVED_ROUNDING
+from ..data.weights import effective_size
+from ..penalties import Penalty, SquaredL2
 from ..problem import Problem
 from ..solution import Solution
 from ..solvers.automatic import solve
+from ..tables.table import Table
 
-#: Terms or a cap may leave a mean this many standard deviations further off: a fifth of the usual
+#: A ridge λ leaves an imbalance of 2λδ, so small samples get that of this many rows.
+LEAST_ROWS = 1000
+#: Under this ridge δ is within a hundredth of the way from its anchor. Halving the range of log λ
+#: so often finds the least ridge that will do, to about a tenth.
+STRONGEST_RIDGE, BISECTIONS = 50.0, 8
+#: The ratio's terms get this many times the other columns' ridge, so that the means give way last.
+TERMS_FIRST = 1000.0
+#: A cap may leave a mean this many standard deviations further off: a fifth of the usual
 #: limit. The ridge leaves more only where δ runs away, after a balance that no weights can give.
 SLACK = 0.02
 #: The rows at the cap settle in three to seven solves, unless the cap barely allows a balance.
@@ -31,12 +43,25 @@ MAX_SOLVES = 40
 MAX_HALVINGS = 30
 
 
+class Anchor(NamedTuple):
+    """Coefficients whose weights have more than the least effective size, and the rows' counts."""
+
+    delta: Floats
+    is_term: Mask
+    least_size: float
+    counts: Floats
+
+    def allows(self, solution: Solution) -> bool:
+        return effective_size(solution.probabilities, self.counts) >= self.least_size
+
+
 class Balanced(NamedTuple):
-    """The solution, and the kept rows' log ratios ``δ·f − log_normalizer``, before any cap."""
+    """The solution, and the denominator's log ratios ``δ·f − log_normalizer``, before any cap."""
 
     solution: Solution
+    penalty: Penalty | None
     log_normalizer: float
-    scores: Sequence[Floats]
+    scores: Floats
     probabilities: Floats
     capped: Mask
 
@@ -48,16 +73,69 @@ class CapTooLowError(ValueError):
         self.imbalance = imbalance
 
 
-def balance_under(problem: Problem, cap: float, tol: float, progress: bool) -> Balanced:
+def default_ridge(p: Table, q: Table) -> SquaredL2:
+    """Return a ridge like a standard normal prior on each coefficient, or a weaker one.
+
+    The larger sample sets it, since a target of a few weighted cells must be matched too.
+    """
+    return SquaredL2(1 / max(p.n_rows, q.n_rows, LEAST_ROWS))
+
+
+def balance_under(
+    problem: Problem, cap: float, anchor: Anchor | None, tol: float, progress: bool
+) -> Balanced:
     """Solve an untrimmed problem, with no ratio over the cap, which may be infinite."""
-    solution, b = solve(problem, tol=tol, progress=progress), problem.sample_weight[1]
+    a, b = problem.sample_weight
+    solution = solve(problem, tol=tol, start=anchor and anchor.delta, progress=progress)
     if cap <= 1:  # No row could have more than its own weight, so none can have less.
-        raise CapTooLowError(problem.sample_weight[0] @ problem.numerator - b @ problem.denominator)
+        raise CapTooLowError(a @ problem.numerator - b @ problem.denominator)
+    constant = 0.0
+    if anchor is not None:
+        # Terms that no weights can balance would pull the other columns off balance too.
+        is_beyond_reach = np.any(2 * solution.lam * np.abs(solution.delta[anchor.is_term]) > SLACK)
+        if is_beyond_reach or not anchor.allows(solution):
+            least = solution.lam * (TERMS_FIRST if is_beyond_reach else 1)
+            problem, solution, constant = _anchored(problem, anchor, solution.lam, least, tol)
     if np.max(solution.probabilities / b) > cap:
-        solution = _solve_capped(problem, solution, cap, tol)
-    scores = [f @ solution.delta for f in (problem.numerator, problem.denominator)]
-    pi, log_normalizer, capped = capped_softmax(scores[1], b, cap)
-    return Balanced(solution, log_normalizer, [x - log_normalizer for x in scores], pi, capped)
+        solution = _solve_capped(problem, solution, cap, constant, tol)
+    scores = problem.denominator @ solution.delta
+    pi, log_normalizer, capped = capped_softmax(scores, b, cap)
+    return Balanced(solution, problem.penalty, log_normalizer, scores - log_normalizer, pi, capped)
+
+
+def _anchored(
+    problem: Problem, anchor: Anchor, weak: float, least: float, tol: float
+) -> tuple[Problem, Solution, float]:
+    """Add to the `weak` ridge about the least one around the anchor that keeps enough rows.
+
+    The terms' ridge is no less than `least`. Return that problem, its solution, and the constant
+    that its penalty lacks.
+    """
+    (a, b), f_q = problem.sample_weight, problem.denominator
+    target = a @ problem.numerator
+
+    def under(strength: float) -> tuple[Problem, Solution, float]:
+        lams = np.where(anchor.is_term, strength, lam := max(strength / TERMS_FIRST, weak))
+        pull = (lams - weak) * anchor.delta
+        scale = np.sqrt(lam / lams)  # A smaller column has a stronger ridge.
+        rows = _as_row(scale * (target + 2 * pull), f_q), f_q * scale
+        own = Problem(*rows, 1, SquaredL2(lam), sample_weight=(None, b))
+        return own, solve(own, tol=tol, start=anchor.delta / scale), float(pull @ anchor.delta)
+
+    low, high = least, TERMS_FIRST * STRONGEST_RIDGE
+    found = under(high)
+    for _ in range(BISECTIONS):
+        trial = under(middle := math.sqrt(low * high))
+        if anchor.allows(trial[1]):
+            high, found = middle, trial
+        else:
+            low = middle
+    return found
+
+
+def _as_row(mean: Floats, like: Rows) -> Rows:
+    """Return a numerator of one row. With no trimming, only its mean counts."""
+    return sparse.csr_array(mean[None]) if sparse.issparse(like) else mean[None]
 
 
 def capped_softmax(scores: Floats, shares: Floats, cap: float) -> tuple[Floats, float, Mask]:
@@ -73,7 +151,10 @@ def capped_softmax(scores: Floats, shares: Floats, cap: float) -> tuple[Floats, 
     return pi, log_normalizer, capped
 
 
-def _solve_capped(problem: Problem, solution: Solution, cap: float, tol: float) -> Solution:
+def _solve_capped(
+    problem: Problem, solution: Solution, cap: float, constant: float, tol: float
+) -> Solution:
+    """Go on from the solution with no cap. With the `constant`, the penalty is never negative."""
     (a, b), f_q = problem.sample_weight, problem.denominator
     target = a @ problem.numerator
 
@@ -93,7 +174,7 @@ def _solve_capped(problem: Problem, solution: Solution, cap: float, tol: float) 
     for _ in range(MAX_SOLVES):
         pi, _, capped = capped_softmax(f_q @ delta, b, cap)
         # By duality, weights that balanced the columns would be further than any under the cap.
-        if loss(delta) + penalty < -math.log(cap):
+        if loss(delta) + penalty + constant < -math.log(cap):
             break
         rest, left = _without(problem, target, capped, cap)
         solution = solve(rest, tol=tol, start=delta)
@@ -118,9 +199,8 @@ def _without(problem: Problem, target: Floats, capped: Mask, cap: float) -> tupl
     b, f_q = problem.sample_weight[1], problem.denominator
     fixed = cap * b * capped
     left = 1 - float(fixed.sum())
-    mean = ((target - fixed @ f_q) / left)[None]
     rest = Problem(
-        sparse.csr_array(mean) if sparse.issparse(f_q) else mean,
+        _as_row((target - fixed @ f_q) / left, f_q),
         f_q,
         nu=1,
         penalty=problem.penalty and problem.penalty.with_lam(problem.penalty.lam / left),

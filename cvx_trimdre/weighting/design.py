@@ -291,4 +291,4 @@ def _raw_tails(
     kind: type[FeatureMap], screen: Screen, subgroups: tuple[Subgroup, ...]
 ) -> set[Region]:
     sloped = {subgroup.region for subgroup in subgroups if subgroup.slopes}
-    return {x for x in screen.regions if x not in sloped} if kind.degree == 1 else set()
+    return set(screen.regions + screen.leeway) - sloped if kind.degree == 1 else set()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,12 +14,12 @@ from ..data.weights import normalised
 from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.samples import Samples
-from ..tables.table import Table
 from .completion import Completion, Completions
-from .influence import Influence
+from .influence import Influence, Sensitivity
 from .projection import Projection
 from .ratios import PaperRatio, ScreenedRatio
 from .screening.screen import KEPT
+from .separation import Separation
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,19 @@ class Fit:
     solution: Solution
     ratio: PaperRatio | ScreenedRatio
     penalty: Penalty | None
-    #: Each coefficient of the solution, times its feature's deviation.
+    #: Each coefficient without shrinkage, times its feature's deviation.
     effects: Floats
     log_ratios: Sequence[Floats]
     #: Each row's reason to be an outlier, as a place in the ratio's `reason_texts`, or KEPT.
     reasons: Sequence[Indices]
-    #: The scores by which overlap is judged, if not by the log ratios, which may be capped.
-    overlap_scores: Sequence[Table] | None = None
-    #: For an untrimmed fit, the influence of the kept rows.
+    #: The log of the factor by which each denominator row's own weight is multiplied.
+    log_weights: Floats
+    threshold: float
+    #: None for margins, and where the log ratios themselves are to be judged.
+    separation: Separation | None = None
+    #: For an untrimmed fit, the kept rows' influence on the weights, and on the coefficients.
     influence: Influence | None = None
+    sensitivity: Callable[[], Sensitivity] | None = None
     projection: Projection | None = None
     misfit: str | None = None
     #: Each sample's predictions of hidden values, if there are any.
@@ -61,8 +65,8 @@ class Fit:
 
     @cached_property
     def denominator_weights(self) -> Floats:
-        """Each row's own weight times its ratio, with mean 1."""
+        """Each row's own weight times its factor, with mean 1."""
         weights = normalised(self.kept_weights[1])
         kept = weights > 0
-        weights[kept] = len(weights) * softmax(self.log_ratios[1][kept], weights[kept])[0]
+        weights[kept] = len(weights) * softmax(self.log_weights[kept], weights[kept])[0]
         return weights

@@ -8,7 +8,6 @@ from ..data.memory import require_memory
 from ..tables.samples import Samples
 from .diagnostics.standard_errors import MAX_FEATURES
 from .features.base import FeatureMap
-from .ridge import ROWS_PER_FEATURE
 from .terms.dictionary import MAX_COARSE
 from .terms.questions import DRAWN_ROWS
 
@@ -19,7 +18,7 @@ SQUARES = 8
 #: A robust fit copies the columns to select rows, to fence them, to fill gaps and to add subgroups.
 #: Linear features need only the first of those. A sparse matrix is built from as many.
 COLUMN_COPIES = 4
-#: It copies the features once to add columns. Gaps, and the folds of few rows, take one copy more.
+#: It copies the features once to add columns. Gaps take one copy more.
 FEATURE_COPIES = 2
 #: Room for this many subgroups and terms. The memory for more is checked once they are found.
 FURTHER_COLUMNS = 10
@@ -36,7 +35,8 @@ def require_room_to_fit(samples: Samples, kind: type[FeatureMap], robust: bool) 
     n, d, inputs = sum(sizes), len(samples.encoding.columns), len(samples.encoding.sources)
     m = kind.width(inputs, sizes[0])
     if kind.degree != 1:
-        per_row = inputs + m * _feature_copies(samples, m, robust) + robust * COLUMN_COPIES * d
+        copies = FEATURE_COPIES + _has_gaps(samples) if robust else 1
+        per_row = inputs + m * copies + robust * COLUMN_COPIES * d
     elif samples.encoding.is_sparse:
         per_row = COLUMN_COPIES * d + robust * (d + FEATURE_COPIES * FURTHER_COLUMNS)
     elif robust:
@@ -64,13 +64,6 @@ def _search_floats(samples: Samples, size: int, regresses: bool) -> int:
         width = COLUMN_COPIES * d if encoding.is_sparse else len(encoding.sources)
         per_row += REGRESSOR_COPIES * width * (1 + _has_gaps(samples))
     return per_row * sum(min(len(x), size) for x in samples.values) + HEIGHTS * d
-
-
-def _feature_copies(samples: Samples, m: int, robust: bool) -> int:
-    if not robust:
-        return 1
-    few_rows = min(map(len, samples.values)) < ROWS_PER_FEATURE * m
-    return FEATURE_COPIES + int(few_rows or _has_gaps(samples))
 
 
 def _has_gaps(samples: Samples) -> bool:

@@ -22,8 +22,8 @@ from ..data.memory import require_memory
 from ..data.weights import effective_size, normalised
 from ..penalties import Penalty, SquaredL2
 from ..tables.table import BLOCK_ROWS, Table, map_blocks
+from .balancing import default_ridge
 from .regressors import sparse_gram
-from .ridge import default_ridge
 
 #: One-hot columns make H singular without a ridge. Under this one, its inverse keeps enough digits.
 LEAST_RIDGE = 1e-7
@@ -55,8 +55,7 @@ class WeightedRows(NamedTuple):
 
     @classmethod
     def of(cls, features: Rows, weights: Floats, table: Table) -> WeightedRows:
-        counts = table.weights * table.size if table.counted else 1.0
-        return cls(features, weights, counts, weights @ features)
+        return cls(features, weights, table.counts if table.counted else 1.0, weights @ features)
 
     @property
     def shares(self) -> Floats:
@@ -122,6 +121,19 @@ def _sparse_quadratic_forms(f: Rows, matrix: Floats) -> Floats:
     return forms
 
 
+class Sensitivity(NamedTuple):
+    """How coefficients answer to both samples' rows: each by ``weight·inverse·f̃ / (1 − leverage)``.
+
+    The gradient of the weak ridge is `ridge_pull`, and that of any other penalty `penalty_pull`.
+    """
+
+    rows: Sequence[WeightedRows]
+    leverages: Sequence[Floats]
+    inverse: Floats
+    ridge_pull: Floats
+    penalty_pull: Floats | None = None
+
+
 @dataclass(frozen=True)
 class Influence:
     """The rows that were fitted, and the ridge λ of H.
@@ -175,6 +187,11 @@ class Influence:
         """Each denominator row's ``h_j = π_j·(1 + f̃_jᵀH⁻¹f̃_j)``."""
         q = self.denominator
         return self.free / q.counts * (1 + q.distances(self.inverse))
+
+    def sensitivity(self, delta: Floats) -> Sensitivity:
+        p, q, ridge_pull = self.numerator, self.denominator, 2 * self.ridge * delta
+        other = self.imbalance - ridge_pull if self.shrunk else None
+        return Sensitivity((p, q), (p.shares, self.leverage), self.inverse, ridge_pull, other)
 
     def regression(self, y: Floats) -> tuple[Floats, Floats]:
         """Return the slopes β of the denominator's outcome on the features, and its residuals."""

@@ -35,12 +35,11 @@ from .diagnostics.summary import SetAside, Summary
 from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for
 from .features.transformed import Transformed
-from .fit import Fit
 from .model import FittedModel, FittedRows
 from .ratios import PaperRatio
 from .screening.screen import KEPT
 from .settings import TrimmedSettings
-from .trimmed import solver_named, with_misfit
+from .trimmed import paper_fit, solver_named
 
 #: Entries in a partition of features: 64 MB, however many features a row becomes.
 PARTITION = 2**23
@@ -78,8 +77,8 @@ def fit_lazily(raw: Problem, settings: TrimmedSettings) -> FittedModel:
     ratio, effects = PaperRatio.of(encoding, features, solution), solution.delta * problem.spread
     scores = [ratio(x_p), ratio(x_q)]
     reasons = [np.where(scores[0] > solution.threshold, 0, KEPT), np.full(len(x_q), KEPT)]
-    fit = Fit(drawn, solution, ratio, settings.penalty, effects, scores, reasons)
-    rough = FittedModel.of(settings, with_misfit(fit))
+    fit = paper_fit(drawn, solution, ratio, settings, effects, scores, reasons)
+    rough = FittedModel.of(settings, fit)
     rows = FittedRows(
         solution,
         shares=(a, b),

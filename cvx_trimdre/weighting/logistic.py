@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
 import numpy as np
 from scipy.special import expit
 
@@ -11,18 +14,13 @@ from .regressors import Regressors, gram
 #: Newton's method takes about six steps from 0, and a few dozen if the labels are separable.
 MAX_STEPS = 100
 
+#: From the rows' curvatures and the gradient to Newton's step.
+NewtonStep: TypeAlias = Callable[[Floats, Floats], Floats]
+
 
 def logistic_loss(log_odds: Floats, labels: Floats, weights: Floats) -> float:
     margins = (1 - 2 * labels) * log_odds
     return float(weights @ (np.log1p(np.exp(-np.abs(margins))) + margins.clip(0)))
-
-
-def logistic_derivatives(
-    log_odds: Floats, labels: Floats, weights: Floats
-) -> tuple[Floats, Floats]:
-    """Return each row's weight times its residual, and times the variance of its label."""
-    chances = expit(log_odds)
-    return weights * (labels - chances), weights * chances * (1 - chances)
 
 
 def ridge_hessian(design: Regressors, curvatures: Floats, ridge: Floats | float) -> Floats:
@@ -31,28 +29,64 @@ def ridge_hessian(design: Regressors, curvatures: Floats, ridge: Floats | float)
     return hessian
 
 
+class LogisticFit(NamedTuple):
+    """Coefficients, and the rows' log odds and the loss's derivatives there.
+
+    `residuals` and `curvatures` are each row's weight times its residual, and times the variance
+    of its label. The duality `gap` is the most by which the loss and ridge can miss their minimum.
+    """
+
+    coefficients: Floats
+    log_odds: Floats
+    residuals: Floats
+    curvatures: Floats
+    gap: float
+
+
 def logistic_regression(
     design: Regressors,
     labels: Floats,
     weights: Floats,
     ridge: Floats | float,
     start: Floats,
-    least_gain: float,
-) -> Floats:
-    """Minimise the loss plus ``ridge·coefficients² / 2``, until no step gains `least_gain`."""
+    *,
+    least_gain: float = 0.0,
+    tol: float = 0.0,
+    offset: float = 0.0,
+    newton_step: NewtonStep | None = None,
+) -> LogisticFit:
+    """Minimise the loss of ``offset + design @ coefficients`` plus ``ridge·coefficients² / 2``.
 
-    def loss(coefficients: Floats) -> float:
-        penalty = float(coefficients @ (ridge * coefficients)) / 2
-        return logistic_loss(design @ coefficients, labels, weights) + penalty
+    It ends when the gap is within `tol`, or after a step that gains no more than `least_gain`.
+    """
 
-    coefficients, current = start, loss(start)
-    for _ in range(MAX_STEPS):
-        residuals, curvatures = logistic_derivatives(design @ coefficients, labels, weights)
+    def exact_step(curvatures: Floats, gradient: Floats) -> Floats:
+        return np.asarray(np.linalg.solve(ridge_hessian(design, curvatures, ridge), gradient))
+
+    def at(coefficients: Floats, log_odds: Floats) -> tuple[LogisticFit, Floats]:
+        chances = expit(log_odds)
+        residuals = weights * (labels - chances)
         gradient = residuals @ design - ridge * coefficients
-        step = np.linalg.solve(ridge_hessian(design, curvatures, ridge), gradient)
-        if gradient @ step <= least_gain:
-            return np.asarray(coefficients + step)
-        while (trial := loss(coefficients + step)) > current:
-            step /= 2
-        coefficients, current = coefficients + step, trial
-    return coefficients
+        gap = float(gradient @ (gradient / ridge)) / 2
+        curvatures = weights * chances * (1 - chances)
+        return LogisticFit(coefficients, log_odds, residuals, curvatures, gap), gradient
+
+    def loss(coefficients: Floats, log_odds: Floats) -> float:
+        penalty = float(coefficients @ (ridge * coefficients)) / 2
+        return logistic_loss(log_odds, labels, weights) + penalty
+
+    fit, gradient = at(start, offset + design @ start)
+    for _ in range(MAX_STEPS):
+        if fit.gap <= tol:
+            break
+        step = (newton_step or exact_step)(fit.curvatures, gradient)
+        gain, moves = float(gradient @ step), design @ step
+        # No row's curvature grows more than e-fold in a move of 1, so such a step always descends.
+        if (longest := np.abs(moves).max()) > 1:
+            current = loss(fit.coefficients, fit.log_odds)
+            while longest > 1 and loss(fit.coefficients + step, fit.log_odds + moves) > current:
+                step, moves, longest = step / 2, moves / 2, longest / 2
+        fit, gradient = at(fit.coefficients + step, fit.log_odds + moves)
+        if gain <= least_gain:
+            break
+    return fit

@@ -23,10 +23,11 @@ from .ratios import PaperRatio, ScreenedRatio
 from .settings import RobustSettings, TrimmedSettings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Optimum:
     """The figures of a `Solution` that need none of its rows."""
 
+    delta: Floats
     threshold: float
     log_normalizer: float
     objective: float
@@ -68,10 +69,11 @@ class FittedModel:
     def of(cls, settings: RobustSettings | TrimmedSettings, fit: Fit) -> FittedModel:
         solution, shares = fit.solution, list(map(normalised, fit.samples.weights))
         rows = FittedRows(solution, shares, fit.log_ratios, fit.outliers, fit.denominator_weights)
-        threshold = min(solution.threshold, float(fit.log_ratios[0].max()))
         distances, histograms = Distributions.of(fit)
         optimum, summary = Optimum.of(solution), summarise(fit, distances)
-        return cls(settings, fit.ratio, fit.penalty, threshold, optimum, summary, histograms, rows)
+        return cls(
+            settings, fit.ratio, fit.penalty, fit.threshold, optimum, summary, histograms, rows
+        )
 
     @property
     def encoding(self) -> Encoding:
@@ -92,13 +94,13 @@ class FittedModel:
         """The last solve. Without the rows, its arrays with an entry for each are empty."""
         if self.rows is not None:
             return self.rows.solution
+        ratio = self.ratio
         return Solution(
-            self.ratio.delta,
             slack=np.zeros(0),
             keep_weights=np.zeros(0),
             probabilities=np.zeros(0),
             trimmed=np.zeros(0, dtype=bool),
-            centred_log_ratio=self.ratio.of_features,
+            centred_log_ratio=ratio.of_features if isinstance(ratio, PaperRatio) else None,
             **asdict(self.optimum),
         )
 

@@ -12,13 +12,16 @@ from ..data.rounding import SOLVED_ROUNDING
 from ..data.weights import normalised
 from .balancing import capped_softmax
 from .diagnostics.overlap import MAX_UNCOVERED
+from .lines import HEADROOM
 from .model import FittedModel
-from .ratios import HEADROOM, PaperRatio, ScreenedRatio
+from .ratios import PaperRatio, ScreenedRatio
 from .screening.screen import KEPT
 
 #: Rows outside the fitted range count only if ordinary rows give so many this seldom. A table of
 #: a few rows, or a model of a few, would otherwise be doubted by chance.
 CHANCE = 1e-6
+#: A value in single precision, printed, is off by up to this share.
+PRINTED_ROUNDING = 1e-6
 #: Rows that are predicted at a time, so that the features of all need not be held at once.
 BLOCK_ROWS = 2**16
 ADVICE = "Check that they have the units and levels of the fitted rows"
@@ -43,7 +46,7 @@ def predict(model: FittedModel, x: Floats, present: Mask | None = None) -> Predi
     judged = slice(None) if present is None else present
     doubt = _many_outliers(ratio, reasons[judged])
     doubt = doubt or _many_out_of_range(model, ratio, x[judged], scores[judged], reasons[judged])
-    return Prediction(scores.clip(ratio.low, ratio.high), reasons != KEPT, doubt)
+    return Prediction(ratio.bounded(x, scores, reasons), reasons != KEPT, doubt)
 
 
 def _many_outliers(ratio: ScreenedRatio, reasons: Indices) -> str | None:
@@ -64,17 +67,20 @@ def _many_out_of_range(
     outside, outliers = scores < ratio.low - SOLVED_ROUNDING, reasons != KEPT
     if ratio.high < math.log(min(sum(sizes), model.max_weight) / HEADROOM):  # Else it is a cap.
         outside |= scores > ratio.high + SOLVED_ROUNDING
-    # A term is constant beyond the fitted values, so the log ratio does not show those.
-    bounded = {j for term in ratio.design.terms for j in term.columns}
-    for own in (own for own in model.histograms if own.column in bounded):
-        outside |= (x[:, own.column] < own.least) | (x[:, own.column] > own.most)
+    ends = 2
+    if ratio.bounds is not None:
+        (least, most), rounding = ratio.bounds, PRINTED_ROUNDING * np.abs(x)
+        outside |= ((x + rounding < least) | (x - rounding > most)).any(axis=1)
+        ends += int(np.isfinite(ratio.bounds).sum())
+    for region in (own for own in ratio.design.screen.leeway if not own.is_tail):  # New levels.
+        outside |= region.holds(x)
+        ends += ratio.encoding.columns[region.column].width
     share = np.mean(outside | outliers)
     if share <= MAX_UNCOVERED:
         return None
     from scipy.stats import betabinom
 
     # The share of a distribution beyond k ends of n rows from it is about Beta(k, n).
-    ends = 2 * (1 + len(bounded))
     if betabinom.sf(np.sum(outside & ~outliers) - 1, len(scores), ends, min(sizes)) >= CHANCE:
         return None
     return f"{share:.0%} of the rows are outside the model's range, or are outliers. {ADVICE}"

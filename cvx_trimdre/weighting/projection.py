@@ -12,7 +12,7 @@ import numpy as np
 
 from ..data.arrays import Floats
 from .densest import densest_columns
-from .influence import LEAST_RIDGE, Influence
+from .influence import LEAST_RIDGE, Influence, WeightedRows
 
 
 class Projection(NamedTuple):
@@ -22,6 +22,7 @@ class Projection(NamedTuple):
     `linear_part` and `residuals` are the slopes and each row's residual of the terms' fitted sum.
     """
 
+    rows: WeightedRows
     inverse: Floats
     slopes: Floats
     linear_part: Floats
@@ -45,4 +46,5 @@ class Projection(NamedTuple):
         inverse[np.ix_(used, used)] = own = np.linalg.inv(covariance[:-k, :-k] + ridge)
         slopes[used] = own @ covariance[:-k, -k:]
         linear_part = slopes @ delta[m:]
-        return cls(inverse, slopes, linear_part, p.deviations(np.append(-linear_part, delta[m:])))
+        residuals = p.deviations(np.append(-linear_part, delta[m:]))
+        return cls(p, inverse, slopes, linear_part, residuals)

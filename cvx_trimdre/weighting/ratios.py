@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Indices
 from ..solution import LogRatio, Solution
 from ..tables.encoding import Encoding
 from .design import Design
 from .features.base import FeatureMap
+from .screening.screen import KEPT
 
-#: A new row's ratio is at most this many times the largest in the fitted denominator.
-HEADROOM = 2.0
+#: An outlier's log ratio lies this far beyond those of all ordinary rows.
+OUTLIER_MARGIN = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,8 @@ class PaperRatio:
 class ScreenedRatio:
     """A log ratio that is linear in the design's matrix, and held between `low` and `high`.
 
-    `linear_part` is what the terms add to the slopes of the columns before them.
+    `effects` are the coefficients without shrinkage, with the terms' linear part counted towards
+    the columns before them. New rows are held to the `bounds`: a row of least and of most values.
     """
 
     design: Design
@@ -61,13 +63,22 @@ class ScreenedRatio:
     log_normalizer: float
     low: float
     high: float
-    linear_part: Floats | None = None
+    effects: Floats
+    bounds: Floats | None = None
 
     def __call__(self, x: Floats) -> Floats:
-        return self.unbounded(x).clip(self.low, self.high)
+        return self.bounded(x, self.unbounded(x), self.design.screen.reasons(x))
 
     def unbounded(self, x: Floats) -> Floats:
-        return self.design.scores(x, self.delta) - self.log_normalizer
+        held = x if self.bounds is None else x.clip(*self.bounds)
+        return self.design.scores(held, self.delta) - self.log_normalizer
+
+    def bounded(self, x: Floats, scores: Floats, reasons: Indices) -> Floats:
+        """Hold ordinary rows' scores in their range, and put outliers beyond its ends."""
+        scores, rows = scores.clip(self.low, self.high), np.flatnonzero(reasons != KEPT)
+        is_low = self.design.screen.like_denominators(x[rows], reasons[rows])
+        scores[rows] = np.where(is_low, self.low - OUTLIER_MARGIN, self.high + OUTLIER_MARGIN)
+        return scores
 
     @property
     def encoding(self) -> Encoding:
@@ -76,17 +87,6 @@ class ScreenedRatio:
     @property
     def features(self) -> FeatureMap:
         return self.design.features
-
-    @property
-    def of_features(self) -> LogRatio:
-        return LogRatio(self.delta, self.log_normalizer, np.zeros(len(self.delta)))
-
-    @property
-    def effects(self) -> Floats:
-        """δ, with the terms' linear part counted towards the columns before them."""
-        if self.linear_part is None:
-            return self.delta
-        return self.delta + np.pad(self.linear_part, (0, len(self.design.terms)))
 
     @property
     def coef(self) -> Floats:

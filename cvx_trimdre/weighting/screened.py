@@ -44,10 +44,12 @@ class ScreenedSamples:
     completions: Sequence[Completion | Completions] = ()
 
     @classmethod
-    def of(cls, samples: Samples, settings: RobustSettings) -> ScreenedSamples:
+    def of(
+        cls, samples: Samples, settings: RobustSettings, lenient: bool = False
+    ) -> ScreenedSamples:
         nu, encoding = check_nu(settings.nu), samples.encoding
         require_room_to_fit(samples, feature_map_for(settings.features, robust=True), robust=True)
-        screening = Screening.of(encoding, *samples.tables(), nu)
+        screening = Screening.of(encoding, *samples.tables(), nu, lenient)
         _refuse_tiny_columns(encoding, screening.screen)
         reasons = [screening.screen.reasons(x) for x in samples.values]
         kept = [(why == KEPT) & (w > 0) for why, w in zip(reasons, samples.weights, strict=True)]
@@ -57,8 +59,9 @@ class ScreenedSamples:
 
     def with_gaps(self, gaps: Gaps, settings: RobustSettings) -> ScreenedSamples:
         """Return the samples under another reading of their missing cells, with no terms."""
-        if gaps == self.gaps:
-            return self
+        return self if gaps == self.gaps else self.redesigned(settings, gaps)
+
+    def redesigned(self, settings: RobustSettings, gaps: Gaps) -> ScreenedSamples:
         encoding = self.samples.encoding
         design, *matrices = Design.fit(encoding, self.screening, self.tables, settings, gaps)
         return replace(self, design=design, matrices=matrices, gaps=gaps)

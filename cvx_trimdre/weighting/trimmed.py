@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ..data.arrays import Floats, Indices
 from ..problem import Problem
 from ..solution import Solution
 from ..solvers.automatic import solve
@@ -53,13 +54,22 @@ def fit_trimmed(samples: Samples, settings: TrimmedSettings) -> Fit:
     reasons = [np.full(len(x), KEPT) for x in samples.values]
     reasons[0][present[0]] = np.where(solution.trimmed, 0, KEPT)
     effects = solution.delta * problem.spread
-    return with_misfit(
-        Fit(samples, solution, ratio, settings.penalty, effects, log_ratios, reasons)
-    )
+    return paper_fit(samples, solution, ratio, settings, effects, log_ratios, reasons)
 
 
-def with_misfit(fit: Fit) -> Fit:
-    """Compare the weighted denominator with the numerator's rows that are not trimmed."""
+def paper_fit(
+    samples: Samples,
+    solution: Solution,
+    ratio: PaperRatio,
+    settings: TrimmedSettings,
+    effects: Floats,
+    log_ratios: Sequence[Floats],
+    reasons: Sequence[Indices],
+) -> Fit:
+    """Return the fit, with any misfit between the weighted denominator and the rows not trimmed."""
+    threshold = min(solution.threshold, float(log_ratios[0].max()))
+    rows = log_ratios, reasons, log_ratios[1]
+    fit = Fit(samples, solution, ratio, settings.penalty, effects, *rows, threshold)
     kept = [weights > 0 for weights in fit.kept_weights]
     if not has_shape(fit.samples) or not kept[0].any():
         return fit

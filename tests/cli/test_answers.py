@@ -90,7 +90,7 @@ def test_a_fit_that_fails_writes_nothing(fit, p, q, options, message):
     assert sorted(path.name for path in Path().iterdir()) == ["p.csv", "q.csv"]
 
 
-def test_apply_repeats_the_lines_that_fit_wrote_for_its_denominator(run):
+def test_apply_weights_by_the_log_ratios_that_fit_wrote_for_its_denominator(run):
     q = RAW_Q.assign(wt=1 + RAW_Q.index % 3, person="=A1", zip=np.resize(["01", "NA"], len(Q)))
     q.loc[8, "score"] = -9999
     q.to_csv("q.csv", index=False)
@@ -100,8 +100,9 @@ def test_apply_repeats_the_lines_that_fit_wrote_for_its_denominator(run):
     status, out, _ = run(*APPLY, *options, p=csv(q.iloc[:, ::-1].assign(extra="x")))
     assert (status, "137 rows, with 1 set aside" in out) == (0, True)
     old, new = pd.read_csv("old.csv"), pd.read_csv("new.csv")
-    pd.testing.assert_frame_equal(new, old[len(P) :].reset_index(drop=True))
-    assert new.weight.mean() == pytest.approx(1)
+    ratios = np.exp(new.log_ratio) * q.wt * (1 - new.outlier)
+    expected = old[len(P) :].reset_index(drop=True).assign(weight=ratios / ratios.mean())
+    pd.testing.assert_frame_equal(new, expected)
 
 
 @pytest.mark.parametrize("kind", [RobustDensityRatio, TrimmedDensityRatio])
@@ -111,7 +112,8 @@ def test_apply_takes_a_model_from_python(run, kind, arrays):
     model = kind().fit_samples(*((P.to_numpy(), Q.to_numpy()) if arrays else (p, q)))
     model.save("model.json")
     assert run(*APPLY, p=csv(Q if arrays else q.astype({"grade": int})))[0] == 0
-    np.testing.assert_allclose(pd.read_csv("new.csv").weight, model.denominator_weights_)
+    ratios = model.predict(Q.to_numpy() if arrays else q)
+    np.testing.assert_allclose(pd.read_csv("new.csv").weight, ratios / ratios.mean())
 
 
 @pytest.mark.parametrize(

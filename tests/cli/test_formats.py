@@ -82,9 +82,12 @@ def test_every_format_and_frame_gives_the_same_weights(seed, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     random = np.random.default_rng(seed)
     (p, q), meanings = random_tables(random)
-    expected = pytest.approx(
-        RobustDensityRatio().fit_samples(*meanings).denominator_weights_, rel=1e-6
+    meant = RobustDensityRatio().fit_samples(*meanings)
+    expected, ratios = (
+        pytest.approx(meant.denominator_weights_, rel=1e-6),
+        meant.predict(meanings[1]),
     )
+    predicted = pytest.approx(ratios / ratios.mean(), rel=1e-6)
     for kind, write in FILES.items():
         write(p, f"p.{kind}")
         write(q, f"q.{kind}")
@@ -100,7 +103,7 @@ def test_every_format_and_frame_gives_the_same_weights(seed, tmp_path, monkeypat
 
     for saved in ("command.json", "python.json"):
         for kind in FILES:
-            assert written_weights("apply", saved, f"q.{kind}") == expected, (saved, kind)
+            assert written_weights("apply", saved, f"q.{kind}") == predicted, (saved, kind)
         for kind, frame in FRAMES.items():
             ratios = load(saved).predict(frame(q))
-            assert ratios / ratios.mean() == expected, (saved, kind)
+            assert ratios / ratios.mean() == predicted, (saved, kind)

@@ -250,7 +250,7 @@ def test_the_change_matrix_is_the_difference_of_precisions(model):
 @pytest.mark.parametrize("features", ["linear", "quadratic"])
 def test_coefficients_are_in_the_users_units(features):
     p, q = (x * [1, 50, 0.01] + [3, -200, 1] for x in (P, Q))
-    model = RobustDensityRatio(features=features).fit_samples(p, q)
+    model = RobustDensityRatio(features=features, penalty=None).fit_samples(p, q)
     terms = PolynomialFeatures(1 + (features == "quadratic"), include_bias=False).fit_transform(p)
     scores = model.score_samples(p)
     below_the_limit = scores < scores.max()

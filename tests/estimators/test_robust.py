@@ -286,9 +286,10 @@ def test_design_weights_stand_for_the_population_in_any_scale():
     model = RobustDensityRatio().fit_samples(p, q, sample_weight=(a, b))
     weights = model.denominator_weights_
     np.testing.assert_allclose(weights @ q / len(q), a @ p / a.sum(), atol=0.003)
-    np.testing.assert_allclose(weights, b * model.predict(q) / np.mean(b * model.predict(q)))
+    np.testing.assert_allclose(model.coef_[2:], [0.5, 0.3], atol=0.12)
     scaled = RobustDensityRatio().fit_samples(p, q, sample_weight=(1e6 * a, 1e-6 * b))
     np.testing.assert_allclose(scaled.denominator_weights_, weights, rtol=1e-6)
+    np.testing.assert_allclose(scaled.predict(q), model.predict(q), rtol=1e-6)
 
 
 def test_counts_equal_repeated_rows_outliers_included():
@@ -338,9 +339,7 @@ def test_new_rows_get_what_the_fit_gave_old_ones():
     q[0], p[:20, 1], q[1:30, 1] = 30, 99, 99
     model = fit(p, q)
     np.testing.assert_array_equal(model.is_outlier(q), np.arange(len(q)) == 0)
-    np.testing.assert_allclose(
-        model.predict(q) / model.predict(q).mean(), model.denominator_weights_
-    )
+    np.testing.assert_allclose(model.log_ratios(q), model.denominator_log_ratios_, atol=1e-12)
     assert model.score_samples(q)[0] == -np.inf
     assert np.isfinite(model.denominator_log_ratios_).all()
     new = [[0, 99], [0, np.nan], [0, 40], [0, 999], [-12, 0], [1e100, 1e100]]

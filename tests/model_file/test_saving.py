@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from cvx_trimdre import (
 )
 from cvx_trimdre.model_file.codec import decode
 from cvx_trimdre.model_file.envelope import write_model_file
-from cvx_trimdre.model_file.migrations import from_version_1
+from cvx_trimdre.model_file.migrations import from_version_1, from_version_2
 from cvx_trimdre.weighting.model import FittedModel
 
 
@@ -128,15 +129,15 @@ def test_a_flag_that_is_a_number_loads_from_either_version(path):
         "model"
     ]
     old["parameters"]["progress"] = 1
-    assert decode(from_version_1(old), FittedModel).settings.progress is True
+    assert decode(from_version_2(from_version_1(old)), FittedModel).settings.progress is True
 
 
 def test_the_file_is_strict_json_in_any_layout_and_has_no_rows(path):
     model = RobustDensityRatio().fit_samples(DIRTY_P, DIRTY_Q)
     model.save(path)
     content = json.loads(path.read_text(), parse_constant=pytest.fail)
-    assert (content["format"], content["version"]) == ("cvx-trimdre model", 2)
-    assert path.stat().st_size < 10_000
+    assert (content["format"], content["version"]) == ("cvx-trimdre model", 3)
+    assert max(run.count(",") for run in re.findall(r"\[[^][{}]*\]", path.read_text())) < 100
     text = json.dumps(content, indent=2, sort_keys=True, ensure_ascii=False)
     path.write_text(text, "utf-8-sig", newline="\r\n")
     np.testing.assert_array_equal(load(path).predict(DIRTY_Q), model.predict(DIRTY_Q))
@@ -197,8 +198,8 @@ def test_a_failed_write_leaves_the_old_file(saved, monkeypatch):
     [
         (lambda data: data[:500], "damaged: it is cut short"),
         (lambda data: data.replace(b'"nu":0.9', b'"nu":0.8'), "damaged: .* checksum"),
-        (lambda data: data.replace(b'"version":2', b'"version":3'), "newer .* upgrade"),
-        (lambda data: data.replace(b'"version":2', b'"version":"1"'), "its version is '1'"),
+        (lambda data: data.replace(b'"version":3', b'"version":4'), "newer .* upgrade"),
+        (lambda data: data.replace(b'"version":3', b'"version":"1"'), "its version is '1'"),
         (lambda data: b'{"coef": [1, 2]}', "not a model"),
         (lambda data: b"[" * 100_000, "not a model"),
         (lambda data: b"", "not a model"),
@@ -230,6 +231,10 @@ def test_a_bad_file_is_named(saved, change, message):
         ("ratio.delta.0", "inf"),
         ("ratio.delta", [1.0]),
         ("ratio.low", 1e9),
+        ("ratio.effects", [1.0]),
+        ("ratio.bounds", [[0.0], [1.0]]),
+        ("ratio.bounds.0.0", 1e9),
+        ("ratio.design.screen.leeway.0.column", 99),
         ("ratio.design.scale", [1.0]),
         ("ratio.design.scale.0", 0.0),
         ("ratio.design.screen", {}),

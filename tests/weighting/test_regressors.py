@@ -35,7 +35,7 @@ def test_a_regression_on_sparse_levels_is_that_on_dense_ones(n_gaps):
 
     start = np.zeros(dense.shape[1])
     ours, expected = (
-        own @ logistic_regression(own, labels, weights, 1.0, start, 1e-12)
+        own @ logistic_regression(own, labels, weights, 1.0, start, least_gain=1e-12).coefficients
         for own in (partly, dense)
     )
     np.testing.assert_allclose(ours, expected, atol=1e-9)

@@ -60,7 +60,7 @@ def test_a_sparse_design_has_the_errors_of_a_dense_one(monkeypatch):
 
 @pytest.mark.parametrize("penalty", [None, SquaredL2(1e-4), SquaredL2(2e-3), L1(1e-3)])
 def test_a_weak_penalty_keeps_the_errors(penalty):
-    np.testing.assert_allclose(errors(penalty=penalty), errors(), rtol=0.02)
+    np.testing.assert_allclose(errors(penalty=penalty), errors(penalty=SquaredL2(1e-3)), rtol=0.02)
 
 
 @pytest.mark.parametrize("penalty", [SquaredL2(0.3), L1(0.1), L1(0, radius=0.2)])

@@ -129,16 +129,12 @@ def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> A
         if telling := telling_columns(screened.tables[1], gaps.hidden, residuals):
             screened = screened.with_gaps(gaps._replace(telling=telling), settings)
             searched = fit_for_outcome(screened, settings, y)
-    fit, terms = searched.fit, searched.terms
+    fit = searched.fit
     record, influence, completions = FittedModel.of(settings, fit), fit.influence, fit.completions
     assert influence is not None
     _require_overlap(record.summary.overlap, influence)
 
     p, q = influence.numerator, influence.denominator
-    if len(record.summary.terms) < len(terms):  # Those that the weights leave out are a bias.
-        wider = screened.with_terms(terms).completed()
-        capped, completions = influence.free < q.weights, wider.completions
-        influence = Influence.of(wider.tables, wider.matrices, q.weights, capped, fit.penalty)
     beta, residuals = influence.regression(y)
     influences = _influences(influence, completions, screened.tables, beta, residuals)
     variance = float(q.weights @ residuals**2)

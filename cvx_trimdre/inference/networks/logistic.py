@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats
-from ...weighting.logistic import logistic_derivatives, logistic_regression, ridge_hessian
+from ...weighting.logistic import logistic_regression, ridge_hessian
 from ..arguments import InsufficientDataError
 
 #: A normal prior of standard deviation 10, which only redundant or separating columns feel.
@@ -49,8 +49,9 @@ class Logistic:
     def fit(cls, design: Floats, labels: Floats, weights: Floats, counts: Floats) -> Logistic:
         """Fit rows whose weights are each spread over `counts` repeats."""
         start, least_gain = np.zeros(design.shape[1]), LEAST_GAIN * weights.sum()
-        coefficients = logistic_regression(design, labels, weights, RIDGE, start, least_gain)
-        residuals, curvatures = logistic_derivatives(design @ coefficients, labels, weights)
+        coefficients, _, residuals, curvatures, _ = logistic_regression(
+            design, labels, weights, RIDGE, start, least_gain=least_gain
+        )
         hessian = ridge_hessian(design, curvatures, RIDGE)
         share = np.average(labels, weights=weights)
         if curvatures.sum() < LEAST_OVERLAP * weights.sum() * share * (1 - share):

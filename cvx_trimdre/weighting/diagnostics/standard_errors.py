@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...data.arrays import Floats
 from ..design import Design
-from ..influence import Influence
+from ..influence import Sensitivity
 from ..projection import Projection
 
 #: Beyond this many features, inverting an m × m matrix could take longer than the fit.
@@ -21,38 +23,40 @@ MAX_LEVERAGE = 0.5
 
 
 def coefficient_std_errors(
-    influence: Influence, design: Design, delta: Floats, projection: Projection | None
+    sensitivity: Callable[[], Sensitivity], design: Design, projection: Projection | None
 ) -> Floats | None:
     """Return each feature's standard error, in the input's units, or None if none holds.
 
-    `delta` is the fitted δ of the design's matrix. One Newton step without the penalty shows how
-    far the penalty has moved it. An error is NaN if even the default ridge has moved its
-    coefficient by more than that, since the data then hardly determine it.
+    One Newton step without the penalty shows how far the penalty has moved the coefficients. An
+    error is NaN if even the weak ridge has moved its coefficient by more than that, since the data
+    then hardly determine it.
     """
-    p, q = influence.numerator, influence.denominator
-    if len(delta) > MAX_FEATURES or min(p.size, q.size) < LEAST_ROWS:
+    if len(design.scale) > MAX_FEATURES:
         return None
-    of_numerator = p.influences(1.0, p.shares.clip(None, MAX_LEVERAGE))
-    of_denominator = q.influences(1.0, influence.leverage.clip(None, MAX_LEVERAGE))
+    (p, q), leverages, changes, ridge_pull, penalty_pull = sensitivity()
+    if min(p.size, q.size) < LEAST_ROWS:
+        return None
+    of_numerator = p.influences(1.0, leverages[0].clip(None, MAX_LEVERAGE))
+    of_denominator = q.influences(1.0, leverages[1].clip(None, MAX_LEVERAGE))
     scatter = p.scatter(of_numerator.variances) + q.scatter(of_denominator.variances)
-    changes, m = influence.inverse, len(delta) - len(design.terms)
     if projection is not None:
+        m = len(projection.slopes)
         changes = changes[:m] + projection.slopes @ changes[m:]
     response = _in_input_units(design, changes)
     variances = np.vecdot(response @ scatter, response)
     if projection is not None:  # A numerator row moves the terms' line too, by its residual.
-        line = _in_input_units(design, np.pad(projection.inverse, ((0, 0), (0, len(design.terms)))))
-        cross = of_numerator.variances * projection.residuals
-        variances += 2 * np.vecdot(response @ p.scatter(cross), line)
-        variances += np.vecdot(line @ p.scatter(cross * projection.residuals), line)
+        rows, padding = projection.rows, ((0, 0), (0, len(design.terms)))
+        line = _in_input_units(design, np.pad(projection.inverse, padding))
+        of_line = rows.influences(projection.residuals, rows.shares.clip(None, MAX_LEVERAGE))
+        both = of_numerator.values * of_line.values / rows.counts
+        apart = np.outer(rows.mean - p.mean, both @ rows.features - both.sum() * rows.mean)
+        variances += 2 * np.vecdot(response @ (rows.scatter(both) + apart), line)
+        variances += np.vecdot(line @ rows.scatter(of_line.variances), line)
     std_errors = np.sqrt(variances.clip(0))
 
-    bias = response @ influence.imbalance
-    ridge_bias = response @ (2 * influence.ridge * delta)
-    determined = np.abs(ridge_bias) < std_errors
-    if influence.shrunk and np.any(np.abs(bias - ridge_bias) > HARMLESS_BIAS * std_errors):
+    if penalty_pull is not None and any(abs(response @ penalty_pull) > HARMLESS_BIAS * std_errors):
         return None
-    return np.where(determined, std_errors, np.nan)
+    return np.where(np.abs(response @ ridge_pull) < std_errors, std_errors, np.nan)
 
 
 def _in_input_units(design: Design, changes: Floats) -> Floats:

@@ -42,7 +42,10 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
     counts = np.maximum(samples.weights[1], 1) if samples.counted else 1.0
     size, unweighted = effective_size(weights, counts), effective_size(kept[1], counts)
     set_aside = count_set_aside(fit.reasons, fit.ratio.reason_texts, samples.weights)
-    overlap = overlap_message(fit, size, unweighted, leading)
+    apart = leading
+    if fit.separation is not None and fit.separation.effects is not None:
+        apart = _largest(fit.separation.effects, means)
+    overlap = overlap_message(fit, size, unweighted, apart)
     return Summary(
         overlap=overlap,
         numerator_rows=0 if samples.exact else int(np.count_nonzero(samples.weights[0])),
@@ -64,15 +67,16 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
         gap=fit.solution.gap,
         terms=tuple(_terms(fit)),
         misfit=fit.misfit,
+        auc=fit.separation and fit.separation.auc,
         weight_range=(float(weights[kept[1] > 0].min()), float(weights.max())),
     )
 
 
 def _std_errors(fit: Fit) -> Floats | None:
     is_clustered = any(codes is not None for codes in fit.samples.clusters)
-    if fit.influence is None or isinstance(fit.ratio, PaperRatio) or is_clustered:
+    if fit.sensitivity is None or isinstance(fit.ratio, PaperRatio) or is_clustered:
         return None
-    return coefficient_std_errors(fit.influence, fit.ratio.design, fit.ratio.delta, fit.projection)
+    return coefficient_std_errors(fit.sensitivity, fit.ratio.design, fit.projection)
 
 
 def _terms(fit: Fit) -> Iterator[TermEffect]:
@@ -86,7 +90,10 @@ def _subgroups(fit: Fit) -> Iterator[SubgroupTerms]:
     if isinstance(fit.ratio, PaperRatio):
         return
     design = fit.ratio.design
-    coefficients = iter((fit.ratio.delta / design.scale)[len(design.features.names) :].tolist())
+    effects = fit.effects.copy()
+    if fit.projection is not None:  # The terms' line counts towards the features alone.
+        effects[: len(fit.projection.linear_part)] -= fit.projection.linear_part
+    coefficients = iter((effects / design.scale)[len(design.features.names) :].tolist())
     for subgroup in design.subgroups:
         samples = zip(fit.samples.values, fit.kept_weights, strict=True)
         p, q = (int(np.count_nonzero(w[subgroup.holds(design.screen, x)])) for x, w in samples)
@@ -122,6 +129,10 @@ def _leading_columns(fit: Fit, means: tuple[Balance, ...]) -> tuple[str, ...]:
     if isinstance(fit.ratio, ScreenedRatio):
         for column, effect in zip(fit.ratio.design.term_columns, fit.effects[m:], strict=True):
             effects[column] = np.hypot(effects[column], effect)
+    return _largest(effects, means)
+
+
+def _largest(effects: Floats, means: tuple[Balance, ...]) -> tuple[str, ...]:
     order = np.argsort(-effects, kind="stable")
     return tuple(means[j].name for j in order if effects[j] >= LEADING_EFFECT * effects.max())
 

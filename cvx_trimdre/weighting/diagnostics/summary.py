@@ -170,6 +170,7 @@ class Summary(Printable):
     terms: tuple[TermEffect, ...] = ()
     misfit: str | None = None
     weight_range: tuple[float, float] | None = None
+    auc: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return every figure, with no table shortened, as plain values."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,14 @@ class Region(NamedTuple):
     def holds(self, x: Floats) -> Mask:
         """Mark the rows of a table whose value lies in the region."""
         return (x[:, self.column] >= self.low) & (x[:, self.column] <= self.high)
+
+
+def in_regions(x: Floats, regions: Collection[Region]) -> Mask:
+    """Mark the cells that lie in any of the regions."""
+    cells = np.zeros(x.shape, dtype=bool)
+    for region in regions if len(x) else ():
+        cells[:, region.column] |= region.holds(x)
+    return cells
 
 
 class Span(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from ...data.validation import LARGEST_VALUE
 from ...tables.encoding import Encoding
 from ...tables.table import Table
-from . import rules
+from . import leeway, rules
 from .evidence import UnusualRows
 from .fences import Region, distributions, ordinary_span
 from .pilot import Pilot
@@ -31,12 +31,15 @@ class Screening(NamedTuple):
     detached: tuple[Region, ...]
 
     @classmethod
-    def of(cls, encoding: Encoding, p: Table, q: Table, nu: float) -> Screening:
+    def of(cls, encoding: Encoding, p: Table, q: Table, nu: float, lenient: bool) -> Screening:
         drawn = p.draw(DRAWN_ROWS), q.draw(DRAWN_ROWS)
         _refuse_empty_columns(encoding, (p, q), drawn)
         fenced, unusual = _fenced(encoding, (p, q), drawn)
-        screen = _after_rules(fenced, rules.ScreenedRows(encoding, (p, q), drawn, unusual), nu)
+        evidence = rules.ScreenedRows(encoding, (p, q), drawn, unusual)
+        screen = _after_rules(fenced, evidence, nu)
         subgroups = find_subgroups(encoding, screen, unusual.kept(screen))
+        screen = leeway.with_tails(screen, fenced, evidence, lenient)
+        screen = leeway.with_levels(screen, evidence, lenient)
         return cls(screen, subgroups, tuple(x for x in fenced.regions if not x.is_tail))
 
 
@@ -47,7 +50,7 @@ def _after_rules(screen: Screen, evidence: rules.ScreenedRows, nu: float) -> Scr
     screen = rules.lacking_groups(screen, evidence)
     screen = rules.scattered_noise(screen, evidence)
     categories = evidence.encoding.categories
-    if len(categories) == len(evidence.encoding.columns) or _is_few_cells(*evidence.whole):
+    if len(categories) == len(evidence.encoding.columns) or is_few_cells(*evidence.whole):
         return screen
     screen = rules.overlong_tails(screen, evidence)
     pilot = Pilot.fit(screen, evidence.drawn, categories, nu)
@@ -56,7 +59,7 @@ def _after_rules(screen: Screen, evidence: rules.ScreenedRows, nu: float) -> Scr
     return rules.lone_rows(screen, evidence, pilot)
 
 
-def _is_few_cells(p: Table, q: Table) -> bool:
+def is_few_cells(p: Table, q: Table) -> bool:
     """Whether the numerator may hold means, and so says nothing of a column's range or tails."""
     return p.exact or len(p) < FEW_CELLS <= len(q)
 
@@ -88,7 +91,7 @@ def _fenced(
         # Only all the rows show the spread of a column that is nearly empty or nearly constant.
         for tables in (drawn, whole):
             if all(samples := distributions(tables, j)):
-                span = ordinary_span(samples[1:] if _is_few_cells(*whole) else samples)
+                span = ordinary_span(samples[1:] if is_few_cells(*whole) else samples)
                 spans[j] = span, np.concatenate([sample.values for sample in samples])
                 low[j], high[j] = span.fence
                 if span.width:

@@ -46,6 +46,8 @@ class ScreenedRows(NamedTuple):
         return self.stricter(screen, replace(screen, regions=kept)) if regions else screen
 
     def limited(self, screen: Screen, limit: Limit) -> Screen:
+        p, q = (x.weights @ (limit.scores(x.values) > limit.limit) for x in self.drawn)
+        limit = limit._replace(of_denominator=bool(q > p))
         return self.stricter(screen, replace(screen, limits=(*screen.limits, limit)))
 
 
@@ -127,7 +129,7 @@ def foreign_tails(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Scree
     for tail in (region for region in screen.regions if region.is_tail):
         shares, i, j = rows.shares(tail.holds), tail.holds(rows.x_p), tail.holds(rows.x_q)
         shift = pilot.shift(rows.x_p[i], rows.a[i], rows.x_q[j], predicted[j])
-        is_foreign = shares.dominated() and _is_misfit(shares.p, expected()[j].sum())
+        is_foreign = shares.dominated() and _is_misfit(shares, expected()[j].sum())
         if is_foreign or shares.lone(shift) or shares.p == shares.q == 0:
             foreign.append(tail)
     return evidence.without(screen, foreign)
@@ -163,8 +165,10 @@ def lone_rows(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
     return screen
 
 
-def _is_misfit(share: float, expected: float) -> bool:
-    return not expected / MISFIT < share < expected * MISFIT
+def _is_misfit(shares: Shares, expected: float) -> bool:
+    """Compare the numerator's share with that expected. A row more in each allows for chance."""
+    multiple = (shares.p + 1 / shares.n_p) / (expected + 1 / shares.n_p)
+    return not 1 / MISFIT < multiple < MISFIT
 
 
 def _kept_weights(screen: Screen, evidence: ScreenedRows) -> list[Floats]:

@@ -11,7 +11,7 @@ import numpy as np
 from ...data.arrays import Floats, Indices, Mask
 from ...tables.encoding import Encoding
 from ...tables.table import map_blocks
-from .fences import Region
+from .fences import Region, in_regions
 
 #: The reason of a row that is not an outlier.
 KEPT = -1
@@ -27,6 +27,8 @@ class Limit(NamedTuple):
     centre: Floats
     axes: Floats
     limit: float = np.inf
+    #: Whether the fitted rows beyond it were mostly the denominator's.
+    of_denominator: bool = False
 
     def scores(self, x: Floats) -> Floats:
         """Return each row's score, and NaN if it lacks one of the columns."""
@@ -53,6 +55,10 @@ class Screen:
     scattered : tuple of int
         The columns whose values are noise in the rows that are far in several.
     limits : tuple of Limit
+    leeway : tuple of Region
+        Further values that are kept, though no fitted row need have had them.
+    numerator_aside, denominator_aside : tuples of Region
+        The regions of each sample's outliers, which have no leeway.
     """
 
     low: Floats
@@ -61,6 +67,9 @@ class Screen:
     levels: tuple[tuple[int, Floats], ...] = ()
     scattered: tuple[int, ...] = ()
     limits: tuple[Limit, ...] = ()
+    leeway: tuple[Region, ...] = ()
+    numerator_aside: tuple[Region, ...] = ()
+    denominator_aside: tuple[Region, ...] = ()
 
     def far(self, x: Floats) -> Mask:
         """Mark the cells beyond a fence."""
@@ -68,10 +77,8 @@ class Screen:
 
     def foreign(self, x: Floats) -> Mask:
         """Mark the cells that are far, and in no region that is kept."""
-        far = self.far(x)
-        for region in self.regions:
-            far[region.holds(x), region.column] = False
-        return far
+        aside = in_regions(x, self.numerator_aside + self.denominator_aside)
+        return self.far(x) & ~in_regions(x, self.regions) & (aside | ~in_regions(x, self.leeway))
 
     def far_in_several(self, x: Floats) -> Mask:
         return np.asarray(self.far(x).sum(axis=1) > 1)
@@ -96,13 +103,15 @@ class Screen:
         if not len(rows):
             return x
         cells = x[rows]
-        moved = cells.clip(self.low, self.high)
-        for region in self.regions:
-            held = region.holds(cells)
+        moved, far = cells.clip(self.low, self.high), np.flatnonzero(self.far(cells).any(axis=0))
+        for region in (x for x in self.leeway + self.regions if x.column in far):
+            held, j = region.holds(cells), region.column
             if not region.is_tail:
-                moved[held, region.column] = np.nan
+                moved[held, j] = np.nan
             elif region in raw:
-                moved[held, region.column] = cells[held, region.column]
+                moved[held, j] = cells[held, j]
+            else:
+                moved[held, j] = cells[held, j].clip(self.low[j], self.high[j])
         if self.scattered:
             moved[np.ix_(np.flatnonzero(self.far_in_several(cells)), np.array(self.scattered))] = (
                 np.nan
@@ -134,6 +143,12 @@ class Screen:
 
     def is_outlier(self, x: Floats) -> Mask:
         return np.asarray(self.reasons(x) != KEPT)
+
+    def like_denominators(self, x: Floats, reasons: Indices) -> Mask:
+        """Mark the outliers whose reason is that of the denominator's own."""
+        limits = np.array([x.of_denominator for x in self.limits], dtype=bool)
+        marks = np.hstack([in_regions(x, self.denominator_aside), np.tile(limits, (len(x), 1))])
+        return np.asarray(marks[np.arange(len(x)), reasons])
 
     def describe(self, encoding: Encoding) -> Iterator[str]:
         """Yield the words for each reason."""

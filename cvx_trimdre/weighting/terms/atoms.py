@@ -1,6 +1,7 @@
 """One column's atoms: the bounded functions of it from which all terms are made.
 
-They depend on the column's values in both samples together, and never on the rows' labels.
+They depend on the column's values in both samples together, and but for `on_one_grid` never on the
+rows' labels.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from ...data.arrays import Floats, Indices, Mask
 from ...data.rounding import EPSILON, TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
+from ...tables.table import moments
 from .term import Atom
 
 #: The shares of the rows below each place where an atom may step or bend. Half as many left
@@ -25,6 +27,11 @@ from .term import Atom
 CUTS = np.array([0.01, *np.linspace(0.025, 0.975, 39), 0.99])
 #: A column with no more values, such as age in years, may step at any of them.
 FEW_VALUES = 100
+#: So many rows show whether a column may have few values.
+SCANNED_ROWS = 300
+#: Values are near within this many deviations. The samples have different grids if this share of
+#: all the rows are near the coarser one but not on it, which the rare values of one grid are not.
+NEAR, OFF_GRID = 0.25, 0.1
 #: A tent reaches this many cuts to each side, which is a quarter of the rows or a half in all.
 TENT_REACHES = (5, 10)
 #: A category has atoms for at most this many levels, the commonest.
@@ -77,10 +84,15 @@ class ColumnAtoms:
     fractions: Floats
 
     @classmethod
-    def of(cls, encoding: Encoding, column: int, x: Floats, weights: Floats) -> ColumnAtoms | None:
-        """Return the atoms of a column's encoded cells, or None if it is constant."""
+    def of(
+        cls, encoding: Encoding, column: int, x: Floats, weights: Floats, grid: Floats | None = None
+    ) -> ColumnAtoms | None:
+        """Return the atoms of a column's encoded cells, or None if it is constant.
+
+        The knots are among the cells' values, or among those that stand for them in `grid`.
+        """
         present = ~np.isnan(x)
-        values, positions = np.unique(x[present], return_inverse=True)
+        values, positions = np.unique((x if grid is None else grid)[present], return_inverse=True)
         if len(values) < 2:
             return None
         shares = normalised(np.bincount(positions, weights[present]).astype(float))
@@ -88,7 +100,11 @@ class ColumnAtoms:
         kept, atoms, coarse = _levels(shares) if is_category else _numbers(values, shares)
         knots = values[kept]
         along = np.full(len(x), float(len(knots)))
-        along[present] = np.interp(values, knots, np.arange(len(knots)))[positions]
+        steps = np.arange(len(knots))
+        if grid is None:  # Values in order are several times as quick.
+            along[present] = np.interp(values, knots, steps)[positions]
+        else:
+            along[present] = np.interp(x[present], knots, steps)
         places = along.astype(np.intp)
         shapes = list(atoms)
         heights = np.array(list(atoms.values()))
@@ -148,6 +164,24 @@ class ColumnAtoms:
             low, high = map(column.format_cell, self.knots[[0, -1]])
             return f"slope of {column.name} from {low} to {high}"
         return WORDS[kind].format(column.name, column.format_cell(self.knots[knot]))
+
+
+def on_one_grid(x: Floats, weights: Floats, seam: int) -> Floats | None:
+    """Move a number's cells to the few values that one of two samples has, where those are near.
+
+    Otherwise steps between two such grids, as between incomes in brackets before and after
+    inflation, would tell every row's sample. Return None if no cell needs to move.
+    """
+    samples = [own[~np.isnan(own)] for own in np.split(x, [seam])]
+    if all(len(np.unique(own[:SCANNED_ROWS])) > FEW_VALUES for own in samples):
+        return None
+    grid = min(map(np.unique, samples), key=len)
+    if not 1 < len(grid) <= FEW_VALUES:
+        return None
+    nearest = grid[((grid[:-1] + grid[1:]) / 2).searchsorted(x)]
+    distances, deviation = np.abs(x - nearest), np.sqrt(moments(x[:, None], weights).variance[0])
+    moves = (distances > 0) & (distances < NEAR * deviation)
+    return np.where(moves, nearest, x) if weights @ moves > OFF_GRID * weights.sum() else None
 
 
 #: The positions of the knots among a column's values, the atoms' heights, and the coarse atoms.

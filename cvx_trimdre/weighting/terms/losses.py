@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats
-from ..logistic import logistic_derivatives, logistic_loss, logistic_regression, ridge_hessian
+from ..logistic import logistic_loss, logistic_regression, ridge_hessian
 from ..regressors import Regressors
 
 #: A Newton step that gains less than this changes no choice: a term must gain ten or more.
@@ -42,9 +42,9 @@ class LogisticLoss(NamedTuple):
     shares: Floats
 
     def fit(self, design: Regressors, ridge: Floats, start: Floats) -> Regression:
-        found = logistic_regression(design, self.labels, self.weights, ridge, start, LEAST_GAIN)
-        log_odds = design @ found
-        residuals, curvatures = logistic_derivatives(log_odds, self.labels, self.weights)
+        found, log_odds, residuals, curvatures, _ = logistic_regression(
+            design, self.labels, self.weights, ridge, start, least_gain=LEAST_GAIN
+        )
         deviance = 2 * logistic_loss(log_odds, self.labels, self.weights) + float(ridge @ found**2)
         return Regression(found, deviance, residuals, curvatures, curvatures * self.shares)
 

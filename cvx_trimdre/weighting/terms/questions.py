@@ -66,7 +66,9 @@ class Draw:
         gaps = np.isnan(x)
         shares = normalised(weights) @ gaps
         has_many = (shares > MANY_GAPS) & ~gaps.all(axis=0)
-        return cls(rows, tables, Dictionary.of(encoding, x, weights), gaps[:, has_many])
+        return cls(
+            rows, tables, Dictionary.of(encoding, x, weights, len(rows[0])), gaps[:, has_many]
+        )
 
     def without(self, columns: Collection[int]) -> Draw:
         """Return the same rows, with no atoms of some input columns."""
@@ -90,7 +92,7 @@ class Draw:
     def ratio_terms(self, features: Regressors) -> Found:
         """Return the terms that tell the samples apart, beyond their standardised features."""
         loss = self._logistic(self.tables[1].weights)
-        goal = Goal(loss, loss.labels == 0, 0.0, self._max_terms, self.clusters)
+        goal = Goal(loss, 0.0, self._max_terms, self.clusters)
         return search(self.dictionary, features, goal)
 
     def outcome_terms(self, features: Regressors, outcome: Floats) -> Found:
@@ -103,7 +105,7 @@ class Draw:
         standardised = np.zeros(len(has_outcome))
         standardised[has_outcome] = (y - mean) / (np.sqrt(variance[0]) or 1.0)
         squared = SquaredLoss(standardised, loss.weights * has_outcome, loss.shares)
-        goal = Goal(squared, has_outcome, OUTCOME_DISCOUNT, self._max_terms, self.clusters)
+        goal = Goal(squared, OUTCOME_DISCOUNT, self._max_terms, self.clusters)
         return search(self.dictionary, features, goal)
 
     def misfit(self, log_ratios: Floats, balanced: Regressors | None) -> str | None:
@@ -143,11 +145,10 @@ class Draw:
     def _logistic(self, q_weights: Floats) -> LogisticLoss:
         """Return the loss of both samples, when the denominator has these weights."""
         p, q = self.tables
-        counts = [x.weights * x.size if x.counted else np.ones(len(x)) for x in (p, q)]
-        size = min(q.size, effective_size(q_weights, counts[1]))
+        size = min(q.size, effective_size(q_weights, q.counts))
         weights = np.append(p.weights * p.size, q_weights * size)
         labels = np.repeat([1.0, 0.0], [len(p), len(q)])
-        return LogisticLoss(labels, weights, weights / np.concatenate(counts))
+        return LogisticLoss(labels, weights, weights / np.append(p.counts, q.counts))
 
 
 def has_shape(samples: Samples) -> bool:

@@ -7,14 +7,12 @@ is about what the best of N useless ones would gain by chance.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Floats, Mask, Rows
-from ...data.weights import effective_size
+from ...data.arrays import Floats, Rows
 from ..regressors import Regressors, with_columns
 from .dictionary import Dictionary, Factors
 from .losses import LogisticLoss, SquaredLoss
@@ -29,8 +27,6 @@ ADDED_PER_ROUND = 8
 FIRST_TERM = 5.0
 #: No term costs less than one that was named beforehand would, at the 5% level.
 LEAST_COST = 4.0
-#: A term must vary in about this many of the rows that are to be weighted.
-LEAST_ROWS = 10
 #: A move must gain this much, so that rounding does not decide it.
 LEAST_GAIN = 0.5
 #: Equivalent candidates differ by rounding. Each costs this much more than the one before it.
@@ -38,20 +34,12 @@ TIE_BREAK = 1e-3
 
 
 class Goal(NamedTuple):
-    """A loss, the rows that are to be weighted, and how much less a term costs."""
+    """A loss, and how much less a term costs."""
 
     loss: LogisticLoss | SquaredLoss
-    weighted: Mask
     discount: float
     max_terms: int
     clusters: Rows | None
-
-    def can_balance(self, values: Floats) -> bool:
-        """Whether the rows that are to be weighted vary in a term, and not just a few of them."""
-        own, weights = values[self.weighted].astype(float), self.loss.weights[self.weighted]
-        squares = np.square(own - np.average(own, weights=weights))
-        counts = weights / self.loss.shares[self.weighted]
-        return bool(np.ptp(own)) and effective_size(weights * squares, counts) >= LEAST_ROWS
 
 
 class Found(NamedTuple):
@@ -77,8 +65,7 @@ def search(dictionary: Dictionary, features: Regressors, goal: Goal) -> Found:
         scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit, goal.clusters)
         costs = chance_gains(dictionary, pool, scores, goal.discount)
         fitted = fit.coefficients[m:]
-        is_allowed = partial(_is_allowed, goal, dictionary, pool)
-        places = _stepwise(scores, costs, fitted, is_allowed, goal.max_terms)
+        places = _stepwise(scores, costs, fitted, goal.max_terms)
         if not places or sorted(places) == list(range(len(chosen))):
             break
         proposal = [pool[i] for i in places]
@@ -109,15 +96,9 @@ def chance_gains(
     return np.asarray(gains * scores.inflations + TIE_BREAK * np.arange(len(pool)))
 
 
-def _is_allowed(goal: Goal, dictionary: Dictionary, pool: Sequence[Factors], place: int) -> bool:
-    return goal.can_balance(dictionary.centred([pool[place]])[0])
-
-
-def _stepwise(
-    candidates: Scores, costs: Floats, fitted: Floats, is_allowed: Callable[[int], bool], most: int
-) -> list[int]:
+def _stepwise(candidates: Scores, costs: Floats, fitted: Floats, most: int) -> list[int]:
     """Return the best places in the shortlist, whose first few have `fitted` coefficients."""
-    places, costs = list(range(len(fitted))), costs.copy()
+    places = list(range(len(fitted)))
     most = min(len(places) + ADDED_PER_ROUND, most)
     covariances = candidates.covariances(places)
     scores = candidates.scores + fitted @ covariances  # As they would be with no term in the model.
@@ -133,9 +114,6 @@ def _stepwise(
             return [places[i] for i in np.argsort(-dropped, kind="stable")]
         old = int(gains.argmax())
         new = [int(added[old].argmax())] if added[old].max() > 0 else []
-        if not all(map(is_allowed, new)):
-            costs[new] = np.inf
-            continue
         visited.add(frozenset(places))  # Under counts of millions, rounding can lead in a circle.
         rest = [i for i in range(len(places)) if i != old]
         places = [places[i] for i in rest] + new

@@ -123,13 +123,13 @@ def test_an_honest_tail_that_the_denominator_lacks_is_covered():
     assert [covers(reading, p.mean()) for reading in result.readings] == [False, True]
 
 
-def test_the_saved_model_of_an_estimate_gives_its_weights(tmp_path):
+def test_the_saved_model_of_an_estimate_predicts_hidden_values_as_its_fit_did(tmp_path):
     x, treated, y = study(5, n=800)
     x = x.assign(a=x.a.mask(x.index % 4 == 0), town=np.resize(["Bern", "Chur", None], 800))
     result = effect(x, treated, y + x.b**2)
     result.model.save(tmp_path / "model.json")
-    ratios = load(tmp_path / "model.json").predict(x[~treated])
-    np.testing.assert_allclose(ratios / ratios.mean(), result.weights, rtol=1e-8)
+    log_ratios = load(tmp_path / "model.json").score_samples(x[~treated])
+    np.testing.assert_allclose(log_ratios, result.model.denominator_log_ratios_, atol=1e-8)
 
 
 def test_a_box_that_is_ticked_or_blank_is_matched_and_an_empty_column_is_harmless():

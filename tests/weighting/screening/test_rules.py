@@ -75,7 +75,7 @@ def lone_rows():
     p, q = gaussians(n=3000, m=8, shift=0)
     p += 8**-0.5
     q[0] = 2.7  # Ordinary in every column, yet it would outweigh hundreds of rows.
-    return np.linalg.norm(fit(p, q).coef_ - 8**-0.5) < 0.2
+    return np.linalg.norm(fit(p, q).solution_.delta[:8] - 8**-0.5) < 0.2
 
 
 CASES = [

@@ -99,8 +99,8 @@ def test_terms_beside_many_levels_are_found_and_saved(tmp_path):
     model = fit(p, q)
     assert sorted(x.columns for x in model.summary().terms) == [("age",), ("pay", "town")]
     model.save(tmp_path / "model.json")
-    ratios = load(tmp_path / "model.json").predict(q)
-    np.testing.assert_allclose(ratios / ratios.mean(), model.denominator_weights_, rtol=1e-9)
+    log_ratios = load(tmp_path / "model.json").score_samples(q)
+    np.testing.assert_allclose(log_ratios, model.denominator_log_ratios_, atol=1e-9)
 
 
 def test_the_coefficient_is_the_best_line_and_its_error_is_honest():
@@ -140,13 +140,13 @@ def test_a_column_too_small_to_square_is_refused():
         fit(*(x.assign(pay=x.pay * 1e-200) for x in (P, Q)))
 
 
-def test_samples_that_a_line_separates_give_a_warning_and_no_runaway():
+def test_samples_that_a_line_separates_give_a_warning_and_that_line():
     x = np.random.default_rng(0).normal(size=(4000, 3))
     in_p = x.sum(axis=1) > 0
     with pytest.warns(OverlapWarning):
         model = fit(x[in_p], x[~in_p])
-    assert np.abs(model.coef_).max() < 6
-    assert model.summary().effective_sample_size > 50
+    np.testing.assert_allclose(model.coef_ / model.coef_.mean(), 1, atol=0.03)
+    assert model.summary().auc > 0.999
 
 
 def test_the_search_ends_under_counts_of_millions():

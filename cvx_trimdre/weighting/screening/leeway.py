@@ -1,0 +1,127 @@
+"""What rows may have beyond the screen's fences and levels, and still be ordinary.
+
+A fit sees only so much of a tail, and only so many of a category's rare levels. How often its own
+rows are the first of their kind says how often new rows will be, as Good and Turing found.
+
+A *lenient* screen gives the fitted rows that leeway too, where only chance has left them to one
+sample. No weights can match such rows, and so an estimate's screen is not lenient.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ...data.arrays import Floats
+from ...data.validation import LARGEST_VALUE
+from ...tables.levels import UNSEEN
+from ...tables.table import Table
+from .evidence import Shares
+from .fences import JUMP, Region, in_regions
+from .rules import ScreenedRows
+from .screen import Screen
+
+#: A table is heavy-tailed as far as this many of its columns are. Fewer may be faults.
+MANY_COLUMNS = 5
+#: No table's tails excuse a value that is this many times as far out as its fence, as codes are.
+MOST_LEEWAY = 8.0
+#: Fewer rows than this show little of any column's tails or levels. New values of real tables lay
+#: up to 25 times as far out as the fences of 18 rows, and a wrong unit is hundreds of times.
+FEW_ROWS, LEEWAY_OF_FEW = 50, 50.0
+#: A level is rare with fewer rows than this, which chance may well leave to one sample.
+RARE_ROWS = 10
+#: Rare levels are many if they number at least this, and this share of the rows.
+MANY_RARE, RARE_SHARE = 3, 1e-3
+
+
+def with_tails(screen: Screen, fenced: Screen, evidence: ScreenedRows, lenient: bool) -> Screen:
+    """Let rows extend each tail, but not into the regions of `fenced` that have been set aside."""
+    leeway, is_heavy = _leeway(screen, evidence, lenient)
+    dropped = {x: _shares(x, screen, evidence) for x in fenced.regions if x not in screen.regions}
+    few = [x for x, shares in dropped.items() if not shares.dominated()]
+    # Noise puts a few rows in every tail. Weights can do without a tail of the denominator's.
+    in_all = evidence.unusual.shares(lambda x: np.asarray(in_regions(x, few).any(axis=1)))
+    excused = [] if in_all.dominated(multiple=1) else few
+    excused += [x for x, own in dropped.items() if is_heavy and x.is_tail and own.q > own.p]
+    aside: tuple[list[Region], list[Region]] = [], []
+    for region, shares in dropped.items():
+        if lenient and region in excused:
+            region = _beyond(region, leeway[region.column], screen)
+        if region.low <= region.high:
+            aside[shares.q > shares.p].append(region)
+    of_p, of_q = map(tuple, aside)
+    return replace(screen, leeway=(*leeway.values(),), numerator_aside=of_p, denominator_aside=of_q)
+
+
+def _shares(region: Region, screen: Screen, evidence: ScreenedRows) -> Shares:
+    """Return the samples' shares of a region, without any part of it that is still kept."""
+    shares = evidence.unusual.shares(region.holds)
+    for kept in screen.regions:
+        if kept.column == region.column and region.low <= kept.low <= region.high:
+            shares = shares.less(evidence.unusual.shares(kept.holds))
+    return shares
+
+
+def _beyond(region: Region, leeway: Region, screen: Screen) -> Region:
+    """Return the part of a far region that no leeway excuses. It may end before it starts."""
+    low, high = float(screen.low[region.column]), float(screen.high[region.column])
+    most = (MOST_LEEWAY - 1) * (high - low) / 2 or math.inf
+    if region.low > high:
+        return region._replace(low=max(region.low, min(leeway.high, high + most)))
+    return region._replace(high=min(region.high, max(leeway.low, low - most)))
+
+
+def _leeway(
+    screen: Screen, evidence: ScreenedRows, lenient: bool
+) -> tuple[dict[int, Region], bool]:
+    """Return each number's range up to detached values, and whether the table is heavy-tailed."""
+    x = np.vstack([evidence.unusual.x_p, evidence.unusual.x_q, *(x.values for x in evidence.drawn)])
+    centre, reach = (screen.low + screen.high) / 2, (screen.high - screen.low) / 2
+    offsets = np.where(screen.foreign(x) | np.isnan(x), 0, x - centre)
+    least = np.zeros(len(reach))
+    if lenient and (multiple := _heaviness(np.abs(offsets).max(axis=0), reach, evidence)):
+        least = np.where(reach > 0, multiple * reach, LARGEST_VALUE)  # A constant has no scale.
+    for region in (own for own in screen.regions if not own.is_tail):
+        offsets[region.holds(x), region.column] = 0
+    below, above = (np.maximum(JUMP * own.max(axis=0), least) for own in (-offsets, offsets))
+    low, high = np.minimum(centre - below, screen.low), np.maximum(centre + above, screen.high)
+    numbers = (j for j, x in enumerate(evidence.encoding.columns) if x.kind != "category")
+    regions = {j: Region(j, float(low[j]), float(high[j]), is_tail=True) for j in numbers}
+    return regions, bool(least.any())
+
+
+def _heaviness(distances: Floats, reach: Floats, evidence: ScreenedRows) -> float:
+    """Return how many times as far out as its fence any column's values may be, or else 0."""
+    if sum(x.n_rows for x in evidence.whole) < FEW_ROWS:
+        return LEEWAY_OF_FEW
+    multiples = np.sort(distances[reach > 0] / reach[reach > 0])[::-1]
+    if len(multiples) < MANY_COLUMNS or multiples[MANY_COLUMNS - 1] <= 1:
+        return 0.0
+    return min(JUMP * float(multiples[MANY_COLUMNS - 1]), MOST_LEEWAY)
+
+
+def with_levels(screen: Screen, evidence: ScreenedRows, lenient: bool) -> Screen:
+    """Take a new level for a missing one, in the columns that are bound to have more levels."""
+    (p, q), columns = evidence.whole, evidence.encoding.columns
+    counts = {
+        j: _level_counts(p, j, columns[j].width) + _level_counts(q, j, columns[j].width)
+        for j in evidence.encoding.categories
+    }
+    n_rare = {j: np.count_nonzero((x > 0) & (x < RARE_ROWS)) for j, x in counts.items()}
+    if sum(n_rare.values()) < max(MANY_RARE, RARE_SHARE * (n_rows := p.n_rows + q.n_rows)):
+        return screen
+    opened = (j for j, n in n_rare.items() if n or n_rows < FEW_ROWS)
+    leeway = screen.leeway + tuple(Region(j, UNSEEN, UNSEEN, is_tail=False) for j in opened)
+    levels = screen.levels
+    if lenient:
+        levels = tuple((j, x[counts[j][x.astype(np.intp)] >= RARE_ROWS]) for j, x in levels)
+    return replace(screen, leeway=leeway, levels=levels)
+
+
+def _level_counts(table: Table, column: int, width: int) -> Floats:
+    cells = table.values[:, column]
+    present = ~np.isnan(cells)
+    counts = np.bincount(cells[present].astype(np.intp), table.counts[present], width)
+    return counts.astype(float).round(6)

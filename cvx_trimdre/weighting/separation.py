@@ -1,0 +1,64 @@
+"""How far apart two samples are, judged by their rows' scores. Each table's values are those."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.sample import softmax
+from ..data.arrays import Floats
+from ..data.rounding import SOLVED_ROUNDING
+from ..data.weights import effective_size
+from ..tables.table import Table
+
+
+class Separation(NamedTuple):
+    """The share of the numerator `beyond` all of the denominator, in samples of these `sizes`.
+
+    `matched_size` is the denominator's effective size under the ratio that the scores are logs of.
+    """
+
+    beyond: float
+    sizes: tuple[float, float]
+    matched_size: float
+    auc: float | None = None
+    #: Each input column's part in the scores, if they are not those of the fit's own features.
+    effects: Floats | None = None
+
+    @classmethod
+    def of(cls, fitted: Sequence[Table], held_out: Sequence[Table] | None = None) -> Separation:
+        p, q = held_out or fitted
+        beyond = float(p.weights @ (p.values > q.values.max() + SOLVED_ROUNDING))
+        auc = None if held_out is None else _auc(fitted, held_out)
+        return cls(beyond, (p.size, q.size), weighted_size(fitted[1]), auc)
+
+
+def weighted_size(q: Table) -> float:
+    """Return the effective size of rows that are weighted by the exponentials of their scores."""
+    return effective_size(softmax(q.values, q.weights)[0], q.counts)
+
+
+def largest_ratio(p: Table, q: Table) -> float:
+    """Return the most by which the numerator's share above any score exceeds the denominator's."""
+    limits = q.values - SOLVED_ROUNDING
+    return float(np.max(_share_above(p, limits) / _share_above(q, limits)))
+
+
+def _auc(fitted: Sequence[Table], held_out: Sequence[Table]) -> float:
+    """Return the chance that a numerator row outscores a denominator row.
+
+    Equal rows are a tie. Held out, each would lean towards the other's sample, and so lose.
+    """
+    p, q = held_out
+    wins = q.weights @ _share_above(p, q.values + SOLVED_ROUNDING)
+    p, q = fitted
+    above = (_share_above(p, q.values + sign * SOLVED_ROUNDING) for sign in (-1, 1))
+    return min(1.0, float(wins + q.weights @ np.subtract(*above) / 2))
+
+
+def _share_above(table: Table, limits: Floats) -> Floats:
+    order = np.argsort(table.values)
+    above = np.append(table.weights[order][::-1].cumsum()[::-1], 0)
+    return np.asarray(above[table.values[order].searchsorted(limits, "right")])
