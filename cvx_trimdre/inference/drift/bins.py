@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import gammaln, xlogy
 
 from ...data.arrays import Floats, Indices, Mask
-from ...data.rounding import TINY
+from ...data.rounding import SOLVED_ROUNDING, TINY
+from ...data.weights import normalised
 from ...tables.columns import Column
 from ...tables.samples import Samples
 from ...weighting.diagnostics.distributions import distance, histogram
@@ -19,6 +21,12 @@ from .result import ColumnShares
 
 #: A number gets about this many bins, each of half the rows that lie beyond an atom's last knot.
 BINS = 200
+#: A wide table's number gets only one in so many of the bins and of the steps.
+WIDE_STRIDE = 5
+#: Up to this many values each get a bin, if they have the second number of rows on average.
+MOST_VALUES, ROWS_PER_VALUE = 1000, 10
+#: Chance is taken out of a category's size for the levels with under this share of the rows.
+COMMON_SHARE = 0.1
 #: Distribution functions are compared at up to this many values, which is exact to about 0.0001.
 GRID = 20_000
 #: A column's range is cut into this many equal stretches, of which few hold the end of a bin.
@@ -30,72 +38,109 @@ class BinnedColumn:
     """A column's bins, which are its levels or end at these `values`, and each place's bin.
 
     `codes` has the shape of the blocks, and is the number of bins for a missing cell. `size` is
-    the distance between the samples' distributions. It and `shares` include the outliers.
+    the distance between the samples' distributions, times the lesser share of rows `present`. Those
+    and each sample's `shares` up to each value of the `grid`, and beyond it, include the outliers.
+    Where `are_values`, each bin holds only one.
     """
 
     place: int
     column: Column
     values: Floats
     codes: NDArray[Any]
+    are_values: bool
+    present: float
     size: float
-    shares: ColumnShares | None
+    grid: Floats
+    shares: Floats
 
     @classmethod
-    def of(cls, samples: Samples, j: int, kept: Sequence[Mask], blocks: RowBlocks) -> BinnedColumn:
-        """Bin a column. `kept` marks each sample's rows that are compared."""
+    def of(
+        cls, samples: Samples, j: int, kept: Sequence[Mask], blocks: RowBlocks, sizes: Floats
+    ) -> BinnedColumn:
+        """Bin a column of samples of these effective sizes. `kept` marks the rows compared."""
         column, cells = samples.encoding.columns[j], [x[:, j] for x in samples.values]
         is_category = column.kind == "category"
         grid = np.arange(len(column.levels), dtype=float) if is_category else _grid(cells, kept)
         totals = _totals(cells, samples.weights, grid)
-        values = grid if is_category else _ends(grid, totals.sum(axis=0)[:-1])
-        empty_place = np.array([np.nan])
-        codes = np.concatenate([_codes(x, values) for x in (*cells, empty_place)])
+        are_values = is_category or len(grid) <= np.clip(
+            sizes.sum() / ROWS_PER_VALUE, BINS, MOST_VALUES
+        )
+        values = grid if are_values else _ends(grid, (sizes @ totals)[:-1], blocks.wide)
+        empty_place = np.full(1, len(values), np.min_scalar_type(len(values)))
+        codes = np.concatenate([*(_codes(x, values) for x in cells), empty_place])
 
         shares = totals / totals.sum(axis=1, keepdims=True).clip(TINY)
-        running = shares.cumsum(axis=1)
-        size, shown = distance(running[0], running[1], is_category), None
-        if is_category:
-            shown = ColumnShares(column, None, shares[:, :-1])
-        elif len(grid):
-            running[:, -2] = running[:, -1]
-            bars = histogram(j, grid, running[:, :-1])
-            shown = ColumnShares(column, bars.edges, bars.shares)
-        return cls(j, column, values, codes[blocks.rows], size or 0.0, shown)
+        running, present = shares.cumsum(axis=1), totals.sum(axis=1)
+        size = distance(running[0], running[1], is_category) or 0.0
+        if is_category and size:
+            size = _beyond_chance(size, shares, sizes * present)
+        least = float(present.min())
+        return cls(
+            j, column, values, codes[blocks.rows], are_values, least, least * size, grid, shares
+        )
+
+    def as_shares(self) -> ColumnShares:
+        """Return what a report draws of a column that has values."""
+        if self.column.kind == "category":
+            return ColumnShares(self.column, None, self.shares[:, :-1])
+        running = self.shares.cumsum(axis=1)
+        running[:, -2] = running[:, -1]
+        bars = histogram(self.place, self.grid, running[:, :-1])
+        return ColumnShares(self.column, bars.edges, bars.shares)
+
+    def size_with(self, p: float, q: float) -> float:
+        """Return a category's size, which is no less than the gap in any of its shares."""
+        return max(self.size, self.present * abs(p - q))
+
+
+def _beyond_chance(variation: float, shares: Floats, sizes: Floats) -> float:
+    """Take from a total variation what dealing the rare levels' rows at random would give.
+
+    Chance acts only on the rows that did not move, so a category that is all new keeps its 1.
+    """
+    rows, chance = sizes @ shares, sizes[0] / sizes.sum()
+    rows = rows[(rows > 0) & (rows < COMMON_SHARE * sizes.sum())].clip(1)
+    # De Moivre's mean absolute deviation of a binomial count.
+    k = np.floor(rows * chance) + 1
+    log_ways = gammaln(rows + 1) - gammaln(k) - gammaln(rows - k + 1)
+    log_chances = xlogy(k, chance) + xlogy(rows - k + 1, 1 - chance)
+    expected = float(np.exp(log_ways + log_chances).sum() * np.sum(1 / sizes))
+    return (
+        (variation - expected) / (1 - expected) if variation > expected + SOLVED_ROUNDING else 0.0
+    )
 
 
 def _grid(cells: Sequence[Floats], kept: Sequence[Mask]) -> Floats:
     """Return the distinct values of the rows kept, or of a draw of them and the extremes."""
     present = [rows & ~np.isnan(x) for x, rows in zip(cells, kept, strict=True)]
-    n, random, found = sum(map(np.count_nonzero, present)), np.random.default_rng(0), []
+    n, found = sum(map(np.count_nonzero, present)), []
     for x, rows in zip(cells, present, strict=True):
         values = x[rows]
         if n > GRID and len(values):
-            drawn = random.choice(values, GRID * len(values) // n)
+            drawn = np.random.default_rng(0).choice(values, GRID * len(values) // n)
             values = np.append(drawn, [values.min(), values.max()])
         found.append(values)
     return np.unique(np.concatenate(found))
 
 
 def _totals(cells: Sequence[Floats], weights: Sequence[Floats], grid: Floats) -> Floats:
-    """Return each sample's weight up to each value from the one before, and beyond the last."""
+    """Return each sample's share up to each value from the one before, and beyond the last."""
     edges = np.concatenate([[-np.inf], np.nextafter(grid, np.inf), [np.inf]])
     totals = np.empty((2, len(grid) + 1))
     for own, x, w in zip(totals, cells, weights, strict=True):
-        if np.ptp(w):
-            own[:] = np.histogram(x, edges, weights=w / w.mean())[0]
+        if w.min() < w.max():
+            own[:] = np.histogram(x, edges, weights=normalised(w))[0]
         else:  # Sorting is several times as fast without weights.
-            own[:] = np.diff(np.sort(x).searchsorted(edges))
+            own[:] = np.diff(np.sort(x).searchsorted(edges)) / len(x)
     return totals
 
 
-def _ends(grid: Floats, totals: Floats) -> Floats:
+def _ends(grid: Floats, totals: Floats, wide: bool) -> Floats:
     """Return the values at which bins of equal weight end. A heavy value has a bin to itself."""
-    if len(grid) <= BINS:
-        return grid
-    shares = totals / totals.sum()
-    steps = (BINS * shares.cumsum()).round(6) // 1
+    shares, n_bins = totals / totals.sum(), BINS // WIDE_STRIDE if wide else BINS
+    steps = (n_bins * shares.cumsum()).round(6) // 1
     is_end = np.diff(steps, prepend=0) > 0
-    is_end[:-1] |= BINS * shares[1:] > 1
+    is_end[:-1] |= n_bins * shares[1:] > 1
     is_end[[0, -1]] = True
     return np.asarray(grid[is_end])
 
@@ -106,8 +151,8 @@ def _codes(x: Floats, ends: Floats) -> NDArray[Any]:
     A table gives the bin of each stretch that lies within one. Only the other cells are searched.
     """
     codes = np.zeros(len(x), np.min_scalar_type(len(ends)))
-    if not len(ends):
-        return codes
+    if len(x) < STRETCHES / 8 or not len(ends):  # The table would take longer than the search.
+        return ends.searchsorted(x).astype(codes.dtype)
     width = float(ends[-1] - ends[0]) or 1.0
 
     def stretches(values: Floats) -> Indices:  # NaN gets the last, like the last end.

@@ -18,6 +18,9 @@ from ...tables.table import Table
 
 #: So many blocks in all, and in the smaller sample, lose next to no power against single rows.
 BLOCKS, LEAST_BLOCKS = 1000, 40
+#: A table is wide beyond this many columns. Its statistics are then so many that it gets a quarter
+#: of the blocks, which makes the clearest of them about 2% less so.
+WIDE, WIDE_BLOCKS = 75, 250
 #: A sample is thinned to this multiple of the other. More rows would cut an error by under 0.5%.
 MAX_IMBALANCE = 100
 #: Counted rows are repeated, and so are thinned to about this many.
@@ -44,6 +47,8 @@ class RowBlocks:
     clusters : ndarray of shape (g, k), or None
     weighted : bool
         Whether the rows have design weights.
+    wide : bool
+        Whether the table is, so that fewer of its statistics are tested.
     """
 
     rows: Indices
@@ -53,18 +58,20 @@ class RowBlocks:
     units: Indices
     clusters: Indices | None
     weighted: bool
+    wide: bool
 
     @classmethod
     def of(
-        cls, p: Table, q: Table, clusters: Indices | None, random: np.random.Generator
+        cls, p: Table, q: Table, clusters: Indices | None, wide: bool, random: np.random.Generator
     ) -> RowBlocks:
         """Deal two tables' rows into blocks. Their values are the rows' numbers."""
         tables = _single_rows(p, q.n_rows, random), _single_rows(q, p.n_rows, random)
+        n_blocks = WIDE_BLOCKS if wide else BLOCKS
         if clusters is None:
-            places = _dealt([len(x) for x in tables], random)
+            places = _dealt([len(x) for x in tables], n_blocks, random)
             units = np.arange(sum(map(len, places)))
         else:
-            places, units = _by_cluster([clusters[x.values] for x in tables], random)
+            places, units = _by_cluster([clusters[x.values] for x in tables], n_blocks, random)
         pairs = list(zip(tables, places, strict=True))
         rows = np.vstack([np.append(x.values, -1)[own] for x, own in pairs])
         weights = np.vstack(
@@ -75,7 +82,7 @@ class RowBlocks:
             min(x.size for x in tables),
             None if clusters is None else clusters[rows],
         )
-        return cls(rows, weights, len(places[0]), least_size, units, labels, weighted)
+        return cls(rows, weights, len(places[0]), least_size, units, labels, weighted, wide)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -142,9 +149,9 @@ def _single_rows(table: Table, other_rows: float, random: np.random.Generator) -
     )
 
 
-def _dealt(lengths: Sequence[int], random: np.random.Generator) -> list[Indices]:
+def _dealt(lengths: Sequence[int], most: int, random: np.random.Generator) -> list[Indices]:
     """Deal each sample's rows at random. In small samples each row is a block."""
-    size = max(1, min(sum(lengths) // BLOCKS, min(lengths) // LEAST_BLOCKS))
+    size = max(1, min(sum(lengths) // most, min(lengths) // LEAST_BLOCKS))
     places = []
     for n in lengths:
         own = np.full((size, math.ceil(n / size)), -1)
@@ -154,14 +161,14 @@ def _dealt(lengths: Sequence[int], random: np.random.Generator) -> list[Indices]
 
 
 def _by_cluster(
-    clusters: Sequence[Indices], random: np.random.Generator
+    clusters: Sequence[Indices], most: int, random: np.random.Generator
 ) -> tuple[list[Indices], Indices]:
     """Deal the clusters into units, and cut each sample's part of a unit into blocks.
 
     A typical unit gets two blocks or more, which show how much alike its rows are.
     """
-    unit_of = random.permutation(max(x.max() for x in clusters) + 1) % BLOCKS
-    size = max(1, sum(map(len, clusters)) // (2 * BLOCKS))
+    unit_of = random.permutation(max(x.max() for x in clusters) + 1) % most
+    size = max(1, sum(map(len, clusters)) // (2 * most))
     places, units = [], []
     for own in clusters:
         shuffled = random.permutation(len(own))

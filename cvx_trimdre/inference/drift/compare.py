@@ -13,18 +13,19 @@ from ...data.validation import check_number
 from ...data.weights import WeightPair
 from ...solvers.run import progress_bar
 from ...tables.samples import SAMPLES, Reading, Samples, as_table
-from ...tables.table import Table
+from ...tables.table import Table, moments
 from ..arguments import check_level
 from ..clusters import GivenLabels, Labels, require_clusters, without_columns
 from ..outliers import Outliers
 from ..result import is_significant
 from .bins import BinnedColumn
-from .blocks import RowBlocks
+from .blocks import WIDE, RowBlocks
 from .differences import ColumnTest, Difference, PairFactor
 from .one_sided import far_value_changes, new_levels
 from .pairs import PairTest
 from .resampling import MAX_LEVEL, Resampler
-from .result import ColumnChange, SampleComparison
+from .result import JOINT_SHIFT, ColumnChange, SampleComparison
+from .shift import joint_shift
 
 
 def compare_samples(
@@ -101,12 +102,20 @@ def compare_encoded(
     del outliers, ends  # Each takes as much memory as a column.
 
     random = np.random.default_rng(random_state)
-    blocks = RowBlocks.of(*_numbered(samples, kept), clusters, random)
+    blocks = RowBlocks.of(
+        *_numbered(samples, kept), clusters, len(samples.encoding.columns) > WIDE, random
+    )
     resampler = Resampler(blocks, level, random)
     binned, found = _tested(samples, kept, blocks, resampler, level, progress)
-    for j, change in (*far, *((j, x.as_change(binned[j].size)) for j, x in levels)):
+    for j, change in (
+        *far,
+        *((j, x.as_change(binned[j].size_with(x.numerator, x.denominator))) for j, x in levels),
+    ):
         found[j].append(change)
     changes = tuple(_reported(own, level) for own in found)
+    drawn = (
+        x for x, own in zip(binned, changes, strict=True) if is_significant(own.p_value, level)
+    )
     return SampleComparison(
         p_value=min(change.p_value for change in changes),
         level=level,
@@ -120,7 +129,7 @@ def compare_encoded(
         denominator_outliers=outlier_rows[1],
         outlier_columns=outlier_columns,
         n_clusters=None if clusters is None else _count(labels, samples),
-        distributions=tuple(x.shares for x in binned if x.shares is not None),
+        distributions=tuple(x.as_shares() for x in drawn if len(x.grid)),
     )
 
 
@@ -183,22 +192,26 @@ def _tested(
     binned: list[BinnedColumn] = []
     factors: list[PairFactor] = []
     found: list[list[Difference]] = []
+    sizes = np.array([x.size for x in _numbered(samples)])
+    parts = zip(samples.values, samples.weights, kept, strict=True)
+    both_moments = [moments(x, weights * rows) for x, weights, rows in parts]
     with progress_bar("Comparing", "column", d, progress) as bar:
         for j in range(d):
-            binned.append(BinnedColumn.of(samples, j, kept, blocks))
-            test = ColumnTest(binned[j], samples, kept, blocks, resampler)
+            binned.append(BinnedColumn.of(samples, j, kept, blocks, sizes))
+            test = ColumnTest(binned[j], samples.encoding, both_moments, blocks, resampler)
             found.append(test.differences())
             factors.extend(test.factors())
             bar.update()
-    pairs = PairTest(factors, blocks)
-    with progress_bar("Comparing pairs", "batch", len(pairs.bands()), progress) as bar:
-        for band in pairs.bands():
-            pairs.score(band, resampler)
-            bar.update()
-    scores = [max(x.score for x in own) for own in found]
+    pairs = PairTest.of(factors, blocks, resampler, progress)
+    shift = joint_shift(factors, blocks, resampler)
+    scores = np.array([max(x.score for x in own) for own in found])
     has_changed = [is_significant(resampler.p_value(score), level) for score in scores]
-    for j, difference in pairs.differences(np.where(has_changed, scores, -np.inf)):
+    # A pair is of no interest if it is neither significant nor its column's clearest difference.
+    limits = np.where(has_changed, scores, -np.inf), np.where(has_changed, -np.inf, scores)
+    for j, difference in pairs.differences(*limits):
         found[j].append(difference)
+    if shift is not None:
+        found[shift[0].binned.place].append(shift[1])
     changes = [
         [x.as_change(column.name, resampler) for x in sorted(own, key=lambda x: -x.score)]
         for column, own in zip(samples.encoding.columns, found, strict=True)
@@ -210,5 +223,7 @@ def _reported(changes: Sequence[ColumnChange], level: float) -> ColumnChange:
     """Return the largest of a column's significant changes, or if it has none, the clearest."""
     ordered = sorted(changes, key=lambda x: x.p_value)
     significant = [x for x in ordered if is_significant(x.p_value, level)]
-    largest = max(significant, key=lambda x: x.size, default=ordered[0])
+    own = [x for x in significant if x.kind != JOINT_SHIFT] or significant
+    clearest = next(x for x in ordered if x.kind != JOINT_SHIFT)
+    largest = max(own, key=lambda x: x.size, default=clearest)
     return replace(largest, p_value=ordered[0].p_value)

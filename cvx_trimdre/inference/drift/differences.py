@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Floats, Indices, Mask
+from ...data.arrays import Floats, Indices
 from ...data.rounding import TINY
-from ...tables.samples import Samples
-from ...tables.table import moments
+from ...tables.encoding import Encoding
+from ...tables.table import Moments
 from ...weighting.terms.atoms import ColumnAtoms
 from ...weighting.terms.dictionary import DISTINCT_SHAPES
-from .bins import BinnedColumn
+from .bins import COMMON_SHARE, WIDE_STRIDE, BinnedColumn
 from .blocks import RowBlocks
 from .resampling import AT_ONCE, Resampler
 from .result import DATE, ColumnChange
@@ -25,8 +25,6 @@ KINDS = {"rank": "location", "squared rank": "spread", "above": "share", "tent":
 PLAINER = 2
 #: Levels of which the smaller sample would expect fewer rows are tested together, as one.
 RARE_ROWS = 2.5
-#: Levels of over this share enter the pairs. That is under ten for each column.
-COMMON_SHARE = 0.1
 
 
 class Difference(NamedTuple):
@@ -59,12 +57,13 @@ class ColumnTest:
     def __init__(
         self,
         binned: BinnedColumn,
-        samples: Samples,
-        kept: Sequence[Mask],
+        encoding: Encoding,
+        moments: Sequence[Moments],
         blocks: RowBlocks,
         resampler: Resampler,
     ) -> None:
-        self._binned, self._samples, self._kept = binned, samples, kept
+        """Take both samples' moments of every column, over the rows that are compared."""
+        self._binned, self._encoding, self._moments = binned, encoding, moments
         self._blocks, self._resampler = blocks, resampler
         n_codes = len(binned.values) + 1
         totals = [
@@ -75,8 +74,9 @@ class ColumnTest:
         self._pooled = self._totals.sum(axis=0)
         self._shares = self._pooled / self._pooled.sum().clip(TINY)
         self._present = self._pooled.sum() / blocks.masses.sum()
+        stride = WIDE_STRIDE if blocks.wide else 1
         values = np.where(self._pooled > 0, binned.values, np.nan)
-        self._atoms = ColumnAtoms.of(samples.encoding, binned.place, values, self._pooled)
+        self._atoms = ColumnAtoms.of(encoding, binned.place, values, self._pooled, stride=stride)
 
     def differences(self) -> list[Difference]:
         """Return the difference in missing cells, and the clearest among the others, if any."""
@@ -94,7 +94,7 @@ class ColumnTest:
         if (atoms := self._atoms) is None:
             return
         for row, shape in enumerate(atoms.shapes):
-            is_curved = shape.kind == "squared rank"
+            is_curved = shape.kind == "squared rank" and not self._blocks.wide
             if not (is_curved or shape.kind in ("rank", "level") or _is_only_step(atoms, row)):
                 continue
             heights = np.nan_to_num(atoms.values(atoms.heights[row]))
@@ -103,13 +103,15 @@ class ColumnTest:
                 continue
             name = self._binned.column.name
             if is_curved or shape.kind == "level":
-                name = atoms.name(row, self._samples.encoding)
+                name = atoms.name(row, self._encoding)
             deviation = np.sqrt(self._shares @ (heights - mean) ** 2)
             heights = np.append((heights - mean) / (deviation or np.inf), 0)
             yield PairFactor(self._binned, name, heights, is_curved)
 
     def _missing(self, lost: Floats) -> Difference:
         masses = self._blocks.masses
+        if not lost.any():
+            return Difference(0.0, "missing share", None, [0.0, 0.0], 0.0)
         sums = lost - masses * (lost.sum() / masses.sum())
         score = self._resampler.scores(sums[:, None])[0]
         p, q = (self._blocks.by_sample(lost) / self._blocks.by_sample(masses)).tolist()
@@ -146,7 +148,11 @@ class ColumnTest:
             DISTINCT_SHAPES * atoms.count_like(row) if kind == "share" else 1
             for row, kind in zip(rows, kinds, strict=True)
         ]
-        heights = atoms.basis() @ atoms.heights[rows].T
+        heights = atoms.all_values(rows)
+        if len(common := self._common_values()):  # Steps and tents miss one value's own change.
+            heights = np.hstack([heights, np.arange(len(heights))[:, None] == common])
+            kinds += ["share"] * len(common)
+            counts += [DISTINCT_SHAPES * len(common)] * len(common)
         totals = self._blocks.totals(self._binned.codes, len(heights) + 1)[:, :-1]
         centred, is_share = heights - self._shares @ heights, np.array(kinds) == "share"
         variances = is_share * (self._shares @ centred**2) * self._present
@@ -156,22 +162,29 @@ class ColumnTest:
         if kinds[best] == "share":
             bins = np.flatnonzero(heights[:, best] > 0.5)
             low, high = map(column.format_cell, self._binned.values[[bins[0] - 1, bins[-1]]])
-            is_tent = atoms.shapes[rows[best]].kind == "tent"
-            detail = f"{low} < {column.name} ≤ {high}" if is_tent else f"{column.name} > {low}"
+            is_step = best < len(rows) and atoms.shapes[rows[best]].kind == "above"
+            detail = f"{column.name} > {low}" if is_step else f"{low} < {column.name} ≤ {high}"
             return self._share(scores.max(), detail, np.arange(bins[0], bins[-1] + 1))
         unit = DATE if kinds[best] == "location" and column.kind == "date" else None
         figures = [self._moment(side, kinds[best]) for side in (0, 1)]
         return Difference(scores.max(), kinds[best], unit, figures, self._binned.size)
 
+    def _common_values(self) -> Indices:
+        """Return the bins of a number's values that many rows have. A step tests either end."""
+        is_common = self._shares * self._blocks.least_size >= RARE_ROWS
+        return 1 + np.flatnonzero(is_common[1:-1] & self._binned.are_values)
+
     def _share(self, score: float, detail: str, bins: Indices) -> Difference:
-        figures = [float(x[bins].sum() / x.sum()) if x.any() else None for x in self._totals]
-        return Difference(score, "share", detail, figures, self._binned.size)
+        p, q = (float(x[bins].sum() / x.sum()) if x.any() else None for x in self._totals)
+        size = self._binned.size
+        if self._binned.column.kind == "category":
+            size = self._binned.size_with(p or 0.0, q or 0.0)
+        return Difference(score, "share", detail, [p, q], size)
 
     def _moment(self, side: int, kind: str) -> float | None:
-        """Return a sample's mean or standard deviation over the rows compared."""
-        x = self._samples.values[side][:, self._binned.place, None]
-        mean, variance = moments(x, self._samples.weights[side] * self._kept[side])
-        found = float(mean[0] if kind == "location" else np.sqrt(variance[0]))
+        """Return a sample's mean or standard deviation."""
+        mean, variance = (x[self._binned.place] for x in self._moments[side])
+        found = float(mean if kind == "location" else np.sqrt(variance))
         return None if np.isnan(found) else found
 
 

@@ -25,6 +25,8 @@ AT_ONCE = 1000
 CONSTANT = 1e-8
 #: Scores that differ by less are equal, but for that rounding.
 TIE = 1e-3
+#: A sum of many differences may raise this many times the false alarms of the largest one.
+SUM_SHARE = 1.0
 
 
 class Resampler:
@@ -39,6 +41,7 @@ class Resampler:
         n_p, n_q = blocks.by_sample(blocks.masses)
         self._exchangeable = blocks.exchangeable
         self._contrast = np.where(blocks.in_numerator, 1 / n_p, -1 / n_q)
+        self._contrast_variance = self._contrast.var()
         self._units = blocks.membership
         self._pooled = PooledVariance(blocks, self._contrast)
         self._row_variance = self._pooled.of_independent_rows if blocks.weighted else 0.0
@@ -51,43 +54,82 @@ class Resampler:
             signs = np.array([-1, 1], np.float32)
             self._draws = random.choice(signs, (n_draws, self._units.shape[0]))
         self._largest = np.zeros(n_draws)
+        self._waiting: list[tuple[Floats, Floats]] = []
+        self._n_waiting = 0
 
     def scores(
-        self, sums: Floats, counts: Floats | float = 1.0, variances: Floats | float = 0.0
+        self,
+        sums: Floats,
+        counts: Floats | float = 1.0,
+        variances: Floats | float = 0.0,
+        drawn_counts: float | None = None,
     ) -> Floats:
         """Score m statistics whose pooled mean is 0, given each block's sums: shape (g, m).
 
         Under design weights, a sample that lacks a share's rows does not show how heavy they would
         be. They are given no less than its typical weight, if `variances` has that of a row.
+        Their draws take `drawn_counts` if that is given, and are not made if it is infinite.
         """
         least = np.broadcast_to(variances, sums.shape[1]) * self._row_variance
         scores: Floats = np.zeros(sums.shape[1]) - 2 * np.log(counts)
+        handicaps = scores.copy() if drawn_counts is None else 0 * scores - 2 * np.log(drawn_counts)
         for start in range(0, len(scores), AT_ONCE):
             some = slice(start, start + AT_ONCE)
-            observed, drawn = self._standardised(sums[:, some].astype(float), least[some])
-            drawn *= drawn
-            drawn += scores[some].astype(np.float32)
-            self._largest = np.maximum(self._largest, drawn.max(axis=1))
+            observed, parts = self._standardised(sums[:, some].astype(float), least[some])
             scores[some] += observed**2
+            if drawn_counts != np.inf:
+                self._waiting.append((parts.astype(np.float32), handicaps[some]))
+                self._n_waiting += len(observed)
+            if self._n_waiting >= AT_ONCE:
+                self._draw()
         return scores
+
+    def score_of_sum(self, sums: Floats) -> float:
+        """Score the sum of some statistics' squared differences, after all other statistics.
+
+        That has a scale of its own, so each of its values gets the largest score that is as rare.
+        """
+        self._draw()
+        drawn = _squares((self._draws @ self._parts(sums).astype(np.float32)).T)
+        observed = float(np.square(self._contrast @ sums).sum())
+        values, n = np.append(drawn, observed), len(drawn)
+        reached = n - np.sort(drawn).searchsorted(values * (1 - TIE))
+        largest = np.sort(self._largest)[::-1]
+        places = np.ceil(reached / SUM_SHARE).astype(np.intp)
+        scores = np.concatenate([[largest[0] + 1], largest, [0]])[places.clip(None, n + 1)]
+        self._largest = np.maximum(self._largest, scores[:-1])
+        return float(scores[-1])
 
     def p_value(self, score: float) -> float:
         """Return how often a draw's largest score, of all scored so far, reaches this one."""
+        self._draw()
         reached = int(np.count_nonzero(self._largest >= score - TIE))
         return (1 + reached) / (1 + len(self._largest))
 
+    def _draw(self) -> None:
+        """Score the waiting statistics' draws. One large product is quicker than many."""
+        if self._waiting:
+            parts, handicaps = map(np.hstack, zip(*self._waiting, strict=True))
+            drawn = self._draws @ parts
+            drawn *= drawn
+            drawn += handicaps.astype(np.float32)
+            self._largest = np.maximum(self._largest, drawn.max(axis=1))
+            self._waiting, self._n_waiting = [], 0
+
+    def _parts(self, sums: Floats) -> Floats:
+        """Return what draws multiply: the blocks' sums, or the units' parts of the difference."""
+        return sums if self._exchangeable else self._units @ (self._contrast[:, None] * sums)
+
     def _standardised(self, sums: Floats, least: Floats) -> tuple[Floats, Floats]:
-        """Return the differences in standard errors: those observed, and those of each draw."""
+        """Return the observed differences, and their parts, in standard errors."""
+        parts = self._parts(sums)
         if self._exchangeable:
-            parts = sums
-            variance = drawn_variance = self._contrast.var() * _squares(sums)
+            variance = drawn_variance = self._contrast_variance * _squares(sums)
         else:
-            parts = self._units @ (self._contrast[:, None] * sums)
             drawn_variance = _squares(parts)
             variance = np.max([drawn_variance, self._pooled.of(sums), least], axis=0)
         observed = self._contrast @ sums * self._inverse_root(variance)
-        scaled = parts * self._inverse_root(drawn_variance)
-        return observed, self._draws @ scaled.astype(np.float32)
+        return observed, parts * self._inverse_root(drawn_variance)
 
     def _inverse_root(self, variance: Floats) -> Floats:
         varies = variance > CONSTANT * self._pooled.of_independent_rows

@@ -24,6 +24,8 @@ from ..result import LEAST_SHOWN, Result, format_p, format_share, is_significant
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+#: The kind of a small shift in many columns, which is put down to the one that moved most.
+JOINT_SHIFT = "joint shift"
 #: For each kind of change: its words, and the format of its figures.
 WORDING = {
     "location": ("location (mean)", "z.5g"),
@@ -32,6 +34,7 @@ WORDING = {
     "missing share": ("share missing", ".1%"),
     "correlation": ("correlation of {}", "z.2f"),
     "far values": ("share of far values", ".1%"),
+    JOINT_SHIFT: ("the largest of many small shifts", ""),
 }
 #: The detail of a location whose figures are dates.
 DATE = "days since 1970"
@@ -120,7 +123,7 @@ class SampleComparison(Result):
         The columns in which those rows lie farthest out, the commonest first.
     n_clusters : int or None
     distributions : tuple of records
-        What a report draws of each column.
+        What a report draws of each column that differs.
     """
 
     p_value: float
@@ -209,6 +212,10 @@ class SampleComparison(Result):
         small = listed(repr(x.name) for x in significant if not self._counts(x))
         if changed := listed(map(repr, self.changed)):
             verdict = f"The samples differ ({p_value}), in {changed}"
+            if all(x.kind == JOINT_SHIFT for x in self.changes if self._counts(x)):
+                verdict = (
+                    f"The samples differ ({p_value}) a little in many columns, most in {changed}"
+                )
         elif small:
             verdict = f"No change of a size over {self.min_size:g} was found"
         else:

@@ -19,6 +19,8 @@ from .screen import Screen
 
 #: Only a direction and the size of far rows' ratios are needed, so a rough fit serves.
 TOL = 1e-5
+#: Each coefficient's prior is standard normal, or narrower where ‖δ‖² would then be over this.
+PRIOR_SIZE = 15
 #: Log ratios are capped here, well short of overflow and far beyond any count of rows.
 LARGEST_LOG = 100.0
 #: A column with a larger share of gaps enters no score, since they could hide a whole region.
@@ -96,7 +98,8 @@ class Pilot:
 def _solved(tables: Sequence[Table], numbers: Numbers, nu: float) -> tuple[Floats, float]:
     """Return δ and the log normalizer, without trimming where that would hide a small shift."""
     p, q = tables
-    prior = SquaredL2((1 / p.size + 1 / q.size) / 2)  # Standard normal.
+    precision = max(1.0, len(numbers.columns) / PRIOR_SIZE)
+    prior = SquaredL2(precision * (1 / p.size + 1 / q.size) / 2)
     weights = p.weights, q.weights
     problem = Problem(numbers(p.values), numbers(q.values), nu, prior, sample_weight=weights)
     solution = solve(problem, tol=TOL, strict=False)

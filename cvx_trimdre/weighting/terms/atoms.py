@@ -85,11 +85,18 @@ class ColumnAtoms:
 
     @classmethod
     def of(
-        cls, encoding: Encoding, column: int, x: Floats, weights: Floats, grid: Floats | None = None
+        cls,
+        encoding: Encoding,
+        column: int,
+        x: Floats,
+        weights: Floats,
+        grid: Floats | None = None,
+        stride: int = 1,
     ) -> ColumnAtoms | None:
         """Return the atoms of a column's encoded cells, or None if it is constant.
 
         The knots are among the cells' values, or among those that stand for them in `grid`.
+        With a `stride` over 1, a number gets only one in so many steps, and no bends or tents.
         """
         present = ~np.isnan(x)
         values, positions = np.unique((x if grid is None else grid)[present], return_inverse=True)
@@ -97,7 +104,7 @@ class ColumnAtoms:
             return None
         shares = normalised(np.bincount(positions, weights[present]).astype(float))
         is_category = encoding.columns[column].kind == "category"
-        kept, atoms, coarse = _levels(shares) if is_category else _numbers(values, shares)
+        kept, atoms, coarse = _levels(shares) if is_category else _numbers(values, shares, stride)
         knots = values[kept]
         along = np.full(len(x), float(len(knots)))
         steps = np.arange(len(knots))
@@ -116,6 +123,13 @@ class ColumnAtoms:
         padded, rises = np.full(len(heights) + 1, np.nan), np.zeros(len(heights) + 1)
         padded[:-1], rises[:-2] = heights, heights[1:] - heights[:-1]
         return np.asarray(padded.take(self.places) + rises.take(self.places) * self.fractions)
+
+    def all_values(self, rows: list[int]) -> Floats:
+        """Return a column of every row's values for each of some atoms, and 0 for missing cells."""
+        heights = np.zeros((len(self.knots) + 2, len(rows)))
+        heights[:-2] = self.heights[rows].T
+        below, above = heights[self.places], heights[self.places + 1]
+        return np.asarray(below + (above - below) * self.fractions[:, None])
 
     def basis(self) -> sparse.csr_array:
         """Return the n × K matrix that turns heights into values, with 0 for missing cells."""
@@ -199,14 +213,16 @@ def _levels(shares: Floats) -> Atoms:
     return positions, atoms, list(atoms)[::2]
 
 
-def _numbers(values: Floats, shares: Floats) -> Atoms:
+def _numbers(values: Floats, shares: Floats, stride: int) -> Atoms:
     running = shares.cumsum()
     middles = (running[:-2] + running[1:-1]) / 2
-    cuts = middles.searchsorted(CUTS + NUDGE)  # Each lies just above the value at this position.
-    steps = np.arange(cuts[0], cuts[-1] + 1) if len(values) <= FEW_VALUES else np.unique(cuts)
+    levels = CUTS[::stride]
+    cuts = middles.searchsorted(levels + NUDGE)  # Each lies just above the value at this position.
+    has_few = len(values) * stride <= FEW_VALUES
+    steps = np.arange(cuts[0], cuts[-1] + 1) if has_few else np.unique(cuts)
     kept = np.union1d(steps, steps + 1)
     cuts, positions = kept.searchsorted(cuts), np.arange(len(kept))
-    quartiles = cuts[CUTS.searchsorted(np.array([0.25, 0.5, 0.75]) - NUDGE)].tolist()
+    quartiles = cuts[levels.searchsorted(np.array([0.25, 0.5, 0.75]) - NUDGE)].tolist()
     coarse = [Shape("above", knot) for knot in quartiles]
     knots, atoms = np.unique(cuts), {}
     if len(kept) > 2:
@@ -221,6 +237,7 @@ def _numbers(values: Floats, shares: Floats) -> Atoms:
             atoms[Shape(kinds[0])] = centred
             atoms[Shape(kinds[1])] = centred**2 / (np.max(centred**2) or 1.0)
         coarse.append(Shape("rank"))
+    if len(kept) > 2 and stride == 1:
         atoms |= _bends(line, knots[knots > 0])
         for reach in TENT_REACHES:
             atoms |= _tents(below, knots, reach)
