@@ -28,10 +28,11 @@ class Outliers(NamedTuple):
     texts: list[str]
 
     @classmethod
-    def find(cls, samples: Samples) -> Outliers:
+    def find(cls, samples: Samples, lenient: bool) -> Outliers:
         """Screen the columns that vary in both samples.
 
         A level that one sample lacks is a change, and so is a value that a constant column lacks.
+        A screen that is not `lenient` takes more from the larger of two samples that are alike.
         """
         varying = np.all([_varies(table.values) for table in samples.tables()], axis=0)
         columns = np.flatnonzero(varying).tolist()
@@ -40,7 +41,7 @@ class Outliers(NamedTuple):
         encoding = Encoding(tuple(samples.encoding.columns[j] for j in columns), named=True)
         values = [x if varying.all() else x[:, columns] for x in samples.values]
         tables = samples._replace(values=values).tables()
-        screening = Screening.of(encoding, *tables, NU, lenient=False)
+        screening = Screening.of(encoding, *tables, NU, lenient)
         screen = replace(screening.screen, levels=())
         reasons = [screen.reasons(x) for x in values]
         return cls(columns, screen, reasons, list(screen.describe(encoding)))

@@ -96,11 +96,15 @@ def map_threads(
         yield from pool.map(function, parts)
 
 
-def map_blocks(function: Callable[[slice], Output], x: Floats) -> Iterator[Output]:
-    """Yield the function of each block of rows that fits the cache."""
+def row_blocks(x: Floats) -> Iterator[slice]:
+    """Yield the blocks of rows that fit the cache."""
     step = max(BLOCK_ROWS, BLOCK_CELLS // x.shape[1])
-    blocks = (slice(start, start + step) for start in range(0, len(x), step))
-    return map_threads(function, blocks, x.size)
+    return (slice(start, start + step) for start in range(0, len(x), step))
+
+
+def map_blocks(function: Callable[[slice], Output], x: Floats) -> Iterator[Output]:
+    """Yield the function of each block of rows."""
+    return map_threads(function, row_blocks(x), x.size)
 
 
 def by_blocks(function: Callable[[Floats], Floats], x: Floats, width: int) -> Floats:
@@ -116,8 +120,12 @@ def by_blocks(function: Callable[[Floats], Floats], x: Floats, width: int) -> Fl
 
 def extremes(x: Floats) -> Floats:
     """Return a row of each column's least value and one of its largest, missing cells aside."""
-    ends = map_blocks(lambda rows: [np.fmin.reduce(x[rows]), np.fmax.reduce(x[rows])], x)
-    least, most = np.array(list(ends)).swapaxes(0, 1)
+
+    def ends(rows: slice) -> list[Floats]:
+        block = np.asfortranarray(x[rows])  # Along short rows it takes three times as long.
+        return [np.fmin.reduce(block), np.fmax.reduce(block)]
+
+    least, most = np.array(list(map_blocks(ends, x))).swapaxes(0, 1)
     return np.array([np.fmin.reduce(least), np.fmax.reduce(most)])
 
 

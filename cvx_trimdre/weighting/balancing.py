@@ -33,7 +33,7 @@ LEAST_ROWS = 1000
 #: so often finds the least ridge that will do, to about a tenth.
 STRONGEST_RIDGE, BISECTIONS = 50.0, 8
 #: The ratio's terms get this many times the other columns' ridge, so that the means give way last.
-TERMS_FIRST = 1000.0
+TERMS_FIRST = 1e4
 #: A cap may leave a mean this many standard deviations further off: a fifth of the usual
 #: limit. The ridge leaves more only where δ runs away, after a balance that no weights can give.
 SLACK = 0.02
@@ -64,6 +64,7 @@ class Balanced(NamedTuple):
     scores: Floats
     probabilities: Floats
     capped: Mask
+    is_anchored: bool
 
 
 class CapTooLowError(ValueError):
@@ -89,18 +90,19 @@ def balance_under(
     solution = solve(problem, tol=tol, start=anchor and anchor.delta, progress=progress)
     if cap <= 1:  # No row could have more than its own weight, so none can have less.
         raise CapTooLowError(a @ problem.numerator - b @ problem.denominator)
-    constant = 0.0
+    is_anchored, constant = False, 0.0
     if anchor is not None:
         # Terms that no weights can balance would pull the other columns off balance too.
         is_beyond_reach = np.any(2 * solution.lam * np.abs(solution.delta[anchor.is_term]) > SLACK)
-        if is_beyond_reach or not anchor.allows(solution):
+        if is_anchored := bool(is_beyond_reach or not anchor.allows(solution)):
             least = solution.lam * (TERMS_FIRST if is_beyond_reach else 1)
             problem, solution, constant = _anchored(problem, anchor, solution.lam, least, tol)
     if np.max(solution.probabilities / b) > cap:
         solution = _solve_capped(problem, solution, cap, constant, tol)
     scores = problem.denominator @ solution.delta
     pi, log_normalizer, capped = capped_softmax(scores, b, cap)
-    return Balanced(solution, problem.penalty, log_normalizer, scores - log_normalizer, pi, capped)
+    scores -= log_normalizer
+    return Balanced(solution, problem.penalty, log_normalizer, scores, pi, capped, is_anchored)
 
 
 def _anchored(

@@ -28,9 +28,10 @@ from .curvature import Curvature, Inverse, Stacked
 from .influence import Sensitivity
 from .logistic import LogisticFit, logistic_loss, logistic_regression
 from .separation import Separation
-from .terms.questions import DRAWN_ROWS
 from .terms.scores import FEATURE_RIDGE
 
+#: The rows of each sample on which the ridge is chosen, and whose scores are held out.
+PATH_ROWS = 10_000
 #: The path starts at this multiple of the data's own curvature, which leaves a hundredth of any
 #: difference. It falls by the second number in each step, and is smooth between those.
 STRONGEST, STEP = 100.0, 4.0
@@ -67,7 +68,7 @@ class Labelled:
     def weights(self) -> Floats:
         return np.concatenate([x.weights * x.size for x in self.tables])
 
-    @property
+    @cached_property
     def counts(self) -> Floats:
         return np.concatenate([x.counts for x in self.tables])
 
@@ -81,9 +82,9 @@ class Labelled:
         return 1 / sum(1 / x.size for x in self.tables)
 
     def draw(self) -> Labelled:
-        if max(map(len, self.tables)) <= DRAWN_ROWS:
+        if max(map(len, self.tables)) <= PATH_ROWS:
             return self
-        tables = [replace(x, values=np.arange(len(x))).draw(DRAWN_ROWS) for x in self.tables]
+        tables = [replace(x, values=np.arange(len(x))).draw(PATH_ROWS) for x in self.tables]
         matrices = [f[x.values] for f, x in zip(self.design.matrices, tables, strict=True)]
         return Labelled(tables, Stacked(matrices, self.design.centre))
 
@@ -92,7 +93,7 @@ class Labelled:
         design, square = self.design, partial(LinearOperator, (len(start),) * 2, dtype=float)
 
         def step(curvatures: Floats, gradient: Floats) -> Floats:
-            hessian = square(lambda x: design.rmatvec(curvatures * design.matvec(x)) + ridge * x)
+            hessian = square(lambda x: design.hessian_times(curvatures, x) + ridge * x)
             return np.asarray(cg(hessian, gradient, rtol=STEP_ACCURACY, M=square(inverse.times))[0])
 
         return logistic_regression(
@@ -158,11 +159,21 @@ class Classifier:
     @cached_property
     def shrunk(self) -> LogisticFit:
         """The fit of all rows under that ridge, to a duality gap of `tol`."""
-        return self._refit(self.strength, self.best.fit.coefficients, tol=self.tol)
+        ridge = np.where(self.is_shrunk, self.strength, FEATURE_RIDGE)
+        near = self.best.curvature.inverse(ridge, self.rows.information / self.drawn.information)
+        return self.rows.fit(ridge, self.best.fit.coefficients, near, tol=self.tol)
 
     @cached_property
-    def unshrunk(self) -> LogisticFit:
-        return self._refit(FEATURE_RIDGE, self.shrunk.coefficients, least_gain=LEAST_GAIN)
+    def unshrunk(self) -> tuple[LogisticFit, Curvature]:
+        """The fit under the weakest ridge, and its curvature."""
+        fit, ridge = self.shrunk, np.full(len(self.is_shrunk), FEATURE_RIDGE)
+        curvature = Curvature.of(self.rows.design, fit.curvatures)
+        gradient = (self.strength - FEATURE_RIDGE) * self.is_shrunk * fit.coefficients
+        step = (inverse := curvature.inverse(ridge)).times(gradient)
+        if gradient @ step <= LEAST_GAIN:  # As with many rows, whose figures then hardly change.
+            return fit._replace(coefficients=fit.coefficients + step), curvature
+        fit = self.rows.fit(ridge, fit.coefficients, inverse, least_gain=LEAST_GAIN)
+        return fit, Curvature.of(self.rows.design, fit.curvatures)
 
     @property
     def tol(self) -> float:
@@ -185,19 +196,15 @@ class Classifier:
 
     def sensitivity(self) -> Sensitivity:
         """Return how the unshrunk coefficients answer to the rows."""
-        fit, design, counts = self.unshrunk, self.rows.design, self.rows.counts
-        curvature = Curvature.of(design, fit.curvatures, exact=True)
+        (fit, curvature), design, counts = self.unshrunk, self.rows.design, self.rows.counts
+        if len(curvature.columns) < len(design.centre):
+            curvature = Curvature.of(design, fit.curvatures, exact=True)
         inverse = curvature.inverse(np.full(len(self.is_shrunk), FEATURE_RIDGE))
         pulls, leverages = np.abs(fit.residuals), fit.curvatures / counts * inverse.distances()
         parts = zip(curvature.rows, design.by_sample(pulls), design.by_sample(counts), strict=True)
         rows = [x._replace(weights=weights, counts=own) for x, weights, own in parts]
         ridge_pull = FEATURE_RIDGE * fit.coefficients[1:]
         return Sensitivity(rows, design.by_sample(leverages), inverse.dense, ridge_pull)
-
-    def _refit(self, strength: float, start: Floats, **end: Any) -> LogisticFit:
-        ridge = np.where(self.is_shrunk, strength, FEATURE_RIDGE)
-        growth = self.rows.information / self.drawn.information
-        return self.rows.fit(ridge, start, self.best.curvature.inverse(ridge, growth), **end)
 
 
 def _path(rows: Labelled, is_shrunk: Mask) -> Iterator[PathPoint]:

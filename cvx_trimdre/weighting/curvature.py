@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from ..data.arrays import Floats, Indices, Rows
+from ..tables.table import map_threads, row_blocks
 from .densest import chosen_columns, densest_columns
 from .influence import WeightedRows
+
+#: A product with a vector takes about this many times less for each cell than other work does.
+QUICKER = 8
 
 
 class Stacked(LinearOperator):  # type: ignore[misc]
@@ -18,19 +23,40 @@ class Stacked(LinearOperator):  # type: ignore[misc]
 
     def __init__(self, matrices: Sequence[Rows], centre: Floats) -> None:
         self.matrices, self.centre = matrices, centre
-        super().__init__(float, (sum(f.shape[0] for f in matrices), 1 + len(centre)))
+        self._work, n = sum(f.size for f in matrices) // QUICKER, 0
+        self._blocks: list[tuple[Rows, slice]] = []
+        for f in matrices:
+            for block in [f] if sparse.issparse(f) else [f[rows] for rows in row_blocks(f)]:
+                self._blocks.append((block, slice(n, n := n + block.shape[0])))
+        super().__init__(float, (n, 1 + len(centre)))
 
     def by_sample(self, values: Floats) -> list[Floats]:
         return np.split(values, [self.matrices[0].shape[0]])
 
+    def hessian_times(self, curvatures: Floats, x: Floats) -> Floats:
+        """Return ``Xᵀ·diag(curvatures)·X·x``, reading the rows only once."""
+        constant = x[0] - self.centre @ x[1:]
+        return self._sum_of_rows(lambda f, rows: curvatures[rows] * (f @ x[1:] + constant))
+
     def _matvec(self, x: Floats) -> Floats:
-        result = np.concatenate([f @ x[1:] for f in self.matrices])
-        result += x[0] - self.centre @ x[1:]
+        result, constant = np.empty(self.shape[0]), x[0] - self.centre @ x[1:]
+        self._map(lambda f, rows: np.add(f @ x[1:], constant, out=result[rows]))
         return result
 
     def _rmatvec(self, x: Floats) -> Floats:
-        (f_p, f_q), (a, b), total = self.matrices, self.by_sample(x), x.sum()
-        return np.append(total, a @ f_p + b @ f_q - total * self.centre)
+        return self._sum_of_rows(lambda _, rows: x[rows])
+
+    def _sum_of_rows(self, weights: Callable[[Rows, slice], Floats]) -> Floats:
+        def own(f: Rows, rows: slice) -> Floats:
+            return np.append((w := weights(f, rows)).sum(), w @ f)
+
+        total = np.sum(self._map(own), axis=0)
+        total[1:] -= total[0] * self.centre
+        return np.asarray(total)
+
+    def _map(self, function: Callable[[Rows, slice], Floats]) -> list[Floats]:
+        """Apply a function to blocks of rows and their places, on threads if they are many."""
+        return list(map_threads(lambda block: function(*block), self._blocks, self._work))
 
 
 class Curvature(NamedTuple):
@@ -63,7 +89,7 @@ class Curvature(NamedTuple):
         return cls(design, total, shift, columns, (p, q), scatter, diagonal)
 
     def inverse(self, ridge: Floats, growth: float = 1.0) -> Inverse:
-        """Invert it under a ridge, the constant's first, for `growth` times as many rows."""
+        """Invert it under a ridge, after the constant's, and for `growth` times as many rows."""
         dense = np.linalg.inv(growth * self.scatter + np.diag(ridge[1:][self.columns]))
         rare = 1 / (growth * self.diagonal + ridge[1:])
         rare[self.columns] = 0

@@ -45,6 +45,8 @@ class Fit:
     sensitivity: Callable[[], Sensitivity] | None = None
     projection: Projection | None = None
     misfit: str | None = None
+    #: Whether the weights stopped short of exact balance, to keep their effective size.
+    relaxed: bool = False
     #: Each sample's predictions of hidden values, if there are any.
     completions: Sequence[Completion | Completions] = ()
 

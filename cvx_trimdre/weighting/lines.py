@@ -57,7 +57,7 @@ class Line(NamedTuple):
             scores,
             min(high, max(float(x.values.max()) for x in scores)),
             bounds,
-            classifier.unshrunk.coefficients[1:],
+            classifier.unshrunk[0].coefficients[1:],
             classifier.sensitivity,
         )
 

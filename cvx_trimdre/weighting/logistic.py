@@ -65,24 +65,24 @@ def logistic_regression(
 
     def at(coefficients: Floats, log_odds: Floats) -> tuple[LogisticFit, Floats]:
         chances = expit(log_odds)
-        residuals = weights * (labels - chances)
+        residuals = (labels - chances) * weights
         gradient = residuals @ design - ridge * coefficients
         gap = float(gradient @ (gradient / ridge)) / 2
-        curvatures = weights * chances * (1 - chances)
+        curvatures = (1 - chances) * chances * weights
         return LogisticFit(coefficients, log_odds, residuals, curvatures, gap), gradient
 
     def loss(coefficients: Floats, log_odds: Floats) -> float:
         penalty = float(coefficients @ (ridge * coefficients)) / 2
         return logistic_loss(log_odds, labels, weights) + penalty
 
-    fit, gradient = at(start, offset + design @ start)
+    fit, gradient = at(start, design @ start + offset)
     for _ in range(MAX_STEPS):
         if fit.gap <= tol:
             break
         step = (newton_step or exact_step)(fit.curvatures, gradient)
         gain, moves = float(gradient @ step), design @ step
         # No row's curvature grows more than e-fold in a move of 1, so such a step always descends.
-        if (longest := np.abs(moves).max()) > 1:
+        if (longest := max(moves.max(), -moves.min())) > 1:
             current = loss(fit.coefficients, fit.log_odds)
             while longest > 1 and loss(fit.coefficients + step, fit.log_odds + moves) > current:
                 step, moves, longest = step / 2, moves / 2, longest / 2

@@ -41,6 +41,9 @@ MARGINS_TOL = 1e-11
 #: The weights keep this share of the effective size that the predicted ratio's would have. Exact
 #: balance seldom costs more, unless most of what it balances is noise.
 KEPT_SIZE = 0.5
+#: Noise in a covariate's mean is an error in an estimate, whose weights need keep only this many
+#: rows. With half of them kept, effects on 100 covariates had twice the error.
+ESTIMATE_SIZE = 30
 
 
 class Searched(NamedTuple):
@@ -80,8 +83,9 @@ def _fit_drawn(
 ) -> Searched:
     """Find terms in a draw, fit with them, and test the draw for what is left."""
     of_ratio = of_outcome = Found([], np.zeros(0))
+    enough = math.inf if outcome is None else ESTIMATE_SIZE
     if (draw := screened.draw(size)) is None:
-        return Searched(_fit(screened.completed(), settings), of_ratio, of_outcome)
+        return Searched(_fit(screened.completed(), settings, 0, enough), of_ratio, of_outcome)
     is_linear = screened.design.features.degree == 1
     features = draw.regressors(screened.matrices) if is_linear else None
     if features is not None and wants_terms(settings.features):
@@ -92,7 +96,7 @@ def _fit_drawn(
                 wider = draw.regressors(screened.with_terms(of_ratio.terms).matrices)
             of_outcome = draw.outcome_terms(wider, outcome)
     terms = screened.with_terms(of_ratio.terms + of_outcome.terms)
-    fit = _fit(terms.completed(), settings, len(of_ratio.terms))
+    fit = _fit(terms.completed(), settings, len(of_ratio.terms), enough)
     if screened.gaps.hidden:  # The values present make up for the hidden ones, and so must differ.
         draw = draw.without(screened.gaps.hidden)
     fit = replace(fit, misfit=draw.misfit(fit.log_weights[screened.kept[1]], features))
@@ -116,8 +120,13 @@ def _separation_by_terms(
     return classifier.separation()._replace(effects=np.sqrt(effects))
 
 
-def _fit(screened: ScreenedSamples, settings: RobustSettings, n_ratio_terms: int = 0) -> Fit:
-    """Fit a design, the first of whose terms tell the samples apart."""
+def _fit(
+    screened: ScreenedSamples, settings: RobustSettings, n_ratio_terms: int, enough: float
+) -> Fit:
+    """Fit a design, the first of whose terms tell the samples apart.
+
+    Its weights balance exactly if they then keep their share of the effective rows, or `enough`.
+    """
     samples, design, tables = screened.samples, screened.design, screened.tables
     is_term = _is_term(design, n_ratio_terms)
     classifier = None if samples.exact else Classifier.of(tables, screened.matrices, is_term)
@@ -125,7 +134,7 @@ def _fit(screened: ScreenedSamples, settings: RobustSettings, n_ratio_terms: int
     predicted = anchor = None
     if classifier is not None and settings.penalty == "auto" and not is_few_cells(*tables):
         predicted = Line.predicted(classifier, design.encoding)
-        least_size = KEPT_SIZE * weighted_size(predicted.scores[1])
+        least_size = min(KEPT_SIZE * weighted_size(predicted.scores[1]), enough)
         anchor = Anchor(predicted.delta, is_term, least_size, tables[1].counts)
     cap = _cap(screened, settings)
     balanced = _balanced(screened, settings, cap, anchor)
@@ -154,6 +163,7 @@ def _fit(screened: ScreenedSamples, settings: RobustSettings, n_ratio_terms: int
         influence=influence,
         sensitivity=line.sensitivity,
         projection=projection,
+        relaxed=balanced.is_anchored,
         completions=screened.completions,
     )
 

@@ -92,7 +92,7 @@ def compare_encoded(
 ) -> SampleComparison:
     """Do the work of `compare_samples` on samples that are already encoded."""
     level, min_size = _checked(level, min_size)
-    clusters, outliers = _clusters(labels, samples), Outliers.find(samples)
+    clusters, outliers = _clusters(labels, samples), Outliers.find(samples, lenient=True)
     kept = [~rows & (w > 0) for rows, w in zip(outliers.rows, samples.weights, strict=True)]
     ends = outliers.ends(samples)
     far = list(far_value_changes(samples, ends, _numbered(samples), clusters))

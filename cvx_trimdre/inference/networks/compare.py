@@ -147,7 +147,7 @@ def _less_medians(samples: Samples, is_shifted: Mask) -> Samples:
 
 def _unusable_rows(samples: Samples) -> Outliers:
     """Add to the outliers the rows with a missing cell, or a detached value such as a code."""
-    outliers = Outliers.find(samples)
+    outliers = Outliers.find(samples, lenient=False)
     missing = len(outliers.texts)
     for x, reasons in zip(samples.values, outliers.reasons, strict=True):
         if outliers.screen is not None:

@@ -67,6 +67,7 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
         gap=fit.solution.gap,
         terms=tuple(_terms(fit)),
         misfit=fit.misfit,
+        relaxed=fit.relaxed,
         auc=fit.separation and fit.separation.auc,
         weight_range=(float(weights[kept[1] > 0].min()), float(weights.max())),
     )

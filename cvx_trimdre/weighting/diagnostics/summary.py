@@ -147,6 +147,11 @@ class Summary(Printable):
         The term in which the weighted samples still differ beyond chance, as a sentence.
     weight_range : pair of floats
         The least and the largest weight of the denominator's rows that are kept.
+    auc : float or None
+        The chance that a held-out numerator row outscores a held-out denominator row: 0.5 if the
+        samples cannot be told apart. `Margins` and `TrimmedDensityRatio` have None.
+    relaxed : bool
+        Whether the weights stop short of exact balance. `balance` has what is left.
     coefficients, terms, subgroups, missing, spellings, set_aside, balance : tuples of records
     numerator_share_set_aside : float
     objective, gap : float
@@ -171,6 +176,7 @@ class Summary(Printable):
     misfit: str | None = None
     weight_range: tuple[float, float] | None = None
     auc: float | None = None
+    relaxed: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Return every figure, with no table shortened, as plain values."""
@@ -202,6 +208,10 @@ class Summary(Printable):
             lines.append(f"That is few, mostly to match {listed(map(repr, self.costly_columns))}.")
         if self.weight_range:
             lines.append("The weights run from {:.3g} to {:.3g}.".format(*self.weight_range))
+        if self.auc is not None:
+            lines.append(
+                f"Held-out rows are told apart with an AUC of {self.auc:.2f}; chance gives 0.50."
+            )
         yield "\n".join(lines)
         if self.spellings:
             merged = [f"{x.found!r} as {x.level!r} in {x.column}" for x in self.spellings]
@@ -299,9 +309,14 @@ class Summary(Printable):
         yield "\n".join(key)
         parts = [part for b in self.balance for part in b.levels or [b]]
         worst, missed = (max(parts, key=lambda b: abs(getattr(b, x))) for x in ("after", "whole"))
-        if abs(worst.after) > BALANCED:
+        if self.relaxed:
+            yield (
+                "The weights stop short of exact balance, which would cost too many rows.\n"
+                f"The most that is left in a mean is {abs(worst.after):.2f}, in {worst.name!r}."
+            )
+        elif abs(worst.after) > BALANCED:
             yield f"The weights leave {worst.name!r} unbalanced, by {abs(worst.after):.2f}."
-        elif abs(missed.whole) > BALANCED:
+        if abs(missed.whole) > BALANCED >= abs(worst.after):
             amount = abs(missed.whole)
             yield f"The weights miss the whole numerator's {missed.name!r}, by {amount:.2f}."
 

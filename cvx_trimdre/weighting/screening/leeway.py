@@ -19,7 +19,7 @@ from ...data.validation import LARGEST_VALUE
 from ...tables.levels import UNSEEN
 from ...tables.table import Table
 from .evidence import Shares
-from .fences import JUMP, Region, in_regions
+from .fences import JUMP, Region
 from .rules import ScreenedRows
 from .screen import Screen
 
@@ -40,10 +40,10 @@ def with_tails(screen: Screen, fenced: Screen, evidence: ScreenedRows, lenient: 
     """Let rows extend each tail, but not into the regions of `fenced` that have been set aside."""
     leeway, is_heavy = _leeway(screen, evidence, lenient)
     dropped = {x: _shares(x, screen, evidence) for x in fenced.regions if x not in screen.regions}
-    few = [x for x, shares in dropped.items() if not shares.dominated()]
-    # Noise puts a few rows in every tail. Weights can do without a tail of the denominator's.
-    in_all = evidence.unusual.shares(lambda x: np.asarray(in_regions(x, few).any(axis=1)))
-    excused = [] if in_all.dominated(multiple=1) else few
+    # Noise puts a few rows of one sample in every tail.
+    is_noisy = evidence.unusual.shares(lambda x: np.asarray(fenced.far(x).any(axis=1))).dominated(1)
+    excused = [x for x, own in dropped.items() if not (is_noisy or own.dominated())]
+    # Weights can do without a tail of the denominator's.
     excused += [x for x, own in dropped.items() if is_heavy and x.is_tail and own.q > own.p]
     aside: tuple[list[Region], list[Region]] = [], []
     for region, shares in dropped.items():
