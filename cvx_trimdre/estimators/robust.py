@@ -26,29 +26,29 @@ class RobustDensityRatio(DensityRatioEstimator):
     1. Far values that both samples have are a subgroup, with terms of its own. Only what the
        other sample lacks is set aside. Problem (8) supplies the first fit that this is judged by.
     2. The steps, bends and products in which the samples differ beyond chance become terms.
-    3. The ratio is fitted to the rows kept with no trimming, and certified.
+    3. The rows kept are fitted twice, with no trimming, and each fit is certified. One gives the
+       weights. The other is shrunk as far as held-out rows call for, and predicts.
 
-    The weights balance every column's mean over the rows kept, and every term's; `summary`
-    shows what is left. A missing cell never costs a row. No result depends on the columns' units,
-    unless a transformer of your own makes it so.
+    The weights balance every column's mean over the rows kept, and every term's, unless that would
+    cost half their effective size; `summary` shows what is left. A missing cell never costs a row.
+    No result depends on the columns' units, unless a transformer of your own makes it so.
 
     Parameters
     ----------
     nu : float in (0, 1]
         The share of the numerator that the first fit keeps.
     penalty : "auto", L1, SquaredL2, ElasticNet, GroupLasso or None
-        On the standardised features. "auto" is a ridge of 1/n, for the larger sample's n rows but
-        at most 0.001. With under 20 rows for each feature that is not linear, five-fold
-        cross-validation may choose a stronger one.
+        On the standardised features. "auto" chooses a ridge for each of the two fits. Under any
+        other there is one fit, and `predict` is proportional to the weights.
     features : {"auto", "linear", "quadratic", "rbf"} or scikit-learn transformer
         "auto" is the linear features and the terms. The others have no terms, and are as in
         `TrimmedDensityRatio`, but "quadratic" has the linear features first, and "rbf" measures
         distances in standardised columns.
     random_state : int, RandomState or None
-        For the folds and the RBF centres.
+        For the RBF centres.
     max_weight : float, optional
-        A cap on the ratio, over 1. The means still balance, or `fit` raises ValueError. Terms that
-        cannot be balanced under it are left out, and the summary's `misfit` then says so.
+        A cap on the ratio, over 1. The means still balance, or `fit` raises ValueError. The weights
+        leave out terms that cannot be balanced under it, and `misfit` then says so.
     weight_type : {"design", "counts"}
         What `sample_weight` means. The scale of design weights never matters, and a sample is
         worth Kish's effective size. Counts are whole numbers of repeated rows.
@@ -60,24 +60,26 @@ class RobustDensityRatio(DensityRatioEstimator):
     Attributes
     ----------
     denominator_weights_ : ndarray of shape (n_q,)
-        Each row's `sample_weight` times its ratio, with mean 1, and 0 for outliers. They make
-        the denominator resemble the numerator.
+        Weights that make the denominator resemble the numerator, with mean 1, and 0 for outliers.
+        They include `sample_weight`.
     numerator_outliers_, denominator_outliers_ : boolean ndarrays
         The rows set aside. `summary` says why.
     numerator_log_ratios_, denominator_log_ratios_ : ndarrays
-        Finite for every row. An outlier's is that of its values moved to the fences.
+        `log_ratios` of the fitted rows.
     threshold_ : float
         The largest log ratio of a numerator row that was kept.
     solution_ : Solution
-        The last fit, on the rows kept, in standardised features, subgroups and terms. Under a cap
-        it is that of the rows below the cap.
+        The weights' fit, on the rows kept, in standardised features, subgroups and terms. Under a
+        cap it is that of the rows below the cap. If the weights are relaxed, its numerator is one
+        row, their target, and its terms are scaled down.
     penalty_ : Penalty or None
         The penalty of that fit.
     coef_, coef_names_, change_matrix_
-        As in `TrimmedDensityRatio`, for the rows in no subgroup. If there are terms, `coef_` is the
-        least-squares line through the log ratio, over the numerator's rows.
+        As in `TrimmedDensityRatio`, for the rows in no subgroup, and before the predicted ratio is
+        shrunk. If there are terms, `coef_` is the least-squares line through the log ratio, over
+        the numerator's rows.
     coef_std_errors_ : ndarray of shape (m,)
-        The standard errors of `coef_`. All are NaN if a penalty stronger than the default ridge
+        The standard errors of `coef_`. All are NaN if a penalty of your own
         shrinks the fit enough to void them, if the samples barely overlap or one is worth under
         ten rows, or past 3,000 features. One is NaN if the data leave its coefficient to the
         penalty, as for a constant column.
@@ -114,8 +116,8 @@ class RobustDensityRatio(DensityRatioEstimator):
     def is_outlier(self, X: Rows) -> Mask:
         """Return which rows the fit sets aside, whether it has seen them or not.
 
-        A level or a far value that no fitted row had is an outlier. `predict` is 0 for these
-        rows, and `score_samples` is −inf.
+        A value that is detached from all fitted ones is an outlier, as is a new level, unless many
+        are rare. `predict` is 0 for these rows, and `score_samples` is −inf.
         """
         x = self._encoded(X)
         return predict(self.record_, x).outliers

@@ -43,8 +43,9 @@ def compare_samples(
     """Test whether anything differs between two samples, in which columns, and by how much.
 
     The test sees changes of location, spread, shape, category shares, missing shares and
-    dependence. It takes the largest standardised difference among them all, and finds its p-value
-    by permuting the samples' labels, or under design weights or clusters by a wild bootstrap.
+    dependence, and a small shift in many columns. It takes the clearest among them all, and finds
+    its p-value by permuting the samples' labels, or under design weights or clusters by a wild
+    bootstrap.
 
     Outliers are set aside first, as by `RobustDensityRatio`, and reported apart. They are a change
     if one sample has more than chance explains, in over 1% of its rows. A level that only one

@@ -149,8 +149,9 @@ class SampleComparison(Result):
         `changed` says whether the p-value is at most 1 − level, and the size over `min_size`.
 
         A size is the largest gap between a number's two distribution functions, or a category's
-        total variation. For missing or far values it is the gap between their shares, and for a
-        pair the most by which a joint share moved.
+        total variation net of chance, times the share of rows with a value. For missing or far
+        values it is the gap between their shares, and for a pair
+        the most by which a joint share moved.
         """
         return pd.DataFrame(self._rows()).set_index("name")
 

@@ -46,7 +46,8 @@ class ScreenedRows(NamedTuple):
         return self.stricter(screen, replace(screen, regions=kept)) if regions else screen
 
     def limited(self, screen: Screen, limit: Limit) -> Screen:
-        p, q = (x.weights @ (limit.scores(x.values) > limit.limit) for x in self.drawn)
+        kept = zip(_kept_weights(screen, self), self.drawn, strict=True)
+        p, q = (w @ (limit.scores(screen.values(x.values)) > limit.limit) for w, x in kept)
         limit = limit._replace(of_denominator=bool(q > p))
         return self.stricter(screen, replace(screen, limits=(*screen.limits, limit)))
 

@@ -282,3 +282,46 @@ def test_the_report_draws_the_changed_columns(ax):
     assert [x.get_title() for x in figure.axes] == ["c", "town"]
     shares, edges, _ = figure.axes[0].patches[0].get_data()
     assert shares.cumsum()[:-1] == pytest.approx([(p.c <= x).mean() for x in edges[1:-1]], abs=0.01)
+
+
+def test_a_small_shift_in_every_column_is_found_together():
+    p, q = np.random.default_rng(0).normal(size=(2, 500, 100))
+    result = compare_samples(p + np.resize([0.07, -0.07], 100), q)
+    assert result.p_value < 0.005
+    assert result.columns.kind[list(result.changed)].tolist() == ["joint shift"]
+    assert "a little in many columns, most in" in str(result)
+
+
+@pytest.mark.parametrize("n_values", [30, 300])
+def test_a_whole_number_that_became_its_neighbour_is_named(n_values):
+    p, q = np.random.default_rng(0).integers(n_values, size=(2, 100 * n_values))
+    row = compare_samples(np.where(p == 21, 22, p), q).columns.loc["x0"]
+    assert (row.changed, row.detail, row.numerator) == (True, "20 < x0 ≤ 21", 0)
+
+
+@pytest.mark.parametrize("m", [75, 76, 151])
+def test_wide_tables_keep_each_kind_of_change(m):
+    p, q = np.random.default_rng(0).normal(size=(2, 600, m))
+    p[:, 1] = 0.6 * p[:, 0] + 0.8 * p[:, 1]
+    p[:, 2] *= 1.5
+    p[:, 3] += 0.5
+    kinds = compare_samples(p, q, 0.99).columns.query("changed").kind.to_dict()
+    assert kinds == {"x0": "correlation", "x1": "correlation", "x2": "spread", "x3": "location"}
+
+
+def test_the_larger_samples_tails_are_no_change_in_a_wide_table():
+    tables = np.floor(np.random.default_rng(0).lognormal(size=(8, 500, 160)))
+    assert sum(compare_samples(x[:100], x[100:]).p_value <= 0.05 for x in tables) <= 2
+
+
+def test_a_size_is_a_share_of_all_rows():
+    p, q = (np.r_[np.arange(100.0) + shift, np.full(900, np.nan)] for shift in (0, 50))
+    assert compare_samples(p, q).changes[0].size == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("moved", [0, 0.2, 1])
+def test_the_size_of_many_levels_is_net_of_chance(moved):
+    p, q = np.random.default_rng(0).integers(500, size=(2, 3000))
+    p[: int(3000 * moved)] += 500
+    p, q = (pd.DataFrame({"shop": pd.Categorical(x)}) for x in (p, q))
+    assert compare_samples(p, q).changes[0].size == pytest.approx(moved, abs=0.04)
