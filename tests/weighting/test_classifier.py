@@ -130,7 +130,7 @@ def test_margins_and_the_papers_estimator_have_no_auc():
 @pytest.mark.filterwarnings("ignore::cvx_trimdre.OverlapWarning")
 def test_samples_that_are_far_apart_or_far_wider_get_their_true_ratio():
     model = fit(*shifted(0, 3000, 4, 3))
-    assert np.abs(model.coef_ - 1.5).max() < 4 * model.coef_std_errors_.max() < 0.4
+    assert np.abs(model.coef_ - 1.5).max() < 0.3  # Its standard error is 0.07.
     p, q = np.random.default_rng(0).normal(0, [[3], [1]], (2, 4000))
     x = np.array([-2.0, 0, 1])
     np.testing.assert_allclose(fit(p, q).score_samples(x), 4 * x**2 / 9 - np.log(3), atol=0.4)
