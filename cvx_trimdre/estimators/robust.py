@@ -47,8 +47,8 @@ class RobustDensityRatio(DensityRatioEstimator):
     random_state : int, RandomState or None
         For the RBF centres.
     max_weight : float, optional
-        A cap on the ratio, over 1. The means still balance, or `fit` raises ValueError. The weights
-        leave out terms that cannot be balanced under it, and `misfit` then says so.
+        A cap on the ratio, over 1. The means balance as without it, or `fit` raises ValueError.
+        The weights leave out terms that cannot be balanced under it, and `misfit` then says so.
     weight_type : {"design", "counts"}
         What `sample_weight` means. The scale of design weights never matters, and a sample is
         worth Kish's effective size. Counts are whole numbers of repeated rows.

@@ -67,11 +67,14 @@ def _many_out_of_range(
     outside, outliers = scores < ratio.low - SOLVED_ROUNDING, reasons != KEPT
     if ratio.high < math.log(min(sum(sizes), model.max_weight) / HEADROOM):  # Else it is a cap.
         outside |= scores > ratio.high + SOLVED_ROUNDING
-    ends = 2
-    if ratio.bounds is not None:
-        (least, most), rounding = ratio.bounds, PRINTED_ROUNDING * np.abs(x)
-        outside |= ((x + rounding < least) | (x - rounding > most)).any(axis=1)
-        ends += int(np.isfinite(ratio.bounds).sum())
+    # A held value, or a term beyond the fitted values, is constant, so the log ratio hides those.
+    held = {j for term in ratio.design.terms for j in term.columns}
+    ranges = [own for own in model.histograms if ratio.bounds is not None or own.column in held]
+    for own in ranges:
+        values = x[:, own.column]
+        rounding = PRINTED_ROUNDING * np.abs(values)
+        outside |= (values + rounding < own.least) | (values - rounding > own.most)
+    ends = 2 * (1 + len(ranges))
     for region in (own for own in ratio.design.screen.leeway if not own.is_tail):  # New levels.
         outside |= region.holds(x)
         ends += ratio.encoding.columns[region.column].width

@@ -49,13 +49,14 @@ def largest_ratio(p: Table, q: Table) -> float:
 def _auc(fitted: Sequence[Table], held_out: Sequence[Table]) -> float:
     """Return the chance that a numerator row outscores a denominator row.
 
-    Equal rows are a tie. Held out, each would lean towards the other's sample, and so lose.
+    Equal rows are a tie. Held out, each would lean towards the other's sample, and so lose. That
+    lean also decides where the slopes are near 0, and so the result is at least a half.
     """
     p, q = held_out
     wins = q.weights @ _share_above(p, q.values + SOLVED_ROUNDING)
     p, q = fitted
     above = (_share_above(p, q.values + sign * SOLVED_ROUNDING) for sign in (-1, 1))
-    return min(1.0, float(wins + q.weights @ np.subtract(*above) / 2))
+    return float(np.clip(wins + q.weights @ np.subtract(*above) / 2, 0.5, 1))
 
 
 def _share_above(table: Table, limits: Floats) -> Floats:

@@ -187,3 +187,18 @@ def test_repeated_visits_overlap_and_samples_that_are_apart_do_not():
     p, q = shifted(0, 1000, 2, 7)
     with pytest.raises(InsufficientDataError, match="barely overlap"):
         estimate_effect(p, q, p.sum(axis=1), q.sum(axis=1))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_half_a_numerator_beyond_one_columns_range_is_a_lack_of_overlap(seed):
+    p, q = np.random.default_rng(seed).random((2, 1000, 30))
+    p[:, 0] *= 2
+    with pytest.warns(OverlapWarning, match="in 'x0', [45]"):
+        fit(p, q)
+
+
+@pytest.mark.parametrize("penalty", ["auto", SquaredL2(1e-3)])
+def test_rows_beyond_a_terms_range_are_doubted(penalty):
+    p, q = np.random.default_rng(0).normal(0, [[0.5], [1]], (2, 1000))
+    with pytest.warns(OverlapWarning, match="outside the model's range"):
+        fit(p, q, penalty=penalty).predict(q / 4 + 4)

@@ -204,15 +204,13 @@ def _tested(
             factors.extend(test.factors())
             bar.update()
     pairs = PairTest.of(factors, blocks, resampler, progress)
-    shift = joint_shift(factors, blocks, resampler)
+    joint_shift(factors, found, blocks, resampler)
     scores = np.array([max(x.score for x in own) for own in found])
     has_changed = [is_significant(resampler.p_value(score), level) for score in scores]
     # A pair is of no interest if it is neither significant nor its column's clearest difference.
     limits = np.where(has_changed, scores, -np.inf), np.where(has_changed, -np.inf, scores)
     for j, difference in pairs.differences(*limits):
         found[j].append(difference)
-    if shift is not None:
-        found[shift[0].binned.place].append(shift[1])
     changes = [
         [x.as_change(column.name, resampler) for x in sorted(own, key=lambda x: -x.score)]
         for column, own in zip(samples.encoding.columns, found, strict=True)

@@ -25,8 +25,6 @@ AT_ONCE = 1000
 CONSTANT = 1e-8
 #: Scores that differ by less are equal, but for that rounding.
 TIE = 1e-3
-#: A sum of many differences may raise this many times the false alarms of the largest one.
-SUM_SHARE = 1.0
 
 
 class Resampler:
@@ -95,8 +93,7 @@ class Resampler:
         values, n = np.append(drawn, observed), len(drawn)
         reached = n - np.sort(drawn).searchsorted(values * (1 - TIE))
         largest = np.sort(self._largest)[::-1]
-        places = np.ceil(reached / SUM_SHARE).astype(np.intp)
-        scores = np.concatenate([[largest[0] + 1], largest, [0]])[places.clip(None, n + 1)]
+        scores = np.append(largest[0] + 1, largest)[reached]
         self._largest = np.maximum(self._largest, scores[:-1])
         return float(scores[-1])
 

@@ -18,18 +18,30 @@ AXIS_RIDGE = 5.0
 
 
 def joint_shift(
-    factors: Sequence[PairFactor], blocks: RowBlocks, resampler: Resampler
-) -> tuple[PairFactor, Difference] | None:
-    """Score the sum of the squared differences along the columns' principal axes.
+    factors: Sequence[PairFactor],
+    found: Sequence[list[Difference]],
+    blocks: RowBlocks,
+    resampler: Resampler,
+) -> None:
+    """Score the sum of the squared differences along the columns' principal axes, after all else.
 
-    It is put down to the factor that differs most, and must be scored after all else.
+    It is added to what was `found` in the column that differs most. If that column has most of the
+    sum's excess, the score counts for its own clearest difference.
     """
     factors = [x for x in factors if not x.is_curved]
     if len({x.binned.place for x in factors}) < 2:
-        return None
+        return
     sums = np.array([np.vecdot(x.heights.take(x.binned.codes), blocks.weights) for x in factors]).T
     sums /= np.linalg.norm(sums, axis=0).clip(TINY)
     root = np.linalg.cholesky(sums.T @ sums + AXIS_RIDGE * np.eye(len(factors)))
     score = resampler.score_of_sum(np.linalg.solve(root, sums.T).T)
-    clearest = factors[int(np.abs(blocks.by_sample(sums)[0]).round(6).argmax())]
-    return clearest, Difference(score, JOINT_SHIFT, None, [None, None], clearest.binned.size)
+
+    share = blocks.n_numerator / len(blocks)
+    excesses = blocks.by_sample(sums)[0] ** 2 / (share * (1 - share)) - 1
+    by_column = np.bincount([x.binned.place for x in factors], excesses)
+    column = int(by_column.round(6).argmax())
+    own = max(found[column], key=lambda x: x.score)
+    if by_column[column] < by_column.sum() / 2:
+        size = next(x.binned.size for x in factors if x.binned.place == column)
+        own = Difference(score, JOINT_SHIFT, None, [None, None], size)
+    found[column].append(own._replace(score=score))

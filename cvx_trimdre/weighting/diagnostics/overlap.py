@@ -29,18 +29,18 @@ MARGIN_MISSED = 1e-4
 
 
 def overlap_message(
-    fit: Fit, effective_rows: float, unweighted_rows: float, leading: Sequence[str]
+    fit: Fit, effective_rows: float, unweighted_rows: float, names: Sequence[str]
 ) -> str | None:
     """Explain a lack of overlap, given the columns that move the log ratio most."""
     samples, columns = fit.samples, fit.samples.encoding.columns
     if samples.exact:
-        return _unmatched_margins(fit, effective_rows, list(leading))
+        return _unmatched_margins(fit, effective_rows, list(names))
     pairs = zip(fit.log_ratios, fit.kept_weights, strict=True)
     separation = fit.separation or Separation.of(
         [Table.of(x, w, samples.counted) for x, w in pairs]
     )
-    names = leading
-    if separation.effects is not None or (fit.influence is not None and fit.influence.shrunk):
+    has_other_features = separation.effects is not None
+    if has_other_features or (fit.influence is not None and fit.influence.shrunk):
         effective_rows = min(effective_rows, separation.matched_size)  # The weights do not match.
     aside = np.bincount(fit.reasons[0] - KEPT, normalised(samples.weights[0]))[1:]
     if isinstance(fit.ratio, ScreenedRatio) and aside.sum() > MAX_UNCOVERED:

@@ -9,7 +9,6 @@ sample. No weights can match such rows, and so an estimate's screen is not lenie
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +18,7 @@ from ...data.validation import LARGEST_VALUE
 from ...tables.levels import UNSEEN
 from ...tables.table import Table
 from .evidence import Shares
-from .fences import JUMP, Region
+from .fences import JUMP, PADDING, Region
 from .rules import ScreenedRows
 from .screen import Screen
 
@@ -27,9 +26,8 @@ from .screen import Screen
 MANY_COLUMNS = 5
 #: No table's tails excuse a value that is this many times as far out as its fence, as codes are.
 MOST_LEEWAY = 8.0
-#: Fewer rows than this show little of any column's tails or levels. New values of real tables lay
-#: up to 25 times as far out as the fences of 18 rows, and a wrong unit is hundreds of times.
-FEW_ROWS, LEEWAY_OF_FEW = 50, 50.0
+#: Fewer rows than this show too little of any column's tails or levels.
+FEW_ROWS = 50
 #: A level is rare with fewer rows than this, which chance may well leave to one sample.
 RARE_ROWS = 10
 #: Rare levels are many if they number at least this, and this share of the rows.
@@ -48,7 +46,7 @@ def with_tails(screen: Screen, fenced: Screen, evidence: ScreenedRows, lenient: 
     aside: tuple[list[Region], list[Region]] = [], []
     for region, shares in dropped.items():
         if lenient and region in excused:
-            region = _beyond(region, leeway[region.column], screen)
+            region = _beyond(region, leeway[region.column])
         if region.low <= region.high:
             aside[shares.q > shares.p].append(region)
     of_p, of_q = map(tuple, aside)
@@ -64,13 +62,11 @@ def _shares(region: Region, screen: Screen, evidence: ScreenedRows) -> Shares:
     return shares
 
 
-def _beyond(region: Region, leeway: Region, screen: Screen) -> Region:
-    """Return the part of a far region that no leeway excuses. It may end before it starts."""
-    low, high = float(screen.low[region.column]), float(screen.high[region.column])
-    most = (MOST_LEEWAY - 1) * (high - low) / 2 or math.inf
-    if region.low > high:
-        return region._replace(low=max(region.low, min(leeway.high, high + most)))
-    return region._replace(high=min(region.high, max(leeway.low, low - most)))
+def _beyond(region: Region, leeway: Region) -> Region:
+    """Return the part of a far region that is outside the leeway. It may end before it starts."""
+    if region.low > leeway.low:
+        return region._replace(low=max(region.low, leeway.high))
+    return region._replace(high=min(region.high, leeway.low))
 
 
 def _leeway(
@@ -80,22 +76,27 @@ def _leeway(
     x = np.vstack([evidence.unusual.x_p, evidence.unusual.x_q, *(x.values for x in evidence.drawn)])
     centre, reach = (screen.low + screen.high) / 2, (screen.high - screen.low) / 2
     offsets = np.where(screen.foreign(x) | np.isnan(x), 0, x - centre)
-    least = np.zeros(len(reach))
-    if lenient and (multiple := _heaviness(np.abs(offsets).max(axis=0), reach, evidence)):
-        least = np.where(reach > 0, multiple * reach, LARGEST_VALUE)  # A constant has no scale.
+    is_small = sum(x.n_rows for x in evidence.whole) < FEW_ROWS
+    multiple = MOST_LEEWAY if is_small else _heaviness(np.abs(offsets).max(axis=0), reach)
+    least = (
+        np.where(reach > 0, reach, LARGEST_VALUE) * multiple * lenient
+    )  # A constant has no scale.
+    has_spike = np.mean(np.abs(offsets) <= PADDING * reach, axis=0) > 0.5
     for region in (own for own in screen.regions if not own.is_tail):
         offsets[region.holds(x), region.column] = 0
-    below, above = (np.maximum(JUMP * own.max(axis=0), least) for own in (-offsets, offsets))
-    low, high = np.minimum(centre - below, screen.low), np.maximum(centre + above, screen.high)
+    ends = []
+    for sign in (-1, 1):
+        extent = (sign * offsets).max(axis=0)
+        has_tail = is_small | (extent > reach) | (has_spike & ((extent > 0) | (reach == 0)))
+        ends.append(centre + sign * np.maximum(JUMP * extent, least * has_tail))
+    low, high = np.minimum(ends[0], screen.low), np.maximum(ends[1], screen.high)
     numbers = (j for j, x in enumerate(evidence.encoding.columns) if x.kind != "category")
     regions = {j: Region(j, float(low[j]), float(high[j]), is_tail=True) for j in numbers}
     return regions, bool(least.any())
 
 
-def _heaviness(distances: Floats, reach: Floats, evidence: ScreenedRows) -> float:
-    """Return how many times as far out as its fence any column's values may be, or else 0."""
-    if sum(x.n_rows for x in evidence.whole) < FEW_ROWS:
-        return LEEWAY_OF_FEW
+def _heaviness(distances: Floats, reach: Floats) -> float:
+    """Return how many times as far out as its fence a column with a tail may go, or else 0."""
     multiples = np.sort(distances[reach > 0] / reach[reach > 0])[::-1]
     if len(multiples) < MANY_COLUMNS or multiples[MANY_COLUMNS - 1] <= 1:
         return 0.0

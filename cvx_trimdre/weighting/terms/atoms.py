@@ -1,7 +1,7 @@
 """One column's atoms: the bounded functions of it from which all terms are made.
 
-They depend on the column's values in both samples together, and but for `on_one_grid` never on the
-rows' labels.
+They depend on the column's values in both samples together, and on the rows' labels only for where
+the samples end and the grids that they lie on.
 """
 
 from __future__ import annotations
@@ -90,21 +90,28 @@ class ColumnAtoms:
         column: int,
         x: Floats,
         weights: Floats,
-        grid: Floats | None = None,
+        seam: int = 0,
         stride: int = 1,
     ) -> ColumnAtoms | None:
         """Return the atoms of a column's encoded cells, or None if it is constant.
 
-        The knots are among the cells' values, or among those that stand for them in `grid`.
-        With a `stride` over 1, a number gets only one in so many steps, and no bends or tents.
+        If a second sample starts at the `seam`, a number may also step where either ends, and its
+        knots lie on one grid. With a `stride` over 1 it has only one in so many steps, and no bends
+        or tents.
         """
-        present = ~np.isnan(x)
+        present, is_category = ~np.isnan(x), encoding.columns[column].kind == "category"
+        samples = [own[~np.isnan(own)] for own in np.split(x, [seam])]
+        grid, shared = None, (-np.inf, np.inf)
+        if all(map(len, samples)) and not is_category:
+            grid = _on_one_grid(x, samples, weights)
+            shared = max(map(np.min, samples)), min(map(np.max, samples))
         values, positions = np.unique((x if grid is None else grid)[present], return_inverse=True)
         if len(values) < 2:
             return None
         shares = normalised(np.bincount(positions, weights[present]).astype(float))
-        is_category = encoding.columns[column].kind == "category"
-        kept, atoms, coarse = _levels(shares) if is_category else _numbers(values, shares, stride)
+        kept, atoms, coarse = (
+            _levels(shares) if is_category else _numbers(values, shares, shared, stride)
+        )
         knots = values[kept]
         along = np.full(len(x), float(len(knots)))
         steps = np.arange(len(knots))
@@ -180,13 +187,12 @@ class ColumnAtoms:
         return WORDS[kind].format(column.name, column.format_cell(self.knots[knot]))
 
 
-def on_one_grid(x: Floats, weights: Floats, seam: int) -> Floats | None:
+def _on_one_grid(x: Floats, samples: list[Floats], weights: Floats) -> Floats | None:
     """Move a number's cells to the few values that one of two samples has, where those are near.
 
     Otherwise steps between two such grids, as between incomes in brackets before and after
     inflation, would tell every row's sample. Return None if no cell needs to move.
     """
-    samples = [own[~np.isnan(own)] for own in np.split(x, [seam])]
     if all(len(np.unique(own[:SCANNED_ROWS])) > FEW_VALUES for own in samples):
         return None
     grid = min(map(np.unique, samples), key=len)
@@ -213,13 +219,16 @@ def _levels(shares: Floats) -> Atoms:
     return positions, atoms, list(atoms)[::2]
 
 
-def _numbers(values: Floats, shares: Floats, stride: int) -> Atoms:
+def _numbers(values: Floats, shares: Floats, shared: tuple[float, float], stride: int) -> Atoms:
     running = shares.cumsum()
     middles = (running[:-2] + running[1:-1]) / 2
     levels = CUTS[::stride]
     cuts = middles.searchsorted(levels + NUDGE)  # Each lies just above the value at this position.
     has_few = len(values) * stride <= FEW_VALUES
-    steps = np.arange(cuts[0], cuts[-1] + 1) if has_few else np.unique(cuts)
+    ends = np.array([values.searchsorted(shared[0]), values.searchsorted(shared[1], "right")]) - 1
+    steps = np.arange(cuts[0], cuts[-1] + 1)
+    if not has_few:
+        steps = np.union1d(cuts, ends.clip(cuts[0], cuts[-1]))
     kept = np.union1d(steps, steps + 1)
     cuts, positions = kept.searchsorted(cuts), np.arange(len(kept))
     quartiles = cuts[levels.searchsorted(np.array([0.25, 0.5, 0.75]) - NUDGE)].tolist()

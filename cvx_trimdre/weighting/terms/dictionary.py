@@ -20,7 +20,7 @@ from ...data.memory import require_memory
 from ...data.rounding import TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
-from .atoms import ColumnAtoms, on_one_grid
+from .atoms import ColumnAtoms
 from .term import Term
 
 #: An atom, as its column's place in the dictionary and its row there.
@@ -47,12 +47,7 @@ class Dictionary:
     @classmethod
     def of(cls, encoding: Encoding, x: Floats, weights: Floats, seam: int) -> Dictionary:
         """Take two samples' rows, of which the second starts at the `seam`."""
-        found = (
-            ColumnAtoms.of(encoding, j, x[:, j], weights, on_one_grid(x[:, j], weights, seam))
-            if column.kind != "category"
-            else ColumnAtoms.of(encoding, j, x[:, j], weights)
-            for j, column in enumerate(encoding.columns)
-        )
+        found = (ColumnAtoms.of(encoding, j, x[:, j], weights, seam) for j in range(x.shape[1]))
         return cls(encoding, [atoms for atoms in found if atoms is not None], weights)
 
     def __init__(self, encoding: Encoding, columns: Sequence[ColumnAtoms], weights: Floats) -> None:

@@ -325,3 +325,8 @@ def test_the_size_of_many_levels_is_net_of_chance(moved):
     p[: int(3000 * moved)] += 500
     p, q = (pd.DataFrame({"shop": pd.Categorical(x)}) for x in (p, q))
     assert compare_samples(p, q).changes[0].size == pytest.approx(moved, abs=0.04)
+
+
+def test_one_columns_shift_is_not_told_as_that_of_many():
+    tables = np.random.default_rng(0).normal([[[0.17, 0]], [[0, 0]]], 1, (20, 2, 500, 2))
+    assert not any("many columns" in str(compare_samples(*x)) for x in tables)

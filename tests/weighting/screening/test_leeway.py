@@ -18,18 +18,19 @@ def test_a_value_extends_a_tail_until_it_is_detached():
 
 @pytest.mark.parametrize(("heavy", "is_outlier"), [(4, True), (5, False)])
 def test_many_heavy_tails_excuse_another_columns_far_value_but_no_code(heavy, is_outlier):
-    x = np.random.default_rng(0).uniform(-1, 1, (1000, 6))
+    x = np.random.default_rng(0).uniform(-1, 1, (1000, 7))
     x[:, :heavy] = np.linspace(0.001, 1, 1000)[:, None] ** -0.5
+    x[:, 5] = np.arange(1000) < 30
     x = np.random.default_rng(0).permuted(x, axis=0)
-    new = np.tile(np.median(x, axis=0), (2, 1))
-    new[:, 5] = 15, 99
-    assert fit(x, x).is_outlier(new).tolist() == [is_outlier, True]
+    new = np.tile(np.median(x, axis=0), (4, 1))
+    new[:3, 5], new[3, 6] = (6, 99, -6), 6
+    assert fit(x, x).is_outlier(new).tolist() == [is_outlier, True, True, True]
 
 
 @pytest.mark.parametrize(("n", "is_outlier"), [(24, False), (25, True)])
 def test_few_rows_say_little_of_a_tail(n, is_outlier):
     x = np.linspace(-1, 1, n)
-    assert fit(x, x).is_outlier([30, 999]).tolist() == [is_outlier, True]
+    assert fit(x, x).is_outlier([15, 99]).tolist() == [is_outlier, True]
 
 
 def shops(n_rare, n=1000):
