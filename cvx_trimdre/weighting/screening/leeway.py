@@ -9,6 +9,7 @@ sample. No weights can match such rows, and so an estimate's screen is not lenie
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,9 @@ from .screen import Screen
 MANY_COLUMNS = 5
 #: No table's tails excuse a value that is this many times as far out as its fence, as codes are.
 MOST_LEEWAY = 8.0
+#: This last share of the way to an honest tail holds more than this share of its rows, even
+#: of a Cauchy's, and next to none of a Gaussian's. Half of that allows for chance.
+NEAR_FENCE = 0.25
 #: Fewer rows than this show too little of any column's tails or levels.
 FEW_ROWS = 50
 #: A level is rare with fewer rows than this, which chance may well leave to one sample.
@@ -36,13 +40,13 @@ MANY_RARE, RARE_SHARE = 3, 1e-3
 
 def with_tails(screen: Screen, fenced: Screen, evidence: ScreenedRows, lenient: bool) -> Screen:
     """Let rows extend each tail, but not into the regions of `fenced` that have been set aside."""
-    leeway, is_heavy = _leeway(screen, evidence, lenient)
-    dropped = {x: _shares(x, screen, evidence) for x in fenced.regions if x not in screen.regions}
+    parts = (_not_kept(x, screen) for x in fenced.regions if x not in screen.regions)
+    dropped = {x: evidence.unusual.shares(x.holds) for x in parts}
+    honest = [x for x, own in dropped.items() if _runs_on(x, own, screen, evidence)]
+    leeway = _leeway(screen, honest, evidence, lenient)
     # Noise puts a few rows of one sample in every tail.
     is_noisy = evidence.unusual.shares(lambda x: np.asarray(fenced.far(x).any(axis=1))).dominated(1)
-    excused = [x for x, own in dropped.items() if not (is_noisy or own.dominated())]
-    # Weights can do without a tail of the denominator's.
-    excused += [x for x, own in dropped.items() if is_heavy and x.is_tail and own.q > own.p]
+    excused = honest + [x for x, own in dropped.items() if not (is_noisy or own.dominated())]
     aside: tuple[list[Region], list[Region]] = [], []
     for region, shares in dropped.items():
         if lenient and region in excused:
@@ -53,34 +57,42 @@ def with_tails(screen: Screen, fenced: Screen, evidence: ScreenedRows, lenient: 
     return replace(screen, leeway=(*leeway.values(),), numerator_aside=of_p, denominator_aside=of_q)
 
 
-def _shares(region: Region, screen: Screen, evidence: ScreenedRows) -> Shares:
-    """Return the samples' shares of a region, without any part of it that is still kept."""
-    shares = evidence.unusual.shares(region.holds)
+def _not_kept(region: Region, screen: Screen) -> Region:
+    """Return a region without any part that is still kept, as of a tail that was cut short."""
     for kept in screen.regions:
         if kept.column == region.column and region.low <= kept.low <= region.high:
-            shares = shares.less(evidence.unusual.shares(kept.holds))
-    return shares
+            return _beyond(region, kept)
+    return region
 
 
-def _beyond(region: Region, leeway: Region) -> Region:
-    """Return the part of a far region that is outside the leeway. It may end before it starts."""
-    if region.low > leeway.low:
-        return region._replace(low=max(region.low, leeway.high))
-    return region._replace(high=min(region.high, leeway.low))
+def _runs_on(region: Region, shares: Shares, screen: Screen, evidence: ScreenedRows) -> bool:
+    """Whether a region is a tail that runs on from its sample's values just short of it."""
+    j, side = region.column, int(shares.q > shares.p)
+    centre, table = (screen.low[j] + screen.high[j]) / 2, evidence.drawn[side]
+    reach = (region.low if region.low > centre else region.high) - centre
+    offsets = (table.values[:, j] - centre) * np.sign(reach)
+    is_near = (offsets > (1 - NEAR_FENCE) * abs(reach)) & (offsets <= abs(reach))
+    return region.is_tail and bool(table.weights @ is_near > NEAR_FENCE * shares[side] / 2)
+
+
+def _beyond(region: Region, inner: Region) -> Region:
+    """Return the part of a far region that is beyond another. It may end before it starts."""
+    if region.low >= inner.low and region.high != inner.high:
+        return region._replace(low=max(region.low, math.nextafter(inner.high, math.inf)))
+    return region._replace(high=min(region.high, math.nextafter(inner.low, -math.inf)))
 
 
 def _leeway(
-    screen: Screen, evidence: ScreenedRows, lenient: bool
-) -> tuple[dict[int, Region], bool]:
-    """Return each number's range up to detached values, and whether the table is heavy-tailed."""
+    screen: Screen, tails: list[Region], evidence: ScreenedRows, lenient: bool
+) -> dict[int, Region]:
+    """Return each number's range up to detached values, given honest `tails` besides those kept."""
     x = np.vstack([evidence.unusual.x_p, evidence.unusual.x_q, *(x.values for x in evidence.drawn)])
     centre, reach = (screen.low + screen.high) / 2, (screen.high - screen.low) / 2
     offsets = np.where(screen.foreign(x) | np.isnan(x), 0, x - centre)
     is_small = sum(x.n_rows for x in evidence.whole) < FEW_ROWS
     multiple = MOST_LEEWAY if is_small else _heaviness(np.abs(offsets).max(axis=0), reach)
-    least = (
-        np.where(reach > 0, reach, LARGEST_VALUE) * multiple * lenient
-    )  # A constant has no scale.
+    units = np.where(reach > 0, reach, LARGEST_VALUE)  # A constant has no scale.
+    least = units * multiple * lenient
     has_spike = np.mean(np.abs(offsets) <= PADDING * reach, axis=0) > 0.5
     for region in (own for own in screen.regions if not own.is_tail):
         offsets[region.holds(x), region.column] = 0
@@ -88,11 +100,11 @@ def _leeway(
     for sign in (-1, 1):
         extent = (sign * offsets).max(axis=0)
         has_tail = is_small | (extent > reach) | (has_spike & ((extent > 0) | (reach == 0)))
+        has_tail[[x.column for x in tails if sign * (x.low - centre[x.column]) > 0]] = True
         ends.append(centre + sign * np.maximum(JUMP * extent, least * has_tail))
     low, high = np.minimum(ends[0], screen.low), np.maximum(ends[1], screen.high)
     numbers = (j for j, x in enumerate(evidence.encoding.columns) if x.kind != "category")
-    regions = {j: Region(j, float(low[j]), float(high[j]), is_tail=True) for j in numbers}
-    return regions, bool(least.any())
+    return {j: Region(j, float(low[j]), float(high[j]), is_tail=True) for j in numbers}
 
 
 def _heaviness(distances: Floats, reach: Floats) -> float:

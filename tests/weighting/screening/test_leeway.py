@@ -73,3 +73,13 @@ def test_each_samples_outliers_score_beyond_its_own_end(kind, tmp_path):
     assert np.isfinite(scores).all()
     assert scores[1] < np.quantile(scores[3:], 0.001)
     assert scores[3:].max() < min(scores[0], scores[2])
+
+
+@pytest.mark.filterwarnings("ignore::cvx_trimdre.OverlapWarning")
+@pytest.mark.parametrize("runs_on", [True, False])
+def test_a_tail_of_the_numerator_alone_is_kept_if_it_runs_on(runs_on):
+    q = np.linspace(0, 1, 2000) * (np.arange(2000) % 3 == 0)  # Too often 0 to enter a score.
+    p = np.r_[q, np.geomspace(1, 2.6, 100) if runs_on else np.linspace(2.2, 2.6, 50)]
+    model = fit(p, q)
+    assert model.is_outlier([2.4]) != runs_on
+    assert model.log_ratios([2.4]) > model.log_ratios([0.5]) + 0.9
