@@ -96,10 +96,12 @@ class WeightedRows(NamedTuple):
         f, pull = self.features, inverse @ self.mean
         if sparse.issparse(f):
             squares = _sparse_quadratic_forms(sparse.csr_array(f), inverse)
-        else:
-            forms = map_blocks(lambda rows: np.einsum("ij,ij->i", f[rows] @ inverse, f[rows]), f)
-            squares = np.concatenate(list(forms))
-        return np.asarray(squares - 2 * (f @ pull) + self.mean @ pull)
+            return np.asarray(squares - 2 * (f @ pull) + self.mean @ pull)
+
+        def own(rows: slice) -> Floats:
+            return np.asarray(np.einsum("ij,ij->i", f[rows] @ inverse - 2 * pull, f[rows]))
+
+        return np.concatenate(list(map_blocks(own, f))) + float(self.mean @ pull)
 
 
 def _sparse_quadratic_forms(f: Rows, matrix: Floats) -> Floats:

@@ -15,8 +15,8 @@ from ...data.weights import draw_rows, normalised
 from ...tables.table import map_threads, present_order
 from ..fit import Fit
 
-#: Larger samples are judged on a draw of this size, which adds about 0.005 to a distance.
-DRAWN_ROWS = 50_000
+#: Larger samples are judged on a draw of this size, which adds about 0.008 to a distance.
+DRAWN_ROWS = 20_000
 #: A histogram has this many bins, over all but this share of the rows at each end.
 BINS, BEYOND = 16, 0.005
 #: Up to this many steps between the values, one more in a bin would show.
