@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from .solvers.reference.solver import solve_reference
     from .solvers.subgradient.solver import solve_subgradient
     from .tables.margins import Margins
+    from .weighting.plan import Plan
 
 __version__ = "0.3.0"
 
@@ -57,6 +58,7 @@ __all__ = [
     "ModelFileError",
     "OverlapWarning",
     "Penalty",
+    "Plan",
     "Problem",
     "ProblemTooLargeError",
     "QuadraticFeatures",
@@ -95,6 +97,7 @@ _ON_USE = {
     "InfeasibleProblemError": ".errors",
     "OverlapWarning": ".errors",
     "Penalty": ".penalties",
+    "Plan": ".weighting.plan",
     "Problem": ".problem",
     "ProblemTooLargeError": ".data.memory",
     "QuadraticFeatures": ".data.matrices.quadratic",

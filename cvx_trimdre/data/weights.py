@@ -150,8 +150,8 @@ def without_absent_rows(values: NDArray[Any], weights: Floats) -> NDArray[Any]:
 
 def with_absent_rows(values: NDArray[Any], weights: Floats | Mask) -> NDArray[Any]:
     """Undo `without_absent_rows`, with 0 for the rows that were left out."""
-    if len(values) == len(weights):
-        return values
+    if len(values) >= len(weights):  # Margins have a value, and no rows.
+        return values[: len(weights)]
     full = np.zeros(len(weights), dtype=values.dtype)
     full[weights > 0] = values
     return full

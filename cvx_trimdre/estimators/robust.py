@@ -14,6 +14,7 @@ from ..penalties import Penalty
 from ..tables.samples import Samples
 from ..tables.table import Table
 from ..weighting.model import FittedModel
+from ..weighting.plan import Plan
 from ..weighting.prediction import predict
 from ..weighting.robust import fit_robust
 from ..weighting.settings import RobustSettings
@@ -49,9 +50,11 @@ class RobustDensityRatio(DensityRatioEstimator):
     max_weight : float, optional
         A cap on the ratio, over 1. The means balance as without it, or `fit` raises ValueError.
         The weights leave out terms that cannot be balanced under it, and `misfit` then says so.
+    plan : Plan, optional
+        Decisions about codes, blanks and terms. What it leaves open is decided from the data.
     weight_type : {"design", "counts"}
-        What `sample_weight` means. The scale of design weights never matters, and a sample is
-        worth Kish's effective size. Counts are whole numbers of repeated rows.
+        What `sample_weight` means. The scale of design weights never matters, and a sample has
+        Kish's effective size. Counts are whole numbers of repeated rows.
     numerator_label : optional
         The label in `fit`'s y that marks the numerator. The default is the larger one.
     progress : bool
@@ -72,6 +75,8 @@ class RobustDensityRatio(DensityRatioEstimator):
         The weights' fit, on the rows kept, in standardised features, subgroups and terms. Under a
         cap it is that of the rows below the cap. If the weights are relaxed, its numerator is one
         row, their target, and its terms are scaled down.
+    plan_ : Plan
+        The complete plan, with the evidence for each decision.
     penalty_ : Penalty or None
         The penalty of that fit.
     coef_, coef_names_, change_matrix_
@@ -79,10 +84,9 @@ class RobustDensityRatio(DensityRatioEstimator):
         shrunk. If there are terms, `coef_` is the least-squares line through the log ratio, over
         the numerator's rows.
     coef_std_errors_ : ndarray of shape (m,)
-        The standard errors of `coef_`. All are NaN if a penalty of your own
-        shrinks the fit enough to void them, if the samples barely overlap or one is worth under
-        ten rows, or past 3,000 features. One is NaN if the data leave its coefficient to the
-        penalty, as for a constant column.
+        The standard errors of `coef_`. All are NaN if a penalty of your own shrinks the fit enough
+        to void them, if the samples barely overlap or one has under ten effective rows, or past
+        3,000 features. One is NaN if the data leave it to the penalty, as for a constant column.
     n_features_in_, feature_names_in_, record_
 
     Warns
@@ -100,6 +104,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         random_state: Any = 0,
         *,
         max_weight: float | None = None,
+        plan: Plan | None = None,
         weight_type: str = "design",
         numerator_label: Any = None,
         progress: bool = False,
@@ -109,6 +114,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         self.features = features
         self.random_state = random_state
         self.max_weight = max_weight
+        self.plan = plan
         self.weight_type = weight_type
         self.numerator_label = numerator_label
         self.progress = progress
@@ -134,13 +140,13 @@ class RobustDensityRatio(DensityRatioEstimator):
 
     def _fit(self, samples: Samples) -> Self:
         settings = self.settings()
-        self._adopt(FittedModel.of(settings, fit_robust(samples, settings)))
+        self._adopt(FittedModel.of(settings, fit_robust(samples, settings)[0]))
         if overlap := self.record_.summary.overlap:
             warnings.warn(overlap, OverlapWarning, stacklevel=3)
         return self
 
     def _adopt(self, record: FittedModel) -> Self:
-        self.penalty_ = record.penalty
+        self.penalty_, self.plan_ = record.penalty, record.plan
         errors = [coefficient.std_error for coefficient in record.summary.coefficients]
         self.coef_std_errors_ = np.array(errors, dtype=float)
         return super()._adopt(record)

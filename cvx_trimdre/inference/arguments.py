@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from ..data.validation import check_number
-
-#: With fewer effective rows in a sample, the normal approximation gives intervals too short.
-LEAST_ROWS = 20
+from ..weighting.thresholds import LEAST_ROWS
 
 
 class InsufficientDataError(ValueError):
-    """The samples overlap too little, or are worth too few rows, for an honest interval."""
+    """The samples overlap too little, or have too few effective rows, for an honest interval."""
 
 
 def check_level(level: object) -> float:
@@ -21,9 +19,9 @@ def check_level(level: object) -> float:
 
 
 def require_rows(sample: str, size: float, advice: str, least: float = LEAST_ROWS) -> None:
-    """Refuse a sample that is worth too few rows."""
+    """Refuse a sample with too few effective rows."""
     if round(size, 6) < least:  # Rounding keeps whole numbers whole.
         raise InsufficientDataError(
-            f"too few effective rows: the {sample} is worth {size:.1f}, and an honest interval "
+            f"too few effective rows: the {sample} has {size:.1f}, and an honest interval "
             f"needs {least:,.0f}; {advice}"
         )

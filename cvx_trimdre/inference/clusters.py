@@ -8,13 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from ..data.arrays import Floats, Indices, Rows
 from ..data.frames import column_names, one_per_row
 from ..data.weights import effective_size
-from ..tables.levels import unpadded
+from ..tables.levels import spelling, unpadded
 from ..tables.samples import SAMPLES
+from ..tables.text import is_missing
 from .arguments import InsufficientDataError
 
 #: A column's name, or the numerator's labels and the denominator's, of which either may be None.
@@ -51,19 +53,23 @@ class Labels:
         """Read None, a column's name or a pair, for two tables as `as_table` returns them."""
         if given is None:
             return cls(argument)
-        places: dict[str, int] = {}
-        codes: list[Indices | None] = [None, None]
+        found: dict[int, tuple[Indices, list[str]]] = {}
         columns = []
         for side, own in enumerate(_pair(argument, given, tables)):
             if own is None:
                 continue
             sample = f"the {SAMPLES[side]}"
             cells = one_per_row(f"{argument} for {sample}", own, sample, tables[side])
-            codes[side] = found = _codes(cells, places)
-            is_named = cells.name in (column_names(SAMPLES[side], tables[side]) or ())
-            if is_named and np.array_equal(_codes(tables[side][cells.name], places), found):
-                columns.append(cells.name)
-        return cls(argument, codes, tuple(places), tuple(columns))
+            found[side] = codes, words = _words(cells)
+            if cells.name in (column_names(SAMPLES[side], tables[side]) or ()):
+                other_codes, other_words = _words(tables[side][cells.name])
+                columns += [cells.name] * (other_words == words and all(other_codes == codes))
+        spellings = {spelling(x): x for _, words in found.values() for x in words if x}
+        places = {key: i for i, key in enumerate(sorted(spellings))}
+        pair: list[Indices | None] = [None, None]
+        for side, (codes, words) in found.items():
+            pair[side] = np.array([places.get(spelling(x), MISSING) for x in (*words, "")])[codes]
+        return cls(argument, pair, tuple(spellings[key] for key in places), tuple(columns))
 
     def take(self, rows: Sequence[Indices]) -> Labels:
         """Return the labels of some rows of each sample."""
@@ -121,9 +127,10 @@ def _pair(argument: str, given: Any, tables: Sequence[Rows]) -> Sequence[Any]:
     return list(given)
 
 
-def _codes(cells: Any, places: dict[str, int]) -> Indices:
-    """Return each cell's place among the labels, and add the new ones to `places`."""
+def _words(cells: Any) -> tuple[Indices, list[str]]:
+    """Return each cell's place among the labels, and their text. That of a missing one is empty."""
     codes, labels = pd.factorize(cells)
-    names = (unpadded(str(label).strip()) for label in labels.tolist())
-    own = [places.setdefault(name, len(places)) if name else MISSING for name in names]
-    return np.asarray(np.array([*own, MISSING])[codes])
+    words = [unpadded(str(label).strip()) for label in labels.tolist()]
+    if isinstance(cells.dtype, pd.CategoricalDtype):  # As in any category, NA can be a level.
+        return codes, words
+    return codes, np.where(is_missing(pa.array(words, "string")), "", words).tolist()

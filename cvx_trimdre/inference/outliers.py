@@ -11,12 +11,10 @@ from ..data.arrays import Floats, Indices, Mask
 from ..tables.encoding import Encoding
 from ..tables.samples import Samples
 from ..weighting.diagnostics.summarise import count_set_aside
-from ..weighting.diagnostics.summary import SetAside
-from ..weighting.screening import Screening
+from ..weighting.plan import SetAside
+from ..weighting.screening.fitting import fit_screen, profile_of
 from ..weighting.screening.screen import KEPT, Screen
-
-#: The share of the numerator that the screen's first fit keeps, as in `RobustDensityRatio`.
-NU = 0.9
+from ..weighting.settings import RobustSettings
 
 
 class Outliers(NamedTuple):
@@ -40,9 +38,8 @@ class Outliers(NamedTuple):
             return cls([], None, [np.full(len(x), KEPT) for x in samples.values], [])
         encoding = Encoding(tuple(samples.encoding.columns[j] for j in columns), named=True)
         values = [x if varying.all() else x[:, columns] for x in samples.values]
-        tables = samples._replace(values=values).tables()
-        screening = Screening.of(encoding, *tables, NU, lenient)
-        screen = replace(screening.screen, levels=())
+        profile = profile_of(samples._replace(encoding=encoding, values=values))
+        screen = replace(fit_screen(profile, RobustSettings.nu, lenient), levels=())
         reasons = [screen.reasons(x) for x in values]
         return cls(columns, screen, reasons, list(screen.describe(encoding)))
 

@@ -7,7 +7,7 @@ field may hold one of several records, the key "type" names the class. Nothing i
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
 from itertools import chain
@@ -40,13 +40,15 @@ def encode(value: Any, annotation: Any) -> Any:
     if _is_record(kind) and kind in options:
         named = {"type": kind.__name__} if sum(map(_is_record, options)) > 1 else {}
         return named | {k: encode(getattr(value, k), x) for k, x in _fields(kind).items()}
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and get_origin(options[0]) is not Sequence:
         return value.tolist() if np.isfinite(value).all() else [encode(x, float) for x in value]
     if Any in options:  # Levels such as intervals become their text, which finds them too.
         return _scalar(value) if _is_plain(value) else str(value)
     if Hashable in options:
         return _label(value)
-    if isinstance(value, tuple):
+    if get_origin(options[0]) is Mapping:  # A column's label need not be text.
+        return [list(map(encode, pair, get_args(options[0]))) for pair in value.items()]
+    if isinstance(value, tuple) or get_origin(options[0]) is Sequence:
         return list(map(encode, value, _items(options[0], len(value))))
     if isinstance(value, dict):
         return {key: encode(item, float) for key, item in value.items()}
@@ -65,7 +67,10 @@ def decode(saved: Any, annotation: Any) -> Any:
         return _array(saved, float if kind == Floats else int)
     if origin in (tuple, Sequence) and isinstance(saved, list):
         pairs = zip(saved, _items(kind, len(saved)), strict=True)
-        return tuple(decode(item, inner) for item, inner in pairs)
+        items = [decode(item, inner) for item, inner in pairs]
+        return tuple(items) if origin is tuple else items
+    if origin is Mapping and isinstance(saved, list):
+        return {decode(key, get_args(kind)[0]): decode(x, get_args(kind)[1]) for key, x in saved}
     if origin is dict and isinstance(saved, dict):
         return {key: decode(item, float) for key, item in saved.items()}
     if kind is Hashable and isinstance(saved, list):

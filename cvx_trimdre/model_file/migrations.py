@@ -68,8 +68,21 @@ def from_version_2(old: dict[str, Any]) -> dict[str, Any]:
         effects = decode(ratio["delta"], Floats)
         if (linear_part := decode(ratio.pop("linear_part", None), Floats | None)) is not None:
             effects += np.pad(linear_part, (0, len(ratio["design"]["terms"])))
-        ratio["effects"] = encode(effects, Floats)
+        ratio |= {"effects": encode(effects, Floats), "design": _design_3(ratio["design"])}
     return old | {"ratio": ratio, "optimum": old["optimum"] | {"delta": ratio["delta"]}}
+
+
+def _design_3(old: dict[str, Any]) -> dict[str, Any]:
+    design, columns = _renamed(old, "imputation", "fills"), old["encoding"]["columns"]
+    design["fills"] = {key: x for key, x in design["fills"].items() if key != "related"}
+    if (imputation := design.pop("completion", None)) is not None:
+        offsets = [0.0] * len(imputation["mean"])
+        design["imputation"] = _renamed(imputation, "hidden", "inputs") | {"offsets": offsets}
+    for factor in (x for term in design.get("terms", ()) for x in term["factors"]):
+        column = columns[factor["column"]]
+        level = column["levels"][int(factor["knots"][1])] if column["levels"] else None
+        factor.update(label=column["label"], level=level)
+    return design
 
 
 #: The step from each version to the next, from version 1 on.

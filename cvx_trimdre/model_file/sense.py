@@ -71,17 +71,17 @@ def _conditions(model: FittedModel) -> Iterator[tuple[str, Any]]:
     yield "the fences are of other columns", _have_length(columns, screen.low, screen.high)
     yield (
         "the means are of other columns",
-        _have_length(model.encoding.names, design.imputation.means),
+        _have_length(model.encoding.names, design.fills.means),
     )
     yield "an effect is infinite", np.isfinite(ratio.effects).all()
     if ratio.bounds is not None:
         yield "the bounds are of other columns", ratio.bounds.shape == (2, len(columns))
         yield "a range ends before it starts", np.all(ratio.bounds[0] <= ratio.bounds[1])
-    for atom in chain.from_iterable(term.factors for term in design.terms):
-        yield "a term's knots are out of order", np.all(np.diff(atom.knots) > 0)
-        yield "a term is infinite", np.isfinite([*atom.knots, *atom.heights]).all()
+    for function in chain.from_iterable(term.factors for term in design.terms):
+        yield "a term's knots are out of order", np.all(np.diff(function.knots) > 0)
+        yield "a term is infinite", np.isfinite([*function.knots, *function.heights]).all()
     yield "a scale is not positive", np.all(design.scale > 0)
-    yield "a mean is infinite", np.isfinite(design.imputation.means).all()
+    yield "a mean is infinite", np.isfinite(design.fills.means).all()
     regions = screen.regions + screen.leeway + screen.numerator_aside + screen.denominator_aside
     yield "a region is of no column", all(x.column < len(columns) for x in regions)
     ranges: list[Any] = [ratio, screen, *regions, *(x.region for x in design.subgroups)]

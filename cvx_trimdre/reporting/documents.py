@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -62,10 +63,13 @@ def as_html(document: Document) -> str:
 
 
 def _aligned(table: Grid) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    return "\n".join(
-        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in table
-    )
+    """Set figures to the right, and the first column and others that have words to the left."""
+    columns = []
+    for j, cells in enumerate(zip(*table, strict=True)):
+        has_words = j == 0 or any(re.search("[a-z]{4}", cell) for cell in cells[1:])
+        width, justified = max(map(len, cells)), str.ljust if has_words else str.rjust
+        columns.append([justified(cell, width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def _html_table(table: Grid) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..data.arrays import Floats, Indices, Mask
 from ..data.frames import column_names
 from ..data.memory import require_memory
 from ..data.validation import check_table
+from ..reporting.documents import listed
 from .cells import Cells, table_cells
 from .columns import Column
 from .faults import Fault, UnusableColumnError
@@ -80,6 +82,19 @@ class Encoding:
     def is_sparse(self) -> bool:
         """Whether `one_hot` gives a sparse array, unless it is told not to."""
         return sum(column.width for column in self.columns) > SPARSE_WIDTH * len(self.columns)
+
+    def place(self, label: Hashable) -> int:
+        """Return the position of a column that a plan names."""
+        if label not in self._places:
+            raise ValueError(
+                f"the plan names the column {label!r}, but the columns that are matched are "
+                f"{listed(repr(column.label) for column in self.columns)}"
+            )
+        return self._places[label]
+
+    @cached_property
+    def _places(self) -> dict[Hashable, int]:
+        return {column.label: j for j, column in enumerate(self.columns)}
 
     def encode(self, name: str, rows: Any, missing: bool = True) -> Floats:
         """Return a float for each cell, as `Column.encode` does. Extra columns are ignored."""
@@ -161,6 +176,13 @@ class Encoding:
     def _require_room(self, n_rows: int, n_floats: int) -> None:
         purpose = f"Encoding {n_rows:,} rows as {len(self.sources):,} columns"
         require_memory(n_floats, purpose, "leave out categories with many levels")
+
+    def rare_levels(self, values: Floats, weights: Floats, share: float) -> Indices:
+        """Return the columns of `one_hot` that under this share of a large category's rows have."""
+        is_large = np.array([column.width > SPARSE_WIDTH for column in self.columns])[self.sources]
+        if not is_large.any():
+            return np.zeros(0, np.intp)
+        return np.flatnonzero(is_large & (self.moments(values, weights).mean.round(9) < share))
 
     def moments(
         self, values: Floats, weights: Floats, through: Callable[[Floats], Floats] = np.asarray

@@ -42,7 +42,7 @@ def unpadded(text: str) -> str:
     return padded[1] or padded[2] if padded else text
 
 
-def _spelling(text: str) -> str:
+def spelling(text: str) -> str:
     """Return what all spellings of one level share."""
     return unpadded(folded(text))
 
@@ -52,7 +52,7 @@ def _value(text: str) -> object:
 
     A fraction has the digits that a spreadsheet keeps, or fewer if it is one of single precision.
     """
-    key = _spelling(text)
+    key = spelling(text)
     if not CODE.fullmatch(key):
         return ANSWERS.get(key, key)
     if not float(key) % 1 > 0:
@@ -62,7 +62,7 @@ def _value(text: str) -> object:
 
 
 #: Ways to compare two words, from the strictest.
-KEYS: tuple[Callable[[str], object], ...] = (str, _spelling, _value)
+KEYS: tuple[Callable[[str], object], ...] = (str, spelling, _value)
 _MISSING = {folded(word) for word in MISSING}
 
 
@@ -118,8 +118,8 @@ def _told_apart(
     used = [[word for word in group if word in sample] for sample in counts]
     if any(x.has_category_type and len(words) > 1 for x, words in zip(cells, used, strict=True)):
         return _groups(group, str)
-    if any(len(_groups(words, _spelling)) > 1 for words in used):
-        return _groups(group, _spelling)
+    if any(len(_groups(words, spelling)) > 1 for words in used):
+        return _groups(group, spelling)
     return [group]
 
 

@@ -67,6 +67,7 @@ class Margins:
                 self.shares[label] = _shares(label, given)
             else:
                 self.means[label] = _number(f"the mean of {label!r}", given)
+        _refuse_partial_percentages({label: columns[label] for label in self.shares})
 
     def __repr__(self) -> str:
         values = self.means | self.shares
@@ -86,8 +87,8 @@ class Margins:
             )
         return [Cells("denominator", label, table[label]) for label in self.labels]
 
-    def encode(self, cells: list[Cells], weights: Floats) -> tuple[Encoding, Floats, Floats]:
-        """Return the encoding of a sample's columns, its values, and its weights in the population.
+    def encode(self, cells: list[Cells], weights: Floats) -> tuple[Encoding, Floats]:
+        """Return the encoding of a sample's columns, and its values.
 
         A level that only one of the sample and the margins has is refused.
         """
@@ -108,20 +109,12 @@ class Margins:
             weights = np.where(np.isin(values[:, j], empty), 0.0, weights)
         for label, own, x in zip(self.labels, cells, values[weights > 0].T, strict=True):
             self._check_reachable(label, own.table, x[~np.isnan(x)])
-        return Encoding(tuple(columns), named=True), values, weights
+        return Encoding(tuple(columns), named=True), values
 
-    def rows(self) -> tuple[Floats, Floats]:
-        """Return a few encoded rows, and weights under which they have these margins.
-
-        Each column's levels are laid end to end from 0 to 1, and a row starts wherever one ends.
-        """
-        ends = {label: np.cumsum(list(own.values())) for label, own in self.shares.items()}
-        cuts = np.unique(np.concatenate([[0, 1], *ends.values()]).round(12))
-        middles = (cuts[:-1] + cuts[1:]) / 2
-        values = np.empty((len(middles), len(self.labels)))
-        for j, label in enumerate(self.labels):
-            values[:, j] = ends[label].searchsorted(middles) if label in ends else self.means[label]
-        return values, np.diff(cuts)
+    def one_hot(self) -> Floats:
+        """Return the mean of each column of that encoding's `one_hot`."""
+        values = {label: list(own.values()) for label, own in self.shares.items()} | self.means
+        return np.hstack([values[label] for label in self.labels])
 
     def _check_reachable(self, label: Hashable, table: str, values: Floats) -> None:
         """Refuse a margin that no weights on a column's values could match."""
@@ -168,6 +161,18 @@ def _shares(label: Hashable, given: Any) -> dict[Any, float]:
             "give every level its share, or its count"
         )
     return {level: value / total for level, value in zip(levels, values, strict=True)}
+
+
+def _refuse_partial_percentages(columns: Mapping[Hashable, Any]) -> None:
+    """Whole numbers may be counts of any total, but not beside a column of percentages."""
+    values = {label: [float(x) for _, x in own.items()] for label, own in columns.items()}
+    percentages = [label for label, own in values.items() if _add_up(own, 100)]
+    for label, own in values.items() if percentages else ():
+        if sum(own) <= LEAST_ESTIMATED_COUNT and not (_add_up(own, 1) or _add_up(own, 100)):
+            raise ValueError(
+                f"in the margins, {percentages[0]!r} adds up to 100, but {label!r} to "
+                f"{sum(own):g}; give every level its share"
+            )
 
 
 def _add_up(values: list[float], whole: int) -> bool:

@@ -18,7 +18,7 @@ from .cells import Cells, table_cells
 from .encoding import Encoding
 from .margins import Margins
 from .rounding import in_common_precision, without_near_ties
-from .table import Table
+from .table import Table, moments, pooled
 from .totals import check_no_totals
 
 SAMPLES = ("numerator", "denominator")
@@ -28,24 +28,37 @@ WEIGHT_TYPES = ("design", "counts")
 class Samples(NamedTuple):
     """Every row of the numerator and of the denominator, encoded, with the weights as given.
 
-    An `exact` numerator is a few rows that stand for `Margins`. Only their means have a meaning.
-    `clusters` has each row's cluster, for a sample whose rows are not independent.
-    If the numerator is two samples, one after the other, the second starts at the row `seam`.
+    A numerator that is known by its `margins`, the means of the one-hot columns, has no rows.
+    A sample whose rows are not independent has each row's cluster, and one of an estimate may have
+    each row's outcome.
     """
 
     encoding: Encoding
     values: Sequence[Floats]
     weights: Sequence[Floats]
     counted: bool = False
-    exact: bool = False
+    margins: Floats | None = None
     clusters: Sequence[Indices | None] = (None, None)
-    seam: int = 0
+    outcomes: Sequence[Floats | None] = (None, None)
+    orders: Sequence[Indices | None] = (None, None)
 
     def tables(self, among: Sequence[Mask] | None = None) -> tuple[Table, Table]:
         """Return both samples without their rows of weight 0, or with only some rows."""
-        weights = self.weights if among is None else map(np.multiply, self.weights, among)
-        p, q = (Table.of(x, w, self.counted) for x, w in zip(self.values, weights, strict=True))
-        return p.as_exact() if self.exact else p, q
+        weights = self.weights if among is None else [*map(np.multiply, self.weights, among)]
+        p, q = (Table.of(self.values[i], weights[i], self.counted, self.orders[i]) for i in (0, 1))
+        return p, q
+
+    def in_order(self) -> Samples:
+        """Order the rows by what they hold, so that no draw depends on how a file lists them."""
+
+        if self.orders[1] is not None:
+            return self
+
+        def order(side: int) -> Indices:
+            parts = self.values[side], self.outcomes[side], self.clusters[side]
+            return np.argsort(sum(_keys(x, self.weights[side]) for x in parts if x is not None))
+
+        return self._replace(orders=[order(i) if len(self.values[i]) else None for i in (0, 1)])
 
     def completed(
         self, known: list[Floats], fitted: Sequence[Mask], function: Callable[[Floats], Floats]
@@ -56,6 +69,17 @@ class Samples(NamedTuple):
             if len(others := np.flatnonzero(~rows)):
                 result[others] = function(x[others])
         return results
+
+
+def _keys(x: Any, weights: Floats) -> Floats:
+    """Add up each row's cells in deviations, which depends on no unit or order of the columns."""
+    x = x.reshape(len(x), -1).astype(float, copy=False)
+    own = moments(x, weights)
+    centre, scale = pooled(own, own)
+    keys = x @ (1 / scale)
+    incomplete = np.flatnonzero(np.isnan(keys))
+    keys[incomplete] = np.where(np.isnan(x[incomplete]), centre, x[incomplete]) @ (1 / scale)
+    return np.asarray(keys)
 
 
 class Reading(NamedTuple):
@@ -112,9 +136,9 @@ class Reading(NamedTuple):
 
     def with_margins(self, margins: Margins, cells: list[Cells], weights: Floats) -> Samples:
         """Encode margins as the numerator, and the denominator's cells of their columns."""
-        encoding, values, weights = margins.encode(cells, weights)
-        rows, shares = margins.rows()
-        return Samples(encoding, [rows, values], [shares, weights], self.counted, exact=True)
+        encoding, values = margins.encode(cells, weights)
+        pairs = [values[:0], values], [weights[:0], weights]
+        return Samples(encoding, *pairs, self.counted, margins.one_hot())
 
     def stacked(
         self,

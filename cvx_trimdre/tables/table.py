@@ -1,10 +1,10 @@
-"""A sample as the estimators work on it: encoded rows, their weights, and what they are worth."""
+"""A sample as the estimators work on it: encoded rows, their weights, and their effective size."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,17 +13,17 @@ from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask
 from ..data.matrices.blocks import Output, blas_threads_released
-from ..data.rounding import SHARE_ROUNDING
-from ..data.weights import draw_rows, effective_size, normalised
+from ..data.rounding import SHARE_ROUNDING, SOLVED_ROUNDING, TINY
+from ..data.weights import effective_size, normalised
 
-#: Margins count as this many rows. The ridge of so many matches them to about six digits.
-EXACT_SIZE = 1e7
 #: A block has at least this many rows, so that steps for each column cost little beside its own.
 BLOCK_ROWS = 2048
 #: Cells in a block, 2 MB. With fewer, threads spend their time waiting for the interpreter.
 BLOCK_CELLS = 2**18
 #: Work on no more cells than this is over before threads would pay.
 MANY_CELLS = 2**19
+#: A draw takes its row this far along each stretch: the golden ratio's part, which is on no border.
+DRAWN_AT = 0.618033988749895
 
 Part = TypeVar("Part")
 
@@ -32,27 +32,31 @@ Part = TypeVar("Part")
 class Table:
     """Encoded rows, with positive weights that sum to 1.
 
-    `size` is the number of independent rows that they are worth: Kish's effective size for design
-    weights, and the sum for counts.
+    `size` is their effective sample size: Kish's for design weights, and the sum for counts.
+    Draws go through the rows in this `order`.
     """
 
     values: NDArray[Any]
     weights: Floats
     size: float
     counted: bool = False
-    exact: bool = False
+    order: Indices | None = None
 
     @classmethod
-    def of(cls, values: NDArray[Any], weights: Floats, counted: bool = False) -> Table:
+    def of(
+        cls,
+        values: NDArray[Any],
+        weights: Floats,
+        counted: bool = False,
+        order: Indices | None = None,
+    ) -> Table:
         """Return the table of the rows whose weight is not 0."""
-        if not weights.all():
-            values, weights = _rows_where(weights > 0, values), weights[weights > 0]
+        if not (present := weights > 0).all():
+            values, weights = _rows_where(present, values), weights[present]
+            if order is not None:
+                order = (present.cumsum() - 1)[order[present[order]]]
         size = float(weights.sum()) if counted else effective_size(weights)
-        return cls(values, normalised(weights), size, counted)
-
-    def as_exact(self) -> Table:
-        """Return these rows as ones that stand for a population's margins."""
-        return Table(self.values, self.weights, EXACT_SIZE, counted=True, exact=True)
+        return cls(values, normalised(weights), size, counted, order)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -73,11 +77,19 @@ class Table:
         return Table.of(self.values[rows], self.weights[rows] * self.size, self.counted)
 
     def draw(self, size: int) -> Table:
-        """Return at most `size` rows that stand for all."""
-        if len(self) <= size:
+        """Return at most `size` people who stand for all: one from each stretch of equal weight."""
+        if self.n_rows <= size:
             return self
-        rows, weights = draw_rows(self.weights, size)
-        return Table(self.values[rows], weights, min(self.size, size), self.counted)
+        order = np.arange(len(self)) if self.order is None else self.order
+        positions = (np.arange(size) + DRAWN_AT) / size
+        drawn = order[self.weights[order].cumsum().searchsorted(positions)]
+        places = np.flatnonzero(np.diff(drawn, prepend=-1))
+        weights = np.diff(places, append=size) / size
+        return Table(self.values[drawn[places]], weights, min(self.size, size), self.counted)
+
+    def numbered(self) -> Table:
+        """Return the table with each row's position as its value."""
+        return replace(self, values=np.arange(len(self)))
 
 
 def _rows_where(mask: Mask, x: NDArray[Any]) -> NDArray[Any]:
@@ -194,3 +206,53 @@ def pooled(p: Moments, q: Moments) -> tuple[Floats, Floats]:
     mean = np.nan_to_num((p.mean + q.mean) / 2)
     deviation = np.sqrt((p.variance + q.variance) / 2 + ((p.mean - q.mean) / 2) ** 2)
     return mean, np.where(deviation > SHARE_ROUNDING * np.abs(mean), deviation, np.inf)
+
+
+def standardised(x: Floats, weights: Floats) -> Floats:
+    """Return each cell's distance from its column's mean in deviations, and 0 if it is missing."""
+    own = moments(x, weights)
+    centre, scale = pooled(own, own)
+    return zero_for_missing((x - centre) / scale)
+
+
+class Distribution(NamedTuple):
+    """A sample's values in order, without the missing ones, and the weight up to each."""
+
+    values: Floats
+    running: Floats
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> Distribution:
+        """Take a weight for each value, or a row of those for each of several weightings."""
+        order = present_order(values)
+        return cls(values[order], weights.take(order, axis=-1).cumsum(axis=-1))
+
+    def __bool__(self) -> bool:
+        return len(self.values) > 0
+
+    @property
+    def weights(self) -> Floats:
+        return np.diff(self.running, prepend=0.0)
+
+    def central(self, share: float) -> tuple[float, float]:
+        """Return the two values with `share` of the weight beyond each."""
+        total = self.running[-1]
+        beyond = total * (share - SOLVED_ROUNDING)
+        ranks = self.running.searchsorted([beyond, total - beyond])
+        return float(self.values[ranks[0]]), float(self.values[ranks[1]])
+
+    def within(self, low: float, high: float) -> Distribution:
+        rows = (self.values >= low) & (self.values <= high)
+        return Distribution(self.values[rows], np.cumsum(self.weights[rows]))
+
+    def distinct(self) -> Distribution:
+        """Return each value once, with the share of the weight up to it."""
+        is_last = np.diff(self.values, append=np.inf) > 0
+        running = self.running.compress(is_last, axis=-1)
+        return Distribution(self.values[is_last], running / running[..., -1:].clip(TINY))
+
+    def ranks(self, x: Floats) -> Floats:
+        """Return the share of the weight below each value, and half of that at it."""
+        running = np.append(0, self.running) / self.running[-1]
+        below, up_to = self.values.searchsorted(x), self.values.searchsorted(x, "right")
+        return np.asarray((running[below] + running[up_to]) / 2)

@@ -26,21 +26,17 @@ from ..problem import Problem
 from ..solution import Solution
 from ..solvers.automatic import solve
 from ..tables.table import Table
+from .thresholds import MAX_STEPS, STRONGEST
 
 #: A ridge λ leaves an imbalance of 2λδ, so small samples get that of this many rows.
-LEAST_ROWS = 1000
-#: Under this ridge δ is within a hundredth of the way from its anchor. Halving the range of log λ
-#: so often finds the least ridge that will do, to about a tenth.
-STRONGEST_RIDGE, BISECTIONS = 50.0, 8
+RIDGE_ROWS = 1000
+#: Halving the range of log λ so often finds the least ridge that will do, to about a tenth.
+BISECTIONS = 8
 #: The ratio's terms get this many times the other columns' ridge, so that the means give way last.
 TERMS_FIRST = 1e4
 #: A cap may leave a mean this many standard deviations further off: a fifth of the usual
 #: limit. The ridge leaves more only where δ runs away, after a balance that no weights can give.
 SLACK = 0.02
-#: The rows at the cap settle in three to seven solves, unless the cap barely allows a balance.
-MAX_SOLVES = 40
-#: A step that is halved so often has found no descent but for rounding.
-MAX_HALVINGS = 30
 
 
 class Anchor(NamedTuple):
@@ -79,7 +75,7 @@ def default_ridge(p: Table, q: Table) -> SquaredL2:
 
     The larger sample sets it, since a target of a few weighted cells must be matched too.
     """
-    return SquaredL2(1 / max(p.n_rows, q.n_rows, LEAST_ROWS))
+    return SquaredL2(1 / max(p.n_rows, q.n_rows, RIDGE_ROWS))
 
 
 def balance_under(
@@ -124,7 +120,7 @@ def _anchored(
         own = Problem(*rows, 1, SquaredL2(lam), sample_weight=(None, b))
         return own, solve(own, tol=tol, start=anchor.delta / scale), float(pull @ anchor.delta)
 
-    low, high = least, TERMS_FIRST * STRONGEST_RIDGE
+    low, high = least, TERMS_FIRST * STRONGEST / 2
     found = under(high)
     for _ in range(BISECTIONS):
         trial = under(middle := math.sqrt(low * high))
@@ -173,7 +169,7 @@ def _solve_capped(
 
     allowed = np.abs(target - solution.probabilities @ f_q).max() + SLACK
     delta, penalty = solution.delta, _penalty_value(problem, solution)
-    for _ in range(MAX_SOLVES):
+    for _ in range(MAX_STEPS):
         pi, _, capped = capped_softmax(f_q @ delta, b, cap)
         # By duality, weights that balanced the columns would be further than any under the cap.
         if loss(delta) + penalty + constant < -math.log(cap):
@@ -186,7 +182,7 @@ def _solve_capped(
         # penalty is convex, and so at most its ends' mean.
         other, other_penalty = solution.delta, left * _penalty_value(rest, solution)
         current = loss(delta) + penalty
-        for _ in range(MAX_HALVINGS):
+        for _ in range(MAX_STEPS):
             if loss(other) + other_penalty < current:
                 break
             other, other_penalty = (delta + other) / 2, (penalty + other_penalty) / 2

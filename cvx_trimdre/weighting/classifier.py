@@ -29,20 +29,14 @@ from .influence import Sensitivity
 from .logistic import LogisticFit, logistic_loss, logistic_regression
 from .separation import Separation
 from .terms.scores import FEATURE_RIDGE
+from .thresholds import LEAST_GAIN, MAX_LEVERAGE, ROUGH_ROWS, STRONGEST
 
-#: The rows of each sample on which the ridge is chosen, and whose scores are held out.
-PATH_ROWS = 10_000
-#: The path starts at this multiple of the data's own curvature, which leaves a hundredth of any
-#: difference. It falls by the second number in each step, and is smooth between those.
-STRONGEST, STEP = 100.0, 4.0
+#: The path's ridge falls by this factor in each step, and its fits are smooth between those.
+STEP = 4.0
 #: A ridge whose held-out loss exceeds the best by this much has next to no weight, and is the last.
 HOPELESS = 5.0
-#: A Newton step that gains less than this leaves a small part of a standard error to go.
-LEAST_GAIN = 1.0
 #: Conjugate gradients stop at this share of the gradient, which is about what a step leaves anyway.
 STEP_ACCURACY = 0.01
-#: A leverage is under 1 but for what the Hessian leaves out.
-MAX_LEVERAGE = 0.99
 
 
 @dataclass(frozen=True)
@@ -82,9 +76,9 @@ class Labelled:
         return 1 / sum(1 / x.size for x in self.tables)
 
     def draw(self) -> Labelled:
-        if max(map(len, self.tables)) <= PATH_ROWS:
+        if max(x.n_rows for x in self.tables) <= ROUGH_ROWS:
             return self
-        tables = [replace(x, values=np.arange(len(x))).draw(PATH_ROWS) for x in self.tables]
+        tables = [x.numbered().draw(ROUGH_ROWS) for x in self.tables]
         matrices = [f[x.values] for f, x in zip(self.design.matrices, tables, strict=True)]
         return Labelled(tables, Stacked(matrices, self.design.centre))
 

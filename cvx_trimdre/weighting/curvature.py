@@ -11,8 +11,8 @@ from scipy.sparse.linalg import LinearOperator
 
 from ..data.arrays import Floats, Indices, Rows
 from ..tables.table import map_threads, row_blocks
-from .densest import chosen_columns, densest_columns
 from .influence import WeightedRows
+from .matrices import chosen_columns, densest_columns
 
 #: A product with a vector takes about this many times less for each cell than other work does.
 QUICKER = 8

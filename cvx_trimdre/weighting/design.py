@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,14 +14,17 @@ from ..data.arrays import Floats, Indices, Mask, Rows
 from ..data.memory import require_memory
 from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
 from ..tables.encoding import Encoding
+from ..tables.samples import Samples
 from ..tables.table import Table, by_blocks, map_blocks, moments, pooled
-from .completion import Completion
 from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for
 from .features.polynomials import Linear
-from .imputation import Imputation, fills_of_related_gaps
-from .screening import Screen, Screening, Subgroup
+from .fills import Fills
+from .imputation import Imputation
+from .matrices import beside
 from .screening.fences import Region
+from .screening.screen import Screen
+from .screening.subgroups import Subgroup
 from .settings import RobustSettings
 from .terms.term import Term
 
@@ -44,16 +47,6 @@ class _OnFeatures(Penalty):
         return self.penalty.constraints(delta[: self.m])
 
 
-class Gaps(NamedTuple):
-    """The input columns whose missing cells hide values, which are to be predicted.
-
-    Their share of missing cells is matched only if it is `telling` of the outcome.
-    """
-
-    hidden: tuple[int, ...] = ()
-    telling: tuple[int, ...] = ()
-
-
 @dataclass(frozen=True, eq=False)
 class Design:
     """The map from encoded rows to that matrix.
@@ -66,42 +59,33 @@ class Design:
     screen: Screen
     subgroups: tuple[Subgroup, ...]
     features: FeatureMap
-    imputation: Imputation
+    fills: Fills
     centre: Floats
     scale: Floats
     terms: tuple[Term, ...] = ()
-    #: For an estimate, the denominator's predictions of hidden values.
-    completion: Completion | None = None
+    #: The denominator's, of the values that are missing at random.
+    imputation: Imputation | None = None
 
     @classmethod
     def fit(
         cls,
-        encoding: Encoding,
-        screening: Screening,
+        samples: Samples,
+        screen: Screen,
+        subgroups: tuple[Subgroup, ...],
         tables: Sequence[Table],
         settings: RobustSettings,
-        gaps: Gaps,
     ) -> tuple[Design, Rows, Rows]:
         """Return the design of both samples' kept rows, and their two matrices."""
-        (p, q), screen, features = tables, screening.screen, settings.features
-        kind = feature_map_for(features, robust=True)
-        subgroups = (
-            *(x for x in screening.subgroups if x.missing not in gaps.hidden),
-            *(Subgroup.of_missing(encoding, j) for j in gaps.telling),
-        )
+        (p, q), encoding, features = tables, samples.encoding, settings.features
+        kind, names = feature_map_for(features, robust=True), tuple(encoding.names)
         screened = partial(screen.values, raw=_raw_tails(kind, screen, subgroups))
         target = encoding.moments(p.values, p.weights, screened)
-        means = np.nan_to_num(target.mean)
-        shared = {subgroup.missing for subgroup in subgroups}
-        related = fills_of_related_gaps(encoding, (p, q), screened, {*shared, *gaps.hidden})
-        for j, fill in related.items():
-            means[encoding.sources == j] = fill
-        names, imputation = tuple(encoding.names), Imputation(means, related=tuple(related))
+        means = np.nan_to_num(target.mean if samples.margins is None else samples.margins)
         design = cls(
-            encoding, screen, subgroups, Linear(names), imputation, np.zeros(0), np.ones(0)
+            encoding, screen, subgroups, Linear(names), Fills(means), np.zeros(0), np.ones(0)
         )
         if kind is Linear:  # Beside an indicator any fill serves, and 0 keeps the matrix sparse.
-            marked = [j for j in encoding.categories if j in shared and j not in gaps.hidden]
+            marked = [x.missing for x in subgroups if x.missing in encoding.categories]
             means[np.isin(encoding.sources, marked)] = 0
             f_p, f_q = design._linear_matrix(p.values), design._linear_matrix(q.values)
         else:
@@ -111,9 +95,8 @@ class Design:
             i_p, i_q = (encoding.one_hot(x, means, dense=True) for x in (x_p, x_q))
             inputs = Inputs(i_p, i_q, names, features, units, settings.random_state)
             feature_map, f_p, f_q = kind.fit(inputs)
-            imputation = Imputation.fit(encoding, feature_map, x_p, p.weights, means)
-            imputation = replace(imputation, related=tuple(related))
-            design = replace(design, features=feature_map, imputation=imputation)
+            fills = Fills.fit(encoding, feature_map, x_p, p.weights, means)
+            design = replace(design, features=feature_map, fills=fills)
             f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
         centre, scale = pooled(moments(f_p, p.weights), moments(f_q, q.weights))
         if sparse.issparse(f_p):  # Centring would fill it, and changes no ratio.
@@ -143,7 +126,7 @@ class Design:
         names, fitted = set(self.names), list(self.terms)
         for term, fill in zip(terms, fills.tolist(), strict=True):
             name = term.name
-            while name in names:  # Such as a wider and a narrower tent at one value.
+            while name in names:  # Such as a wider and a narrower hat at one value.
                 name += "′"
             names.add(name)
             fitted.append(replace(term, name=name, fill=fill))
@@ -156,18 +139,10 @@ class Design:
         for block in blocks:
             np.copyto(block, fills, where=np.isnan(block))
         f_p, f_q = (
-            _beside(matrix, _standardised(block, centre, scale))
+            beside(matrix, _standardised(block, centre, scale))
             for matrix, block in zip(matrices, blocks, strict=True)
         )
         return design, f_p, f_q
-
-    def comparable(self, x: Floats) -> Floats:
-        """Return the values in which terms are sought: none where one sample's gaps are telling."""
-        values = self.screen.term_values(x)
-        if self.imputation.related:
-            values = values.copy()
-            values[:, list(self.imputation.related)] = np.nan
-        return values
 
     def scores(self, x: Floats, delta: Floats) -> Floats:
         """Return the matrix of encoded rows times δ."""
@@ -176,8 +151,8 @@ class Design:
         # A sparse matrix cannot be centred.
         offset = self.centre @ (delta / self.scale) if sparse.issparse(matrix) else 0.0
         matrix = _standardised(matrix, self.centre, self.scale)
-        if self.completion is not None:
-            matrix = self.completion(x, matrix)
+        if self.imputation is not None:
+            matrix = self.imputation(x, matrix)
         return np.asarray(matrix @ delta - offset)
 
     def uses(self, inputs: Indices) -> Mask:
@@ -232,8 +207,8 @@ class Design:
         kind = type(self.features)
         values = self.screen.values(x, _raw_tails(kind, self.screen, self.subgroups))
         if kind.has_domain:  # A fence may lie outside it.
-            values = np.where(self.screen.foreign(x), np.nan, values)
-        inputs = self.encoding.one_hot(values, self.imputation.means, dense=kind.degree != 1)
+            values = np.where(self.screen.outside(x), np.nan, values)
+        inputs = self.encoding.one_hot(values, self.fills.means, dense=kind.degree != 1)
         return self._completed(self.features(inputs), values, x)
 
     def _linear_matrix(self, x: Floats) -> Rows:
@@ -245,14 +220,14 @@ class Design:
 
     def _completed(self, features: Rows, values: Floats, x: Floats) -> Rows:
         """Correct the features of missing values, and add the further columns. x is kept whole."""
-        features = self.imputation.corrected(self.encoding, self.features, values, features)
+        features = self.fills.corrected(self.encoding, self.features, values, features)
         terms = [term for subgroup in self.subgroups for term in subgroup.terms(self.screen, x)]
         if self.terms:
             screened = self.screen.term_values(x)
             terms += [term(screened) for term in self.terms]
         if not terms:
             return features
-        return _beside(features, np.array(terms).T)
+        return beside(features, np.array(terms).T)
 
 
 def _require_room(n: int, m: int) -> None:
@@ -273,18 +248,6 @@ def _standardised(matrix: Rows, centre: Floats, scale: Floats) -> Rows:
 
     list(map_blocks(standardise, matrix))
     return matrix
-
-
-def _beside(matrix: Rows, columns: Floats) -> Rows:
-    if sparse.issparse(matrix):
-        return sparse.hstack([matrix, sparse.csr_array(columns)], "csr")
-    both = np.empty((len(matrix), matrix.shape[1] + columns.shape[1]))
-
-    def write(rows: slice) -> None:
-        np.concatenate([matrix[rows], columns[rows]], axis=1, out=both[rows])
-
-    list(map_blocks(write, both))
-    return both
 
 
 def _raw_tails(

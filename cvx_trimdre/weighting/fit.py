@@ -14,8 +14,8 @@ from ..data.weights import normalised
 from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.samples import Samples
-from .completion import Completion, Completions
 from .influence import Influence, Sensitivity
+from .prepared import Prepared
 from .projection import Projection
 from .ratios import PaperRatio, ScreenedRatio
 from .screening.screen import KEPT
@@ -38,6 +38,8 @@ class Fit:
     #: The log of the factor by which each denominator row's own weight is multiplied.
     log_weights: Floats
     threshold: float
+    #: For a robust fit, the rows that it kept, and its decisions about them.
+    prepared: Prepared | None = None
     #: None for margins, and where the log ratios themselves are to be judged.
     separation: Separation | None = None
     #: For an untrimmed fit, the kept rows' influence on the weights, and on the coefficients.
@@ -47,13 +49,11 @@ class Fit:
     misfit: str | None = None
     #: Whether the weights stopped short of exact balance, to keep their effective size.
     relaxed: bool = False
-    #: Each sample's predictions of hidden values, if there are any.
-    completions: Sequence[Completion | Completions] = ()
 
     @property
-    def hidden(self) -> list[int]:
-        """The input columns whose missing values were predicted."""
-        return self.completions[0].hidden.tolist() if self.completions else []
+    def imputed(self) -> list[int]:
+        """The input columns whose missing values were imputed."""
+        return self.prepared.imputed_columns if self.prepared else []
 
     @cached_property
     def outliers(self) -> list[Mask]:

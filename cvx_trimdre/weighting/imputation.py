@@ -1,149 +1,183 @@
-"""Features for rows with missing cells: what they would be on average in the numerator.
+"""Values that are missing at random, replaced by what the rest of their row predicts.
 
-Such a row then pulls neither way in that column, which is balanced on the values present. The
-exception is gaps that the other columns explain, since the values present then contradict those.
+Each feature that uses a missing cell becomes its regression on the others, fitted in the row's own
+sample. What the regression misses is then unrelated to the weights, so balancing the predictions
+balances the values. One precision matrix Λ gives all those regressions, and EM finds it.
+
+Whether a value is missing may depend on the outcome, and so EM reads that too. It moves each
+feature's predictions by one offset. Row by row it would make the weights depend on the outcome.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ..data.arrays import Floats, Mask, Rows
-from ..data.weights import column_quantiles, draw_rows
+from ..data.arrays import Floats, Indices, Mask, Rows
+from ..data.rounding import TINY
 from ..tables.encoding import Encoding
-from ..tables.table import Table, moments, zero_for_missing
-from .features.base import FeatureMap
+from ..tables.table import Table, standardised
+from .influence import LEAST_RIDGE, WeightedRows
+from .matrices import DENSEST, beside, chosen_columns, dense
+from .thresholds import FEW_ROWS, MAX_STEPS
 
-#: The values per column over which features of unknown form are averaged.
-DONORS = 16
-#: Gaps are related to the other columns if those put them this many standard errors from the
-#: values present (p < 0.001), and explain at least this share of the column's variance.
-RELATED, EXPLAINED = 3.3, 0.25
-#: A rough regression must put them this far, which it does for one unrelated column in twenty.
-SUSPECT = 2.0
-#: Keeps a regression on standardised columns solvable when some are constant or derived.
-RIDGE = 1e-8
-#: A regression on the other columns needs this many rows for each, and gains nothing from more
-#: than the second number in all.
-ROWS_PER_COLUMN, DRAWN_ROWS = 10, 20_000
+#: EM stops when no moment moves by this share of its standard error.
+SETTLED = 0.02
 
 
-@dataclass(frozen=True)
+class Patterns(NamedTuple):
+    """P patterns of k missing features, each of which r rows have: shapes (P, r, 1), (P, 1, k)."""
+
+    rows: Indices
+    features: Indices
+
+
+@dataclass(frozen=True, eq=False)
 class Imputation:
-    """The numerator's one-hot `means`, which suffice for linear features.
+    """One sample's `mean` and `precision` of some `columns` of the design's matrix.
 
-    Products also need the `covariance` of its standardised columns. Other features are averaged
-    over `donors`, rows that hold evenly spaced quantiles of each input column. The gaps of the
-    `related` columns take a predicted mean, since the values present do not stand for them.
+    `uses` has a row for each of the imputed `inputs`, which is 1 for the columns that depend on it.
     """
 
-    means: Floats
-    covariance: Floats | None = None
-    donors: Floats | None = None
-    related: tuple[int, ...] = ()
+    inputs: Indices
+    columns: Indices
+    uses: Indices
+    mean: Floats
+    precision: Floats
+    offsets: Floats
 
-    @classmethod
-    def fit(
-        cls, encoding: Encoding, features: FeatureMap, x: Floats, weights: Floats, means: Floats
-    ) -> Imputation:
-        """Learn from the numerator's encoded rows, for features that are not linear."""
-        if features.degree == 2:
-            assert features.units is not None
-            present = ~np.isnan(x)[:, encoding.sources]
-            z = (encoding.one_hot(x, means, dense=True) - means) / features.units[1]
-            mass = present.T * weights @ present
-            return cls(means, covariance=z.T * weights @ z / np.where(mass > 0, mass, np.inf))
-        shares = ((np.arange(DONORS) + 0.5) / DONORS).tolist()
-        quantiles = np.array(column_quantiles(x, weights[:, None] * ~np.isnan(x), shares))
-        donors = np.random.default_rng(0).permuted(zero_for_missing(quantiles), axis=0)
-        return cls(means, donors=donors)
-
-    def corrected(self, encoding: Encoding, features: FeatureMap, x: Floats, f: Rows) -> Rows:
-        """Correct `f` in place, the features of the encoded rows x filled with the means."""
-        if features.degree == 1 or not (rows := np.isnan(x).any(axis=1)).any():
-            return f
-        missing = np.isnan(x[rows])
-        if self.covariance is not None:
-            i, j = np.triu_indices(len(self.means))
-            affected = missing[:, encoding.sources[i]] | missing[:, encoding.sources[j]]
-            f[rows, len(self.means) :] += np.where(affected, self.covariance[i, j], 0.0)
-        elif self.donors is not None:
-            filled = (np.where(missing, donor, x[rows]) for donor in self.donors)
-            total = sum(features(encoding.one_hot(own, dense=True)) for own in filled)
-            f[rows] = total / len(self.donors)
-        return f
+    def __call__(self, x: Floats, matrix: Rows) -> Rows:
+        """Return the standardised matrix of the encoded rows x, with predictions for its blanks."""
+        rows, missing = _missing_features(x[:, self.inputs], self.uses)
+        if not len(rows):
+            return matrix
+        given = dense(chosen_columns(matrix[rows], self.columns)) - self.mean
+        expected = _expected(given.copy(), _patterns(missing), self.precision, np.zeros(len(rows)))
+        changes = (expected[0] - given + self.offsets)[missing]
+        i, j = missing.nonzero()
+        return matrix + sparse.csr_array((changes, (rows[i], self.columns[j])), matrix.shape)
 
 
-def fills_of_related_gaps(
-    encoding: Encoding,
-    tables: Sequence[Table],
-    screened: Callable[[Floats], Floats],
-    shared: Collection[object],
-) -> dict[int, float]:
-    """Return the mean that a regression predicts for each column's gaps, where they are related.
+class Imputed(NamedTuple):
+    """A sample's imputed `matrix`, and what its rows' influences on that need.
 
-    The features take the values once they are `screened`. The gaps of the `shared` columns have an
-    indicator, which makes their fill immaterial.
+    `joint` imputes the features from the outcome too, which is the last column of what it made,
+    `aided`. `uncertainty` is the mean covariance of the missing features, given the others.
     """
-    numbers = [j for j, column in enumerate(encoding.columns) if column.kind != "category"]
-    fills: dict[int, float] = {}
-    for table in tables:
-        rows, weights = draw_rows(table.weights, DRAWN_ROWS)
-        x = table.values[rows]
-        if not (gaps := np.isnan(x)[:, numbers]).any():
-            continue
-        x = screened(x)[:, numbers]
-        size, present = min(table.size, len(rows)), ~np.isnan(x)
-        is_judged = gaps.any(axis=0) & (
-            size * (weights @ present) >= ROWS_PER_COLUMN * len(numbers)
-        )
-        is_judged &= np.array([j not in shared for j in numbers], dtype=bool)
-        if not is_judged.any():
-            continue
-        mean, variance = moments(x, weights)
-        z = zero_for_missing((x - mean) / np.sqrt(np.where(variance > 0, variance, np.inf)))
-        gram = z.T * weights @ z + RIDGE * np.eye(len(numbers))
-        # One inverse regresses every column on the others. Its gaps count as 0 there, so it only
-        # shows which columns need a regression of their own.
-        precision = np.linalg.inv(gram)
-        rough = z - z @ precision / precision.diagonal()
-        for k in np.flatnonzero(is_judged).tolist():
-            have, lack = weights * present[:, k], weights * gaps[:, k]
-            if abs(_Shift.of(rough[:, k], have, lack, size).z_score) < SUSPECT:
-                continue
-            shift = _Shift.of(_predicted(z, gram, k, weights, present[:, k]), have, lack, size)
-            if shift.explained > EXPLAINED and abs(shift.z_score) > RELATED:
-                fills[numbers[k]] = mean[k] + shift.size * np.sqrt(variance[k])
-    return fills
+
+    imputation: Imputation
+    matrix: Rows
+    table: Table
+    joint: Imputation
+    aided: Rows
+    uncertainty: Floats
+
+    def influences(self, slopes: Floats, weights: Floats) -> Floats:
+        """Return how far each row moves ``weights @ matrix @ slopes`` through the predictions.
+
+        A row with a value stands in for those without, by ``(I − Λ·uncertainty)⁻¹``, and more so
+        if its other features are like those of the rows that are predicted.
+        """
+        joint, z, columns = self.joint, self.aided, self.imputation.columns
+        is_incomplete = np.isnan(self.table.values[:, joint.inputs]).any(axis=1)
+        if not (share := weights @ is_incomplete):
+            return np.zeros(len(weights))
+        lost, own = joint.precision @ self.uncertainty, np.append(slopes[columns], 0)
+        direction = np.linalg.lstsq(np.eye(len(own)) - lost, lost @ own)[0]
+        likeness = ((weights * is_incomplete) @ z / share - joint.mean)[:-1]
+        likeness = np.append(self.imputation.precision @ likeness, 0)
+        errors, closeness = (z @ x - joint.mean @ x for x in (direction, likeness))
+        errors += z @ own - chosen_columns(self.matrix, columns) @ own[:-1]
+        growth = share / (self.table.weights @ is_incomplete)
+        return np.asarray(self.table.weights * errors * (1 + closeness) * growth)
 
 
-def _predicted(z: Floats, gram: Floats, k: int, weights: Floats, present: Mask) -> Floats:
-    """Return column k's regression on the others, fitted to the rows in which it is present."""
-    absent, mass = z[~present], weights @ present
-    mean = (weights * present) @ z / mass
-    scatter = gram - absent.T * weights[~present] @ absent - mass * np.outer(mean, mean)
-    others = np.arange(len(mean)) != k
-    slopes = np.zeros(len(mean))
-    slopes[others] = np.linalg.solve(scatter[np.ix_(others, others)], scatter[others, k])
-    return z @ slopes
+def impute(
+    table: Table, matrix: Rows, outcome: Floats, encoding: Encoding, inputs: Indices, uses: Mask
+) -> Imputed:
+    """Impute some inputs in a sample's kept rows, whose standardised matrix has any fills.
+
+    Levels with few rows predict nothing, and keep their fills.
+    """
+    weights = table.weights
+    rare = encoding.rare_levels(table.values, weights, max(FEW_ROWS / table.size, 1 / DENSEST))
+    columns = np.setdiff1d(np.arange(matrix.shape[1]), rare)
+    z = beside(chosen_columns(matrix, columns), standardised(outcome[:, None], weights))
+    own_uses = np.pad(uses[:, columns], ((0, 0), (0, 1))).astype(np.intp)
+    rows, missing = _missing_features(table.values[:, inputs], own_uses)
+    mean, precision, uncertainty = _moments_by_em(table, z, rows, _patterns(missing))
+    joint = Imputation(inputs, np.arange(len(mean)), own_uses, mean, precision, 0 * mean)
+    aided = joint(table.values, z)
+
+    without_outcome = precision - np.outer(precision[-1], precision[-1]) / precision[-1, -1]
+    plain = Imputation(
+        inputs, columns, own_uses[:, :-1], mean[:-1], without_outcome[:-1, :-1], 0 * mean[:-1]
+    )
+    if outcome.any():
+        shifts = (weights @ aided)[:-1] - (weights @ plain(table.values, matrix))[columns]
+        shares = (weights[rows] @ missing)[:-1]
+        plain = replace(plain, offsets=np.where(shares > 0, shifts / shares.clip(TINY), 0))
+    return Imputed(plain, plain(table.values, matrix), table, joint, aided, uncertainty)
 
 
-class _Shift(NamedTuple):
-    """How far the gaps' predictions lie from the rest, and the variance that those explain."""
+def _moments_by_em(
+    table: Table, z: Rows, rows: Indices, patterns: Sequence[Patterns]
+) -> tuple[Floats, Floats, Floats]:
+    """Return the mean, precision and uncertainty of columns, of which some `rows` lack some."""
+    origin, whole, m = table.weights @ z, table.weights.copy(), z.shape[1]
+    whole[rows] = 0
+    first = whole @ z - whole.sum() * origin
+    second = WeightedRows(z, whole, 1.0, origin).scatter(whole)
+    z, weights = dense(z[rows]) - origin, table.weights[rows]
+    # The ridge is a prior on the slopes, in units of what each regression leaves unexplained.
+    ridge = np.full(m, m / table.size)
+    uncertainty, covariance = np.zeros((m, m)), np.full((m, m), np.inf)
+    for _ in range(MAX_STEPS):
+        mean, previous = first + weights @ z, covariance
+        covariance = second + z.T * weights @ z + uncertainty - np.outer(mean, mean)
+        precision = np.linalg.inv(covariance + np.diag(ridge + LEAST_RIDGE)).astype(float)
+        ridge = m / table.size / precision.diagonal().clip(1)
+        z, uncertainty = _expected(z - mean, patterns, precision, weights)
+        z += mean
+        change = max(np.abs(covariance - previous).max(), np.abs(first + weights @ z - mean).max())
+        if change < SETTLED / math.sqrt(table.size):
+            break
+    return origin + mean, precision, uncertainty
 
-    size: float
-    z_score: float
-    explained: float
 
-    @classmethod
-    def of(cls, predicted: Floats, present: Floats, gaps: Floats, n_rows: float) -> _Shift:
-        predicted = predicted - present @ predicted / present.sum()
-        explained = float(present @ predicted**2 / present.sum())
-        size = float(gaps @ predicted / gaps.sum())
-        error = math.sqrt(explained * (1 / gaps.sum() + 1 / present.sum()) / n_rows)
-        return cls(size, size / (error or math.inf), explained)
+def _missing_features(cells: Floats, uses: Indices) -> tuple[Indices, Mask]:
+    """Return the rows with a missing cell, and which of their features depend on one."""
+    rows = np.flatnonzero(np.isnan(cells).any(axis=1))
+    return rows, np.isnan(cells[rows]).astype(np.float32) @ uses.astype(np.float32) > 0
+
+
+def _patterns(missing: Mask) -> list[Patterns]:
+    """Return the rows in batches, in each of which as many rows lack as many features."""
+    groups = defaultdict(list)
+    for place, key in enumerate(map(bytes, np.packbits(missing, axis=1))):
+        groups[key].append(place)
+    batches = defaultdict(list)
+    for places in groups.values():
+        features = np.flatnonzero(missing[places[0]])
+        batches[len(places), len(features)].append((places, features))
+    stacked = (map(np.array, zip(*batch, strict=True)) for batch in batches.values())
+    return [Patterns(places[:, :, None], features[:, None]) for places, features in stacked]
+
+
+def _expected(
+    z: Floats, patterns: Sequence[Patterns], precision: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    """Impute centred rows in place, and return them with the weighted uncertainty."""
+    pulls, uncertainty = z @ precision, np.zeros(precision.shape)
+    for rows, features in patterns:
+        block = features.mT, features
+        covariances = np.linalg.inv(precision[block])
+        z[rows, features] -= pulls[rows, features] @ covariances
+        np.add.at(uncertainty, block, weights[rows].sum(axis=1)[:, None] * covariances)
+    return z, uncertainty

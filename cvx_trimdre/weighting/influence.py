@@ -18,17 +18,16 @@ from scipy import sparse
 
 from ..data.arrays import Floats, Mask, Rows
 from ..data.matrices.matrix import BLOCK
+from ..data.matrices.sparse import Sparse
 from ..data.memory import require_memory
 from ..data.weights import effective_size, normalised
 from ..penalties import Penalty, SquaredL2
 from ..tables.table import BLOCK_ROWS, Table, map_blocks
 from .balancing import default_ridge
-from .regressors import sparse_gram
+from .footprint import SQUARES
 
 #: One-hot columns make H singular without a ridge. Under this one, its inverse keeps enough digits.
 LEAST_RIDGE = 1e-7
-#: The m × m arrays that exist at once.
-SQUARE_ARRAYS = 6
 #: A sparse row with this share of the columns is quicker to multiply as a dense one.
 LONG_ROW = 0.06
 
@@ -78,14 +77,14 @@ class WeightedRows(NamedTuple):
     def scatter(self, weights: Floats) -> Floats:
         """Return ``Σ_i weights_i·f̃_i·f̃_iᵀ``."""
         f, mean = self.features, self.mean
+        if weights.min() < 0:
+            return self.scatter(weights.clip(0)) - self.scatter((-weights).clip(0))
         if sparse.issparse(f):  # Centring would fill it.
-            cross = np.outer(weights @ f - weights.sum() / 2 * mean, mean)
-            return np.asarray(sparse_gram(f, weights) - cross - cross.T)
+            shift = weights @ f / (weights.sum() or 1.0) - mean
+            return np.asarray(Sparse(f).scatter(weights) + weights.sum() * np.outer(shift, shift))
 
         def own(rows: slice) -> Floats:
             block = f[rows] - mean
-            if weights[rows].min() < 0:
-                return np.asarray(block.T * weights[rows] @ block)
             block *= np.sqrt(weights[rows, None])  # A matrix times itself takes half the work.
             return np.asarray(block.T @ block)
 
@@ -101,7 +100,7 @@ class WeightedRows(NamedTuple):
         def own(rows: slice) -> Floats:
             return np.asarray(np.einsum("ij,ij->i", f[rows] @ inverse - 2 * pull, f[rows]))
 
-        return np.concatenate(list(map_blocks(own, f))) + float(self.mean @ pull)
+        return np.asarray(np.concatenate(list(map_blocks(own, f))) + self.mean @ pull)
 
 
 def _sparse_quadratic_forms(f: Rows, matrix: Floats) -> Floats:
@@ -179,7 +178,7 @@ class Influence:
         """H⁻¹."""
         q, m = self.denominator, len(self.denominator.mean)
         purpose = f"Finding standard errors with {m:,} features"
-        require_memory(SQUARE_ARRAYS * m * m, purpose, "leave out categories with many levels")
+        require_memory(SQUARES * m * m, purpose, "leave out categories with many levels")
         hessian = q.scatter(self.free)
         hessian.flat[:: m + 1] += 2 * max(self.ridge, LEAST_RIDGE)
         return np.asarray(np.linalg.inv(hessian))

@@ -31,11 +31,12 @@ from ..tables.encoding import Encoding
 from ..tables.samples import Samples, numerator_class
 from ..tables.table import Moments
 from .diagnostics.balance import compare
-from .diagnostics.summary import SetAside, Summary
+from .diagnostics.summary import Summary
 from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for
 from .features.transformed import Transformed
 from .model import FittedModel, FittedRows
+from .plan import SetAside
 from .ratios import PaperRatio
 from .screening.screen import KEPT
 from .settings import TrimmedSettings

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Floats
+from ..data.arrays import Floats, Rows
 from ..tables.encoding import Encoding
 from ..tables.table import Table, extremes
 from .balancing import Balanced
@@ -20,7 +20,7 @@ from .influence import Influence, Sensitivity
 from .projection import Projection
 from .ratios import ScreenedRatio
 from .separation import largest_ratio
-from .terms.questions import DRAWN_ROWS
+from .thresholds import DRAWN_ROWS
 
 #: A new row's ratio is at most this many times the largest that the fitted rows bear out.
 HEADROOM = 2.0
@@ -62,8 +62,10 @@ class Line(NamedTuple):
         )
 
     @classmethod
-    def balancing(cls, balanced: Balanced, influence: Influence, tables: Sequence[Table]) -> Line:
-        (p, q), f_p = tables, influence.numerator.features
+    def balancing(
+        cls, balanced: Balanced, influence: Influence, tables: Sequence[Table], f_p: Rows
+    ) -> Line:
+        p, q = tables
         delta = np.zeros(f_p.shape[1])  # Terms that gave way keep a coefficient of 0.
         delta[: len(balanced.solution.delta)] = balanced.solution.delta
         p_scores = f_p @ delta - balanced.log_normalizer

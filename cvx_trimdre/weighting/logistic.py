@@ -8,11 +8,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import expit
 
-from ..data.arrays import Floats
-from .regressors import Regressors, gram
-
-#: Newton's method takes about six steps from 0, and a few dozen if the labels are separable.
-MAX_STEPS = 100
+from ..data.arrays import Floats, Rows
+from .thresholds import MAX_STEPS
 
 #: From the rows' curvatures and the gradient to Newton's step.
 NewtonStep: TypeAlias = Callable[[Floats, Floats], Floats]
@@ -23,8 +20,9 @@ def logistic_loss(log_odds: Floats, labels: Floats, weights: Floats) -> float:
     return float(weights @ (np.log1p(np.exp(-np.abs(margins))) + margins.clip(0)))
 
 
-def ridge_hessian(design: Regressors, curvatures: Floats, ridge: Floats | float) -> Floats:
-    hessian = gram(design, curvatures)
+def ridge_hessian(design: Floats, curvatures: Floats, ridge: Floats | float) -> Floats:
+    scaled = design * np.sqrt(curvatures)[:, None]
+    hessian: Floats = scaled.T @ scaled
     hessian.flat[:: len(hessian) + 1] += ridge
     return hessian
 
@@ -44,7 +42,7 @@ class LogisticFit(NamedTuple):
 
 
 def logistic_regression(
-    design: Regressors,
+    design: Rows,
     labels: Floats,
     weights: Floats,
     ridge: Floats | float,

@@ -19,6 +19,7 @@ from .diagnostics.summarise import summarise
 from .diagnostics.summary import Summary
 from .features.polynomials import Products
 from .fit import Fit
+from .plan import Plan
 from .ratios import PaperRatio, ScreenedRatio
 from .settings import RobustSettings, TrimmedSettings
 
@@ -78,6 +79,11 @@ class FittedModel:
     @property
     def encoding(self) -> Encoding:
         return self.ratio.encoding
+
+    @property
+    def plan(self) -> Plan:
+        terms = self.ratio.design.terms if isinstance(self.ratio, ScreenedRatio) else ()
+        return Plan.of(self.summary.decisions, terms, self.summary.set_aside)
 
     @property
     def max_weight(self) -> float:

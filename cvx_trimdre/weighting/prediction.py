@@ -14,16 +14,12 @@ from .balancing import capped_softmax
 from .diagnostics.overlap import MAX_UNCOVERED
 from .lines import HEADROOM
 from .model import FittedModel
+from .plan import without_codes
 from .ratios import PaperRatio, ScreenedRatio
+from .screening.fences import PADDING
 from .screening.screen import KEPT
+from .thresholds import ESTIMATE_ROWS, SIGNIFICANCE
 
-#: Rows outside the fitted range count only if ordinary rows give so many this seldom. A table of
-#: a few rows, or a model of a few, would otherwise be doubted by chance.
-CHANCE = 1e-6
-#: A value in single precision, printed, is off by up to this share.
-PRINTED_ROUNDING = 1e-6
-#: Rows that are predicted at a time, so that the features of all need not be held at once.
-BLOCK_ROWS = 2**16
 ADVICE = "Check that they have the units and levels of the fitted rows"
 
 
@@ -40,7 +36,8 @@ def predict(model: FittedModel, x: Floats, present: Mask | None = None) -> Predi
     ratio = model.ratio
     if isinstance(ratio, PaperRatio):
         return Prediction(ratio(x), np.zeros(len(x), dtype=bool), None)
-    blocks = np.array_split(x, len(x) // BLOCK_ROWS + 1)
+    x = without_codes(x, model.encoding, model.summary.decisions)
+    blocks = np.array_split(x, len(x) // ESTIMATE_ROWS + 1)  # Not all features are held at once.
     scores = np.concatenate([ratio.unbounded(rows) for rows in blocks])
     reasons = np.concatenate([ratio.design.screen.reasons(rows) for rows in blocks])
     judged = slice(None) if present is None else present
@@ -72,7 +69,7 @@ def _many_out_of_range(
     ranges = [own for own in model.histograms if ratio.bounds is not None or own.column in held]
     for own in ranges:
         values = x[:, own.column]
-        rounding = PRINTED_ROUNDING * np.abs(values)
+        rounding = PADDING * np.abs(values)  # As of a value in single precision, printed.
         outside |= (values + rounding < own.least) | (values - rounding > own.most)
     ends = 2 * (1 + len(ranges))
     for region in (own for own in ratio.design.screen.leeway if not own.is_tail):  # New levels.
@@ -83,8 +80,12 @@ def _many_out_of_range(
         return None
     from scipy.stats import betabinom
 
-    # The share of a distribution beyond k ends of n rows from it is about Beta(k, n).
-    if betabinom.sf(np.sum(outside & ~outliers) - 1, len(scores), ends, min(sizes)) >= CHANCE:
+    # The share of a distribution beyond k ends of n rows from it is about Beta(k, n). A model
+    # is applied again and again, and so chance must cast doubt far less often than in one fit.
+    if (
+        betabinom.sf(np.sum(outside & ~outliers) - 1, len(scores), ends, min(sizes))
+        >= SIGNIFICANCE**2
+    ):
         return None
     return f"{share:.0%} of the rows are outside the model's range, or are outliers. {ADVICE}"
 

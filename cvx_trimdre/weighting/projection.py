@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.arrays import Floats
-from .densest import densest_columns
 from .influence import LEAST_RIDGE, Influence, WeightedRows
+from .matrices import chosen_columns, densest_columns
 
 
 class Projection(NamedTuple):
@@ -35,11 +35,7 @@ class Projection(NamedTuple):
             return None
         p, m = influence.numerator, len(delta) - k
         columns = np.union1d(densest_columns(p.features), np.arange(m, m + k))
-        rows = (
-            p
-            if len(columns) == m + k
-            else p._replace(features=p.features[:, columns], mean=p.mean[columns])
-        )
+        rows = p._replace(features=chosen_columns(p.features, columns), mean=p.mean[columns])
         covariance, used = rows.scatter(p.weights), columns[:-k]
         ridge = 2 * max(influence.ridge, LEAST_RIDGE) * np.eye(len(used))
         inverse, slopes = np.zeros((m, m)), np.zeros((m, k))

@@ -10,6 +10,7 @@ from ..penalties import Penalty
 from ..problem import Constraints
 from ..tables.samples import Reading
 from .features.kernels import KernelOptions
+from .plan import Plan
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class RobustSettings:
     numerator_label: Hashable | None = None
     progress: bool = False
     max_weight: float | None = None
+    plan: Plan | None = None
 
     @property
     def reading(self) -> Reading:

@@ -19,9 +19,10 @@ from .features.options import feature_map_for
 from .fit import Fit
 from .footprint import require_room_to_fit
 from .ratios import PaperRatio
+from .screening.fitting import holds_means
 from .screening.screen import KEPT
 from .settings import TrimmedSettings
-from .terms.questions import Draw, has_shape
+from .terms.questions import Draw
 
 
 def paper_problem(samples: Samples, settings: TrimmedSettings) -> tuple[Problem, FeatureMap]:
@@ -71,10 +72,10 @@ def paper_fit(
     rows = log_ratios, reasons, log_ratios[1]
     fit = Fit(samples, solution, ratio, settings.penalty, effects, *rows, threshold)
     kept = [weights > 0 for weights in fit.kept_weights]
-    if not has_shape(fit.samples) or not kept[0].any():
+    tables = samples.tables(kept)
+    if not kept[0].any() or holds_means(*tables):
         return fit
-    draw = Draw.of(fit.samples.encoding, fit.samples.tables(kept))
-    return replace(fit, misfit=draw.misfit(fit.log_ratios[1][kept[1]], balanced=None))
+    return replace(fit, misfit=Draw.of(samples, kept, tables).misfit(fit.log_ratios[1][kept[1]]))
 
 
 def solver_named(name: object) -> Callable[[Problem], Solution]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cvx_trimdre import Margins, estimate_effect, estimate_mean
+from cvx_trimdre import Margins, Plan, estimate_effect, estimate_mean
 
 RANDOM = np.random.default_rng(0)
 SCHOOLS = RANDOM.integers(40, size=600)
@@ -119,3 +119,30 @@ def test_a_report_names_roles_files_and_the_command_but_no_folder(run, tmp_path)
         "weights run from",
     ):
         assert words in page
+
+
+def test_options_overrule_the_plans_guesses(fit):
+    p, q = (x.assign(age=x.age.mask(x.index % 6 == 0, 12.5))[["age", "mark"]] for x in (P, Q))
+    options = "--outcome", "mark", "--code", "Age=12.5", "--code", "age=8"
+    found = json.loads(fit(p, q, *options, "--missing", "age=at-random")[1])["estimate"]
+    plan = Plan(codes={"age": [12.5, 8]}, missing={"age": "at random"})
+    assert found["high"] == pytest.approx(estimate_effect(p, q, "mark", "mark", plan=plan).high)
+    assert found["plan"][0] == {
+        "decision": "codes in age",
+        "choice": "12.5, 8",
+        "evidence": "given",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--code 99", "--code takes a column, = and a value"),
+        ("--code wage=99", "names the column 'wage'"),
+        ("--missing age=structural --missing age=at-random", "not 'at random and structural'"),
+    ],
+)
+def test_a_bad_decision_is_named(fit, options, message):
+    status, _, errors = fit(P, Q, *options.split())
+    assert status == 2
+    assert message in errors

@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from cvx_trimdre import InsufficientDataError
+from cvx_trimdre import InsufficientDataError, estimate_mean
 from cvx_trimdre.inference.clusters import Labels, require_clusters, without_columns
 
 P = pd.DataFrame({"x": [1.0, 2, 3], "school": [7, 8, 7]})
@@ -55,3 +55,13 @@ def test_few_or_very_uneven_clusters_are_refused():
         require_clusters("numerator", np.arange(60) % 5, np.ones(60))
     with pytest.raises(InsufficientDataError, match=r"has 31, so uneven that they count as 3\.9"):
         require_clusters("numerator", np.arange(60).clip(0, 30), np.ones(60))
+
+
+def test_a_label_is_read_like_any_cell():
+    y = np.random.default_rng(0).normal(size=200)
+    labels = np.array([f"s{i % 10}" if i < 100 else f" S{i % 10}" for i in range(200)])
+    assert estimate_mean(np.ones(50), np.ones(200), y, clusters=(None, labels)).n_clusters == 10
+    with pytest.raises(ValueError, match="missing in 5 of"):
+        estimate_mean(
+            np.ones(50), np.ones(200), y, clusters=(None, np.append(["N/A"] * 5, labels[5:]))
+        )

@@ -90,7 +90,7 @@ def test_design_weights_undo_a_biased_draw():
 
 
 def test_bad_input_is_named():
-    with pytest.raises(InsufficientDataError, match=r"numerator is worth 22.0, .* needs 24"):
+    with pytest.raises(InsufficientDataError, match=r"numerator has 22.0, .* needs 24"):
         compare_networks(P[:22], Q)
     with pytest.raises(InsufficientDataError, match="barely overlap"):
         compare_networks(100 * P, Q)

@@ -223,7 +223,7 @@ def test_a_bad_file_is_named(saved, change, message):
         ("threshold", None),
         ("threshold", "nan"),
         ("ratio.design.centre.0", "inf"),
-        ("ratio.design.imputation.means.0", "inf"),
+        ("ratio.design.fills.means.0", "inf"),
         ("ratio.design.screen.regions", [{"column": 0, "low": 9, "high": 8, "is_tail": True}]),
         ("colour", "red"),
         ("ratio.delta.0", None),
@@ -241,7 +241,7 @@ def test_a_bad_file_is_named(saved, change, message):
         ("ratio.design.screen.low", [0.0]),
         ("ratio.design.screen.levels", [[99, [0.0]]]),
         ("ratio.design.screen.scattered", [-1]),
-        ("ratio.design.imputation.means", []),
+        ("ratio.design.fills.means", []),
         ("ratio.design.encoding.columns", []),
         ("ratio.design.encoding.columns.1.label", "x"),
         ("ratio.design.encoding.columns.0.kind", "colour"),
@@ -267,5 +267,5 @@ def test_no_constant_of_the_code_changes_what_a_file_predicts(path, monkeypatch)
         expected = model.predict(DIRTY_Q)
         with monkeypatch.context() as patch:
             patch.setattr("cvx_trimdre.tables.encoding.SPARSE_WIDTH", 0)
-            patch.setattr("cvx_trimdre.weighting.imputation.DONORS", 3)
+            patch.setattr("cvx_trimdre.weighting.fills.DONORS", 3)
             np.testing.assert_allclose(load(path).predict(DIRTY_Q), expected, rtol=1e-9)

@@ -115,3 +115,26 @@ def test_means_that_are_reachable_only_one_at_a_time_are_reported(n_levels):
     margins = Margins({"x": 0.6, "y": 0.5, "place": survey.place.value_counts()})
     with pytest.warns(OverlapWarning, match="margins of"):
         RobustDensityRatio().fit_samples(margins, survey)
+
+
+def test_margins_may_disagree_by_their_rounding():
+    survey = pd.DataFrame({"district": list("abcd") * 100, "east": [1, 1, 0, 0] * 100})
+    shares = dict(zip("abcd", [22.3, 27.2, 26.2, 24.3], strict=True))
+    model = RobustDensityRatio().fit_samples(Margins({"district": shares, "east": 0.496}), survey)
+    assert model.denominator_weights_[:4] == pytest.approx([0.892, 1.088, 1.048, 0.972], abs=0.003)
+    with pytest.warns(OverlapWarning, match="agree with each other"):
+        RobustDensityRatio().fit_samples(Margins({"district": shares, "east": 0.55}), survey)
+
+
+def test_percentages_that_fall_short_beside_others_are_no_counts():
+    Margins({"school": {"a": 33, "b": 27}, "sex": {"f": 29, "m": 31}})
+    with pytest.raises(ValueError, match="'sex' adds up to 100, but 'school' to 60"):
+        Margins({"school": {"a": 33, "b": 27}, "sex": {"f": 49, "m": 51}})
+
+
+def test_the_cap_holds_beside_a_share_of_zero():
+    survey = pd.DataFrame({"band": list("abc") * 300, "x": np.linspace(-2, 2, 900)})
+    margins = Margins({"band": {"a": 0.5, "b": 0.5, "c": 0}, "x": 0.8})
+    weights = RobustDensityRatio(max_weight=3).fit_samples(margins, survey).denominator_weights_
+    assert weights.max() == pytest.approx(3)
+    assert not weights[2::3].any()

@@ -19,7 +19,7 @@ from cvx_trimdre import (
     estimate_effect,
 )
 from cvx_trimdre.tables.table import Table
-from cvx_trimdre.weighting import classifier, densest
+from cvx_trimdre.weighting import classifier, matrices
 from cvx_trimdre.weighting.classifier import Classifier
 
 from balancing import imbalance
@@ -45,7 +45,7 @@ def size(weights):
 
 @pytest.mark.parametrize("path_rows", [10_000, 100])
 def test_the_fit_is_a_ridge_logistic_regression_of_all_rows(path_rows, monkeypatch):
-    monkeypatch.setattr(classifier, "PATH_ROWS", path_rows)
+    monkeypatch.setattr(classifier, "ROUGH_ROWS", path_rows)
     p, q = shifted(0, 400, 10, 1)
     found = classified(p - 0.15, q - 0.15)
     peer = LogisticRegression(C=1 / found.strength, tol=1e-9)
@@ -63,8 +63,8 @@ def test_held_out_scores_are_those_of_fits_without_the_row():
         peer = LogisticRegression(C=1 / best.strength).fit(x[rest], labels[rest])
         offset = np.log(labels[rest].sum() / (~labels[rest]).sum())
         exact.append(peer.decision_function(x[[i]])[0] - offset)
-    np.testing.assert_allclose(best.held_out[::10], exact, atol=0.01)
-    assert np.abs(best.fit.log_odds[::10] - exact).max() > 0.1
+    left, whole = (np.abs(x[::10] - exact).max() for x in (best.held_out, best.fit.log_odds))
+    assert left < whole / 10
 
 
 def test_rare_levels_beyond_the_exact_hessian_get_the_same_fit(monkeypatch):
@@ -73,7 +73,7 @@ def test_rare_levels_beyond_the_exact_hessian_get_the_same_fit(monkeypatch):
     p, q = (8 * np.eye(60)[x] for x in levels)
     centre = (p + q).mean(axis=0) / 2
     expected = classified(p - centre, q - centre).shrunk.log_odds
-    monkeypatch.setattr(densest, "DENSEST", 10)
+    monkeypatch.setattr(matrices, "DENSEST", 10)
     found = classified(sparse.csr_array(p), sparse.csr_array(q)).shrunk.log_odds
     np.testing.assert_allclose(found, expected, atol=0.05)
 
@@ -93,6 +93,7 @@ def test_parts_of_a_wide_real_table_have_a_ratio_of_about_one(seed):
     assert model.summary().auc == pytest.approx(0.5, abs=0.08)
 
 
+@pytest.mark.filterwarnings("ignore:.*outside the model's range")  # As exact balance puts them.
 def test_a_ratio_in_many_columns_is_nearer_the_truth_than_exact_balance_or_none():
     p, q = shifted(0, 500, 100, 1)
     new = np.random.default_rng(1).normal(0.05, 1, (2000, 100))

@@ -7,10 +7,9 @@ from argparse import ArgumentParser, Namespace
 from ...inference.clusters import Labels
 from ...inference.effects.codes import FarCodeError
 from ...inference.effects.estimates import TARGETS, estimate
-from ...inference.effects.groups import Groups
-from ...inference.effects.inputs import StudyData
 from ...inference.effects.outcomes import Outcome
 from ...inference.effects.result import Estimate
+from ...inference.effects.study import Study
 from ...tables.levels import folded
 from ...tables.samples import SAMPLES
 from ...weighting.settings import RobustSettings
@@ -68,17 +67,13 @@ def chosen_estimate(args: Namespace, settings: RobustSettings, inputs: FileSampl
     cells = {side: rows.by for side, rows in enumerate(inputs.rows) if rows.by is not None}
     if args.by is not None and (lacking := [side for side in outcomes if side not in cells]):
         raise ValueError(f"{getattr(args, SAMPLES[lacking[0]])} has no column {args.by!r} for --by")
-    data = StudyData(
-        samples,
-        outcomes,
-        Labels.read("--cluster", (p.clusters, q.clusters), samples.values),
-        Labels.read("--strata", (p.strata, q.strata), samples.values),
-        Groups.read(cells, samples.weights) if cells else None,
-        weighted=[bool((rows.weights != 1).any()) for rows in inputs.rows],
-    )
+    clusters = Labels.read("--cluster", (p.clusters, q.clusters), samples.values)
+    strata = Labels.read("--strata", (p.strata, q.strata), samples.values)
+    weighted = [bool((rows.weights != 1).any()) for rows in inputs.rows]
+    study = Study.of(samples, outcomes, (clusters, strata), cells, weighted)
     level, on = 0.95 if args.level is None else args.level, args.on or "treated"
     try:
-        return estimate(data, settings, level=level, real_values=args.real_value or (), on=on)
+        return estimate(study, settings, level=level, real_values=args.real_value or (), on=on)
     except FarCodeError as error:
         options = " ".join(f"--real-value={code}" for code in error.codes)
         raise ValueError(f"{error.problem}. If it is real, pass {options}") from None

@@ -24,7 +24,7 @@ from ..writing.findings import add_json, add_report, print_findings, write_page
 from ..writing.paths import check_outputs
 from ..writing.rows import RowResults, add_rows_file, write_rows
 from .estimate_options import add_estimate, check_estimate, chosen_estimate
-from .model_options import add_model, chosen_penalty
+from .model_options import add_model, add_plan, chosen_penalty, chosen_plan
 
 #: Cells from which a linear fit takes long enough for a progress bar.
 LONG = 2_000_000
@@ -55,6 +55,7 @@ def add_options(command: ArgumentParser) -> None:
     add_report(command)
     add_json(command)
     add_estimate(command)
+    add_plan(command)
     add("--max-weight", type=float, metavar="CAP", help="cap the weights, and keep the balance")
     add_model(command, ["auto", *FEATURE_MAPS], ["auto", "none"], "standardised features")
     add_pair(command)
@@ -75,9 +76,10 @@ def run(args: Namespace) -> int:
     )
     inputs = read_pair(args, settings.reading)
     is_long = inputs.n_cells > LONG or args.features not in ("auto", "linear")
-    settings = replace(settings, progress=shows_progress(args.progress, is_long))
+    plan = chosen_plan(args, inputs.samples.encoding)
+    settings = replace(settings, plan=plan, progress=shows_progress(args.progress, is_long))
     if args.outcome is None:
-        estimate, model = None, FittedModel.of(settings, fit_robust(inputs.samples, settings))
+        estimate, model = None, FittedModel.of(settings, fit_robust(inputs.samples, settings)[0])
     else:
         estimate = chosen_estimate(args, settings, inputs)
         model = estimate.record
@@ -129,7 +131,7 @@ def _row_results(
     weights = model.rows.denominator_weights if estimate is None else estimate.weights
     is_aside = outliers[1] | ((weights == 0) & (q.weights > 0))
     lines = [RowResults("denominator", q, log_ratios[1], weights, is_aside)]
-    if inputs.samples.exact:
+    if inputs.samples.margins is not None:
         return lines
     if estimate is not None and estimate.numerator_record is not None:
         own = estimate.numerator_record.rows

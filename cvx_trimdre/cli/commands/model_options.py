@@ -1,11 +1,14 @@
-"""The options that choose a model, which ``fit`` and ``cross-validate`` share."""
+"""The options that choose a model: its features and penalty, and the plan of a robust fit."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from ...penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
+from ...tables.encoding import Encoding
+from ...tables.levels import folded
+from ...weighting.plan import KINDS, Plan
 from ..reading.options import split_names
 
 #: Each penalty, and the option that only it takes.
@@ -55,3 +58,34 @@ def chosen_penalty(args: Namespace) -> Penalty | None:
     kind, option = PENALTIES[args.penalty]
     value = option and getattr(args, option)
     return kind(args.lam) if option is None or value is None else kind(args.lam, **{option: value})
+
+
+def add_plan(command: ArgumentParser) -> None:
+    add = command.add_argument_group("decisions about the data, one for each use").add_argument
+    add(
+        "--code",
+        action="append",
+        metavar="COLUMN=VALUE",
+        help='a value that stands for "unknown"; COLUMN= says that there is none',
+    )
+    add(
+        "--missing",
+        action="append",
+        metavar="COLUMN=KIND",
+        help=f"what the column's blanks are: {', '.join(x.replace(' ', '-') for x in KINDS)}",
+    )
+
+
+def chosen_plan(args: Namespace, encoding: Encoding) -> Plan | None:
+    """Return the decisions given. As in other options, a name may differ in letter case."""
+    labels = {folded(column.name): column.label for column in encoding.columns}
+    codes: dict[Hashable, list[str]] = {}
+    kinds: dict[Hashable, list[str]] = {}
+    for option, choices in (("code", codes), ("missing", kinds)):
+        for given in getattr(args, option) or ():
+            name, equals, value = given.rpartition("=")
+            if not equals:
+                raise ValueError(f"--{option} takes a column, = and a value, not {given!r}")
+            choices.setdefault(labels.get(folded(name), name), []).extend(filter(None, [value]))
+    missing = {k: " and ".join(sorted(set(x))).replace("-", " ") for k, x in kinds.items()}
+    return Plan(codes, missing) if codes or missing else None

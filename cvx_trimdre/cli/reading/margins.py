@@ -24,8 +24,8 @@ def read_margins(table: TableFile) -> Margins:
         raise ValueError(f"{table.path} has the header {','.join(table.names)}; {LAYOUT}")
     columns, levels, cells = (table.cells(name) for name in names)
     values = cells.read("number")
-    if (gaps := np.isnan(values) | table.cells(names[0], declared=True).missing()).any():
-        place = cells.place(int(gaps.argmax()))
+    if (blanks := np.isnan(values) | table.cells(names[0], declared=True).missing()).any():
+        place = cells.place(int(blanks.argmax()))
         raise ValueError(f"{table.path} lacks a column's name or a value in {place}; {LAYOUT}")
 
     labels, words = ([tidy(x or "") for x in own.text().to_pylist()] for own in (columns, levels))

@@ -33,13 +33,13 @@ class FileRows:
 
 
 def read_rows(
-    table: TableFile, selection: Selection, counted: bool, gaps: Iterable[tuple[str, Mask]] = ()
+    table: TableFile, selection: Selection, counted: bool, blanks: Iterable[tuple[str, Mask]] = ()
 ) -> FileRows:
     """Read a table's weights, ids, outcome and labels, and choose the rows to use.
 
-    `gaps` marks the missing cells of each feature that a row needs.
+    `blanks` marks the missing cells of each feature that a row needs.
     """
-    weights, outcome, ids, required = np.ones(len(table)), None, None, dict(gaps)
+    weights, outcome, ids, required = np.ones(len(table)), None, None, dict(blanks)
     if selection.weight is not None and selection.weight in table:
         weights = _weights(table, selection.weight, counted)
         required[selection.weight] = np.isnan(weights)
@@ -68,18 +68,18 @@ def read_rows(
     return FileRows(used, weights[used], ids, outcome, clusters, strata, cells[2])
 
 
-def complete_rows(table: TableFile, gaps: dict[str, Mask], drop: bool) -> Mask:
+def complete_rows(table: TableFile, blanks: dict[str, Mask], drop: bool) -> Mask:
     """Return the rows with no cell missing in these columns. Others are refused, unless dropped."""
     complete = np.ones(len(table), dtype=bool)
-    for missing in gaps.values():
+    for missing in blanks.values():
         complete &= ~missing
     if complete.all() or (drop and complete.any()):
         return complete
-    name = max(gaps, key=lambda name: gaps[name].sum())
+    name = max(blanks, key=lambda name: blanks[name].sum())
     remedy = "pass --drop-missing to leave such rows out" if complete.any() else "leave it out"
     raise ValueError(
-        f"{table.path} has empty or NA cells in column {name!r} ({gaps[name].sum():,} of "
-        f"{len(table):,}, first in {table.place(name, int(gaps[name].argmax()))}); fill them, or "
+        f"{table.path} has empty or NA cells in column {name!r} ({blanks[name].sum():,} of "
+        f"{len(table):,}, first in {table.place(name, int(blanks[name].argmax()))}); fill them, or "
         f"{remedy}"
     )
 

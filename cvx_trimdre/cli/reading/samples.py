@@ -73,7 +73,7 @@ def read_samples(
     _note_levels(tables, encoding, markers, selection)
     if reading.complete:
         for table, x in zip(tables, values, strict=True):
-            complete_rows(table, _gaps(names, x), selection.drop_missing)
+            complete_rows(table, _blanks(names, x), selection.drop_missing)
     used = [own.only_used(x) for own, x in zip(rows, values, strict=True)]
     return FileSamples(reading.samples(encoding, used, [own.weights for own in rows]), rows)
 
@@ -112,11 +112,11 @@ def read_new_rows(
 
     with _explaining(excludable=False):
         values = encoding.encode_cells(columns(), len(table))
-        gaps = _gaps(names, values)
-        required = gaps.items() if complete or selection.drop_missing else ()
+        blanks = _blanks(names, values)
+        required = blanks.items() if complete or selection.drop_missing else ()
         rows = read_rows(table, selection, False, required)
     for name in names:
-        if gaps[name].all():
+        if blanks[name].all():
             note(f"column {name!r} is empty in {table.path}, so the weights cannot match it")
     if complete:
         encoding.check_levels(lambda j: table.cells(names[j]), values, rows.used)
@@ -162,7 +162,7 @@ def _dropped(
         yield name, table.cells(name, selection.is_categorical(name)).missing()
 
 
-def _gaps(names: Sequence[str], values: Floats) -> dict[str, Mask]:
+def _blanks(names: Sequence[str], values: Floats) -> dict[str, Mask]:
     return dict(zip(names, np.isnan(values).T, strict=True))
 
 

@@ -16,19 +16,18 @@ from ...data.weights import normalised
 from ...tables.columns import Column
 from ...tables.samples import Samples
 from ...weighting.diagnostics.distributions import distance, histogram
+from ...weighting.thresholds import FEW_ROWS, ROUGH_ROWS
 from .blocks import ROWS_AT_ONCE, RowBlocks
 from .result import ColumnShares
 
-#: A number gets about this many bins, each of half the rows that lie beyond an atom's last knot.
-BINS = 200
+#: A number gets about this many bins, each of half the rows that lie beyond the last knot.
+NARROW_BINS = 200
 #: A wide table's number gets only one in so many of the bins and of the steps.
 WIDE_STRIDE = 5
-#: Up to this many values each get a bin, if they have the second number of rows on average.
-MOST_VALUES, ROWS_PER_VALUE = 1000, 10
+#: Up to this many values each get a bin, if they have a few rows on average.
+MOST_VALUES = 1000
 #: Chance is taken out of a category's size for the levels with under this share of the rows.
 COMMON_SHARE = 0.1
-#: Distribution functions are compared at up to this many values, which is exact to about 0.0001.
-GRID = 20_000
 #: A column's range is cut into this many equal stretches, of which few hold the end of a bin.
 STRETCHES = 2**15
 
@@ -60,10 +59,13 @@ class BinnedColumn:
         """Bin a column of samples of these effective sizes. `kept` marks the rows compared."""
         column, cells = samples.encoding.columns[j], [x[:, j] for x in samples.values]
         is_category = column.kind == "category"
-        grid = np.arange(len(column.levels), dtype=float) if is_category else _grid(cells, kept)
-        totals = _totals(cells, samples.weights, grid)
+        ordered = list(map(np.sort, cells))
+        grid = np.arange(float(column.width)) if is_category else _grid(cells, ordered, kept)
+        totals = np.array(
+            [_totals(*x, grid) for x in zip(cells, ordered, samples.weights, strict=True)]
+        )
         are_values = is_category or len(grid) <= np.clip(
-            sizes.sum() / ROWS_PER_VALUE, BINS, MOST_VALUES
+            sizes.sum() / FEW_ROWS, NARROW_BINS, MOST_VALUES
         )
         values = grid if are_values else _ends(grid, (sizes @ totals)[:-1], blocks.wide)
         empty_place = np.full(1, len(values), np.min_scalar_type(len(values)))
@@ -110,34 +112,28 @@ def _beyond_chance(variation: float, shares: Floats, sizes: Floats) -> float:
     )
 
 
-def _grid(cells: Sequence[Floats], kept: Sequence[Mask]) -> Floats:
-    """Return the distinct values of the rows kept, or of a draw of them and the extremes."""
-    present = [rows & ~np.isnan(x) for x, rows in zip(cells, kept, strict=True)]
-    n, found = sum(map(np.count_nonzero, present)), []
-    for x, rows in zip(cells, present, strict=True):
-        values = x[rows]
-        if n > GRID and len(values):
-            drawn = np.random.default_rng(0).choice(values, GRID * len(values) // n)
-            values = np.append(drawn, [values.min(), values.max()])
-        found.append(values)
+def _grid(cells: Sequence[Floats], ordered: Sequence[Floats], kept: Sequence[Mask]) -> Floats:
+    """Return the distinct values over the kept rows' range, or enough to stand for all."""
+    found = []
+    for x, values, rows in zip(cells, ordered, kept, strict=True):
+        least, most = (f.reduce(x, where=rows, initial=np.nan) for f in (np.fmin, np.fmax))
+        values = values[values.searchsorted(least) : values.searchsorted(most, "right")]
+        values = values[np.diff(values, prepend=-np.inf) > 0]
+        found += [values[:: len(values) // ROUGH_ROWS + 1], values[-1:]]
     return np.unique(np.concatenate(found))
 
 
-def _totals(cells: Sequence[Floats], weights: Sequence[Floats], grid: Floats) -> Floats:
-    """Return each sample's share up to each value from the one before, and beyond the last."""
+def _totals(x: Floats, ordered: Floats, weights: Floats, grid: Floats) -> Floats:
+    """Return a sample's share up to each value from the one before, and beyond the last."""
     edges = np.concatenate([[-np.inf], np.nextafter(grid, np.inf), [np.inf]])
-    totals = np.empty((2, len(grid) + 1))
-    for own, x, w in zip(totals, cells, weights, strict=True):
-        if w.min() < w.max():
-            own[:] = np.histogram(x, edges, weights=normalised(w))[0]
-        else:  # Sorting is several times as fast without weights.
-            own[:] = np.diff(np.sort(x).searchsorted(edges)) / len(x)
-    return totals
+    if np.ptp(weights):
+        return np.asarray(np.histogram(x, edges, weights=normalised(weights))[0])
+    return np.asarray(np.diff(ordered.searchsorted(edges)) / len(x))  # Several times as fast.
 
 
 def _ends(grid: Floats, totals: Floats, wide: bool) -> Floats:
     """Return the values at which bins of equal weight end. A heavy value has a bin to itself."""
-    shares, n_bins = totals / totals.sum(), BINS // WIDE_STRIDE if wide else BINS
+    shares, n_bins = totals / totals.sum(), NARROW_BINS // (WIDE_STRIDE if wide else 1)
     steps = (n_bins * shares.cumsum()).round(6) // 1
     is_end = np.diff(steps, prepend=0) > 0
     is_end[:-1] |= n_bins * shares[1:] > 1

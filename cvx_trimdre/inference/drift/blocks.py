@@ -25,8 +25,8 @@ WIDE, WIDE_BLOCKS = 75, 250
 MAX_IMBALANCE = 100
 #: Counted rows are repeated, and so are thinned to about this many.
 MAX_REPEATS = 500_000
-#: Work on about this many rows, or blocks, at once stays in the cache.
-ROWS_AT_ONCE, BLOCKS_AT_ONCE = 16_384, 250
+#: Work on about this many rows at once stays in the cache.
+ROWS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class RowBlocks:
         return sparse.csr_array((np.ones(len(self)), (self.units, np.arange(len(self)))))
 
     def chunks(self) -> Iterator[slice]:
-        step = math.ceil(min(ROWS_AT_ONCE / self.rows.shape[1], BLOCKS_AT_ONCE))
+        step = math.ceil(min(ROWS_AT_ONCE / self.rows.shape[1], WIDE_BLOCKS))
         return (slice(start, start + step) for start in range(0, len(self), step))
 
     def totals(self, codes: NDArray[Any], n_codes: int) -> Floats:
@@ -136,17 +136,14 @@ def effective_draws(table: Table, clusters: Indices | None) -> float:
 
 def _single_rows(table: Table, other_rows: float, random: np.random.Generator) -> Table:
     """Repeat counted rows, and keep a random part of a sample that is needlessly large."""
-    most = MAX_IMBALANCE * other_rows
-    if table.counted:
-        most = min(most, max(MAX_REPEATS, len(table)))
-    elif len(table) <= most:
-        return table
-    counts = np.rint(table.weights * table.size) if table.counted else np.ones(len(table))
-    counts = random.binomial(counts.astype(np.int64), min(1.0, most / table.n_rows))
-    rows = np.repeat(np.arange(len(table)), counts)
-    return Table.of(
-        table.values[rows], np.ones(len(rows)) if table.counted else table.weights[rows]
-    )
+    most = min(MAX_IMBALANCE * other_rows, max(MAX_REPEATS, len(table)))
+    order = np.arange(len(table)) if table.order is None else table.order
+    counts = np.rint(table.counts[order]).astype(np.int64)
+    if table.n_rows > most:
+        counts = random.binomial(counts, most / table.n_rows)
+    rows = np.repeat(order, counts)
+    weights = np.ones(len(rows)) if table.counted else table.weights[rows]
+    return Table.of(table.values[rows], weights)
 
 
 def _dealt(lengths: Sequence[int], most: int, random: np.random.Generator) -> list[Indices]:

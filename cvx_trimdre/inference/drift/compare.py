@@ -92,7 +92,7 @@ def compare_encoded(
     progress: bool = False,
 ) -> SampleComparison:
     """Do the work of `compare_samples` on samples that are already encoded."""
-    level, min_size = _checked(level, min_size)
+    (level, min_size), samples = _checked(level, min_size), samples.in_order()
     clusters, outliers = _clusters(labels, samples), Outliers.find(samples, lenient=True)
     kept = [~rows & (w > 0) for rows, w in zip(outliers.rows, samples.weights, strict=True)]
     ends = outliers.ends(samples)

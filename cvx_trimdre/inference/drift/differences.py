@@ -1,4 +1,4 @@
-"""How one column may differ between the samples: in its missing cells, or in its atoms' means."""
+"""How one column may differ between the samples: in its blanks, or in a basis function's mean."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...data.arrays import Floats, Indices
 from ...data.rounding import TINY
 from ...tables.encoding import Encoding
 from ...tables.table import Moments
-from ...weighting.terms.atoms import ColumnAtoms
+from ...weighting.terms.basis import ColumnBasis
 from ...weighting.terms.dictionary import DISTINCT_SHAPES
 from .bins import COMMON_SHARE, WIDE_STRIDE, BinnedColumn
 from .blocks import RowBlocks
@@ -19,7 +19,7 @@ from .resampling import AT_ONCE, Resampler
 from .result import DATE, ColumnChange
 
 #: The shapes that are compared, and the kind of change that each shows. The others add little.
-KINDS = {"rank": "location", "squared rank": "spread", "above": "share", "tent": "share"}
+KINDS = {"rank": "location", "squared rank": "spread", "above": "share", "hat": "share"}
 #: A difference is told as one of location or spread unless a range's score is this many times as
 #: high. Where one sample lies wholly above the other, a step's is π/2 times the rank's.
 PLAINER = 2
@@ -43,7 +43,7 @@ class Difference(NamedTuple):
 
 
 class PairFactor(NamedTuple):
-    """An atom that enters pairs, with its height in each bin, standardised, and 0 if missing."""
+    """A basis function that enters pairs: its standardised height in each bin, and 0 if missing."""
 
     binned: BinnedColumn
     name: str
@@ -76,34 +76,36 @@ class ColumnTest:
         self._present = self._pooled.sum() / blocks.masses.sum()
         stride = WIDE_STRIDE if blocks.wide else 1
         values = np.where(self._pooled > 0, binned.values, np.nan)
-        self._atoms = ColumnAtoms.of(encoding, binned.place, values, self._pooled, stride=stride)
+        self._basis = ColumnBasis.of(
+            encoding, binned.place, values, self._pooled, 0, stride, not blocks.wide
+        )
 
     def differences(self) -> list[Difference]:
         """Return the difference in missing cells, and the clearest among the others, if any."""
         is_missing = self._binned.codes == len(self._binned.values)
         lost = np.einsum("gk,gk->g", self._blocks.weights, is_missing)
         missing = self._missing(lost)
-        if self._atoms is None:
+        if self._basis is None:
             return [missing]
         if self._binned.column.kind == "category":
             return [max(self._levels(self._blocks.masses - lost), key=lambda x: x.score), missing]
-        return [self._number(self._atoms), missing]
+        return [self._number(self._basis), missing]
 
     def factors(self) -> Iterator[PairFactor]:
         """Yield a number's rank and its square, or a category's common levels."""
-        if (atoms := self._atoms) is None:
+        if (basis := self._basis) is None:
             return
-        for row, shape in enumerate(atoms.shapes):
+        for row, shape in enumerate(basis.shapes):
             is_curved = shape.kind == "squared rank" and not self._blocks.wide
-            if not (is_curved or shape.kind in ("rank", "level") or _is_only_step(atoms, row)):
+            if not (is_curved or shape.kind in ("rank", "level") or _is_only_step(basis, row)):
                 continue
-            heights = np.nan_to_num(atoms.values(atoms.heights[row]))
+            heights = np.nan_to_num(basis.values(basis.heights[row]))
             mean = self._shares @ heights
             if shape.kind == "level" and min(mean, 1 - mean) <= COMMON_SHARE:
                 continue
             name = self._binned.column.name
             if is_curved or shape.kind == "level":
-                name = atoms.name(row, self._encoding)
+                name = basis.name(row, self._encoding)
             deviation = np.sqrt(self._shares @ (heights - mean) ** 2)
             heights = np.append((heights - mean) / (deviation or np.inf), 0)
             yield PairFactor(self._binned, name, heights, is_curved)
@@ -118,7 +120,7 @@ class ColumnTest:
         return Difference(score, "missing share", None, [p, q], abs(p - q))
 
     def _levels(self, masses: Floats) -> Iterator[Difference]:
-        """Yield the clearest of each batch of levels. Every level counts, not only the atoms'."""
+        """Yield the clearest of each batch of levels. Even the rare ones count."""
         is_rare = self._shares * self._blocks.least_size < RARE_ROWS
         tests: list[Indices] = list(np.flatnonzero(~is_rare)[:, None])
         if len(rare := np.flatnonzero(is_rare & (self._shares > 0))):
@@ -138,18 +140,18 @@ class ColumnTest:
                 detail = self._binned.column.outputs[levels[0]]
             yield self._share(scores.max(), detail, levels)
 
-    def _number(self, atoms: ColumnAtoms) -> Difference:
-        rows = [row for row, shape in enumerate(atoms.shapes) if shape.kind in KINDS]
-        kinds = [KINDS[atoms.shapes[row].kind] for row in rows]
-        if _is_only_step(atoms, rows[0]):
+    def _number(self, basis: ColumnBasis) -> Difference:
+        rows = [row for row, shape in enumerate(basis.shapes) if shape.kind in KINDS]
+        kinds = [KINDS[basis.shapes[row].kind] for row in rows]
+        if _is_only_step(basis, rows[0]):
             kinds = ["location"]
-        # All the steps together get a third of the rank's false alarms, and so do the tents.
+        # All the steps together get a third of the rank's false alarms, and so do the hats.
         counts = [
-            DISTINCT_SHAPES * atoms.count_like(row) if kind == "share" else 1
+            DISTINCT_SHAPES * basis.count_like(row) if kind == "share" else 1
             for row, kind in zip(rows, kinds, strict=True)
         ]
-        heights = atoms.all_values(rows)
-        if len(common := self._common_values()):  # Steps and tents miss one value's own change.
+        heights = basis.all_values(rows)
+        if len(common := self._common_values()):  # Steps and hats miss one value's own change.
             heights = np.hstack([heights, np.arange(len(heights))[:, None] == common])
             kinds += ["share"] * len(common)
             counts += [DISTINCT_SHAPES * len(common)] * len(common)
@@ -162,7 +164,7 @@ class ColumnTest:
         if kinds[best] == "share":
             bins = np.flatnonzero(heights[:, best] > 0.5)
             low, high = map(column.format_cell, self._binned.values[[bins[0] - 1, bins[-1]]])
-            is_step = best < len(rows) and atoms.shapes[rows[best]].kind == "above"
+            is_step = best < len(rows) and basis.shapes[rows[best]].kind == "above"
             detail = f"{column.name} > {low}" if is_step else f"{low} < {column.name} ≤ {high}"
             return self._share(scores.max(), detail, np.arange(bins[0], bins[-1] + 1))
         unit = DATE if kinds[best] == "location" and column.kind == "date" else None
@@ -188,9 +190,9 @@ class ColumnTest:
         return None if np.isnan(found) else found
 
 
-def _is_only_step(atoms: ColumnAtoms, row: int) -> bool:
+def _is_only_step(basis: ColumnBasis, row: int) -> bool:
     """Whether this is the step of a number with two values, which stands for its rank."""
-    return len(atoms.knots) == 2 and atoms.shapes[row].kind == "above"
+    return len(basis.knots) == 2 and basis.shapes[row].kind == "above"
 
 
 def _first_largest(scores: Floats) -> int:

@@ -17,11 +17,10 @@ from ...data.arrays import Floats, Indices, Mask
 from ...data.rounding import SOLVED_ROUNDING, TINY
 from ...tables.samples import Samples
 from ...tables.table import Table
+from ...weighting.thresholds import NEGLIGIBLE_SHARE
 from .blocks import effective_draws
 from .result import ColumnChange, NewLevel
 
-#: Far values in more of a sample than this are a change, and not a few outliers.
-MOST_OUTLIERS = 0.01
 #: Too many in all are put down to the columns with this share of the top column's excess.
 BLAMED = 0.5
 #: New levels get this share of the allowed false alarms on top of the main test's; far values too.
@@ -91,7 +90,7 @@ def far_value_changes(
 
 
 def _chances_of_many(tally: Tally) -> Floats:
-    is_many = tally.shares.round(9) > MOST_OUTLIERS  # Rounding keeps exactly 1% from passing.
+    is_many = tally.shares.round(9) > NEGLIGIBLE_SHARE  # Rounding keeps exactly 1% from passing.
     return np.where(is_many, tally.excess_chances(), 1.0)
 
 

@@ -1,4 +1,4 @@
-"""How two columns may differ together: in the correlation of an atom of each."""
+"""How two columns may differ together: in the correlation of a basis function of each."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import numpy as np
 from ...data.arrays import Floats, Mask
 from ...data.rounding import TINY
 from ...solvers.run import progress_bar
-from .blocks import ROWS_AT_ONCE, RowBlocks
+from .blocks import BLOCKS, ROWS_AT_ONCE, RowBlocks
 from .differences import Difference, PairFactor
-from .resampling import CONSTANT, Resampler
+from .resampling import AT_ONCE, CONSTANT, Resampler
 
 #: So many pairs with a square share one plain pair's false alarms. Two numbers have three.
 CURVED_COUNT = 30
@@ -26,8 +26,6 @@ MOST_CORRELATED = 0.9999
 #: A shift in one column gives a pair with a square up to about twice the column's own score, where
 #: the other column is a level that the first decides. Up to this multiple, the shift explains it.
 EXPLAINED = 3.0
-#: About this many sums are held at once.
-SUMS_AT_ONCE = 4_000_000
 
 
 class PairTest:
@@ -62,7 +60,7 @@ class PairTest:
     ) -> PairTest:
         """Score a run of factors at a time, in their pairs with later ones."""
         n = len(self._factors)
-        starts = range(0, n, step := max(1, SUMS_AT_ONCE // (len(self._blocks) * n or 1)))
+        starts = range(0, n, step := max(1, AT_ONCE * BLOCKS // (len(self._blocks) * n or 1)))
         with progress_bar("Comparing pairs", "batch", len(starts), progress) as bar:
             for start in starts:
                 band, later = slice(start, start + step), slice(start, None)

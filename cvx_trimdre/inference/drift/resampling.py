@@ -11,6 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...data.arrays import Floats
+from ...weighting.thresholds import TIE
 from .blocks import RowBlocks
 from .variance import PooledVariance
 
@@ -23,8 +24,6 @@ DRAWS_BEYOND, MAX_LEVEL = 10, 0.999
 AT_ONCE = 1000
 #: Statistics are of order 1 in single precision, so this variance in a row is rounding.
 CONSTANT = 1e-8
-#: Scores that differ by less are equal, but for that rounding.
-TIE = 1e-3
 
 
 class Resampler:

@@ -18,7 +18,8 @@ from ...reporting.documents import Document, Grid, listed, shortened
 from ...reporting.page import Plot, Section
 from ...reporting.plain import plain
 from ...tables.columns import Column
-from ...weighting.diagnostics.summary import SetAside, set_aside_table
+from ...weighting.diagnostics.summary import set_aside_table
+from ...weighting.plan import SetAside
 from ..result import LEAST_SHOWN, Result, format_p, format_share, is_significant
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""The denominator's mean of an outcome, weighted to the numerator, and each row's influence on it.
+"""A fit's weighted mean of an outcome, and each row's influence on it.
 
 With β the weighted regression of the denominator's outcome y on the features, a denominator row
 moves the weighted mean μ by π_j·(y_j − μ − β·f̃_j), and a numerator row by a_i·β·f̃_i.
@@ -9,163 +9,81 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ...data.arrays import Floats, Mask
-from ...data.weights import with_absent_rows
-from ...tables.samples import Samples
-from ...tables.table import Table
+from ...data.arrays import Floats, Indices
+from ...data.rounding import EPSILON
+from ...data.weights import normalised, with_absent_rows
+from ...penalties import SquaredL2
+from ...tables.table import Table, moments, pooled, zero_for_missing
 from ...weighting.balancing import SLACK
-from ...weighting.completion import Completion, Completions
-from ...weighting.design import Gaps
-from ...weighting.diagnostics.summary import SetAside
-from ...weighting.fit import Fit
-from ...weighting.influence import Influence, WeightedRows
-from ...weighting.model import FittedModel
-from ...weighting.robust import ESTIMATE_ROWS, Searched, check_settings, fit_for_outcome
-from ...weighting.settings import RobustSettings
-from ..arguments import InsufficientDataError, require_rows
-from .gaps import require_answers, telling_columns
-from .readings import Interpretation, interpretations
-from .tails import Tail
+from ...weighting.imputation import Imputed
+from ...weighting.influence import LEAST_RIDGE, Influence, WeightedRows
+from ...weighting.prepared import Prepared
+from ...weighting.thresholds import ESTIMATE_ROWS, LEVEL_LEVERAGE, MAX_LEVERAGE
 
-#: A leverage is under 1 but for rounding, which this keeps from dividing by 0.
-MAX_LEVERAGE = 1 - 1e-6
-#: A reading that moves the mean by under this share of its standard error is not worth stating.
-MATERIAL = 0.25
 #: A term that was searched for is as uncertain as this many given ones, since its shape and place
 #: are estimated too. With none, intervals on real tables with curved confounders covered 91%.
 FREEDOM_PER_TERM = 4
 
 
-@dataclass(frozen=True)
-class Adjustment:
-    """One reading of the data. A pair has the numerator's array first, with an entry for every row.
+class Contrast(NamedTuple):
+    """A weighted mean, or the difference of two. A pair has the numerator's rows first.
 
-    Attributes
-    ----------
-    fit, record
-        The fit behind the weights, and its record.
-    mean : float
-        The weighted mean of the denominator's outcome.
-    weights : pair of ndarrays
-        The numerator's rows that the mean stands for, and the denominator's fitted weights. Each
-        sums to 1, and is 0 in the rows that were not kept.
-    influences : pair of ndarrays
-        How far each row, with all its repeats if it is counted, moves the mean.
-    bias : float
-        The error that comes of what is left unbalanced.
-    remainder : float
-        About the size of the error that comes of the terms being only near the true shapes.
-    set_aside : tuple of SetAside
-    assumption : str or None
-        Where the data allow several readings, what this one takes for granted, as a sentence.
+    The `weights` of each sample sum to 1, and are 0 in the rows that were not kept. `influences`
+    say how far each row, with all its repeats, moves the estimate. The `bias` comes of what is left
+    unbalanced, and the `remainder` of the terms being only near the true shapes.
     """
 
-    fit: Fit
-    record: FittedModel
-    mean: float
+    estimate: float
     weights: Sequence[Floats]
     influences: Sequence[Floats]
     bias: float
     remainder: float
-    set_aside: tuple[SetAside, ...]
-    assumption: str | None = None
 
 
-def adjust(samples: Samples, y: Floats, settings: RobustSettings) -> list[Adjustment]:
-    """Weight the denominator, whose outcome is y, to the numerator. The main reading is first.
-
-    y may hold anything in the rows of weight 0.
-    """
-    check_settings(settings, samples)
-    first, *others = interpretations(samples, settings)
-    main, further = _adjusted(first, y, settings), []
-    for other in others:
-        try:
-            further.append(_adjusted(other, y, settings))
-        except InsufficientDataError as refusal:
-            raise InsufficientDataError(
-                f"{refusal} (under this reading: {other.assumption})"
-            ) from None
-    error = math.sqrt(sum(x @ x for x in main.influences))
-    further = [x for x in further if abs(x.mean - main.mean) > MATERIAL * error]
-    if not further:
-        main = replace(main, assumption=None)
-
-    assert main.fit.influence is not None
-    tail = Tail.of(
-        first.screened, main.fit.influence.denominator.weights, y[first.screened.kept[1]]
-    )
-    if tail is None or abs(tail.shift) <= MATERIAL * error:
-        return [main, *further]
-    rows = f"The numerator's {tail.n_rows:,} rows that lie beyond the denominator's are"
-    honest = replace(
-        main,
-        mean=main.mean + tail.shift,
-        weights=(tail.weights, main.weights[1]),
-        influences=[x + more for x, more in zip(main.influences, tail.influences, strict=True)],
-        assumption=f"{rows} honest, and a straight line predicts their outcomes: if so, only "
-        "denominator rows like them can show it.",
-    )
-    corrupt = f"{rows} corrupt, or of no interest: if so, drop them."
-    return [
-        replace(main, assumption=f"{main.assumption or ''} {corrupt}".strip()),
-        *further,
-        honest,
-    ]
-
-
-def _adjusted(reading: Interpretation, y: Floats, settings: RobustSettings) -> Adjustment:
-    kept, gaps = reading.screened.kept, Gaps(reading.hidden)
-    require_answers(reading.screened.samples.encoding, reading.screened.tables, gaps.hidden)
-    y, screened = y[kept[1]], reading.screened.with_gaps(gaps, settings)
-    searched = fit_for_outcome(screened, settings, y)
-    if gaps.hidden:
-        assert searched.fit.influence is not None
-        residuals = searched.fit.influence.regression(y)[1]
-        if telling := telling_columns(screened.tables[1], gaps.hidden, residuals):
-            screened = screened.with_gaps(gaps._replace(telling=telling), settings)
-            searched = fit_for_outcome(screened, settings, y)
-    fit = searched.fit
-    record, influence, completions = FittedModel.of(settings, fit), fit.influence, fit.completions
-    assert influence is not None
-    _require_overlap(record.summary.overlap, influence)
-
-    p, q = influence.numerator, influence.denominator
+def weighted_mean(rows: Prepared, influence: Influence, outcome: Floats) -> Contrast:
+    """Return the denominator's mean of an outcome, under the weights of a fit to these rows."""
+    p, q, y = influence.numerator, influence.denominator, outcome[rows.kept[1]]
     beta, residuals = influence.regression(y)
-    influences = _influences(influence, completions, screened.tables, beta, residuals)
-    variance = float(q.weights @ residuals**2)
-    return Adjustment(
-        fit,
-        record,
-        mean=float(q.weights @ y),
-        weights=_in_every_row((p.weights, q.weights), kept),
-        influences=_in_every_row(influences, kept),
-        bias=_bias(influence, screened.tables[1], y, beta),
-        remainder=_remainder(screened.tables, variance, searched),
-        set_aside=record.summary.set_aside,
-        assumption=reading.assumption,
+    of_p = p.influences(p.deviations(beta), p.shares).values
+    of_p += _through_imputation(rows.imputed[0], beta, p.weights)
+    of_q = q.influences(residuals, influence.leverage.clip(None, MAX_LEVERAGE)).values
+    of_q -= _through_imputation(rows.imputed[1], beta, q.weights)
+    if (clusters := rows.samples.clusters[1]) is not None:
+        of_q *= _cluster_factors(influence, clusters[rows.kept[1]])
+    return Contrast(
+        float(q.weights @ y),
+        list(map(with_absent_rows, (p.weights, q.weights), rows.kept)),
+        list(map(with_absent_rows, (of_p, of_q), rows.kept)),
+        _bias(influence, rows.tables[1], y, beta),
+        _remainder(rows, float(q.weights @ residuals**2)),
     )
 
 
-def _influences(
-    influence: Influence,
-    completions: Sequence[Completion | Completions],
-    tables: Sequence[Table],
-    beta: Floats,
-    residuals: Floats,
-) -> list[Floats]:
-    """Return the kept rows' influences, given the outcome's regression."""
-    p, q = influence.numerator, influence.denominator
-    of_numerator = p.influences(p.deviations(beta), p.shares).values
-    of_denominator = q.influences(residuals, influence.leverage.clip(None, MAX_LEVERAGE)).values
-    if completions:
-        of_numerator += completions[0].influences(tables[0], p.features, beta, p.weights)
-        of_denominator -= completions[1].influences(tables[1], q.features, beta, q.weights)
-    return [of_numerator, of_denominator]
+def _through_imputation(parts: Sequence[Imputed], beta: Floats, weights: Floats) -> Floats | float:
+    shares = np.split(weights, np.cumsum([len(x.table) for x in parts]))
+    found = [part.influences(beta, own) for part, own in zip(parts, shares, strict=False)]
+    return np.concatenate(found) if found else 0.0
+
+
+def _cluster_factors(influence: Influence, codes: Indices) -> Floats:
+    """Return what enlarges influences by the leverage of their clusters, in place of their own.
+
+    The features fit a cluster better than any one of its rows, most of all those that it has in
+    common, and so its residuals are too small.
+    """
+    rows, places = influence.denominator, np.unique(codes, return_inverse=True)[1]
+    shares = np.bincount(places, rows.weights).clip(EPSILON, 1 - EPSILON)
+    averaging = sparse.csr_array((rows.weights / shares[places], (places, np.arange(len(places)))))
+    means = rows._replace(features=averaging @ rows.features)
+    leverage = (shares * means.distances(influence.inverse) / (1 - shares)).clip(0, LEVEL_LEVERAGE)
+    own = influence.leverage.clip(None, MAX_LEVERAGE)
+    return np.asarray((1 - own) / (1 - rows.shares) / (1 - leverage[places]))
 
 
 def _bias(influence: Influence, q: Table, y: Floats, beta: Floats) -> float:
@@ -179,28 +97,49 @@ def _bias(influence: Influence, q: Table, y: Floats, beta: Floats) -> float:
     return bias
 
 
-def _remainder(tables: Sequence[Table], variance: float, searched: Searched) -> float:
+def _remainder(rows: Prepared, variance: float) -> float:
     """Return the product of the errors in the outcome's shape and in the log ratio's.
 
     An estimate is biased by what both miss, which is at most that. A regression with k free
-    coefficients misses its target by √(k/n) deviations. `variance` is that of the
-    outcome's residuals.
+    coefficients misses its target by √(k/n) deviations. `variance` is that of the residuals.
+    A term that varies between clusters counts as much as one would among the clusters.
     """
-    n_p, n_q = (min(table.size, ESTIMATE_ROWS) for table in tables)
-    k_ratio = FREEDOM_PER_TERM * searched.of_ratio.freedom
-    k_outcome = FREEDOM_PER_TERM * (len(searched.of_ratio.terms) + searched.of_outcome.freedom)
-    return math.sqrt(variance * k_outcome / n_q * k_ratio * (1 / n_p + 1 / n_q))
+    terms, (n_p, n_q) = rows.design.terms, (min(x.size, ESTIMATE_ROWS) for x in rows.tables)
+    k_ratio = sum(x.inflation for x in terms if x.role == "ratio")
+    k_outcome = sum(x.inflation if x.role == "outcome" else 1 for x in terms)
+    return FREEDOM_PER_TERM * math.sqrt(variance * k_outcome / n_q * k_ratio * (1 / n_p + 1 / n_q))
 
 
-def _in_every_row(values: Sequence[Floats], kept: Sequence[Mask]) -> list[Floats]:
-    """Spread each sample's values over its kept rows, with 0 in the others."""
-    return [with_absent_rows(*pair) for pair in zip(values, kept, strict=True)]
+def with_tail(rows: Prepared, mean: Contrast, outcome: Floats) -> Contrast:
+    """Count the numerator's rows that were set aside though they join its ordinary ones.
 
-
-def _require_overlap(overlap: str | None, influence: Influence) -> None:
-    if overlap:
-        raise InsufficientDataError(f"there is no honest interval. {overlap}")
-    advice = "add rows, or if its weights are counts of rows, say so with weight_type='counts'"
-    require_rows("numerator", influence.numerator.size, advice)
-    advice = "add rows that overlap with the numerator's, or match fewer columns"
-    require_rows("weighted denominator", influence.denominator.size, advice)
+    They may be an honest tail that the denominator seldom reaches. Only a straight line in the
+    numbers can then say what their outcomes would be.
+    """
+    samples, screen, q = rows.samples, rows.design.screen, rows.tables[1]
+    x, categories = samples.values[0], samples.encoding.categories
+    in_tail = ~rows.kept[0] & (samples.weights[0] > 0) & ~np.isin(rows.reasons[0], categories)
+    for region in (own for own in rows.profile.fenced.regions if not own.is_tail):
+        in_tail &= ~region.holds(x)
+    if not in_tail.any():
+        return mean
+    tails = {region for region in screen.regions if region.is_tail}
+    values = np.where(in_tail[:, None], x, screen.values(x, tails)), screen.values(q.values, tails)
+    f_p, f_q = (np.delete(own, categories, axis=1) for own in values)
+    a, pi = mean.weights[0], mean.weights[1][rows.kept[1]]
+    centre, scale = pooled(*[moments(f_q, pi)] * 2)
+    f_p, f_q = (zero_for_missing((f - centre) / scale) for f in (f_p, f_q))
+    line = Influence.of((q, q), (f_q, f_q), pi, pi < 0, SquaredL2(LEAST_RIDGE))
+    slopes, residuals = line.regression(outcome[rows.kept[1]])
+    weights = normalised(samples.weights[0] * (rows.kept[0] | in_tail))
+    predicted, distance = f_p @ slopes, (weights - a) @ f_p
+    of_p = weights * (predicted - weights @ predicted) - a * (predicted - a @ predicted)
+    of_q = pi * residuals * line.denominator.deviations(line.inverse @ distance)
+    return mean._replace(
+        estimate=mean.estimate + float(distance @ slopes),
+        weights=(weights, mean.weights[1]),
+        influences=(
+            mean.influences[0] + of_p,
+            mean.influences[1] + with_absent_rows(of_q, rows.kept[1]),
+        ),
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,22 +12,22 @@ import numpy as np
 from ...data.arrays import Floats
 from ...data.weights import effective_size
 from ...tables.samples import SAMPLES
-from ...weighting.settings import RobustSettings
+from ...weighting.thresholds import FEW_ROWS
 from ..arguments import InsufficientDataError, require_rows
-from .contrasts import Contrast
+from .adjustment import Contrast
 from .intervals import interval
+from .readings import Reading
 from .study import Study
 
-#: The rows whose outcome is not the usual one must be worth this many, the usual rule for a share.
-#: With fewer, the estimate is too skewed for any allowance.
-LEAST_CASES = 10
+#: A reading that moves the estimate by under this share of its standard error is not stated.
+MATERIAL = 0.25
 
 
 @dataclass(frozen=True)
 class Alternative:
     """One reading of the data: what it takes for granted, and its own estimate and interval."""
 
-    assumption: str | None
+    assumption: str
     estimate: float
     std_error: float
     low: float
@@ -45,39 +45,42 @@ class Answer(NamedTuple):
 
 
 def answer(
-    study: Study, contrasts: Sequence[Contrast], level: float, settings: RobustSettings
+    study: Study, readings: Sequence[Reading], contrasts: Sequence[Contrast], level: float
 ) -> Answer:
-    """Return the answer, given the main reading and then any others."""
-    for side, y in study.outcomes.items():
-        _require_cases(SAMPLES[side], y, contrasts[0].weights[side], study.sampling.counts[side])
-    readings = tuple(_reading(study, contrast, level, settings) for contrast in contrasts)
-    low, high = min(x.low for x in readings), max(x.high for x in readings)
-    stated = readings if len(readings) > 1 or readings[0].assumption else ()
-    return Answer(readings[0].estimate, readings[0].std_error, low, high, stated)
+    """Return the answer, given each reading's contrast. The main one is first."""
+    for i, y in enumerate(study.samples.outcomes):
+        if y is not None:
+            _require_cases(SAMPLES[i], y, contrasts[0].weights[i], study.sampling.counts[i])
+    pairs = zip(readings, contrasts, strict=True)
+    main, *others = (_alternative(study, *pair, level) for pair in pairs)
+    material = [
+        (reading.instead, x)
+        for reading, x in zip(readings[1:], others, strict=True)
+        if abs(x.estimate - main.estimate) > MATERIAL * main.std_error
+    ]
+    first = replace(main, assumption="\n".join(instead for instead, _ in material))
+    stated = first, *(x for _, x in material)
+    low, high = min(x.low for x in stated), max(x.high for x in stated)
+    return Answer(main.estimate, main.std_error, low, high, stated if material else ())
 
 
-def _reading(
-    study: Study, contrast: Contrast, level: float, settings: RobustSettings
-) -> Alternative:
+def _alternative(study: Study, reading: Reading, contrast: Contrast, level: float) -> Alternative:
     error = study.sampling.error(contrast.influences, contrast.weights)
-    influences = (x.fit.influence for x in contrast.adjustments.values())
-    if settings.penalty != "auto" and any(x and x.shrunk for x in influences):
+    if any(x.influence.shrunk and x.record.settings.penalty != "auto" for x in reading.weightings):
         _require_balance(contrast.bias, error.variance)
-    remainders = (x.remainder for x in contrast.adjustments.values())
-    std_error = math.hypot(math.sqrt(error.variance), contrast.bias, *remainders)
+    std_error = math.hypot(math.sqrt(error.variance), contrast.bias, contrast.remainder)
     least, most = _limits(study)
     low, high = interval(contrast.estimate, std_error, error, level)
     low, high = min(max(low, least), contrast.estimate), max(min(high, most), contrast.estimate)
-    return Alternative(contrast.assumption, contrast.estimate, std_error, low, high)
+    return Alternative(reading.assumption, contrast.estimate, std_error, low, high)
 
 
 def _limits(study: Study) -> tuple[float, float]:
     """Return the least and the greatest that the estimate could be, by the outcomes' range."""
-    present = {side: y[study.sampling.counts[side] > 0] for side, y in study.outcomes.items()}
-    least, most = min(y.min() for y in present.values()), max(y.max() for y in present.values())
-    return (
-        (float(least - most), float(most - least)) if 0 in present else (float(least), float(most))
-    )
+    pairs = zip(study.samples.outcomes, study.sampling.counts, strict=True)
+    y = np.concatenate([own[counts > 0] for own, counts in pairs if own is not None])
+    least, most = float(y.min()), float(y.max())
+    return (least - most, most - least) if 0 in study.outcomes else (least, most)
 
 
 def _require_cases(sample: str, y: Floats, weights: Floats, counts: Floats) -> None:
@@ -100,7 +103,7 @@ def _require_cases(sample: str, y: Floats, weights: Floats, counts: Floats) -> N
         # Their own effective size is too large if by chance no heavy row is among them.
         expected = weights @ rows * effective_size(weights, counts)
         size = min(effective_size(weights[rows], counts[rows]), float(expected))
-        require_rows(f"part of the {sample} whose outcome {words}", size, "add rows", LEAST_CASES)
+        require_rows(f"part of the {sample} whose outcome {words}", size, "add rows", FEW_ROWS)
 
 
 def _require_balance(bias: float, variance: float) -> None:

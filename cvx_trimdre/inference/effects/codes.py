@@ -11,6 +11,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...data.arrays import Floats, Mask
+from ...data.rounding import SINGLE_EPSILON
+from ...weighting.screening.fences import REPEATS
+from ...weighting.thresholds import NEGLIGIBLE_SHARE
 
 #: The digits of the usual codes: 9, 99, 98, 997, 8888, 77 and so on, up to what a float can hold.
 #: Each may also be negative, and those of nines may have decimals, as 999.9 has.
@@ -20,15 +23,11 @@ CODES = np.unique(
     + [float(x + last) for x in _NINES for last in ("7", "8", ".9", ".99")]
     + [float(digit * n) for digit in "78" for n in range(2, 16)]
 )
-#: A value is a code to within this share of it, since it may have been stored with fewer digits.
-SINGLE_PRECISION = 1e-7
-#: The rest of the values span their range but for this share at each end.
-TAIL = 0.01
 #: From here on a code has three digits, which a tail's last value seldom has by chance.
 LONG_CODE = 100
-#: Any value is a code if so many rows have it, and it is so many times as far out as all others.
-#: In real tables an honest value that repeats has been found at 11 times.
-REPEATS, VERY_FAR = 3, 20
+#: Any repeated value is a code if it is so many times as far out as all others. In real tables an
+#: honest one has been found at 11 times.
+CODE_GAP = 20
 
 
 class FarCodeError(ValueError):
@@ -53,22 +52,22 @@ def far_codes(outcome: Floats, counts: Floats) -> Iterator[tuple[float, int]]:
     for end, others in ((0, values[1:]), (-1, values[:-1])):
         value, count = float(values[end]), int(counts[end])
         may_be_code = count >= REPEATS and value != 0 and not has_digits[end] and len(others) > 1
-        if may_be_code and np.abs(others - value).min() > VERY_FAR * np.ptp(others):
+        if may_be_code and np.abs(others - value).min() > CODE_GAP * np.ptp(others):
             yield value, count
 
 
 def has_code_digits(values: Floats) -> Mask:
-    """Mark the values that are one of the usual codes, or its negative."""
+    """Mark the values that are one of the usual codes, or its negative, in any precision."""
     sizes = np.abs(values)
-    nearest = CODES[CODES.searchsorted(sizes * (1 - SINGLE_PRECISION)).clip(None, len(CODES) - 1)]
-    return np.asarray(np.abs(nearest - sizes) <= SINGLE_PRECISION * sizes)
+    nearest = CODES[CODES.searchsorted(sizes * (1 - SINGLE_EPSILON)).clip(None, len(CODES) - 1)]
+    return np.asarray(np.abs(nearest - sizes) <= SINGLE_EPSILON * sizes)
 
 
 def _stands_alone(value: float, count: float, others: Floats, counts: Floats) -> bool:
     """Whether a value is far from the others, with few or none of them over half way to it."""
     if len(others) < 2:
         return False
-    shares = [TAIL, 0.5, 1 - TAIL]
+    shares = [NEGLIGIBLE_SHARE, 0.5, 1 - NEGLIGIBLE_SHARE]
     low, median, high = np.quantile(others, shares, weights=counts, method="inverted_cdf")
     if value < 0 <= others[0] and count > 1:  # It may be near, but nothing else is negative.
         return True

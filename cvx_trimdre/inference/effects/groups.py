@@ -14,7 +14,6 @@ from tqdm import tqdm
 from ...data.arrays import Floats, Mask
 from ...tables.cells import Cells
 from ...tables.columns import Column
-from .answers import Answer
 
 #: Each group takes a fit of its own. A column with more values is a measurement.
 MAX_GROUPS = 200
@@ -48,7 +47,7 @@ class Groups:
             levels = dict(sorted(levels.items(), key=lambda item: item[1]))
         return cls(column.label, levels, values)
 
-    def table(self, answer: Callable[[dict[int, Mask]], Answer], progress: bool) -> Any:
+    def table(self, answer: Callable[[dict[int, Mask]], Sequence[Any]], progress: bool) -> Any:
         """Return a frame with a row for each level, given the answer for the rows in a group."""
         lines = []
         for value in tqdm(self.levels, "Groups", unit="group", disable=not progress):

@@ -6,10 +6,12 @@ import math
 
 from scipy.special import ndtri, stdtrit
 
+from ...data.rounding import SOLVED_ROUNDING
 from .sampling import Error
 
-#: A smaller skewness moves no end by a millionth of a standard error, and would divide by 0.
-LEAST_SKEWNESS = 1e-7
+#: The long side gains at most this many standard errors for each that the short side reaches.
+#: Hall's transformation has a pole, near which a misjudged skewness would throw it far out.
+MOST_ALLOWANCE = 0.6
 
 
 def interval(estimate: float, std_error: float, error: Error, level: float) -> tuple[float, float]:
@@ -31,6 +33,7 @@ def _allowance(skewness: float, z: float) -> float:
     With the estimate's skewness γ and its studentised error T, T + γT²/3 + γ²T³/27 + γ/6 is nearly
     normal.
     """
-    if skewness < LEAST_SKEWNESS:
+    if skewness < SOLVED_ROUNDING:
         return 0.0
-    return 3 / skewness * (1 - math.cbrt(1 - skewness * (z + skewness / 6))) - z
+    allowance = 3 / skewness * (1 - math.cbrt(1 - skewness * (z + skewness / 6))) - z
+    return MOST_ALLOWANCE * z * math.tanh(allowance / (MOST_ALLOWANCE * z))

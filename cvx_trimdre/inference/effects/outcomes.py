@@ -10,11 +10,12 @@ import pandas as pd
 
 from ...data.arrays import Floats, Mask, Rows
 from ...data.frames import column_names, one_per_row
+from ...data.rounding import SINGLE_EPSILON
 from ...data.validation import LARGEST_VALUE
 from ...tables.cells import Cells, table_cells
 from ...tables.samples import SAMPLES, Samples
 from ...tables.totals import check_no_totals
-from .codes import SINGLE_PRECISION, FarCodeError, far_codes
+from .codes import FarCodeError, far_codes
 
 
 class Outcome(NamedTuple):
@@ -96,7 +97,7 @@ def check_no_codes(
     codes = {
         f"{value:.15g}": rows
         for value, rows in far_codes(y, repeats)
-        if not np.isclose(value, list(real_values), rtol=SINGLE_PRECISION, atol=0).any()
+        if not np.isclose(value, list(real_values), rtol=SINGLE_EPSILON, atol=0).any()
     }
     if codes:
         found = " and ".join(

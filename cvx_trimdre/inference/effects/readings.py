@@ -1,101 +1,141 @@
-"""The ways to read far values and missing cells, where the data cannot say which is right."""
+"""The weights of an estimate under its plan, and under each other plan that the data allow."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...tables.columns import Column
-from ...tables.samples import Samples
-from ...weighting.screened import ScreenedSamples
-from ...weighting.screening.fences import Region
+from ...data.arrays import Floats
+from ...tables.samples import SAMPLES, Samples
+from ...weighting.diagnostics.summarise import count_set_aside
+from ...weighting.influence import Influence
+from ...weighting.model import FittedModel
+from ...weighting.plan import INFORMATIVE, Plan, SetAside
+from ...weighting.prepared import Prepared
+from ...weighting.robust import fit_robust
 from ...weighting.settings import RobustSettings
-from .codes import has_code_digits
-from .gaps import skipped_shares
+from ..arguments import InsufficientDataError, require_rows
+from .adjustment import Contrast, weighted_mean, with_tail
+from .missing import informative_columns, require_answers
 
-#: Missing cells are skipped questions if another column decides over half of them. Within this
-#: distance of a half they may be either.
-DOUBT = 0.3
-#: A detached group may be codes if it has at most this many values, with this many rows for each.
-MOST_CODES, ROWS_PER_CODE = 3, 3
+TAIL = "The numerator's rows that lie beyond the denominator's are"
 
 
-class Interpretation(NamedTuple):
-    """The samples with any codes made missing, and the columns whose missing cells hide values."""
+class Weighting(NamedTuple):
+    """A fit that weights one `side` of a study."""
 
-    screened: ScreenedSamples
-    hidden: tuple[int, ...]
-    assumption: str | None
-
-
-class FarValue(NamedTuple):
-    """A few far values of a column that both samples repeat."""
-
-    region: Region
-    words: str
-    looks_like_code: bool
+    side: int
+    rows: Prepared
+    influence: Influence
+    record: FittedModel
 
 
-def interpretations(samples: Samples, settings: RobustSettings) -> Iterator[Interpretation]:
-    """Yield the likeliest reading, and then one that is the other way in each kind of doubt."""
-    as_given = ScreenedSamples.of(samples, settings)
-    far = list(_far_values(as_given))
-    skipped = skipped_shares(samples.encoding, as_given.tables)
-    doubtful = [j for j, share in skipped.items() if abs(share - 0.5) < DOUBT]
+class Reading(NamedTuple):
+    """The weightings under one plan, what that assumes, and what the first assumes instead."""
 
-    def interpretation(codes: list[FarValue], hidden: set[int]) -> Interpretation:
-        sentences = [_far_sentence(x, x in codes) for x in far]
-        sentences += [_gap_sentence(samples.encoding.columns[j], j in hidden) for j in doubtful]
-        screened = (
-            ScreenedSamples.of(_made_missing(samples, codes), settings) if codes else as_given
+    weightings: Sequence[Weighting]
+    assumption: str = ""
+    instead: str = ""
+    counts_tail: bool = False
+
+    def contrast(self, outcomes: Sequence[Floats | None], counts: Sequence[Floats]) -> Contrast:
+        """Return the mean, or the effect if the numerator has an outcome too."""
+        means = []
+        for side, rows, influence, _ in self.weightings:
+            y = outcomes[side]
+            assert y is not None
+            mean = weighted_mean(rows, influence, y)
+            means.append(with_tail(rows, mean, y) if self.counts_tail else mean)
+        if len(means) == 2:
+            return _on_everyone(*means)
+        return means[0] if outcomes[0] is None else _on_treated(outcomes[0], counts[0], means[0])
+
+
+def readings(samples: Samples, settings: RobustSettings, on: str) -> tuple[Plan, list[Reading]]:
+    """Return the complete plan, and the reading under it followed by the others."""
+    main = _weightings(samples, settings, on)
+    plan, found = _with_doubts(main), [Reading(main)]
+    for doubts, other in plan.alternatives():
+        assumption = "\n".join(x.reversed().assumption for x in doubts)
+        try:
+            own = _weightings(samples, replace(settings, plan=other), on)
+        except InsufficientDataError as refusal:
+            raise InsufficientDataError(f"{refusal} (under this reading: {assumption})") from None
+        found.append(Reading(own, assumption, "\n".join(x.assumption for x in doubts)))
+    if main[-1].record.summary.numerator_share_set_aside:
+        honest = (
+            f"{TAIL} honest, and a straight line predicts their outcomes: if so, only denominator "
+            "rows like them can show it."
         )
-        columns = tuple(sorted(hidden | {x.region.column for x in codes}))
-        return Interpretation(screened, columns, " ".join(sentences) or None)
-
-    codes = [x for x in far if x.looks_like_code]
-    hidden = {j for j, share in skipped.items() if share <= 0.5}
-    yield interpretation(codes, hidden)
-    if far:
-        yield interpretation([x for x in far if x not in codes], hidden)
-    if doubtful:
-        yield interpretation(codes, hidden.symmetric_difference(doubtful))
+        corrupt = f"{TAIL} corrupt, or of no interest: if so, drop them."
+        found.append(Reading(main, honest, corrupt, counts_tail=True))
+    return plan, found
 
 
-def _far_values(screened: ScreenedSamples) -> Iterator[FarValue]:
-    for subgroup in screened.design.subgroups:
-        if (region := subgroup.region) is None or region.is_tail:
-            continue
-        cells = np.concatenate([x.values[:, region.column] for x in screened.tables])
-        held = np.concatenate([region.holds(x.values) for x in screened.tables])
-        rows = sum(x.size * (x.weights @ region.holds(x.values)) for x in screened.tables)
-        values, others = np.unique(cells[held]), cells[~held & ~np.isnan(cells)]
-        if len(values) <= min(MOST_CODES, rows / ROWS_PER_CODE) and np.ptp(others):
-            yield FarValue(region, subgroup.name, bool(has_code_digits(values).all()))
+def _weightings(samples: Samples, settings: RobustSettings, on: str) -> list[Weighting]:
+    """Weight the denominator to the numerator, or on "all" each sample to both."""
+    fits, found = fit_robust(samples, settings, to_both=on == "all"), []
+    for side, fit in enumerate(fits, 2 - len(fits)):
+        assert fit.prepared is not None
+        assert fit.influence is not None
+        found.append(Weighting(side, fit.prepared, fit.influence, FittedModel.of(settings, fit)))
+    tables = [found[0].rows.tables[on == "all"], found[-1].rows.tables[1]]
+    require_answers(samples.encoding, tables, fits[-1].imputed)
+    for weighting in found:
+        _require_overlap(weighting, on)
+    return found
 
 
-def _made_missing(samples: Samples, codes: Sequence[FarValue]) -> Samples:
-    values = [x.copy() for x in samples.values]
-    for x in values:
-        for code in codes:
-            x[code.region.holds(x), code.region.column] = np.nan
-    return samples._replace(values=values)
+def _require_overlap(weighting: Weighting, on: str) -> None:
+    influence, sample = weighting.influence, SAMPLES[weighting.side]
+    if overlap := weighting.record.summary.overlap:
+        roles = f" for on='all', which weights the {sample} to both samples" * (on == "all")
+        raise InsufficientDataError(f"there is no honest interval{roles}. {overlap}")
+    advice = "add rows, or if its weights are counts of rows, say so with weight_type='counts'"
+    require_rows("numerator", influence.numerator.size, advice)
+    advice = "add rows that overlap with the other sample's, or match fewer columns"
+    require_rows(f"weighted {sample}", influence.denominator.size, advice)
 
 
-def _far_sentence(far: FarValue, is_code: bool) -> str:
-    if is_code:
-        return f"{far.words} is a code that hides a value: if so, make those cells missing."
-    return (
-        f"{far.words} is real, or marks a group of its own: if so, add a column that marks those "
-        "rows, and make the cells missing."
-    )
+def _with_doubts(weightings: Sequence[Weighting]) -> Plan:
+    """Return the fit's plan, with the doubts about its guesses that only the outcome can raise."""
+    rows, decisions = weightings[-1].rows, []
+    columns = {j for x in weightings for j in informative_columns(x.rows, x.influence)}
+    for x in rows.decisions:
+        is_open = x.subject == "missing" and x.is_guess and x.alternative is None
+        if is_open and rows.samples.encoding.place(x.column) in columns:
+            x = x._replace(evidence=f"{x.evidence}; their outcomes differ", alternative=INFORMATIVE)
+        decisions.append(x)
+    return Plan.of(decisions, rows.design.terms, _set_aside(weightings))
 
 
-def _gap_sentence(column: Column, is_hidden: bool) -> str:
-    if is_hidden:
-        return f"The missing cells of {column.name} hide values."
-    return (
-        f"The missing cells of {column.name} are questions that were skipped: if some are, give "
-        "those one value, such as 0, and leave the others missing."
+def _set_aside(weightings: Sequence[Weighting]) -> tuple[SetAside, ...]:
+    if len(weightings) == 1:
+        return weightings[0].record.summary.set_aside
+    reasons = [x.rows.reasons[1] for x in weightings]
+    weights = [x.rows.samples.weights[1] for x in weightings]
+    return count_set_aside(reasons, weightings[0].record.ratio.reason_texts, weights)
+
+
+def _on_treated(y: Floats, counts: Floats, mean: Contrast) -> Contrast:
+    """Take the denominator's weighted mean from the numerator's own."""
+    own = float((weights := mean.weights[0]) @ y)
+    moves = weights * (y - own) / (1 - weights / counts.clip(1))
+    influences = moves - mean.influences[0], -mean.influences[1]
+    return mean._replace(estimate=own - mean.estimate, influences=influences, bias=-mean.bias)
+
+
+def _on_everyone(treated: Contrast, controls: Contrast) -> Contrast:
+    """A row moves the target of both means, and its own sample's mean as a weighted row too."""
+    p, q = np.split(treated.influences[0] - controls.influences[0], [len(treated.weights[1])])
+    return Contrast(
+        treated.estimate - controls.estimate,
+        (treated.weights[1], controls.weights[1]),
+        (p + treated.influences[1], q - controls.influences[1]),
+        treated.bias - controls.bias,
+        math.hypot(treated.remainder, controls.remainder) / 2,  # Each counts both searches' terms.
     )

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from ...data.arrays import Floats
 from ...plots.axes import MAX_LABELS, axes_or_new, literal
-from ...reporting.documents import Document, Grid, listed, shortened
+from ...reporting.documents import Document, Grid, listed
 from ...reporting.page import Plot, Section
 from ...reporting.plain import plain
-from ...weighting.diagnostics.summary import MissingShare, SetAside, set_aside_table
+from ...weighting.diagnostics.summary import MissingShare
 from ...weighting.model import FittedModel
+from ...weighting.plan import HEADER, Plan, SetAside
 from ..result import Result, format_share
 from .answers import Alternative
 
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
 
     from ...estimators.robust import RobustDensityRatio
 
-#: Outside these standard errors, fixed decimals would be a long run of digits.
-SMALL_ERROR, LARGE_ERROR = 1e-6, 1e12
 #: What was done, for a mean and for the effect on each set of rows.
 METHODS = {
     None: "The denominator was weighted to match the numerator",
@@ -54,6 +53,8 @@ class Estimate(Result):
     groups : data frame or None
         With `by`, each level's `estimate`, `std_error`, `low` and `high`. Where those are NaN,
         its `note` says why.
+    plan : Plan
+        The decisions about the data, with their evidence. Pass it back to repeat the analysis.
     weights, numerator_weights : ndarrays of shapes (n_q,) and (n_p,)
         The denominator's weights behind the estimate, and the numerator's, each with mean 1. An
         effect is the difference of the two weighted means. `Margins` have None.
@@ -65,7 +66,7 @@ class Estimate(Result):
     n_clusters, n_strata : int
         0 if none were given.
     unadjusted : tuple of records
-        Each column's `name` whose missing cells are skipped questions, and the `weighted` share of
+        Each column's `name` whose blanks are structural, and the `weighted` share of
         those rows, which are matched with each other.
     model : RobustDensityRatio
         The fit that weights the denominator. With ``on="all"`` its numerator is both samples.
@@ -81,6 +82,7 @@ class Estimate(Result):
     level: float
     readings: tuple[Alternative, ...]
     groups: Any
+    plan: Plan
     unweighted: float
     weights: Floats
     numerator_weights: Floats | None
@@ -137,20 +139,20 @@ class Estimate(Result):
         )
         if predicted := listed(x.name for x in self.record.summary.missing if x.predicted):
             text += (
-                f"\nThe missing cells of {predicted} were predicted from the rest of their rows,\n"
-                "which assumes that a cell's own value does not decide whether it is missing."
+                f"\nThe missing cells of {predicted} were imputed, as missing at random:\n"
+                "given the rest of its row, a value does not decide whether it is missing."
             )
         return text
 
     def to_dict(self) -> dict[str, Any]:
         skipped = "record", "numerator_record", "model", "weights", "numerator_weights", "groups"
-        groups = None
+        groups, plan = None, [dict(zip(HEADER, line, strict=True)) for line in self.plan.lines]
         if self.groups is not None:
             lines = self.groups.to_dict("records")
             pairs = zip(self.groups.index, lines, strict=True)
             groups = [{"group": str(level), **plain(line)} for level, line in pairs]
         words = {"stands_for": self.stands_for, "assumes": self.assumes}
-        return self._plain(*skipped) | {"groups": groups} | words
+        return self._plain(*skipped, "plan") | {"groups": groups, "plan": plan} | words
 
     def document(self) -> Document:
         estimate, low, high, error, unweighted = map(
@@ -161,21 +163,20 @@ class Estimate(Result):
             f"The {name} is {estimate} ({format_share(self.level)} interval {low} to {high}, "
             f"standard error {error}).\nWithout the weights it would be {unweighted}.",
             f"It stands for {self.stands_for}.\n"
-            f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows.",
+            f"The weighted denominator has an effective size of {self.effective_sample_size:,.0f}.",
             self.assumes,
             *self._misfits(),
             *self._readings(),
             *self._groups(),
         ]
-        if self.set_aside:
-            parts.append(set_aside_table(self.set_aside))
+        if self.plan.lines:
+            parts += self.plan.document()
         if self.unadjusted:
-            shares = [([x.name, f"{x.weighted:.1%}"], x.weighted) for x in self.unadjusted]
-            parts += [
-                shortened(["matched without", "weighted share of rows"], shares),
-                "Those rows seem not to have been asked, so they match each other.\n"
-                "If their cells hide values that bear on the outcome, the estimate is off.",
-            ]
+            shares = listed(f"{x.name} ({x.weighted:.1%})" for x in self.unadjusted)
+            parts.append(
+                f"The rows with a blank in {shares} are matched with each other.\n"
+                "If those blanks hide values that bear on the outcome, the estimate is off."
+            )
         return parts
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -213,11 +214,11 @@ class Estimate(Result):
         if len(self.readings) > 1:
             yield (
                 f"The data can be read in {len(self.readings)} ways. The estimate takes the first, "
-                "and the interval covers all."
+                "and the interval covers all.\nA plan settles a doubt about codes or blanks."
             )
         for number, x in enumerate(self.readings, 1):
             estimate, low, high = map(self._format, (x.estimate, x.low, x.high))
-            yield f"{number}. {x.assumption or ''}\nThen it is {estimate} ({low} to {high})."
+            yield f"{number}. {x.assumption}\nThen it is {estimate} ({low} to {high})."
 
     def _groups(self) -> Iterator[str | Grid]:
         if self.groups is None:
@@ -237,7 +238,7 @@ class Estimate(Result):
 
     def _format(self, value: float) -> str:
         """Round to the standard error's third digit."""
-        if not SMALL_ERROR < self.std_error < LARGE_ERROR:
+        if "e" in repr(self.std_error) or not self.std_error:  # Decimals would be a long run.
             return f"{value:z.6g}"
         decimals = max(0, 2 - math.floor(math.log10(self.std_error)))
         return f"{value:z,.{decimals}f}"

@@ -57,7 +57,7 @@ class SampleDesign(NamedTuple):
 class Sampling:
     """Both samples' clusters and strata.
 
-    `counts` says how many rows each row counts as: none if it has weight 0, or stands for margins.
+    `counts` says how many rows each row counts as: none if it has weight 0.
     `joint` says that one design drew both samples, as when a survey is split by a treatment.
     """
 
@@ -70,8 +70,6 @@ class Sampling:
     def of(cls, samples: Samples, clusters: Labels, strata: Labels, is_effect: bool) -> Sampling:
         """Refuse missing labels, and a stratum with one cluster."""
         counts = [w if samples.counted else np.sign(w) for w in samples.weights]
-        if samples.exact:
-            counts[0] = np.zeros(len(counts[0]))
         for labels in (clusters, strata):
             labels.check_complete(counts)
         clusters = _nested(clusters, strata, counts)
@@ -87,11 +85,6 @@ class Sampling:
     def count(self, labels: Labels) -> int:
         """Return the number of clusters or of strata."""
         return len(np.unique(np.concatenate([[], *_present(labels, self.counts)])))
-
-    @property
-    def units_if_clustered(self) -> Indices | None:
-        """The unit of each row of both samples, unless every row is one."""
-        return self._units if self.clusters.names else None
 
     def error(self, influences: Sequence[Floats], weights: Sequence[Floats]) -> Error:
         """Add up the influences of rows, given the weights that they have in the estimate."""

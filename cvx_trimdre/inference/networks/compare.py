@@ -13,12 +13,13 @@ from ...data.weights import WeightPair
 from ...tables.columns import Column
 from ...tables.encoding import Encoding
 from ...tables.samples import SAMPLES, Reading, Samples
-from ...tables.table import Table, moments
-from ...weighting.screening.fences import Distribution
+from ...tables.table import Distribution, Table, moments, standardised
+from ...weighting.screening.scores import whitening
 from ...weighting.screening.screen import KEPT
-from ..arguments import LEAST_ROWS, check_level, require_rows
+from ...weighting.thresholds import LEAST_ROWS
+from ..arguments import check_level, require_rows
 from ..outliers import Outliers
-from .edges import SHRINKAGE, estimate_edges
+from .edges import estimate_edges
 from .result import NetworkComparison
 
 #: Each sample needs this many rows for each variable, whose own terms are always fitted.
@@ -62,7 +63,7 @@ def compare_networks(
     Raises
     ------
     InsufficientDataError
-        If a sample is worth under 20 rows, or under three for each column, or if the samples
+        If a sample has under 20 effective rows, or under three for each column, or if the samples
         barely overlap.
     ValueError
         If a column is constant in a sample, or is a category of over two levels.
@@ -121,14 +122,13 @@ def _shifted_columns(samples: Samples, is_binary: Mask) -> Mask:
     p, q = samples.tables()
     weights = np.concatenate([p.weights * p.size, q.weights * q.size])
     columns = np.vstack([p.values, q.values]).T
-    scores = np.column_stack([np.nan_to_num(_normal_scores(x, weights)) for x in columns])
+    scores = standardised(np.column_stack([_normal_scores(x, weights) for x in columns]), weights)
     scores[:, is_binary] = 0
     own, other = scores[: len(p)], scores[len(p) :]
     means = p.weights @ own, q.weights @ other
     within = np.vstack([own - means[0], other - means[1]])
-    covariance = within.T * weights @ within / weights.sum() + SHRINKAGE * np.eye(len(columns))
     differences, chance = means[0] - means[1], 1 / p.size + 1 / q.size
-    squared_distance = differences @ np.linalg.solve(covariance, differences)
+    squared_distance = np.square(differences @ whitening(within, weights)).sum()
     is_far = squared_distance - chance * np.count_nonzero(~is_binary) > FAR_APART**2
     return np.asarray(is_far & (np.abs(differences) > SHIFTED * np.sqrt(chance)))
 
@@ -205,12 +205,6 @@ def _adjusted_p_values(change: Floats, std_errors: Floats) -> Floats:
 
 
 def _normal_scores(x: Floats, weights: Floats) -> Floats:
-    """Return the normal quantile of each value's weighted mid-rank, with mean 0 and variance 1."""
-    scores, present = np.full(x.shape, np.nan), ~np.isnan(x)
-    if present.any():
-        positions = np.unique(x[present], return_inverse=True)[1]
-        shares = np.bincount(positions, weights[present]) / weights[present].sum()
-        quantiles = ndtri((shares.cumsum() - shares / 2).clip(EPSILON, 1 - EPSILON))
-        quantiles -= shares @ quantiles
-        scores[present] = (quantiles / (np.sqrt(shares @ quantiles**2) or 1.0))[positions]
-    return scores
+    """Return the normal quantile of each value's weighted mid-rank."""
+    own = Distribution.of(x, weights)
+    return np.where(np.isnan(x), x, ndtri(own.ranks(x).clip(EPSILON, 1 - EPSILON))) if own else x

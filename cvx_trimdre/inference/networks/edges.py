@@ -20,23 +20,18 @@ from ...penalties import L1
 from ...problem import Problem
 from ...solvers.automatic import solve
 from ...solvers.run import progress_bar
-from ...tables.table import Table
-from ...weighting.screening.fences import Distribution
+from ...tables.table import MANY_CELLS, Distribution, Table
+from ...weighting.screening.scores import whitening
+from ...weighting.thresholds import ROUGH_TOL
 from .logistic import Coefficients, Logistic
 
 #: Rows lose weight beyond this multiple of the squared distance that all but a tenth are within.
 #: Of Gaussian rows in eight dimensions or more, under one in a thousand lies there.
 FAR = 2.0
-#: Added to the variances in that distance, so that a derived column adds no noise.
-SHRINKAGE = 0.01
 #: The ℓ1 fit stays in a ball of this radius for each variable, so that it always has an optimum.
 RADIUS = 1.0
-#: Only the support of the ℓ1 fit is used, so a rough one serves.
-TOL = 1e-5
 #: The refit has at most one product for this many rows of the smaller sample.
 ROWS_PER_PRODUCT = 5
-#: Entries in the products that are held at once: 16 MB.
-CHUNK = 2**21
 
 
 def estimate_edges(p: Table, q: Table, linear: Mask, square: Mask, progress: bool) -> Coefficients:
@@ -46,8 +41,8 @@ def estimate_edges(p: Table, q: Table, linear: Mask, square: Mask, progress: boo
     """
     x = np.vstack([p.values, q.values])
     labels = np.repeat([1.0, 0.0], [len(p), len(q)])
-    worth = np.concatenate([p.weights * p.size, q.weights * q.size])
-    weights, counts = worth * _damping(x, worth), worth if p.counted else np.ones(len(x))
+    sizes = np.concatenate([p.weights * p.size, q.weights * q.size])
+    weights, counts = sizes * _damping(x, sizes), sizes if p.counted else np.ones(len(x))
     products = QuadraticFeatures(x)
     diagonal = np.flatnonzero(np.equal(*products.pairs))
     edges = np.full((2, products.shape[1]), np.nan)
@@ -62,7 +57,7 @@ def estimate_edges(p: Table, q: Table, linear: Mask, square: Mask, progress: boo
         bar.update(len(diagonal) + len(chosen))
 
         others = np.setdiff1d(np.arange(products.shape[1]), np.concatenate([diagonal, chosen]))
-        step = max(1, CHUNK // len(x))
+        step = max(1, MANY_CELLS // len(x))
         for start in range(0, len(others), step):
             columns = others[start : start + step]
             edges[:, columns] = regression.one_step(products.block(columns=columns))
@@ -76,8 +71,7 @@ def _damping(x: Floats, weights: Floats) -> Floats:
     One far row would otherwise move every edge. The factor is the same function in both samples,
     and so leaves their ratio as it is.
     """
-    covariance = x.T * weights @ x / weights.sum() + SHRINKAGE * np.eye(x.shape[1])
-    squared_distances = np.vecdot(x @ np.linalg.inv(covariance), x)
+    squared_distances = np.square(x @ whitening(x, weights)).sum(axis=1)
     # The mean distance, the dimension, takes over where nearly all rows are one point.
     limit = FAR * max(Distribution.of(squared_distances, weights).central(0.1)[1], x.shape[1])
     return np.asarray((limit / np.maximum(squared_distances, limit)) ** 2)
@@ -95,7 +89,7 @@ def _chosen_edges(p: Table, q: Table, a: Floats, b: Floats) -> Indices:
     lam = math.sqrt(2 * math.log(len(deviations)) * (1 / p.size + 1 / q.size))
     penalty = L1(lam, deviations, radius=RADIUS * p.values.shape[1])
     problem = Problem(f_p, f_q, 1, penalty, sample_weight=(a, b))
-    effects = np.abs(solve(problem, tol=TOL).delta) * deviations
+    effects = np.abs(solve(problem, tol=ROUGH_TOL).delta) * deviations
     effects[np.equal(*f_p.pairs)] = 0
     most = min(np.count_nonzero(effects), int(min(p.size, q.size)) // ROWS_PER_PRODUCT)
     return np.sort(np.argsort(-effects, kind="stable")[:most])

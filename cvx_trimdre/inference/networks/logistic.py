@@ -8,16 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats
+from ...data.rounding import SOLVED_ROUNDING
 from ...weighting.logistic import logistic_regression, ridge_hessian
+from ...weighting.thresholds import MAX_LEVERAGE
 from ..arguments import InsufficientDataError
 
 #: A normal prior of standard deviation 10, which only redundant or separating columns feel.
 #: Its spread counts in the standard errors, so that such a column is not significant.
 RIDGE = 0.01
-#: Newton's method ends once a step can gain only this much for each row.
-LEAST_GAIN = 1e-10
-#: A row's residual is enlarged by at most a factor of ten.
-MAX_LEVERAGE = 0.9
 #: A fit that leaves under this share of the labels' variance has all but separated the samples.
 LEAST_OVERLAP = 0.1
 NO_OVERLAP = (
@@ -48,7 +46,7 @@ class Logistic:
     @classmethod
     def fit(cls, design: Floats, labels: Floats, weights: Floats, counts: Floats) -> Logistic:
         """Fit rows whose weights are each spread over `counts` repeats."""
-        start, least_gain = np.zeros(design.shape[1]), LEAST_GAIN * weights.sum()
+        start, least_gain = np.zeros(design.shape[1]), SOLVED_ROUNDING * weights.sum()
         coefficients, _, residuals, curvatures, _ = logistic_regression(
             design, labels, weights, RIDGE, start, least_gain=least_gain
         )

@@ -12,7 +12,8 @@ from ...plots import plot_change_matrix
 from ...plots.axes import MAX_LABELS, label_matrix
 from ...reporting.documents import Document, Grid, shortened
 from ...reporting.page import Plot, Section
-from ...weighting.diagnostics.summary import SetAside, set_aside_table
+from ...weighting.diagnostics.summary import set_aside_table
+from ...weighting.plan import SetAside
 from ..result import Result, format_p, format_share, is_significant
 
 if TYPE_CHECKING:

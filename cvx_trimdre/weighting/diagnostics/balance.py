@@ -20,26 +20,25 @@ def balance(fit: Fit) -> Iterator[Balance]:
     """Compare each input column in the rows kept, before and after weighting."""
     samples, kept, weights = fit.samples, fit.kept_weights, fit.denominator_weights
     encoding, (x_p, x_q) = samples.encoding, samples.values
-    p, q, weighted = (
-        encoding.moments(x, normalised(w))
-        for x, w in ((x_p, kept[0]), (x_q, kept[1]), (x_q, weights))
-    )
-    if samples.exact:  # Margins have no spread.
-        p = Moments(p.mean, q.variance)
+    q, weighted = (encoding.moments(x_q, normalised(w)) for w in (kept[1], weights))
+    if samples.margins is None:
+        p = encoding.moments(x_p, normalised(kept[0]))
+    else:  # They have no spread.
+        p = Moments(samples.margins, q.variance)
     whole = p
     if not np.array_equal(kept[0], samples.weights[0]):
         whole = encoding.moments(x_p, normalised(samples.weights[0]))
-    if fit.hidden and fit.ratio.features.degree is not None:
-        is_hidden, present = np.isin(encoding.sources, fit.hidden), p.mean
+    if fit.imputed and fit.ratio.features.degree is not None:
+        is_imputed, present = np.isin(encoding.sources, fit.imputed), p.mean
         p, q, weighted = (
-            x._replace(mean=np.where(is_hidden, mean, x.mean))
-            for x, mean in zip((p, q, weighted), _completed_means(fit), strict=True)
+            x._replace(mean=np.where(is_imputed, mean, x.mean))
+            for x, mean in zip((p, q, weighted), _imputed_means(fit), strict=True)
         )
         whole = whole._replace(mean=whole.mean + p.mean - present)
     return compare(encoding, p, q, weighted, whole)
 
 
-def _completed_means(fit: Fit) -> Iterator[Floats]:
+def _imputed_means(fit: Fit) -> Iterator[Floats]:
     """Yield the inputs' means with their predicted values. A polynomial starts with those."""
     assert fit.influence is not None
     assert isinstance(fit.ratio, ScreenedRatio)

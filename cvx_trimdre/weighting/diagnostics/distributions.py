@@ -10,17 +10,13 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ...data.arrays import Floats
-from ...data.rounding import TINY
-from ...data.weights import draw_rows, normalised
-from ...tables.table import map_threads, present_order
+from ...data.weights import normalised
+from ...tables.table import Distribution, Table, map_threads
 from ..fit import Fit
+from ..thresholds import DRAWN_ROWS
 
-#: Larger samples are judged on a draw of this size, which adds about 0.008 to a distance.
-DRAWN_ROWS = 20_000
 #: A histogram has this many bins, over all but this share of the rows at each end.
 BINS, BEYOND = 16, 0.005
-#: Up to this many steps between the values, one more in a bin would show.
-MOST_STEPS = 20 * BINS
 #: A plot shows no more decimals of a share.
 DECIMALS = 3
 
@@ -65,19 +61,24 @@ class Distributions(NamedTuple):
         samples, (a, b) = fit.samples, fit.kept_weights
         if not a.any():  # A small ν may trim every row.
             a = samples.weights[0]
-        i, a = draw_rows(a, DRAWN_ROWS)
         weights = np.array([normalised(b), normalised(fit.denominator_weights)])
         # One draw serves the denominator before and after weighting.
-        j, either = draw_rows(weights.sum(axis=0), DRAWN_ROWS)
-        weights = weights[:, j] * (either / weights[:, j].sum(axis=0))
-        weights = block_diag(a, weights)
-        x = np.vstack([samples.values[0][i], samples.values[1][j]]).T.copy()
+        p, q = (
+            Table.of(np.arange(len(w)), w, order=order).draw(DRAWN_ROWS)
+            for w, order in zip((a, weights.sum(axis=0)), samples.orders, strict=True)
+        )
+        weights = weights[:, q.values] * (q.weights / weights[:, q.values].sum(axis=0))
+        weights = block_diag(p.weights[None], weights)
+        x = np.vstack([samples.values[0][p.values], samples.values[1][q.values]]).T.copy()
 
         def described(k: int) -> tuple[float | None, Histogram | None]:
-            is_category = samples.encoding.columns[k].kind == "category"
-            if k in fit.hidden or (samples.exact and not is_category):  # Only a mean is known.
+            if k in fit.imputed:  # Only a mean is known.
                 return None, None
-            values, running = _distribution_functions(x[k], weights)
+            is_category = samples.encoding.columns[k].kind == "category"
+            values, running = Distribution.of(x[k], weights).distinct()
+            if is_category and samples.margins is not None:
+                shares = samples.margins[samples.encoding.sources == k]
+                running[0] = shares.cumsum()[values.astype(np.intp)]
             size = distance(running[0], running[2], is_category)
             return size, None if is_category or size is None else histogram(k, values, running)
 
@@ -89,18 +90,12 @@ def distance(p: Floats, q: Floats, is_category: bool) -> float | None:
     """Return the largest gap between two distribution functions, or levels' total variation."""
     if not len(p) or not p[-1] or not q[-1]:
         return None
-    gaps = p - q
-    return float(np.abs(np.diff(gaps, prepend=0)).sum() / 2 if is_category else np.abs(gaps).max())
-
-
-def _distribution_functions(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the distinct values, and for each row of weights the share up to each."""
-    order = present_order(x)
-    values = x[order]
-    is_last = np.diff(values, append=np.inf) > 0
-    running = weights.take(order, axis=1).cumsum(axis=1).compress(is_last, axis=1)
-    running /= running[:, -1:].clip(TINY)
-    return values[is_last], running
+    differences = p - q
+    return float(
+        np.abs(np.diff(differences, prepend=0)).sum() / 2
+        if is_category
+        else np.abs(differences).max()
+    )
 
 
 def histogram(column: int, values: Floats, running: Floats) -> Histogram:
@@ -109,7 +104,7 @@ def histogram(column: int, values: Floats, running: Floats) -> Histogram:
     inner = values[first : last + 1] if first < last else values
     low, high = float(inner[0]), float(inner[-1])
     bins, step = BINS, float(np.diff(inner).min()) if len(inner) > 1 else abs(low) or 1.0
-    if high - low > MOST_STEPS * step:
+    if high - low > BINS**2 * step:  # One more value in a bin would then hardly show.
         step = 0.0
     else:  # Every bin must hold as many whole numbers, or the histogram would be jagged.
         count = round((high - low) / step) + 1

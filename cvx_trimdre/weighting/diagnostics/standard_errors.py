@@ -10,16 +10,10 @@ from ...data.arrays import Floats
 from ..design import Design
 from ..influence import Sensitivity
 from ..projection import Projection
+from ..thresholds import FEW_ROWS, LEVEL_LEVERAGE, MAX_FEATURES
 
-#: Beyond this many features, inverting an m × m matrix could take longer than the fit.
-MAX_FEATURES = 3000
-#: A sample that is worth fewer rows says too little about its own spread.
-LEAST_ROWS = 10
 #: A bias of this many standard errors lowers a 95% interval's coverage to 93%.
 HARMLESS_BIAS = 0.4
-#: Leaving out the only row of a level would move its coefficient without bound. Capping the
-#: leverage keeps that from spilling into the other levels' errors.
-MAX_LEVERAGE = 0.5
 
 
 def coefficient_std_errors(
@@ -34,10 +28,10 @@ def coefficient_std_errors(
     if len(design.scale) > MAX_FEATURES:
         return None
     (p, q), leverages, changes, ridge_pull, penalty_pull = sensitivity()
-    if min(p.size, q.size) < LEAST_ROWS:
+    if min(p.size, q.size) < FEW_ROWS:
         return None
-    of_numerator = p.influences(1.0, leverages[0].clip(None, MAX_LEVERAGE))
-    of_denominator = q.influences(1.0, leverages[1].clip(None, MAX_LEVERAGE))
+    of_numerator = p.influences(1.0, leverages[0].clip(None, LEVEL_LEVERAGE))
+    of_denominator = q.influences(1.0, leverages[1].clip(None, LEVEL_LEVERAGE))
     scatter = p.scatter(of_numerator.variances) + q.scatter(of_denominator.variances)
     if projection is not None:
         m = len(projection.slopes)
@@ -47,7 +41,7 @@ def coefficient_std_errors(
     if projection is not None:  # A numerator row moves the terms' line too, by its residual.
         rows, padding = projection.rows, ((0, 0), (0, len(design.terms)))
         line = _in_input_units(design, np.pad(projection.inverse, padding))
-        of_line = rows.influences(projection.residuals, rows.shares.clip(None, MAX_LEVERAGE))
+        of_line = rows.influences(projection.residuals, rows.shares.clip(None, LEVEL_LEVERAGE))
         both = of_numerator.values * of_line.values / rows.counts
         apart = np.outer(rows.mean - p.mean, both @ rows.features - both.sum() * rows.mean)
         variances += 2 * np.vecdot(response @ (rows.scatter(both) + apart), line)

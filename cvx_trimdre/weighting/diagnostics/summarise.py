@@ -11,6 +11,7 @@ from ...data.arrays import Floats, Indices
 from ...data.weights import effective_size, normalised
 from ...tables.samples import Samples
 from ..fit import Fit
+from ..plan import SetAside
 from ..ratios import PaperRatio, ScreenedRatio
 from ..screening.screen import KEPT
 from .balance import balance
@@ -20,14 +21,13 @@ from .summary import (
     Balance,
     Coefficient,
     MissingShare,
-    SetAside,
     Spelling,
     SubgroupTerms,
     Summary,
     TermEffect,
 )
 
-#: The effective size is small below this share of what the denominator was worth unweighted.
+#: The effective size is small below this share of the unweighted one.
 SMALL_SHARE = 0.25
 #: The columns behind it have at least this share of the largest effect.
 LEADING_EFFECT = 0.4
@@ -45,16 +45,16 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
     apart = leading
     if fit.separation is not None and fit.separation.effects is not None:
         apart = _largest(fit.separation.effects, means)
-    overlap = overlap_message(fit, size, unweighted, apart)
+    overlap = overlap_message(fit, size, unweighted, apart, means)
     return Summary(
         overlap=overlap,
-        numerator_rows=0 if samples.exact else int(np.count_nonzero(samples.weights[0])),
+        numerator_rows=int(np.count_nonzero(samples.weights[0])),
         denominator_rows=int(np.count_nonzero(samples.weights[1])),
         effective_sample_size=size,
         costly_columns=leading if size < SMALL_SHARE * unweighted else (),
         coefficients=tuple(_coefficients(fit, None if overlap else _std_errors(fit))),
         subgroups=tuple(_subgroups(fit)),
-        missing=tuple(_missing(samples, weights, fit.hidden)),
+        missing=tuple(_missing(samples, weights, fit.imputed)),
         spellings=tuple(
             Spelling(column.name, str(found), str(level))
             for column in samples.encoding.columns
@@ -68,6 +68,7 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
         terms=tuple(_terms(fit)),
         misfit=fit.misfit,
         relaxed=fit.relaxed,
+        decisions=fit.prepared.decisions if fit.prepared else (),
         auc=fit.separation and fit.separation.auc,
         weight_range=(float(weights[kept[1] > 0].min()), float(weights.max())),
     )
@@ -149,11 +150,11 @@ def count_set_aside(
     return tuple(SetAside(text, *rows) for text, rows in counts.items() if any(rows))
 
 
-def _missing(samples: Samples, fitted: Floats, hidden: Collection[int]) -> Iterator[MissingShare]:
+def _missing(samples: Samples, fitted: Floats, imputed: Collection[int]) -> Iterator[MissingShare]:
     if not any(np.isnan(x.sum()) for x in samples.values):
         return
     pairs = [*zip(samples.values, samples.weights, strict=True), (samples.values[1], fitted)]
     shares = np.array([normalised(weights) @ np.isnan(x) for x, weights in pairs])
     for j, (p, q, weighted) in enumerate(shares.T.tolist()):
         if p or q:
-            yield MissingShare(samples.encoding.columns[j].name, p, q, weighted, j in hidden)
+            yield MissingShare(samples.encoding.columns[j].name, p, q, weighted, j in imputed)

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from scipy.special import ndtri
+
 from ...reporting.documents import Document, Grid, Printable, listed, shortened
+from ..plan import HEADER, STRUCTURAL, Decision, SetAside
 
 #: The usual limit on a standardised mean difference.
 BALANCED = 0.1
@@ -14,8 +17,6 @@ BALANCED = 0.1
 MANY_ASIDE = 0.03
 #: The text shows this many of a category's coefficients.
 LEVELS_SHOWN = 4
-#: A 95% interval reaches this many standard errors each way.
-REACH = 1.959964
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Coefficient:
     high: float | None = None
 
     def with_std_error(self, std_error: float) -> Coefficient:
-        low, high = self.value - REACH * std_error, self.value + REACH * std_error
+        reach = float(ndtri(0.975)) * std_error
+        low, high = self.value - reach, self.value + reach
         return replace(self, std_error=std_error, low=low, high=high)
 
 
@@ -91,15 +93,6 @@ class Spelling:
 
 
 @dataclass(frozen=True)
-class SetAside:
-    """How many rows of each sample were set aside for one reason."""
-
-    reason: str
-    numerator: int
-    denominator: int
-
-
-@dataclass(frozen=True)
 class Balance:
     """A column's means over the rows kept and the values present, and their differences.
 
@@ -152,7 +145,7 @@ class Summary(Printable):
         samples cannot be told apart. `Margins` and `TrimmedDensityRatio` have None.
     relaxed : bool
         Whether the weights stop short of exact balance. `balance` has what is left.
-    coefficients, terms, subgroups, missing, spellings, set_aside, balance : tuples of records
+    coefficients, terms, subgroups, missing, spellings, set_aside, balance, decisions : records
     numerator_share_set_aside : float
     objective, gap : float
         The last solve's objective and certified gap.
@@ -177,6 +170,7 @@ class Summary(Printable):
     weight_range: tuple[float, float] | None = None
     auc: float | None = None
     relaxed: bool = False
+    decisions: tuple[Decision, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return every figure, with no table shortened, as plain values."""
@@ -185,6 +179,7 @@ class Summary(Printable):
     def document(self) -> Document:
         return [
             *self._overview(),
+            *self._decisions(),
             *self._set_aside(),
             *self._balance(),
             *self._coefficients(),
@@ -201,8 +196,8 @@ class Summary(Printable):
         top = f"{self.numerator_rows:,} numerator rows" if self.numerator_rows else "the margins"
         lines = [
             f"Density ratio of {top} over {self.denominator_rows:,} denominator rows.",
-            f"The weighted denominator is worth {self.effective_sample_size:,.0f} rows "
-            "(its effective sample size).",
+            "The weighted denominator has an effective sample size of "
+            f"{self.effective_sample_size:,.0f}.",
         ]
         if self.costly_columns:
             lines.append(f"That is few, mostly to match {listed(map(repr, self.costly_columns))}.")
@@ -264,8 +259,8 @@ class Summary(Printable):
             yield shortened(["missing cells", "numerator", "denominator", "weighted"], shares)
             if predicted := [repr(m.name) for m in self.missing if m.predicted]:
                 yield (
-                    f"The missing values of {listed(predicted)} were predicted from the other "
-                    "columns, and the balance counts those predictions."
+                    f"The missing values of {listed(predicted)} were imputed from the other "
+                    "columns, and the balance counts those imputations."
                 )
             matched = (m for m in self.missing if not m.predicted)
             if unmatched := [repr(m.name) for m in matched if abs(m.after) > BALANCED]:
@@ -273,6 +268,10 @@ class Summary(Printable):
                     f"The weights do not match the share of missing cells in {listed(unmatched)}: "
                     "one sample has too few."
                 )
+
+    def _decisions(self) -> Iterator[Grid]:
+        if shown := [x for x in self.decisions if x.choice != STRUCTURAL or not x.is_guess]:
+            yield shortened([*HEADER], [(x.line, 0) for x in shown])
 
     def _set_aside(self) -> Iterator[str | Grid]:
         if not self.set_aside:

@@ -4,9 +4,3 @@ A far region that both samples have is a subgroup, with terms of its own in the 
 that the other sample lacks is set aside. A region goes from both samples alike, which changes
 their ratio elsewhere only by a constant.
 """
-
-from .fitting import Screening
-from .screen import Screen
-from .subgroups import Subgroup
-
-__all__ = ["Screen", "Screening", "Subgroup"]

@@ -6,19 +6,20 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import betainc
 
 from ...data.arrays import Floats, Mask
+from ...tables.encoding import Encoding
+from ...tables.samples import Samples
 from ...tables.table import Table
+from ..thresholds import LEAST_ROWS, SIGNIFICANCE
+from .fences import Region
 from .screen import Screen
 
-#: A table has dozens of regions to test, and a clean one should seldom fail any test.
-SIGNIFICANCE = 1e-3
 #: A sample dominates a region with this many times the other's share of it. At 5, honest tails
 #: of real tables were set aside often enough to double the imbalance.
 DOMINANCE = 20.0
-#: With this many rows of the other sample in it, weights can match a region all the same.
-STRAYS = 20
 
 
 class Shares(NamedTuple):
@@ -31,7 +32,7 @@ class Shares(NamedTuple):
 
     @property
     def rows(self) -> tuple[float, float]:
-        """What each share is worth in rows. Rounding keeps whole numbers whole."""
+        """Each share in effective rows. Rounding keeps whole numbers whole."""
         return round(self.p * self.n_p, 6), round(self.q * self.n_q, 6)
 
     @property
@@ -41,8 +42,8 @@ class Shares(NamedTuple):
 
     @property
     def lacked(self) -> bool:
-        """Whether a sample has no rows in the region, or only strays."""
-        return self.one_sided or (self.dominated() and self.rows[self.p > self.q] < STRAYS)
+        """Whether a sample has no rows in the region, or too few for weights to match it."""
+        return self.one_sided or (self.dominated() and self.rows[self.p > self.q] < LEAST_ROWS)
 
     def less(self, part: Shares) -> Shares:
         return self._replace(p=self.p - part.p, q=self.q - part.q)
@@ -58,7 +59,7 @@ class Shares(NamedTuple):
             return False
         return bool(betainc(most, least + 1, self.n_p / (self.n_p + self.n_q)) < SIGNIFICANCE)
 
-    def lone(self, shift: float) -> bool:
+    def outside_overlap(self, shift: float) -> bool:
         """Whether one sample has the region alone, and it shifts a mean by more than chance."""
         standard_error = math.sqrt(1 / self.n_p + 1 / self.n_q)
         return self.one_sided and shift > standard_error
@@ -84,3 +85,36 @@ class UnusualRows(NamedTuple):
 
     def shares(self, holds: Callable[[Floats], Mask]) -> Shares:
         return Shares(float(self.a @ holds(self.x_p)), float(self.b @ holds(self.x_q)), *self.sizes)
+
+    @property
+    def x(self) -> Floats:
+        return np.vstack([self.x_p, self.x_q])
+
+    def values_in(self, region: Region) -> Floats:
+        """Return the distinct values that either sample has in a region."""
+        cells = [x[region.holds(x), region.column] for x in (self.x_p, self.x_q)]
+        return np.unique(np.concatenate(cells))
+
+
+class Profile(NamedTuple):
+    """Both samples: whole, a draw of each, and their rows that have a far or a missing cell.
+
+    The `fenced` screen has each column's ordinary range and far regions, and keeps every row.
+    A numerator that may hold nothing but `means` has each number's.
+    """
+
+    samples: Samples
+    whole: tuple[Table, Table]
+    drawn: tuple[Table, Table]
+    unusual: UnusualRows
+    fenced: Screen
+    means: Floats | None
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.samples.encoding
+
+    @property
+    def incomplete(self) -> list[int]:
+        """The columns that have a missing cell."""
+        return list(np.flatnonzero(np.isnan(self.unusual.x).any(axis=0)).tolist())

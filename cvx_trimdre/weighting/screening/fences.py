@@ -9,47 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats, Mask
-from ...data.rounding import EPSILON, SHARE_ROUNDING, SINGLE_EPSILON
-from ...tables.table import Table, present_order
+from ...data.rounding import SHARE_ROUNDING, SINGLE_EPSILON
+from ...tables.table import Distribution, Table
 
 #: A fence lies this many widths of the samples' 10–90% ranges beyond them: 5σ for a Gaussian.
 WIDTHS = 1.5
 #: Values are detached if they lie this many times as far out as the last one before them.
 JUMP = 2.5
-#: A region reaches half way to the next on a log scale, to hold new values like its own.
-MARGIN = math.sqrt(JUMP)
+#: A group of far values may be codes if it has at most this many, with as many rows for each.
+REPEATS = 3
 #: Whole numbers can fall exactly on a limit. This keeps them inside it in any units.
 PADDING = 1e-6
-
-
-class Distribution(NamedTuple):
-    """One sample's values in a column, in order, with the share of weight up to each."""
-
-    values: Floats
-    running: Floats
-
-    @classmethod
-    def of(cls, values: Floats, weights: Floats) -> Distribution:
-        order = present_order(values)
-        return cls(values[order], np.cumsum(weights[order]))
-
-    def __bool__(self) -> bool:
-        return len(self.values) > 0
-
-    def central(self, share: float) -> tuple[float, float]:
-        """Return the two values with `share` of the weight beyond each."""
-        total = self.running[-1]
-        beyond = total * (share - len(self.values) * EPSILON)
-        ranks = self.running.searchsorted([beyond, total - beyond])
-        return float(self.values[ranks[0]]), float(self.values[ranks[1]])
-
-    def within(self, low: float, high: float) -> Distribution:
-        rows = (self.values >= low) & (self.values <= high)
-        return Distribution(self.values[rows], np.cumsum(self.weights[rows]))
-
-    @property
-    def weights(self) -> Floats:
-        return np.diff(self.running, prepend=0.0)
 
 
 def distributions(tables: Sequence[Table], column: int) -> list[Distribution]:
@@ -108,6 +78,7 @@ class Span(NamedTuple):
 
         `values` must hold those, and the outermost values within the fence.
         """
+        margin = math.sqrt(JUMP)  # A region reaches half way to the next, on a log scale.
         for sign, end, fence in zip((-1, 1), (self.low, self.high), self.fence, strict=True):
             if not (is_far := sign * values > sign * fence).any():
                 continue
@@ -119,9 +90,9 @@ class Span(NamedTuple):
             for i, run in enumerate(np.split(far, jumps)):
                 if len(run):
                     inner = np.nextafter(fence, sign * math.inf)
-                    if i and run[0] / MARGIN > reach:
-                        inner = origin + sign * run[0] / MARGIN
-                    low, high = sorted([inner, origin + sign * run[-1] * MARGIN])
+                    if i and run[0] / margin > reach:
+                        inner = origin + sign * run[0] / margin
+                    low, high = sorted([inner, origin + sign * run[-1] * margin])
                     yield Region(column, float(low), float(high), is_tail=i == 0)
 
 

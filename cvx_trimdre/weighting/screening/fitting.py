@@ -2,66 +2,96 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import NamedTuple
-
 import numpy as np
 
+from ...data.arrays import Floats
 from ...data.validation import LARGEST_VALUE
 from ...tables.encoding import Encoding
-from ...tables.table import Table
+from ...tables.samples import Samples
+from ...tables.table import Table, moments
+from ..thresholds import ROUGH_ROWS, SHAPE_ROWS
 from . import leeway, rules
-from .evidence import UnusualRows
-from .fences import Region, distributions, ordinary_span
+from .evidence import Profile, UnusualRows
+from .fences import distributions, ordinary_span
 from .pilot import Pilot
 from .screen import Screen
-from .subgroups import Subgroup, find_subgroups
-
-#: Quantiles and the pilot need no more rows than this. Far values are sought in all of them.
-DRAWN_ROWS = 10_000
-#: A numerator of fewer rows than this may be a table of means or shares, one row per cell.
-FEW_CELLS = 30
 
 
-class Screening(NamedTuple):
-    """A screen, the subgroups that it keeps, and all detached regions, whether kept or not."""
+def profile_of(samples: Samples) -> Profile:
+    """Fence each column by a draw of the rows, and find the far regions in all of them."""
+    samples, encoding = samples.in_order(), samples.encoding
+    whole = p, q = samples.tables()
+    drawn, means = (p.draw(ROUGH_ROWS), q.draw(ROUGH_ROWS)), None
+    if samples.margins is not None:
+        means = samples.margins[encoding.sources.searchsorted(range(len(encoding.columns)))]
+    else:
+        _refuse_empty_columns(encoding, whole, drawn)
+        if holds_means(*drawn):
+            means = moments(p.values, p.weights).mean
+    low, high = np.full((2, len(encoding.columns)), [[-LARGEST_VALUE], [LARGEST_VALUE]])
+    spans = {}
+    for j, column in enumerate(encoding.columns):
+        if column.kind == "category":
+            low[j], high[j] = -0.5, len(column.levels) - 0.5
+            continue
+        # Only all the rows show the spread of a column that is nearly empty or nearly constant.
+        for tables in (drawn, whole):
+            if all(own := distributions(tables if means is None else tables[1:], j)):
+                span = ordinary_span(own)
+                spans[j] = span, np.concatenate([x.values[:, j] for x in tables])
+                low[j], high[j] = span.fence
+                if span.width:
+                    break
+    _refuse_tiny_columns(encoding, np.maximum(np.abs(low), np.abs(high)))
+    unusual = UnusualRows.of(Screen(low, high), p, q)
+    x = unusual.x
+    regions = tuple(
+        region
+        for j, (span, values) in spans.items()
+        for region in span.regions(j, np.concatenate([values, x[:, j]]))
+    )
+    return Profile(samples, whole, drawn, unusual, Screen(low, high, regions), means)
 
-    screen: Screen
-    subgroups: tuple[Subgroup, ...]
-    detached: tuple[Region, ...]
 
-    @classmethod
-    def of(cls, encoding: Encoding, p: Table, q: Table, nu: float, lenient: bool) -> Screening:
-        drawn = p.draw(DRAWN_ROWS), q.draw(DRAWN_ROWS)
-        _refuse_empty_columns(encoding, (p, q), drawn)
-        fenced, unusual = _fenced(encoding, (p, q), drawn)
-        evidence = rules.ScreenedRows(encoding, (p, q), drawn, unusual)
-        screen = _after_rules(fenced, evidence, nu)
-        subgroups = find_subgroups(encoding, screen, unusual.kept(screen))
-        screen = leeway.with_tails(screen, fenced, evidence, lenient)
-        screen = leeway.with_levels(screen, evidence, lenient)
-        return cls(screen, subgroups, tuple(x for x in fenced.regions if not x.is_tail))
-
-
-def _after_rules(screen: Screen, evidence: rules.ScreenedRows, nu: float) -> Screen:
-    """Apply the rules that need only counts, and then those that need a pilot fit."""
-    screen = rules.lacking_levels(screen, evidence)
-    screen = rules.constant_denominator(screen, evidence)
-    screen = rules.lacking_groups(screen, evidence)
-    screen = rules.scattered_noise(screen, evidence)
-    categories = evidence.encoding.categories
-    if len(categories) == len(evidence.encoding.columns) or is_few_cells(*evidence.whole):
-        return screen
-    screen = rules.overlong_tails(screen, evidence)
-    pilot = Pilot.fit(screen, evidence.drawn, categories, nu)
-    screen = rules.foreign_tails(screen, evidence, pilot)
-    screen = rules.foreign_clusters(screen, evidence, pilot)
-    return rules.lone_rows(screen, evidence, pilot)
+def fit_screen(profile: Profile, nu: float, lenient: bool, both_ways: bool = False) -> Screen:
+    """Apply the rules that need only counts, then those that need a pilot fit, and give leeway."""
+    screen, encoding, margins = profile.fenced, profile.encoding, profile.samples.margins
+    for side in (1, 0) if both_ways else (1,):
+        screen = rules.lacking_levels(screen, profile, side)
+        screen = rules.constant_sample(screen, profile, side)
+    if profile.means is not None:
+        screen = rules.groups_in_means(screen, profile, profile.means)
+    screen = rules.lacking_groups(screen, profile)
+    if profile.means is None and len(encoding.categories) < len(encoding.columns):
+        screen = rules.scattered_noise(screen, profile)
+        screen = rules.overlong_tails(screen, profile)
+        pilot = Pilot.fit(screen, profile.drawn, encoding.categories, nu)
+        screen = rules.unshared_tails(screen, profile, pilot)
+        screen = rules.unshared_clusters(screen, profile, pilot)
+        screen = rules.unshared_rows(screen, profile, pilot)
+    screen = leeway.with_tails(screen, profile, lenient)
+    screen = leeway.with_levels(screen, profile, lenient)
+    return screen if margins is None else rules.levels_without_share(screen, profile, margins)
 
 
-def is_few_cells(p: Table, q: Table) -> bool:
-    """Whether the numerator may hold means, and so says nothing of a column's range or tails."""
-    return p.exact or len(p) < FEW_CELLS <= len(q)
+def holds_means(p: Table, q: Table) -> bool:
+    """Whether the numerator may be a table of means, and so shows no column's range or shape.
+
+    It may if it has few people, or else few distinct rows, with values that the denominator lacks.
+    """
+    if p.n_rows < SHAPE_ROWS:
+        return q.n_rows >= SHAPE_ROWS
+    if any(len(np.unique(x)) >= SHAPE_ROWS for x in p.values.T):
+        return False
+    if len(np.unique(np.nan_to_num(p.values, nan=LARGEST_VALUE), axis=0)) >= SHAPE_ROWS:
+        return False
+    for x, other in zip(p.values.T, q.values.T, strict=True):
+        values = np.unique(other[~np.isnan(other)])
+        # Among a few values that are not whole numbers, another is just one that they lack.
+        is_between = len(values) >= SHAPE_ROWS or (x % 1 > 0) & ~(values % 1).any()
+        if p.weights @ (is_between & ~np.isin(x, values) & ~np.isnan(x)) > 0.5:
+            return True
+    return False
 
 
 def _refuse_empty_columns(
@@ -78,30 +108,10 @@ def _refuse_empty_columns(
             )
 
 
-def _fenced(
-    encoding: Encoding, whole: tuple[Table, Table], drawn: tuple[Table, Table]
-) -> tuple[Screen, UnusualRows]:
-    """Return a screen whose regions keep every fitted row, and the rows in those regions."""
-    low, high = np.full((2, len(encoding.columns)), [[-LARGEST_VALUE], [LARGEST_VALUE]])
-    spans = {}
-    for j, column in enumerate(encoding.columns):
-        if column.kind == "category":
-            low[j], high[j] = -0.5, len(column.levels) - 0.5
-            continue
-        # Only all the rows show the spread of a column that is nearly empty or nearly constant.
-        for tables in (drawn, whole):
-            if all(samples := distributions(tables, j)):
-                span = ordinary_span(samples[1:] if is_few_cells(*whole) else samples)
-                spans[j] = span, np.concatenate([sample.values for sample in samples])
-                low[j], high[j] = span.fence
-                if span.width:
-                    break
-    screen = Screen(low, high)
-    unusual = UnusualRows.of(screen, *whole)
-    x = np.vstack([unusual.x_p, unusual.x_q])
-    regions = [
-        region
-        for j, (span, values) in spans.items()
-        for region in span.regions(j, np.concatenate([values, x[:, j]]))
-    ]
-    return replace(screen, regions=tuple(regions)), unusual
+def _refuse_tiny_columns(encoding: Encoding, sizes: Floats) -> None:
+    """Refuse a column whose squares round to 0, which would pass for a constant."""
+    for j in np.flatnonzero((sizes > 0) & (sizes < 1 / LARGEST_VALUE)):
+        raise ValueError(
+            f"column {encoding.columns[j].label!r} has values under {1 / LARGEST_VALUE:g}, which "
+            "are too small to square; express it in larger numbers"
+        )

@@ -18,9 +18,9 @@ from ...data.arrays import Floats
 from ...data.validation import LARGEST_VALUE
 from ...tables.levels import UNSEEN
 from ...tables.table import Table
-from .evidence import Shares
+from ..thresholds import FEW_ROWS, SIGNIFICANCE
+from .evidence import Profile, Shares
 from .fences import JUMP, PADDING, Region
-from .rules import ScreenedRows
 from .screen import Screen
 
 #: A table is heavy-tailed as far as this many of its columns are. Fewer may be faults.
@@ -30,22 +30,21 @@ MOST_LEEWAY = 8.0
 #: This last share of the way to an honest tail holds more than this share of its rows, even
 #: of a Cauchy's, and next to none of a Gaussian's. Half of that allows for chance.
 NEAR_FENCE = 0.25
-#: Fewer rows than this show too little of any column's tails or levels.
-FEW_ROWS = 50
-#: A level is rare with fewer rows than this, which chance may well leave to one sample.
-RARE_ROWS = 10
-#: Rare levels are many if they number at least this, and this share of the rows.
-MANY_RARE, RARE_SHARE = 3, 1e-3
+#: Both samples together need this many rows to show a column's tails or levels.
+SMALL_TABLE = 50
+#: Rare levels are many if they number at least this, and a new row is not unlikely to have one.
+MANY_RARE = 3
 
 
-def with_tails(screen: Screen, fenced: Screen, evidence: ScreenedRows, lenient: bool) -> Screen:
-    """Let rows extend each tail, but not into the regions of `fenced` that have been set aside."""
-    parts = (_not_kept(x, screen) for x in fenced.regions if x not in screen.regions)
-    dropped = {x: evidence.unusual.shares(x.holds) for x in parts}
-    honest = [x for x, own in dropped.items() if _runs_on(x, own, screen, evidence)]
-    leeway = _leeway(screen, honest, evidence, lenient)
+def with_tails(screen: Screen, profile: Profile, lenient: bool) -> Screen:
+    """Let rows extend each tail, but not into the regions that have been set aside."""
+    fenced, kept = profile.fenced, {x[:3] for x in screen.regions}
+    parts = (_not_kept(x, screen) for x in fenced.regions if x[:3] not in kept)
+    dropped = {x: profile.unusual.shares(x.holds) for x in parts}
+    honest = [x for x, own in dropped.items() if _runs_on(x, own, screen, profile)]
+    leeway = _leeway(screen, honest, profile, lenient)
     # Noise puts a few rows of one sample in every tail.
-    is_noisy = evidence.unusual.shares(lambda x: np.asarray(fenced.far(x).any(axis=1))).dominated(1)
+    is_noisy = profile.unusual.shares(lambda x: np.asarray(fenced.far(x).any(axis=1))).dominated(1)
     excused = honest + [x for x, own in dropped.items() if not (is_noisy or own.dominated())]
     aside: tuple[list[Region], list[Region]] = [], []
     for region, shares in dropped.items():
@@ -65,10 +64,10 @@ def _not_kept(region: Region, screen: Screen) -> Region:
     return region
 
 
-def _runs_on(region: Region, shares: Shares, screen: Screen, evidence: ScreenedRows) -> bool:
+def _runs_on(region: Region, shares: Shares, screen: Screen, profile: Profile) -> bool:
     """Whether a region is a tail that runs on from its sample's values just short of it."""
     j, side = region.column, int(shares.q > shares.p)
-    centre, table = (screen.low[j] + screen.high[j]) / 2, evidence.drawn[side]
+    centre, table = (screen.low[j] + screen.high[j]) / 2, profile.drawn[side]
     reach = (region.low if region.low > centre else region.high) - centre
     offsets = (table.values[:, j] - centre) * np.sign(reach)
     is_near = (offsets > (1 - NEAR_FENCE) * abs(reach)) & (offsets <= abs(reach))
@@ -83,17 +82,18 @@ def _beyond(region: Region, inner: Region) -> Region:
 
 
 def _leeway(
-    screen: Screen, tails: list[Region], evidence: ScreenedRows, lenient: bool
+    screen: Screen, tails: list[Region], profile: Profile, lenient: bool
 ) -> dict[int, Region]:
     """Return each number's range up to detached values, given honest `tails` besides those kept."""
-    x = np.vstack([evidence.unusual.x_p, evidence.unusual.x_q, *(x.values for x in evidence.drawn)])
+    x = np.vstack([*(x.values for x in profile.drawn), profile.unusual.x])
+    weights = np.concatenate([x.weights * x.size for x in profile.drawn])
     centre, reach = (screen.low + screen.high) / 2, (screen.high - screen.low) / 2
-    offsets = np.where(screen.foreign(x) | np.isnan(x), 0, x - centre)
-    is_small = sum(x.n_rows for x in evidence.whole) < FEW_ROWS
+    offsets = np.where(screen.outside(x) | np.isnan(x), 0, x - centre)
+    is_small = sum(x.n_rows for x in profile.whole) < SMALL_TABLE
     multiple = MOST_LEEWAY if is_small else _heaviness(np.abs(offsets).max(axis=0), reach)
     units = np.where(reach > 0, reach, LARGEST_VALUE)  # A constant has no scale.
     least = units * multiple * lenient
-    has_spike = np.mean(np.abs(offsets) <= PADDING * reach, axis=0) > 0.5
+    has_spike = weights @ (np.abs(offsets[: len(weights)]) <= PADDING * reach) > weights.sum() / 2
     for region in (own for own in screen.regions if not own.is_tail):
         offsets[region.holds(x), region.column] = 0
     ends = []
@@ -103,7 +103,7 @@ def _leeway(
         has_tail[[x.column for x in tails if sign * (x.low - centre[x.column]) > 0]] = True
         ends.append(centre + sign * np.maximum(JUMP * extent, least * has_tail))
     low, high = np.minimum(ends[0], screen.low), np.maximum(ends[1], screen.high)
-    numbers = (j for j, x in enumerate(evidence.encoding.columns) if x.kind != "category")
+    numbers = (j for j, x in enumerate(profile.encoding.columns) if x.kind != "category")
     return {j: Region(j, float(low[j]), float(high[j]), is_tail=True) for j in numbers}
 
 
@@ -115,21 +115,21 @@ def _heaviness(distances: Floats, reach: Floats) -> float:
     return min(JUMP * float(multiples[MANY_COLUMNS - 1]), MOST_LEEWAY)
 
 
-def with_levels(screen: Screen, evidence: ScreenedRows, lenient: bool) -> Screen:
+def with_levels(screen: Screen, profile: Profile, lenient: bool) -> Screen:
     """Take a new level for a missing one, in the columns that are bound to have more levels."""
-    (p, q), columns = evidence.whole, evidence.encoding.columns
+    (p, q), columns = profile.whole, profile.encoding.columns
     counts = {
         j: _level_counts(p, j, columns[j].width) + _level_counts(q, j, columns[j].width)
-        for j in evidence.encoding.categories
+        for j in profile.encoding.categories
     }
-    n_rare = {j: np.count_nonzero((x > 0) & (x < RARE_ROWS)) for j, x in counts.items()}
-    if sum(n_rare.values()) < max(MANY_RARE, RARE_SHARE * (n_rows := p.n_rows + q.n_rows)):
+    n_rare = {j: np.count_nonzero((x > 0) & (x < FEW_ROWS)) for j, x in counts.items()}
+    if sum(n_rare.values()) < max(MANY_RARE, SIGNIFICANCE * (n_rows := p.n_rows + q.n_rows)):
         return screen
-    opened = (j for j, n in n_rare.items() if n or n_rows < FEW_ROWS)
+    opened = (j for j, n in n_rare.items() if n or n_rows < SMALL_TABLE)
     leeway = screen.leeway + tuple(Region(j, UNSEEN, UNSEEN, is_tail=False) for j in opened)
     levels = screen.levels
     if lenient:
-        levels = tuple((j, x[counts[j][x.astype(np.intp)] >= RARE_ROWS]) for j, x in levels)
+        levels = tuple((j, x[counts[j][x.astype(np.intp)] >= FEW_ROWS]) for j, x in levels)
     return replace(screen, leeway=leeway, levels=levels)
 
 

@@ -9,22 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats
+from ...data.validation import LARGEST_VALUE
 from ...penalties import SquaredL2
 from ...problem import Problem
 from ...solvers.automatic import solve
 from ...tables.table import Table, moments, pooled, zero_for_missing
+from ..thresholds import NEGLIGIBLE_SHARE, ROUGH_TOL
 from .fences import distributions, is_continuous
 from .scores import Score, joint_distance
 from .screen import Screen
 
-#: Only a direction and the size of far rows' ratios are needed, so a rough fit serves.
-TOL = 1e-5
 #: Each coefficient's prior is standard normal, or narrower where ‖δ‖² would then be over this.
 PRIOR_SIZE = 15
-#: Log ratios are capped here, well short of overflow and far beyond any count of rows.
-LARGEST_LOG = 100.0
-#: A column with a larger share of gaps enters no score, since they could hide a whole region.
-MOST_GAPS = 0.01
 
 
 class Numbers(NamedTuple):
@@ -75,8 +71,9 @@ class Pilot:
         p_share, q_share = (x.weights[rows].sum() for x, rows in zip(tables, inside, strict=True))
         pilot = cls(tables, numbers, delta, np.log(p_share / q_share) - log_normalizer)
 
-        gaps = np.max([x.weights @ np.isnan(x.values) for x in drawn], axis=0)
-        filled = (j for j in numbers.columns if gaps[j] <= MOST_GAPS)
+        # More blanks in a column could hide a whole region.
+        blanks = np.max([x.weights @ np.isnan(x.values) for x in drawn], axis=0)
+        filled = (j for j in numbers.columns if round(blanks[j], 9) <= NEGLIGIBLE_SHARE)
         continuous = [j for j in filled if is_continuous(distributions(core, j))]
         complete = [~np.isnan(x.values[:, continuous]).any(axis=1) for x in core]
         if not continuous or not all(rows.any() for rows in complete):
@@ -88,7 +85,9 @@ class Pilot:
         return replace(pilot, scores=[Score.of(limit, tables) for limit in limits])
 
     def ratios(self, x: Floats) -> Floats:
-        return np.exp(np.minimum(self.numbers(x) @ self.delta + self.offset, LARGEST_LOG))
+        """Return the ratios, held well short of overflow and far beyond any count of rows."""
+        scores = self.numbers(x) @ self.delta + self.offset
+        return np.exp(np.minimum(scores, np.log(LARGEST_VALUE)))
 
     def shift(self, x_p: Floats, a: Floats, x_q: Floats, predicted: Floats) -> float:
         """Return the most that some rows move a mean beyond the prediction, in deviations."""
@@ -102,7 +101,7 @@ def _solved(tables: Sequence[Table], numbers: Numbers, nu: float) -> tuple[Float
     prior = SquaredL2(precision * (1 / p.size + 1 / q.size) / 2)
     weights = p.weights, q.weights
     problem = Problem(numbers(p.values), numbers(q.values), nu, prior, sample_weight=weights)
-    solution = solve(problem, tol=TOL, strict=False)
+    solution = solve(problem, tol=ROUGH_TOL, strict=False)
     if nu < 1 and not solution.delta.any():
         return _solved(tables, numbers, 1.0)
     return solution.delta, solution.log_normalizer

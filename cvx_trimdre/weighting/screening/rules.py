@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Floats
-from ...tables.encoding import Encoding
 from ...tables.table import Table
-from .evidence import Shares, UnusualRows
+from .evidence import Profile, Shares
 from .fences import JUMP, Region, Span
 from .pilot import Pilot
 from .scores import VERY_FAR, Score
 from .screen import Limit, Screen
 
-#: What is most of a sample is no outlier. It stays, and is reported as a lack of overlap.
-MOST = 0.5
 #: Noise puts about half of its far cells on each side of a column, and skew next to none on one.
 #: Far rows are noise from this share on the lesser side.
 TWO_SIDED = 0.25
@@ -26,70 +22,93 @@ TWO_SIDED = 0.25
 WINDOW, VALLEY = 3, 2.0
 #: A log-linear ratio is seldom off by this factor in an honest tail.
 MISFIT = 5.0
+#: A detached group with a larger share of its sample is a mode of its own, unless it is a code.
+MOST_FAULTS = 0.1
 
 
-class ScreenedRows(NamedTuple):
-    """Both samples: whole, a draw of each, and their rows that have a far or a missing cell."""
-
-    encoding: Encoding
-    whole: tuple[Table, Table]
-    drawn: tuple[Table, Table]
-    unusual: UnusualRows
-
-    def stricter(self, screen: Screen, proposal: Screen) -> Screen:
-        """Return the proposal, unless it would set aside most of a sample."""
-        shares = (x.weights @ proposal.is_outlier(x.values) for x in self.drawn)
-        return screen if max(shares) > MOST else proposal
-
-    def without(self, screen: Screen, regions: list[Region]) -> Screen:
-        kept = tuple(region for region in screen.regions if region not in regions)
-        return self.stricter(screen, replace(screen, regions=kept)) if regions else screen
-
-    def limited(self, screen: Screen, limit: Limit) -> Screen:
-        kept = zip(_kept_weights(screen, self), self.drawn, strict=True)
-        p, q = (w @ (limit.scores(screen.values(x.values)) > limit.limit) for w, x in kept)
-        limit = limit._replace(of_denominator=bool(q > p))
-        return self.stricter(screen, replace(screen, limits=(*screen.limits, limit)))
+def _stricter(screen: Screen, proposal: Screen, profile: Profile) -> Screen:
+    """Return the proposal, unless it would set aside most of a sample, which is no outlier."""
+    shares = (x.weights @ proposal.is_outlier(x.values) for x in profile.drawn)
+    return screen if np.round(max(shares), 9) > 0.5 else proposal
 
 
-def lacking_levels(screen: Screen, evidence: ScreenedRows) -> Screen:
-    """Set aside the levels that the denominator lacks, whose ratio is infinite."""
-    for j in evidence.encoding.categories:
-        levels = np.arange(len(evidence.encoding.columns[j].levels), dtype=float)
-        if len(lacking := np.setdiff1d(levels, evidence.whole[1].values[:, j])):
-            screen = evidence.stricter(
-                screen, replace(screen, levels=(*screen.levels, (j, lacking)))
-            )
+def _without(screen: Screen, regions: list[Region], profile: Profile) -> Screen:
+    kept = tuple(region for region in screen.regions if region not in regions)
+    return _stricter(screen, replace(screen, regions=kept), profile) if regions else screen
+
+
+def _limited(screen: Screen, limit: Limit, profile: Profile) -> Screen:
+    kept = zip(_kept_weights(screen, profile), profile.drawn, strict=True)
+    p, q = (w @ (limit.scores(screen.values(x.values)) > limit.limit) for w, x in kept)
+    limit = limit._replace(of_denominator=bool(q > p))
+    return _stricter(screen, replace(screen, limits=(*screen.limits, limit)), profile)
+
+
+def lacking_levels(screen: Screen, profile: Profile, side: int) -> Screen:
+    """Set aside the levels that a sample lacks, since no weights on it can match them."""
+    for j in profile.encoding.categories:
+        levels = np.arange(len(profile.encoding.columns[j].levels), dtype=float)
+        if len(lacking := np.setdiff1d(levels, profile.whole[side].values[:, j])):
+            proposal = replace(screen, levels=(*screen.levels, (j, lacking)))
+            screen = _stricter(screen, proposal, profile)
     return screen
 
 
-def constant_denominator(screen: Screen, evidence: ScreenedRows) -> Screen:
-    """Where the denominator has one ordinary value, set aside the others, for the same reason."""
+def levels_without_share(screen: Screen, profile: Profile, margins: Floats) -> Screen:
+    """Set aside the levels to which margins give a share of 0, however many rows they have."""
+    shares = ((j, margins[profile.encoding.sources == j]) for j in profile.encoding.categories)
+    levels = tuple((j, np.flatnonzero(x == 0).astype(float)) for j, x in shares if not x.all())
+    return replace(screen, levels=levels)
+
+
+def constant_sample(screen: Screen, profile: Profile, side: int) -> Screen:
+    """Where a sample has one ordinary value, set aside the others, which it cannot match."""
 
     def ordinary(table: Table, j: int) -> Floats:
         values = table.values[:, j]
         return np.extract((values >= screen.low[j]) & (values <= screen.high[j]), values)
 
-    for j, column in enumerate(evidence.encoding.columns):
-        if column.kind == "category" or np.any(np.diff(ordinary(evidence.drawn[1], j))):
+    for j, column in enumerate(profile.encoding.columns):
+        if column.kind == "category" or np.any(np.diff(ordinary(profile.drawn[side], j))):
             continue
-        if len(values := np.unique(ordinary(evidence.whole[1], j))) == 1:
+        if len(values := np.unique(ordinary(profile.whole[side], j))) == 1:
             low, high = screen.low.copy(), screen.high.copy()
             low[j], high[j] = Span(values[0], values[0], width=0).fence
-            screen = evidence.stricter(screen, replace(screen, low=low, high=high))
+            screen = _stricter(screen, replace(screen, low=low, high=high), profile)
     return screen
 
 
-def lacking_groups(screen: Screen, evidence: ScreenedRows) -> Screen:
+def lacking_groups(screen: Screen, profile: Profile) -> Screen:
     """Set aside each group of detached values that one sample lacks."""
     groups = (region for region in screen.regions if not region.is_tail)
-    return evidence.without(screen, [x for x in groups if evidence.unusual.shares(x.holds).lacked])
+    lacked = [x for x in groups if profile.unusual.shares(x.holds).lacked]
+    return _without(screen, lacked, profile)
 
 
-def scattered_noise(screen: Screen, evidence: ScreenedRows) -> Screen:
+def groups_in_means(screen: Screen, profile: Profile, means: Floats) -> Screen:
+    """Make a tail of each detached group of the denominator's that a target mean counts.
+
+    It does unless it lies nearer the mean without the group, and the group may be a fault.
+    """
+    q, regions = profile.whole[1], list(screen.regions)
+    for i, region in enumerate(regions):
+        shares, j = profile.unusual.shares(region.holds), region.column
+        if region.is_tail or shares.p:
+            continue
+        centre, held = (screen.low[j] + screen.high[j]) / 2, region.holds(q.values)
+        cells = q.values[:, j] - centre
+        nearer = ~held & (np.abs(cells) < np.abs(cells[held]).min())
+        both, rest = (np.average(cells[x], weights=q.weights[x]) for x in (held | nearer, nearer))
+        may_be_fault = shares.q < MOST_FAULTS or len(np.unique(cells[held])) == 1
+        if not may_be_fault or abs(means[j] - centre - both) < abs(means[j] - centre - rest):
+            regions[i] = region._replace(is_tail=True)
+    return replace(screen, regions=tuple(regions))
+
+
+def scattered_noise(screen: Screen, profile: Profile) -> Screen:
     """Keep rows that are far in several columns out of the features, if they scatter both ways."""
-    rows = evidence.unusual.kept(screen)
-    x, weights = np.vstack([rows.x_p, rows.x_q]), np.concatenate([rows.a, rows.b])
+    rows = profile.unusual.kept(screen)
+    x, weights = rows.x, np.concatenate([rows.a, rows.b])
     weights *= screen.far_in_several(x)
     below, above = weights @ (x < screen.low), weights @ (x > screen.high)
     if np.minimum(below, above).sum() > TWO_SIDED * (below + above).sum():
@@ -97,9 +116,9 @@ def scattered_noise(screen: Screen, evidence: ScreenedRows) -> Screen:
     return screen
 
 
-def overlong_tails(screen: Screen, evidence: ScreenedRows) -> Screen:
+def overlong_tails(screen: Screen, profile: Profile) -> Screen:
     """End a tail where one sample's values end, if the other's are many and go far further."""
-    rows = evidence.unusual.kept(screen)
+    rows = profile.unusual.kept(screen)
     for tail in (region for region in screen.regions if region.is_tail):
         values = [x[tail.holds(x), tail.column] for x in (rows.x_p, rows.x_q)]
         if not all(map(len, values)):
@@ -112,57 +131,57 @@ def overlong_tails(screen: Screen, evidence: ScreenedRows) -> Screen:
         beyond = rows.shares(tail.holds).less(rows.shares(shared.holds))
         if beyond.dominated() and abs(farthest - centre) > JUMP * abs(end - centre):
             regions = tuple(shared if x == tail else x for x in screen.regions)
-            screen = evidence.stricter(screen, replace(screen, regions=regions))
+            screen = _stricter(screen, replace(screen, regions=regions), profile)
     return screen
 
 
-def foreign_tails(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
-    """Set aside a column's tail that is unexpectedly dominated, is lone, or has no rows left."""
-    rows, foreign = evidence.unusual.kept(screen), []
+def unshared_tails(screen: Screen, profile: Profile, pilot: Pilot) -> Screen:
+    """Set aside a tail that is unexpectedly dominated, is outside the overlap, or is now empty."""
+    rows, unshared = profile.unusual.kept(screen), []
     predicted = rows.b * pilot.ratios(screen.values(rows.x_q))
 
     @cache
     def expected() -> Floats:
         """Weigh the rows by a fit without trimming, which hides much of a skewed shift."""
-        untrimmed = Pilot.fit(screen, evidence.drawn, evidence.encoding.categories, nu=1.0)
+        untrimmed = Pilot.fit(screen, profile.drawn, profile.encoding.categories, nu=1.0)
         return rows.b * untrimmed.ratios(screen.values(rows.x_q))
 
     for tail in (region for region in screen.regions if region.is_tail):
         shares, i, j = rows.shares(tail.holds), tail.holds(rows.x_p), tail.holds(rows.x_q)
         shift = pilot.shift(rows.x_p[i], rows.a[i], rows.x_q[j], predicted[j])
-        is_foreign = shares.dominated() and _is_misfit(shares, expected()[j].sum())
-        if is_foreign or shares.lone(shift) or shares.p == shares.q == 0:
-            foreign.append(tail)
-    return evidence.without(screen, foreign)
+        is_unexpected = shares.dominated() and _is_misfit(shares, expected()[j].sum())
+        if is_unexpected or shares.outside_overlap(shift) or shares.p == shares.q == 0:
+            unshared.append(tail)
+    return _without(screen, unshared, profile)
 
 
-def foreign_clusters(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
+def unshared_clusters(screen: Screen, profile: Profile, pilot: Pilot) -> Screen:
     """Cut a score in the valley before a cluster of one sample. An honest tail has no valley.
 
     A dominated tail that was kept would pass for one, since its values pile up at the fence.
     """
-    rows = evidence.unusual.kept(screen)
+    rows = profile.unusual.kept(screen)
     others = tuple(
         x for x in screen.regions if not (x.is_tail and rows.shares(x.holds).dominated())
     )
     for score in pilot.scores:
-        a, b = _kept_weights(replace(screen, regions=others), evidence)
+        a, b = _kept_weights(replace(screen, regions=others), profile)
         if (cut := _valley(score, pilot, a, b)) is not None:
-            screen = evidence.limited(screen, score.limit_at(cut))
+            screen = _limited(screen, score.limit_at(cut), profile)
     return screen
 
 
-def lone_rows(screen: Screen, evidence: ScreenedRows, pilot: Pilot) -> Screen:
+def unshared_rows(screen: Screen, profile: Profile, pilot: Pilot) -> Screen:
     """Cut a score where it is very far and one sample has ended, if the rows beyond matter."""
     p, q = pilot.tables
     for score in pilot.scores:
-        a, b = _kept_weights(screen, evidence)
+        a, b = _kept_weights(screen, profile)
         ended = np.minimum(score.weight_beyond(0, a), score.weight_beyond(1, b)) == 0
         cut = VERY_FAR + int(ended[VERY_FAR:].argmax())
         i, j = score.beyond(cut)
         shift = pilot.shift(p.values[i], a[i], q.values[j], b[j] * pilot.ratios(q.values[j]))
-        if Shares(a[i].sum(), b[j].sum(), p.size, q.size).lone(shift):
-            screen = evidence.limited(screen, score.limit_at(cut))
+        if Shares(a[i].sum(), b[j].sum(), p.size, q.size).outside_overlap(shift):
+            screen = _limited(screen, score.limit_at(cut), profile)
     return screen
 
 
@@ -172,8 +191,8 @@ def _is_misfit(shares: Shares, expected: float) -> bool:
     return not 1 / MISFIT < multiple < MISFIT
 
 
-def _kept_weights(screen: Screen, evidence: ScreenedRows) -> list[Floats]:
-    return [np.where(screen.is_outlier(x.values), 0.0, x.weights) for x in evidence.drawn]
+def _kept_weights(screen: Screen, profile: Profile) -> list[Floats]:
+    return [np.where(screen.is_outlier(x.values), 0.0, x.weights) for x in profile.drawn]
 
 
 def _valley(score: Score, pilot: Pilot, a: Floats, b: Floats) -> int | None:

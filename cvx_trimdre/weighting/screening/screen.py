@@ -75,7 +75,7 @@ class Screen:
         """Mark the cells beyond a fence."""
         return (x < self.low) | (x > self.high)
 
-    def foreign(self, x: Floats) -> Mask:
+    def outside(self, x: Floats) -> Mask:
         """Mark the cells that are far, and in no region that is kept."""
         aside = in_regions(x, self.numerator_aside + self.denominator_aside)
         return self.far(x) & ~in_regions(x, self.regions) & (aside | ~in_regions(x, self.leeway))
@@ -135,7 +135,7 @@ class Screen:
             beyond = limit.scores(x) > limit.limit
             beyond[rows] = limit.scores(self.values(x[rows])) > limit.limit
             reasons[beyond] = d + i
-        far = self.foreign(x[rows])
+        far = self.outside(x[rows])
         reasons[rows] = np.where(far.any(axis=1), far.argmax(axis=1), reasons[rows])
         for column, positions in self.levels:
             reasons[np.isin(x[:, column], positions)] = column
@@ -157,7 +157,7 @@ class Screen:
         ):
             kept = " and its subgroups" if any(x.column == j for x in self.regions) else ""
             if column.kind == "category":
-                yield f"{column.name} at a level unseen in the denominator"
+                yield f"{column.name} at a level that one sample lacks"
             elif column.format(low) == column.format(high):
                 yield f"{column.name} other than {column.format(high)}"
             else:

@@ -12,13 +12,10 @@ import numpy as np
 from ...data.arrays import Floats, Mask
 from ...tables.encoding import Encoding
 from ...tables.table import zero_for_missing
-from .evidence import UnusualRows
+from ..thresholds import LEAST_ROWS
+from .evidence import Profile, UnusualRows
 from .fences import Region
 from .screen import Screen
-
-#: A tail with fewer rows in a sample is left to its column's own term, as its offset would be
-#: noise, unless its shares differ beyond chance.
-LEAST_TAIL_ROWS = 20
 
 
 class Slope(NamedTuple):
@@ -42,10 +39,6 @@ class Subgroup:
     missing: int | None = None
     slopes: tuple[Slope, ...] = ()
 
-    @classmethod
-    def of_missing(cls, encoding: Encoding, column: int) -> Subgroup:
-        return cls(f"{encoding.columns[column].name} missing", missing=column)
-
     def holds(self, screen: Screen, x: Floats) -> Mask:
         if self.region is not None:
             return self.region.holds(x)
@@ -60,13 +53,16 @@ class Subgroup:
             yield np.where(held, zero_for_missing(x[:, column].clip(low, high) - centre), 0.0)
 
 
-def find_subgroups(encoding: Encoding, screen: Screen, rows: UnusualRows) -> tuple[Subgroup, ...]:
-    """Return the subgroups that both samples have, given their rows that are kept."""
-    found = []
-    for subgroup, columns in _candidates(encoding, screen, np.vstack([rows.x_p, rows.x_q])):
+def find_subgroups(profile: Profile, screen: Screen) -> tuple[Subgroup, ...]:
+    """Return the subgroups that both samples have among their rows that are kept.
+
+    A tail with few rows is left to its column's own term, unless its shares differ beyond chance.
+    """
+    rows, found = profile.unusual.kept(screen), []
+    for subgroup, columns in _candidates(profile.encoding, screen, rows.x):
         shares = rows.shares(partial(subgroup.holds, screen))
         is_tail = subgroup.region is not None and subgroup.region.is_tail
-        is_chance = min(shares.rows) < LEAST_TAIL_ROWS and not shares.dominated(multiple=1)
+        is_chance = min(shares.rows) < LEAST_ROWS and not shares.dominated(multiple=1)
         if shares.lacked or (is_tail and is_chance):
             continue
         found.append(replace(subgroup, slopes=tuple(_slopes(subgroup, columns, screen, rows))))
@@ -84,7 +80,7 @@ def _candidates(
             where = f"= {low}" if low == high else f"from {low} to {high}"
             yield Subgroup(f"{column.name} {where}", region), (region.column,)
     for j in np.flatnonzero(np.isnan(x).any(axis=0)).tolist():
-        yield Subgroup.of_missing(encoding, j), ()
+        yield Subgroup(f"{encoding.columns[j].name} missing", missing=j), ()
     if screen.scattered:
         yield Subgroup("far in several columns"), screen.scattered
 

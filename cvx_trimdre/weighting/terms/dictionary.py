@@ -1,62 +1,74 @@
-"""Every column's atoms, and a quick guess at the few of their products that deserve a close look.
+"""Every column's basis functions, and a quick guess at the products that deserve a close look.
 
 A candidate's squared score is (Σ residual·t)² / Σ curvature·t². Sums at the knots give it for all
-atoms at once, and two matrix products for all pairs of coarse atoms. Both are rough, since they do
+functions at once, and two matrix products for all pairs of coarse ones. Both are rough: they do
 not allow for what the model already explains of a candidate.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import chain, product
 from typing import TypeAlias
 
 import numpy as np
 
-from ...data.arrays import Floats
+from ...data.arrays import Floats, Indices
 from ...data.memory import require_memory
 from ...data.rounding import TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
-from .atoms import ColumnAtoms
-from .term import Term
+from ..footprint import COPIES
+from ..thresholds import TIE
+from .basis import ColumnBasis
+from .term import BasisFunction
 
-#: An atom, as its column's place in the dictionary and its row there.
+#: A basis function, as its column's place in the dictionary and its row there.
 Factor: TypeAlias = tuple[int, int]
-#: A product of atoms of different columns, in order.
+#: A product of basis functions of different columns, in order.
 Factors: TypeAlias = tuple[Factor, ...]
 
 MAX_FACTORS = 3
+#: Fewer rows than this take one cut in each of these strides, all of which keep the quartiles.
+#: Finer ones would differ by a row or two, which would then decide between them.
+ROWS_FOR_CUTS, STRIDES = 1000, (1, 2, 5, 10)
 #: The shapes resemble each other, so that by chance they gain as much as about this many would.
 DISTINCT_SHAPES = 3
-#: Pairs are sought among at most this many coarse atoms, which bounds their cost.
+#: Pairs are sought among at most this many coarse basis functions, which bounds their cost.
 MAX_COARSE = 400
 #: How many candidates of each origin get a close look in one round.
-SINGLES, PAIRS, EXTENSIONS, NEIGHBOURS = 40, 12, 12, 6
-#: Added to a variance, in an atom's range², so that a constant's score is 0 and not rounding.
+SINGLES, PRODUCTS, NEIGHBOURS = 40, 12, 6
+#: Added to a variance, in a function's range², so that a constant's score is 0 and not rounding.
 NEGLIGIBLE = 1e-6
-#: Scoring holds a candidate's values three times over, in single precision.
-SCORING = 1.5
 
 
 class Dictionary:
-    """The atoms of some encoded rows, which have these weights."""
+    """The basis functions of some encoded rows, which have these weights."""
 
     @classmethod
     def of(cls, encoding: Encoding, x: Floats, weights: Floats, seam: int) -> Dictionary:
         """Take two samples' rows, of which the second starts at the `seam`."""
-        found = (ColumnAtoms.of(encoding, j, x[:, j], weights, seam) for j in range(x.shape[1]))
-        return cls(encoding, [atoms for atoms in found if atoms is not None], weights)
+        stride = next((k for k in STRIDES if weights.sum() * k >= ROWS_FOR_CUTS), STRIDES[-1])
+        found = (
+            ColumnBasis.of(encoding, j, x[:, j], weights, seam, stride) for j in range(x.shape[1])
+        )
 
-    def __init__(self, encoding: Encoding, columns: Sequence[ColumnAtoms], weights: Floats) -> None:
+        def place(basis: ColumnBasis) -> tuple[float, str]:
+            """The first of equal candidates wins, so the table's order must not decide."""
+            mean = float(basis.places[:seam] @ weights[:seam])
+            return round(mean, 3), encoding.columns[basis.column].name
+
+        return cls(encoding, sorted(filter(None, found), key=place), weights)
+
+    def __init__(self, encoding: Encoding, columns: Sequence[ColumnBasis], weights: Floats) -> None:
         self.encoding, self.columns, self.weights = encoding, columns, weights
-        self._bases = [atoms.basis().T for atoms in self.columns]
-        self._masses = [normalised(basis @ weights) for basis in self._bases]
+        self._interpolations = [basis.interpolation().T for basis in self.columns]
+        self._masses = [normalised(matrix @ weights) for matrix in self._interpolations]
         self._centred = [
-            atoms.heights - (atoms.heights @ masses)[:, None]
-            for atoms, masses in zip(self.columns, self._masses, strict=True)
+            basis.heights - (basis.heights @ masses)[:, None]
+            for basis, masses in zip(self.columns, self._masses, strict=True)
         ]
         self._values: dict[Factor, Floats] = {}
         # If there are too many, each column's first is the last to go.
@@ -73,14 +85,18 @@ class Dictionary:
         """Return a candidate's value in each row, and NaN where one of its columns is missing."""
         for j, row in candidate:
             if (j, row) not in self._values:
-                atoms = self.columns[j]
-                self._values[j, row] = atoms.values(atoms.heights[row]).astype(np.float32)
+                basis = self.columns[j]
+                self._values[j, row] = basis.values(basis.heights[row]).astype(np.float32)
         return reduce(np.multiply, (self._values[factor] for factor in candidate))
 
-    def term(self, candidate: Factors) -> Term:
-        alone = len(candidate) == 1
-        names = (self.columns[j].name(row, self.encoding, alone) for j, row in candidate)
-        return Term(" × ".join(names), tuple(self.columns[j].atom(row) for j, row in candidate))
+    def name(self, candidate: Factors) -> str:
+        factors = sorted(candidate, key=lambda x: self.columns[x[0]].column)
+        alone = len(factors) == 1
+        return " × ".join(self.columns[j].name(row, self.encoding, alone) for j, row in factors)
+
+    def functions(self, candidate: Factors) -> tuple[BasisFunction, ...]:
+        functions = (self.columns[j].function(row, self.encoding) for j, row in candidate)
+        return tuple(sorted(functions, key=lambda x: x.column))
 
     def shortlist(
         self, chosen: Sequence[Factors], residuals: Floats, curvatures: Floats
@@ -101,21 +117,21 @@ class Dictionary:
         return list(dict.fromkeys(found))
 
     def _singles(self, residuals: Floats, curvatures: Floats) -> list[Factors]:
-        """Return the best atoms, with at most one of each column's of the same shape."""
+        """Return the best basis functions, with at most one of each column's of the same shape."""
         found: list[tuple[float, Factors]] = []
-        for j, (atoms, basis) in enumerate(zip(self.columns, self._bases, strict=True)):
-            totals, masses = basis @ residuals, basis @ curvatures
+        for j, (basis, matrix) in enumerate(zip(self.columns, self._interpolations, strict=True)):
+            totals, masses = matrix @ residuals, matrix @ curvatures
             scores = _squared_scores(self._centred[j], totals, masses)
-            scores = np.maximum(scores, _squared_scores(self._bends(j), totals, masses))
+            scores = np.maximum(scores, _squared_scores(self._curved_parts(j), totals, masses))
             order = np.argsort(scores.round(6), kind="stable")
             best = {
-                atoms.shapes[row].kind: row for row in order[~atoms.is_complement[order]].tolist()
+                basis.shapes[row].kind: row for row in order[~basis.is_complement[order]].tolist()
             }
             found += [(float(scores[row]), ((j, row),)) for row in best.values()]
         return _top(found, SINGLES)
 
     def _pairs(self, residuals: Floats, curvatures: Floats) -> list[Factors]:
-        """Return the best products of two coarse atoms, one for each pair of columns."""
+        """Return the best products of two coarse basis functions, one for each pair of columns."""
         coarse = self._coarse_values
         totals = (coarse * residuals.astype(np.float32)) @ coarse.T
         squares = np.square(coarse)
@@ -124,16 +140,16 @@ class Dictionary:
         owners = np.array([j for j, _ in self._coarse])
         scores[owners[:, None] >= owners] = 0
         best: dict[tuple[int, int], Factors] = {}
-        order = np.argsort(-scores, axis=None, kind="stable")[: 10 * PAIRS]
+        order = np.argsort(-scores, axis=None, kind="stable")[: 10 * PRODUCTS]
         for a, b in zip(*np.unravel_index(order, scores.shape), strict=True):
             if scores[a, b] > 0:
                 best.setdefault((owners[a], owners[b]), (self._coarse[a], self._coarse[b]))
-        return list(best.values())[:PAIRS]
+        return list(best.values())[:PRODUCTS]
 
     def _extensions(
         self, chosen: Sequence[Factors], residuals: Floats, curvatures: Floats
     ) -> list[Factors]:
-        """Return the best products of a chosen candidate, or a factor of one, with any atom."""
+        """Return the best products of a chosen candidate, or a factor of one, with any function."""
         factors = ((factor,) for candidate in chosen for factor in candidate)
         parents = list(dict.fromkeys([*(x for x in chosen if len(x) < MAX_FACTORS), *factors]))
         if not parents:
@@ -141,15 +157,14 @@ class Dictionary:
         values = self.centred(parents).T
         sums = np.hstack([values * residuals[:, None], values**2 * curvatures[:, None]])
         found = []
-        for j, basis in enumerate(self._bases):
-            scores = _squared_scores(self._centred[j], *np.hsplit(basis @ sums, 2))
+        for j, matrix in enumerate(self._interpolations):
+            scores = _squared_scores(self._centred[j], *np.hsplit(matrix @ sums, 2))
             scores[self.columns[j].is_complement] = 0
-            for parent, row, score in zip(
-                parents, scores.argmax(axis=0).tolist(), scores.max(axis=0).tolist(), strict=True
-            ):
+            rows, best = _first_best(scores).tolist(), scores.max(axis=0).tolist()
+            for parent, row, score in zip(parents, rows, best, strict=True):
                 if all(j != other for other, _ in parent):
                     found.append((score, tuple(sorted([*parent, (j, row)]))))
-        return _top(found, EXTENSIONS)
+        return _top(found, PRODUCTS)
 
     def _with_complements(self, candidate: Factors) -> Iterator[Factors]:
         """Yield a product with each step and indicator as it is, and turned over."""
@@ -163,7 +178,7 @@ class Dictionary:
         """Yield a candidate with one factor left out, or exchanged for one that is much like it."""
         for i, (j, row) in enumerate(candidate):
             before, after = candidate[:i], candidate[i + 1 :]
-            heights = self._centred[j] if before or after else self._bends(j)
+            heights = self._centred[j] if before or after else self._curved_parts(j)
             likeness = _squared_scores(heights, self._masses[j] * heights[row], self._masses[j])
             if before or after:
                 yield from [before + after, ((j, row),)]
@@ -174,10 +189,8 @@ class Dictionary:
 
     def centred(self, candidates: Sequence[Factors], weights: Floats | None = None) -> Floats:
         """Return a row of values for each candidate, less their mean, with 0 for missing cells."""
-        size = len(candidates) * len(self.weights)
-        require_memory(
-            SCORING * size, f"Scoring {len(candidates):,} terms", "use features='linear'"
-        )
+        size = len(candidates) * len(self.weights) / 2  # They are in single precision.
+        require_memory(COPIES * size, f"Scoring {len(candidates):,} terms", "use features='linear'")
         values = np.array([self.values(candidate) for candidate in candidates])
         shares = normalised(self.weights if weights is None else weights).astype(np.float32)
         means = values @ shares
@@ -188,8 +201,8 @@ class Dictionary:
             values[i] = np.where(present, values[i] - mean, 0)
         return values
 
-    def _bends(self, j: int) -> Floats:
-        """Return a column's centred atoms, less what its line or its first atom explains."""
+    def _curved_parts(self, j: int) -> Floats:
+        """Return a column's centred functions, less what its line or its first one explains."""
         heights, masses = self._centred[j], self._masses[j]
         line = heights[0]
         slopes = heights @ (masses * line) / (masses @ line**2)
@@ -201,10 +214,19 @@ class Dictionary:
 
 
 def _squared_scores(heights: Floats, totals: Floats, masses: Floats) -> Floats:
-    """Return each atom's squared score, given the residuals' and curvatures' sums at the knots."""
+    """Return the squared scores, given the sums of residuals and curvatures at the knots."""
     variances = heights**2 @ masses + NEGLIGIBLE * masses.sum(axis=0) + TINY
     return np.asarray((heights @ totals) ** 2 / variances)
 
 
-def _top(scored: Iterable[tuple[float, Factors]], count: int) -> list[Factors]:
-    return [candidate for _, candidate in sorted(scored, key=lambda x: -round(x[0], 3))[:count]]
+def _first_best(scores: Floats) -> Indices:
+    """Return the first of each column's largest scores. Equivalent ones differ by rounding."""
+    return np.asarray(np.argmax(scores >= (1 - TIE) * scores.max(axis=0), axis=0))
+
+
+def _top(scored: Sequence[tuple[float, Factors]], count: int) -> list[Factors]:
+    scores, found = np.array([score for score, _ in scored]), []
+    for _ in range(min(count, len(scored))):
+        found.append(scored[place := int(_first_best(scores))][1])
+        scores[place] = -1
+    return found

@@ -9,10 +9,8 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ..logistic import logistic_loss, logistic_regression, ridge_hessian
-from ..regressors import Regressors
+from ..thresholds import LEAST_GAIN
 
-#: A Newton step that gains less than this changes no choice: a term must gain ten or more.
-LEAST_GAIN = 1.0
 #: An outcome that the model explains but for this share of its variance needs no more terms.
 LEAST_UNEXPLAINED = 1e-4
 
@@ -41,7 +39,7 @@ class LogisticLoss(NamedTuple):
     weights: Floats
     shares: Floats
 
-    def fit(self, design: Regressors, ridge: Floats, start: Floats) -> Regression:
+    def fit(self, design: Floats, ridge: Floats, start: Floats) -> Regression:
         found, log_odds, residuals, curvatures, _ = logistic_regression(
             design, self.labels, self.weights, ridge, start, least_gain=LEAST_GAIN
         )
@@ -56,7 +54,7 @@ class SquaredLoss(NamedTuple):
     weights: Floats
     shares: Floats
 
-    def fit(self, design: Regressors, ridge: Floats, start: Floats) -> Regression:
+    def fit(self, design: Floats, ridge: Floats, start: Floats) -> Regression:
         hessian = ridge_hessian(design, self.weights, ridge)
         found: Any = np.linalg.solve(hessian, (self.weights * self.outcome) @ design)
         errors, n = self.outcome - design @ found, self.weights.sum()

@@ -3,123 +3,120 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ...core.sample import softmax
-from ...data.arrays import Floats, Indices, Mask, Rows
+from ...data.arrays import Floats, Mask, Rows
+from ...data.validation import LARGEST_VALUE
 from ...data.weights import effective_size, normalised
-from ...tables.encoding import Encoding
+from ...tables.encoding import SPARSE_WIDTH
 from ...tables.samples import Samples
-from ...tables.table import Table, moments
-from ..densest import chosen_columns, densest_columns
-from ..regressors import Regressors, centred_regressors
-from ..screening.fitting import FEW_CELLS
+from ...tables.table import Table, standardised
+from ..footprint import require_room_to_search
+from ..matrices import dense
+from ..thresholds import DRAWN_ROWS, ESTIMATE_ROWS, NEGLIGIBLE_SHARE
+from .basis import FEW_VALUES, OFF_GRID
 from .dictionary import Dictionary
 from .losses import LogisticLoss, SquaredLoss
 from .scores import FEATURE_RIDGE, Scores
-from .search import Found, Goal, chance_gains, search
+from .search import Goal, chance_gains, search
+from .term import Term
 
-#: The rows of each sample that are searched. They show a term that moves the log ratio by 0.05.
-DRAWN_ROWS = 20_000
 #: More terms than this would be hard to read, and each needs these effective rows in both samples.
 MAX_TERMS, ROWS_PER_TERM = 40, 15
-#: Fewer missing cells than this share of a column distort the fit too little to bring a term.
-MANY_GAPS = 0.02
 #: An outcome's terms cost this much less: a missed one is a bias, and a needless one only noise.
-OUTCOME_DISCOUNT = 5.0
+#: A ratio that is to predict pays as much more for its first, so that a linear one seldom gets any.
+CAUTION = 5.0
 #: A misfit must exceed what chance gives by this much, which one right model in fifty does.
 MISFIT_MARGIN = 8.0
-#: Millions of rows show even what the ridge leaves, which is under this many standard deviations.
-LEAST_MISFIT = 0.01
 
 
 @dataclass(frozen=True)
 class Draw:
-    """Some `rows` of each sample that stand for all, as `tables`, and their dictionary."""
+    """Some people of each sample who stand for all. The `tables` hold their kept rows' positions.
 
-    rows: Sequence[Indices]
+    `x` has their values, the numerator's first. `matrices` are all kept rows' linear features, and
+    `clusters` is a sparse matrix that marks each cluster's drawn rows.
+    """
+
     tables: Sequence[Table]
+    x: Floats
     dictionary: Dictionary
-    #: The drawn rows' missing cells, in the columns that have many.
-    gaps: Mask
-    #: A sparse matrix that marks each cluster's drawn rows.
-    clusters: Rows | None = None
+    matrices: Sequence[Rows] | None
+    outcome: Floats | None
+    clusters: Rows | None
+    left_out: Collection[int] = ()
 
     @classmethod
     def of(
         cls,
-        encoding: Encoding,
+        samples: Samples,
+        kept: Sequence[Mask],
         whole: Sequence[Table],
         screened: Callable[[Floats], Floats] = np.asarray,
-        size: int = DRAWN_ROWS,
+        matrices: Sequence[Rows] | None = None,
     ) -> Draw:
-        """Draw from both samples. Terms are functions of the values once they are `screened`."""
-        tables = [replace(x, values=np.arange(len(x))).draw(size) for x in whole]
-        rows = [table.values for table in tables]
-        x = screened(np.vstack([table.values[own] for table, own in zip(whole, rows, strict=True)]))
-        weights = np.concatenate([table.weights * table.size for table in tables])
-        gaps = np.isnan(x)
-        shares = normalised(weights) @ gaps
-        has_many = (shares > MANY_GAPS) & ~gaps.all(axis=0)
-        return cls(
-            rows, tables, Dictionary.of(encoding, x, weights, len(rows[0])), gaps[:, has_many]
-        )
+        """Draw from the kept rows. Terms are functions of the values once they are `screened`."""
+        outcome = samples.outcomes[1]
+        size = DRAWN_ROWS if outcome is None else ESTIMATE_ROWS
+        require_room_to_search(samples, size)
+        drawn = [table.numbered().draw(size) for table in whole]
+        p, q = (_tallied(samples, i, kept[i], whole[i], drawn[i]) for i in (0, 1))
+        if len(p) + len(q) < p.n_rows + q.n_rows and _have_own_values(p, q):
+            p, q = (Table.of(table.values, table.weights) for table in (p, q))
+        cells = np.vstack([p.values, q.values])
+        x, (rows, y, clusters) = screened(cells[:, :-3]), cells[:, -3:].T
+        positions = np.split(rows.astype(np.intp), [len(p)])
+        tables = [replace(own, values=i) for own, i in zip((p, q), positions, strict=True)]
+        weights = np.append(p.weights * p.size, q.weights * q.size)
+        dictionary = Dictionary.of(samples.encoding, x, weights, len(p))
+        y = None if outcome is None else y[len(p) :]
+        return cls(tables, x, dictionary, matrices, y, _members(clusters))
 
     def without(self, columns: Collection[int]) -> Draw:
-        """Return the same rows, with no atoms of some input columns."""
+        """Return the same rows, with no regressors or basis functions of some input columns."""
+        if not columns:
+            return self
         old = self.dictionary
-        kept = [atoms for atoms in old.columns if atoms.column not in columns]
-        return replace(self, dictionary=Dictionary(old.encoding, kept, old.weights))
-
-    def regressors(self, matrices: Sequence[Rows]) -> Regressors:
-        """Return a constant and the drawn rows of both matrices.
-
-        Rows with missing cells get a linear model of their own. Sharing one would bend it, and
-        terms would be found that only undo that.
-        """
-        columns = densest_columns(matrices[1])
-        stack = partial(sparse.vstack, format="csr") if sparse.issparse(matrices[1]) else np.vstack
-        pairs = zip(matrices, self.rows, strict=True)
-        features = stack([chosen_columns(f, columns)[rows] for f, rows in pairs])
-        shares = normalised(self.dictionary.weights)
-        return centred_regressors(features, shares, self.gaps.astype(float))
-
-    def ratio_terms(self, features: Regressors) -> Found:
-        """Return the terms that tell the samples apart, beyond their standardised features."""
-        loss = self._logistic(self.tables[1].weights)
-        goal = Goal(loss, 0.0, self._max_terms, self.clusters)
-        return search(self.dictionary, features, goal)
-
-    def outcome_terms(self, features: Regressors, outcome: Floats) -> Found:
-        """Return the terms that predict the denominator's outcome, beyond those features."""
-        loss, y = self._logistic(self.tables[1].weights), outcome[self.rows[1]]
-        has_outcome, (mean, variance) = (
-            loss.labels == 0,
-            moments(y[:, None], self.tables[1].weights),
+        kept = [basis for basis in old.columns if basis.column not in columns]
+        return replace(
+            self, dictionary=Dictionary(old.encoding, kept, old.weights), left_out=columns
         )
-        standardised = np.zeros(len(has_outcome))
-        standardised[has_outcome] = (y - mean) / (np.sqrt(variance[0]) or 1.0)
-        squared = SquaredLoss(standardised, loss.weights * has_outcome, loss.shares)
-        goal = Goal(squared, OUTCOME_DISCOUNT, self._max_terms, self.clusters)
-        return search(self.dictionary, features, goal)
 
-    def misfit(self, log_ratios: Floats, balanced: Regressors | None) -> str | None:
+    def terms(self, one_sided: Collection[int] = ()) -> list[Term]:
+        """Return the terms that tell the samples apart, and then any that predict the outcome.
+
+        Some columns' blanks may be `one_sided`. Terms would then only undo how those came about.
+        """
+        loss, draw = self._logistic(self.tables[1].weights), self.without(one_sided)
+        most = min(MAX_TERMS, round(min(x.size for x in self.tables)) // ROWS_PER_TERM)
+        features = np.column_stack([draw._regressors, *self._levels(loss.labels, loss.weights)])
+        goal = Goal("ratio", loss, 0.0, CAUTION * (self.outcome is None), most, self.clusters)
+        terms = search(draw.dictionary, features, goal)
+        if self.outcome is None:
+            return terms
+        y = standardised(self.outcome[:, None], self.tables[1].weights)[:, 0]
+        y, weights = np.pad(y, (len(self.tables[0]), 0)), loss.weights * (loss.labels == 0)
+        found = (standardised(x.product(self.x)[:, None], loss.weights) for x in terms)
+        features = np.column_stack([self._regressors, *found, *self._levels(y, weights)])
+        squared = SquaredLoss(y, weights, loss.shares)
+        goal = Goal("outcome", squared, CAUTION, 0.0, most, self.clusters)
+        return terms + search(self.dictionary, features, goal)
+
+    def misfit(self, log_ratios: Floats) -> str | None:
         """Name the term in which the samples differ most clearly after weighting, if any does.
 
-        `log_ratios` are the denominator's. Allowing for the features that the fit has `balanced`
+        `log_ratios` are the denominator's. Allowing for the features that the fit has balanced
         makes the test more sensitive to the rest.
         """
-        p, q = self.tables
-        pi = softmax(log_ratios[self.rows[1]], q.weights)[0]
-        loss = self._logistic(pi)
-        features = np.ones((len(loss.labels), 1)) if balanced is None else balanced
-        m = features.shape[1]
-        fit = loss.fit(features, np.full(m, FEATURE_RIDGE), np.zeros(m))
+        (p, q), features = self.tables, self._regressors
+        pi, m = softmax(log_ratios[q.values], q.weights)[0], features.shape[1]
+        fit = self._logistic(pi).fit(features, np.full(m, FEATURE_RIDGE), np.zeros(m))
         if not (pool := self.dictionary.shortlist([], fit.residuals, fit.curvatures)):
             return None
         scores = Scores.of(
@@ -130,17 +127,46 @@ class Draw:
         for place in np.argsort(-excess, kind="stable")[: np.sum(excess > MISFIT_MARGIN)]:
             values = self.dictionary.centred([pool[place]])[0]
             deviation = math.sqrt(np.append(p.weights, pi) @ values**2 / 2)
-            if (size := abs(np.append(p.weights, -pi) @ values) / deviation) >= LEAST_MISFIT:
+            # Millions of rows would show even the little that the ridge leaves.
+            if (size := abs(np.append(p.weights, -pi) @ values) / deviation) >= NEGLIGIBLE_SHARE:
                 return (
                     "After weighting, the samples still differ in "
-                    f"{self.dictionary.term(pool[place]).name}, by {size:.2f} standard deviations, "
+                    f"{self.dictionary.name(pool[place])}, by {size:.2f} standard deviations, "
                     "which is beyond chance."
                 )
         return None
 
-    @property
-    def _max_terms(self) -> int:
-        return min(MAX_TERMS, int(min(table.size for table in self.tables)) // ROWS_PER_TERM)
+    @cached_property
+    def _regressors(self) -> Floats:
+        """A constant and the centred features, but for the rare levels of large categories.
+
+        Rows with blanks get a linear model of their own. Sharing one would bend it, and terms
+        would be found that only undo that.
+        """
+        ones, shares = np.ones((len(self.x), 1)), normalised(self.dictionary.weights)
+        if self.matrices is None:
+            return ones
+        encoding = self.dictionary.encoding
+        rare = encoding.rare_levels(self.x, shares, 2 * NEGLIGIBLE_SHARE)
+        unused = np.append(rare, np.flatnonzero(np.isin(encoding.sources, list(self.left_out))))
+        columns = np.setdiff1d(np.arange(self.matrices[0].shape[1]), unused)
+        pairs = zip(self.matrices, self.tables, strict=True)
+        features = np.vstack([dense(f[table.values][:, columns]) for f, table in pairs])
+        features = (features - shares @ features)[:, np.ptp(features, axis=0) > 0]
+        blanks = np.delete(np.isnan(self.x), list(self.left_out), axis=1)
+        blanks = blanks[:, (shares @ blanks > 2 * NEGLIGIBLE_SHARE) & ~blanks.all(axis=0)]
+        own = [features * blanks.any(axis=1, keepdims=True)] if blanks.size else []
+        return np.hstack([ones, features, blanks, *own])
+
+    def _levels(self, response: Floats, weights: Floats) -> Iterator[Floats]:
+        """Yield one regressor for each large category: the mean response in the row's level."""
+        centred = response - np.average(response, weights=weights)
+        for j in (
+            j for j, x in enumerate(self.dictionary.encoding.columns) if x.width > SPARSE_WIDTH
+        ):
+            levels = np.unique(self.x[:, j], return_inverse=True)[1]
+            means = np.bincount(levels, weights * centred) / (np.bincount(levels, weights) + 1)
+            yield means[levels]
 
     def _logistic(self, q_weights: Floats) -> LogisticLoss:
         """Return the loss of both samples, when the denominator has these weights."""
@@ -151,6 +177,38 @@ class Draw:
         return LogisticLoss(labels, weights, weights / np.append(p.counts, q.counts))
 
 
-def has_shape(samples: Samples) -> bool:
-    """Whether the numerator's rows show a distribution. A few may be a table of means."""
-    return not samples.exact and int(np.count_nonzero(samples.weights[0])) >= FEW_CELLS
+def _tallied(samples: Samples, side: int, kept: Mask, whole: Table, drawn: Table) -> Table:
+    """Return each drawn row's values, position, outcome and cluster, in order and with no repeats.
+
+    The search then does the same sums for rows as for their counts, and rounding breaks ties alike.
+    """
+    order = np.arange(len(drawn)) if drawn.order is None else drawn.order
+    rows, weights = drawn.values[order], drawn.weights[order]
+    given = samples.outcomes[side], samples.clusters[side]
+    others = [np.full(len(rows), -1) if own is None else own[kept][rows] for own in given]
+    cells = np.column_stack([whole.values[rows], rows, *others])
+    if not drawn.counted and np.ptp(weights):
+        return Table(cells, weights, drawn.size)
+    differs = np.diff(np.nan_to_num(cells, nan=LARGEST_VALUE), axis=0, prepend=np.inf) != 0
+    first = np.flatnonzero(np.delete(differs, -3, axis=1).any(axis=1))
+    return Table(cells[first], np.add.reduceat(weights, first), round(drawn.size), counted=True)
+
+
+def _have_own_values(p: Table, q: Table) -> bool:
+    """Whether a column has so many values that the denominator lacks much of the numerator's.
+
+    Rows that agree in it are copies, which show no more of the ratio's shape than one does.
+    """
+    for x, other in zip(p.values.T[:-3], q.values.T, strict=False):
+        is_own = ~np.isin(x, other) & ~np.isnan(x)
+        if len(np.unique(x[is_own])) > FEW_VALUES and p.weights @ is_own > OFF_GRID:
+            return True
+    return False
+
+
+def _members(codes: Floats) -> Rows | None:
+    """Return the sparse matrix that marks each cluster's rows. An independent row's code is −1."""
+    if not len(rows := np.flatnonzero(codes >= 0)):
+        return None
+    places = np.unique(codes[rows], return_inverse=True)[1]
+    return sparse.csr_array((np.ones(len(rows)), (places, rows)), (places.max() + 1, len(codes)))

@@ -9,7 +9,6 @@ import numpy as np
 from ...data.arrays import Floats, Rows
 from ...data.rounding import TINY
 from ..logistic import ridge_hessian
-from ..regressors import Regressors
 from .losses import Regression
 
 #: The ridge on a standardised feature and on a term, whose range is about 1: weak normal priors.
@@ -34,7 +33,7 @@ class Scores(NamedTuple):
 
     @classmethod
     def of(
-        cls, centred: Floats, features: Regressors, fit: Regression, clusters: Rows | None
+        cls, centred: Floats, features: Floats, fit: Regression, clusters: Rows | None
     ) -> Scores:
         """Score candidates, given a row of centred values for each, which is overwritten.
 
@@ -44,8 +43,7 @@ class Scores(NamedTuple):
         curvatures, residuals, noise = (
             x.astype(centred.dtype) for x in (fit.curvatures, fit.residuals, fit.noise)
         )
-        if isinstance(features, np.ndarray):
-            features = features.astype(centred.dtype)
+        features = features.astype(centred.dtype)
         covariances = (centred * curvatures) @ features
         slopes = np.linalg.solve(hessian, covariances.T).T
         centred -= slopes.astype(centred.dtype) @ features.T

@@ -8,80 +8,68 @@ is about what the best of N useless ones would gain by chance.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Floats, Rows
-from ..regressors import Regressors, with_columns
+from ..thresholds import LEAST_GAIN, TIE
 from .dictionary import Dictionary, Factors
 from .losses import LogisticLoss, SquaredLoss
 from .scores import COLLINEAR, FEATURE_RIDGE, TERM_RIDGE, Scores
 from .term import Term
 
-#: Most searches end after three or four rounds.
-MAX_ROUNDS = 8
-#: A round's quadratic model holds for a few new terms only.
-ADDED_PER_ROUND = 8
-#: The first term costs this much more, so that a linear ratio seldom gets any.
-FIRST_TERM = 5.0
+#: Most searches end after three or four rounds, whose quadratic models hold for few new terms.
+MAX_ROUNDS, ADDED_PER_ROUND = 8, 8
 #: No term costs less than one that was named beforehand would, at the 5% level.
 LEAST_COST = 4.0
-#: A move must gain this much, so that rounding does not decide it.
-LEAST_GAIN = 0.5
-#: Equivalent candidates differ by rounding. Each costs this much more than the one before it.
-TIE_BREAK = 1e-3
 
 
 class Goal(NamedTuple):
-    """A loss, and how much less a term costs."""
+    """A loss, and how much less each term costs, and how much more the `first`."""
 
+    role: Literal["ratio", "outcome"]
     loss: LogisticLoss | SquaredLoss
     discount: float
+    first: float
     max_terms: int
     clusters: Rows | None
 
 
-class Found(NamedTuple):
-    """The terms, the clearest first, and each row's value under the regression that has them.
-
-    `freedom` is their number, with each multiplied by its inflation. So a term that varies between
-    clusters counts as much among the rows as one would among the clusters.
-    """
-
-    terms: list[Term]
-    fitted: Floats
-    freedom: float = 0.0
-
-
-def search(dictionary: Dictionary, features: Regressors, goal: Goal) -> Found:
+def search(dictionary: Dictionary, features: Floats, goal: Goal) -> list[Term]:
     """Return the terms that improve on the features, of which one must be a constant."""
-    m, chosen, design = features.shape[1], list[Factors](), features
+    m, chosen = features.shape[1], list[Factors]()
     ridge = np.repeat([FEATURE_RIDGE, TERM_RIDGE], [m, goal.max_terms])
-    fit, freedom = goal.loss.fit(features, ridge[:m], np.zeros(m)), 0.0
+    fit, terms = goal.loss.fit(features, ridge[:m], np.zeros(m)), []
     for _ in range(MAX_ROUNDS):
         if not (pool := dictionary.shortlist(chosen, fit.residuals, fit.curvatures)):
             break
         scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit, goal.clusters)
         costs = chance_gains(dictionary, pool, scores, goal.discount)
         fitted = fit.coefficients[m:]
-        places = _stepwise(scores, costs, fitted, goal.max_terms)
+        gains = _stepwise(scores, costs, fitted, goal.max_terms)
+        places = list(gains)
         if not places or sorted(places) == list(range(len(chosen))):
             break
         proposal = [pool[i] for i in places]
-        wider = with_columns(features, dictionary.centred(proposal, fit.curvatures).T)
+        wider = np.hstack([features, dictionary.centred(proposal, fit.curvatures).T])
         start = np.append(
             fit.coefficients[:m], [fitted[i] if i < len(chosen) else 0 for i in places]
         )
         better = goal.loss.fit(wider, ridge[: len(start)], start)
-        first = FIRST_TERM * scores.inflations[places[0]]
+        first = goal.first * scores.inflations[places[0]]
         paid = costs[: len(chosen)].sum() if chosen else -first
         if fit.deviance - better.deviance < costs[places].sum() - paid:
             break
-        chosen, design, fit = proposal, wider, better
-        freedom = float(scores.inflations[places].clip(1).sum())
-    terms = [dictionary.term(candidate) for candidate in chosen]
-    return Found(terms, design @ fit.coefficients, freedom)
+        chosen, fit = proposal, better
+        evidence = zip(
+            chosen, gains.values(), scores.inflations[places].clip(1).tolist(), strict=True
+        )
+        terms = [
+            Term(dictionary.name(x), dictionary.functions(x), 0.0, goal.role, gain, inflation)
+            for x, gain, inflation in evidence
+        ]
+    return terms
 
 
 def chance_gains(
@@ -90,14 +78,15 @@ def chance_gains(
     """Return about the most that chance gives any candidate as simple as each of these.
 
     A needless term adds noise as its variance is inflated, so the discount does not grow with that.
+    Each costs a little more than the one before it, so that rounding decides no tie.
     """
     log_counts = np.array([dictionary.log_count(candidate) for candidate in pool])
     gains = (2 * log_counts - discount / scores.inflations.clip(1)).clip(LEAST_COST)
-    return np.asarray(gains * scores.inflations + TIE_BREAK * np.arange(len(pool)))
+    return np.asarray(gains * scores.inflations + TIE * np.arange(len(pool)))
 
 
-def _stepwise(candidates: Scores, costs: Floats, fitted: Floats, most: int) -> list[int]:
-    """Return the best places in the shortlist, whose first few have `fitted` coefficients."""
+def _stepwise(candidates: Scores, costs: Floats, fitted: Floats, most: int) -> dict[int, float]:
+    """Return the best places in a shortlist, and their gains. Its first few have been `fitted`."""
     places = list(range(len(fitted)))
     most = min(len(places) + ADDED_PER_ROUND, most)
     covariances = candidates.covariances(places)
@@ -111,7 +100,7 @@ def _stepwise(candidates: Scores, costs: Floats, fitted: Floats, most: int) -> l
             added[-1] = -np.inf
         gains = np.append(costs[places] - dropped, 0) + added.max(axis=1).clip(0)
         if gains.max() < LEAST_GAIN or frozenset(places) in visited:
-            return [places[i] for i in np.argsort(-dropped, kind="stable")]
+            return {places[i]: float(dropped[i]) for i in np.argsort(-dropped, kind="stable")}
         old = int(gains.argmax())
         new = [int(added[old].argmax())] if added[old].max() > 0 else []
         visited.add(frozenset(places))  # Under counts of millions, rounding can lead in a circle.

@@ -35,10 +35,10 @@ def test_intervals_cover_the_truth():
             p.loc[:8, "b"], q.loc[:8, "c"] = 999, -999
         mean = estimate_mean(p, q, "y", sample_weight=design)
         effect = estimate_effect(p.assign(y=p.y + 2), q, "y", "y", sample_weight=design)
-        means.append((mean.estimate - 1) / mean.std_error)
-        effects.append((effect.estimate - 2) / effect.std_error)
-    for errors in (means, effects):
-        assert np.mean(np.abs(errors) < 1.96) >= 0.88
+        means.append([mean.low < 1 < mean.high, (mean.estimate - 1) / mean.std_error])
+        effects.append([effect.low < 2 < effect.high, (effect.estimate - 2) / effect.std_error])
+    for covered, errors in map(np.transpose, (means, effects)):
+        assert covered.sum() >= stats.binom.ppf(0.001, len(covered), 0.95)
         assert 0.7 < np.std(errors) < 1.25
 
 
@@ -109,7 +109,7 @@ def test_a_bad_outcome_is_named(outcome, message):
 def test_too_little_data_is_an_error():
     with pytest.raises(InsufficientDataError, match="barely overlap: in 'a'"):
         estimate_mean(P.assign(a=P.a + 9), Q, "y")
-    with pytest.raises(InsufficientDataError, match="effective rows: the numerator is worth 12"):
+    with pytest.raises(InsufficientDataError, match="effective rows: the numerator has 12"):
         estimate_effect(P[:12], Q, "y", "y")
     with pytest.raises(InsufficientDataError, match="effective rows: the weighted denominator"):
         estimate_mean(P, Q, "y", sample_weight=(None, np.where(Q.index < 15, 1000, 1)))
@@ -143,7 +143,7 @@ def test_yes_and_no_are_an_outcome_and_no_feature(dtype):
 
 def test_a_rare_or_constant_outcome_has_no_interval():
     assert estimate_mean(X_Q, X_Q, Q.index < 11).estimate == pytest.approx(11 / 300)
-    with pytest.raises(InsufficientDataError, match=r"outcome is 0 is worth 9\.0"):
+    with pytest.raises(InsufficientDataError, match=r"outcome is 0 has 9\.0"):
         estimate_mean(X_Q, X_Q, Q.index >= 9)
     with pytest.raises(InsufficientDataError, match="is 0 in every row of the numerator"):
         estimate_effect(X_P, X_Q, np.zeros(300), Q.y > 1)

@@ -35,5 +35,5 @@ def test_an_interval_stays_inside_the_outcomes_range():
 
 def test_an_amount_that_few_rows_have_is_refused():
     x, rows = np.ones(100), np.arange(100)
-    with pytest.raises(InsufficientDataError, match=r"outcome is not 0 is worth 9\.0"):
+    with pytest.raises(InsufficientDataError, match=r"outcome is not 0 has 9\.0"):
         estimate_mean(x, x, np.where(rows < 9, 50 + rows, 0))

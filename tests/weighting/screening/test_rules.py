@@ -25,7 +25,7 @@ def lacking_levels():
     return only(fit(p, q).numerator_outliers_, 20)
 
 
-def constant_denominator():
+def constant_sample():
     p, q = gaussians(n=500)
     p[:, 3], q[:, 3] = np.arange(len(p)) < 60, 0
     return only(fit(p, q).numerator_outliers_, 60)
@@ -59,19 +59,19 @@ def overlong_tails():
     return only(fit(p, q).numerator_outliers_, 100)
 
 
-def foreign_tails():
+def unshared_tails():
     p, q = mostly_zero().clip(max=1.5)
     p[:100] = np.geomspace(2.5, 100, 100)
     return only(fit(p, q).numerator_outliers_, 100)
 
 
-def foreign_clusters():
+def unshared_clusters():
     p, q = gaussians(n=4000)
     q[:200, :2] += 5 / np.sqrt(2)
     return np.linalg.norm(fit(p, q).coef_ - [0.5**0.5, 0.5**0.5, 0, 0]) < 0.09
 
 
-def lone_rows():
+def unshared_rows():
     p, q = gaussians(n=3000, m=8, shift=0)
     p += 8**-0.5
     q[0] = 2.7  # Ordinary in every column, yet it would outweigh hundreds of rows.
@@ -80,13 +80,13 @@ def lone_rows():
 
 CASES = [
     lacking_levels,
-    constant_denominator,
+    constant_sample,
     lacking_groups,
     scattered_noise,
     overlong_tails,
-    foreign_tails,
-    foreign_clusters,
-    lone_rows,
+    unshared_tails,
+    unshared_clusters,
+    unshared_rows,
 ]
 
 

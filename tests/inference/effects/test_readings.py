@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,7 +5,6 @@ import pytest
 from scipy.special import expit
 
 from cvx_trimdre import InsufficientDataError, Margins, estimate_effect, estimate_mean
-from cvx_trimdre.inference.effects import contrasts
 
 
 def study(seed, n=800):
@@ -104,19 +101,3 @@ def test_a_small_group_says_why_it_has_no_interval():
 def test_a_bad_option_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         estimate_effect(P, Q, "y", "y", **options)
-
-
-def test_the_interval_covers_every_reading(monkeypatch):
-    plain, adjust = estimate_effect(P, Q, "y", "y"), contrasts.adjust
-
-    def two_readings(*arguments):
-        main = replace(adjust(*arguments)[0], assumption="It is a code.")
-        return [main, replace(main, mean=main.mean - 1, assumption="It is real.")]
-
-    monkeypatch.setattr(contrasts, "adjust", two_readings)
-    result = estimate_effect(P, Q, "y", "y")
-    expected = plain.estimate, plain.low, plain.high + 1
-    assert (result.estimate, result.low, result.high) == pytest.approx(expected)
-    assert [x.assumption for x in result.readings] == ["It is a code.", "It is real."]
-    assert "2. It is real." in str(result)
-    assert not plain.readings

@@ -1,4 +1,4 @@
-"""One column's atoms: the bounded functions of it from which all terms are made.
+"""One column's basis: the bounded functions of it from which all terms are made.
 
 They depend on the column's values in both samples together, and on the rows' labels only for where
 the samples end and the grids that they lie on.
@@ -16,30 +16,26 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from ...data.arrays import Floats, Indices, Mask
-from ...data.rounding import EPSILON, TINY
+from ...data.rounding import EPSILON, SOLVED_ROUNDING, TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
 from ...tables.table import moments
-from .term import Atom
+from .term import BasisFunction
 
-#: The shares of the rows below each place where an atom may step or bend. Half as many left
+#: The shares of the rows below each place where a function may step or bend. Half as many left
 #: estimates on real tables with a tenth more error, from steps that were slightly misplaced.
 CUTS = np.array([0.01, *np.linspace(0.025, 0.975, 39), 0.99])
 #: A column with no more values, such as age in years, may step at any of them.
 FEW_VALUES = 100
-#: So many rows show whether a column may have few values.
-SCANNED_ROWS = 300
 #: Values are near within this many deviations. The samples have different grids if this share of
 #: all the rows are near the coarser one but not on it, which the rare values of one grid are not.
 NEAR, OFF_GRID = 0.25, 0.1
-#: A tent reaches this many cuts to each side, which is a quarter of the rows or a half in all.
-TENT_REACHES = (5, 10)
-#: A category has atoms for at most this many levels, the commonest.
+#: A hat reaches this many cuts to each side, which is a quarter of the rows or a half in all.
+HAT_REACHES = (5, 10)
+#: A category has basis functions for at most this many levels, the commonest.
 MAX_LEVELS = 12
 #: Normal scores end here, a little beyond the outermost cuts.
 MAX_SCORE = 2.5
-#: Added to the shares, so that a tie between two cuts is broken alike however weights round.
-NUDGE = 1e-9
 
 #: Each shape's words for a column and a value of it.
 WORDS = {
@@ -51,16 +47,16 @@ WORDS = {
     "at most": "{} ≤ {}",
     "rise": "slope of {} above {}",
     "fall": "slope of {} below {}",
-    "tent": "{} near {}",
+    "hat": "{} near {}",
     "level": "{}={}",
     "other level": "{}≠{}",
 }
-#: Each of these is 1 less the atom just before it, and so differs from that only in a product.
+#: Each of these is 1 less the function just before it, and so differs from that only in a product.
 COMPLEMENTS = ("at most", "other level")
 
 
 class Shape(NamedTuple):
-    """An atom's key in WORDS, the knot that its words name, and a tent's reach."""
+    """A basis function's key in WORDS, the knot that its words name, and a hat's reach."""
 
     kind: str
     knot: int = 0
@@ -68,11 +64,11 @@ class Shape(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ColumnAtoms:
-    """A atoms as their `heights` at K `knots`, and where each of n rows lies among those.
+class ColumnBasis:
+    """A basis functions as their `heights` at K `knots`, and where each of n rows lies among those.
 
     A row lies `fractions` of the way from the knot at its `places` to the next. A missing cell
-    has the place K. `coarse` lists the few atoms from which products are first sought.
+    has the place K. `coarse` lists the few basis functions from which products are first sought.
     """
 
     column: int
@@ -92,12 +88,12 @@ class ColumnAtoms:
         weights: Floats,
         seam: int = 0,
         stride: int = 1,
-    ) -> ColumnAtoms | None:
-        """Return the atoms of a column's encoded cells, or None if it is constant.
+        curved: bool = True,
+    ) -> ColumnBasis | None:
+        """Return the basis functions of a column's encoded cells, or None if it is constant.
 
         If a second sample starts at the `seam`, a number may also step where either ends, and its
-        knots lie on one grid. With a `stride` over 1 it has only one in so many steps, and no bends
-        or tents.
+        knots lie on one grid. It takes one cut in each `stride`, and hinges and hats if `curved`.
         """
         present, is_category = ~np.isnan(x), encoding.columns[column].kind == "category"
         samples = [own[~np.isnan(own)] for own in np.split(x, [seam])]
@@ -109,8 +105,8 @@ class ColumnAtoms:
         if len(values) < 2:
             return None
         shares = normalised(np.bincount(positions, weights[present]).astype(float))
-        kept, atoms, coarse = (
-            _levels(shares) if is_category else _numbers(values, shares, shared, stride)
+        kept, basis, coarse = (
+            _levels(shares) if is_category else _numbers(values, shares, shared, stride, curved)
         )
         knots = values[kept]
         along = np.full(len(x), float(len(knots)))
@@ -120,8 +116,8 @@ class ColumnAtoms:
         else:
             along[present] = np.interp(x[present], knots, steps)
         places = along.astype(np.intp)
-        shapes = list(atoms)
-        heights = np.array(list(atoms.values()))
+        shapes = list(basis)
+        heights = np.array(list(basis.values()))
         coarse_rows = sorted({shapes.index(shape) for shape in coarse})
         return cls(column, knots, heights, shapes, coarse_rows, places, along - places)
 
@@ -132,13 +128,13 @@ class ColumnAtoms:
         return np.asarray(padded.take(self.places) + rises.take(self.places) * self.fractions)
 
     def all_values(self, rows: list[int]) -> Floats:
-        """Return a column of every row's values for each of some atoms, and 0 for missing cells."""
+        """Return some functions' values as columns, with 0 for missing cells."""
         heights = np.zeros((len(self.knots) + 2, len(rows)))
         heights[:-2] = self.heights[rows].T
         below, above = heights[self.places], heights[self.places + 1]
         return np.asarray(below + (above - below) * self.fractions[:, None])
 
-    def basis(self) -> sparse.csr_array:
+    def interpolation(self) -> sparse.csr_array:
         """Return the n × K matrix that turns heights into values, with 0 for missing cells."""
         k, n, present = len(self.knots), len(self.places), self.places < len(self.knots)
         entries = np.column_stack([present * (1 - self.fractions), self.fractions])
@@ -151,7 +147,7 @@ class ColumnAtoms:
         return np.array([shape.kind in COMPLEMENTS for shape in self.shapes])
 
     def count_like(self, row: int) -> int:
-        """Return how many atoms have this one's shape."""
+        """Return how many basis functions have this one's shape."""
         return self._counts[self.shapes[row].kind]
 
     @cached_property
@@ -159,25 +155,24 @@ class ColumnAtoms:
         return Counter(shape.kind for shape in self.shapes)
 
     def complement(self, row: int) -> int | None:
-        """Return the atom that is 1 less this one, if it is a step or a level's indicator."""
+        """Return the function that is 1 less this one, if it is a step or a level's indicator."""
         return row + 1 if self.shapes[row].kind in ("above", "level") else None
 
-    def atom(self, row: int) -> Atom:
-        """Return an atom with only the knots at which it bends."""
-        heights = self.heights[row]
-        if self.shapes[row].kind in ("level", "other level"):  # Other rows may have other levels.
-            knot = self.shapes[row].knot
-            level, own = float(self.knots[knot]), float(heights[knot])
-            return Atom(self.column, (level - 1, level, level + 1), (1 - own, own, 1 - own))
+    def function(self, row: int, encoding: Encoding) -> BasisFunction:
+        """Return a basis function with only the knots at which it bends."""
+        heights, column = self.heights[row], encoding.columns[self.column]
+        if column.kind == "category":  # Other rows may have other levels.
+            k, own = float(self.knots[self.shapes[row].knot]), float(heights[self.shapes[row].knot])
+            shape = (k - 1, k, k + 1), (1 - own, own, 1 - own)
+            return BasisFunction(self.column, *shape, column.label, column.levels[int(k)])
         # A knot between two equal slopes changes nothing.
         slopes = np.diff(heights) / (np.diff(self.knots) / np.ptp(self.knots))
         needed = ~np.isclose(np.append(0, slopes), np.append(slopes, 0), rtol=1e-9, atol=0)
-        return Atom(
-            self.column, tuple(self.knots[needed].tolist()), tuple(heights[needed].tolist())
-        )
+        knots, own_heights = tuple(self.knots[needed].tolist()), tuple(heights[needed].tolist())
+        return BasisFunction(self.column, knots, own_heights, column.label)
 
     def name(self, row: int, encoding: Encoding, alone: bool = False) -> str:
-        """Return an atom's words. A line `alone` differs from the feature only by its ends."""
+        """Return a function's words. A line `alone` differs from the feature only by its ends."""
         column, (kind, knot, _) = encoding.columns[self.column], self.shapes[row]
         if column.kind == "category":
             return WORDS[kind].format(column.name, column.levels[int(self.knots[knot])])
@@ -193,7 +188,7 @@ def _on_one_grid(x: Floats, samples: list[Floats], weights: Floats) -> Floats | 
     Otherwise steps between two such grids, as between incomes in brackets before and after
     inflation, would tell every row's sample. Return None if no cell needs to move.
     """
-    if all(len(np.unique(own[:SCANNED_ROWS])) > FEW_VALUES for own in samples):
+    if all(len(np.unique(own[: 3 * FEW_VALUES])) > FEW_VALUES for own in samples):
         return None
     grid = min(map(np.unique, samples), key=len)
     if not 1 < len(grid) <= FEW_VALUES:
@@ -204,26 +199,30 @@ def _on_one_grid(x: Floats, samples: list[Floats], weights: Floats) -> Floats | 
     return np.where(moves, nearest, x) if weights @ moves > OFF_GRID * weights.sum() else None
 
 
-#: The positions of the knots among a column's values, the atoms' heights, and the coarse atoms.
-Atoms: TypeAlias = tuple[Indices, dict[Shape, Floats], list[Shape]]
+#: The positions of the knots among a column's values, each shape's heights, and the coarse shapes.
+Shapes: TypeAlias = tuple[Indices, dict[Shape, Floats], list[Shape]]
 
 
-def _levels(shares: Floats) -> Atoms:
+def _levels(shares: Floats) -> Shapes:
     commonest = np.argsort(-shares.round(9), kind="stable")[:MAX_LEVELS]
     if len(shares) == 2:  # One level says all.
         commonest = np.array([1])
-    positions, atoms = np.arange(len(shares)), {}
+    positions, basis = np.arange(len(shares)), {}
     for level in np.sort(commonest).tolist():
-        atoms[Shape("level", level)] = 1.0 * (positions == level)
-        atoms[Shape("other level", level)] = 1.0 * (positions != level)
-    return positions, atoms, list(atoms)[::2]
+        basis[Shape("level", level)] = 1.0 * (positions == level)
+        basis[Shape("other level", level)] = 1.0 * (positions != level)
+    return positions, basis, list(basis)[::2]
 
 
-def _numbers(values: Floats, shares: Floats, shared: tuple[float, float], stride: int) -> Atoms:
+def _numbers(
+    values: Floats, shares: Floats, shared: tuple[float, float], stride: int, curved: bool
+) -> Shapes:
     running = shares.cumsum()
     middles = (running[:-2] + running[1:-1]) / 2
     levels = CUTS[::stride]
-    cuts = middles.searchsorted(levels + NUDGE)  # Each lies just above the value at this position.
+    cuts = middles.searchsorted(
+        levels + SOLVED_ROUNDING
+    )  # Each lies just above the value at this position.
     has_few = len(values) * stride <= FEW_VALUES
     ends = np.array([values.searchsorted(shared[0]), values.searchsorted(shared[1], "right")]) - 1
     steps = np.arange(cuts[0], cuts[-1] + 1)
@@ -231,9 +230,9 @@ def _numbers(values: Floats, shares: Floats, shared: tuple[float, float], stride
         steps = np.union1d(cuts, ends.clip(cuts[0], cuts[-1]))
     kept = np.union1d(steps, steps + 1)
     cuts, positions = kept.searchsorted(cuts), np.arange(len(kept))
-    quartiles = cuts[levels.searchsorted(np.array([0.25, 0.5, 0.75]) - NUDGE)].tolist()
+    quartiles = cuts[levels.searchsorted(np.array([0.25, 0.5, 0.75]) - SOLVED_ROUNDING)].tolist()
     coarse = [Shape("above", knot) for knot in quartiles]
-    knots, atoms = np.unique(cuts), {}
+    knots, basis = np.unique(cuts), {}
     if len(kept) > 2:
         line = (values[kept] - values[kept[0]]) / (values[kept[-1]] - values[kept[0]])
         below = (running - shares / 2)[kept]
@@ -243,39 +242,39 @@ def _numbers(values: Floats, shares: Floats, shared: tuple[float, float], stride
         masses = np.add.reduceat(shares, np.append(0, (kept[:-1] + kept[1:] + 1) // 2))
         for kinds, scale in ((("line", "square"), line), (("rank", "squared rank"), rank)):
             centred = scale - masses @ scale
-            atoms[Shape(kinds[0])] = centred
-            atoms[Shape(kinds[1])] = centred**2 / (np.max(centred**2) or 1.0)
+            basis[Shape(kinds[0])] = centred
+            basis[Shape(kinds[1])] = centred**2 / (np.max(centred**2) or 1.0)
         coarse.append(Shape("rank"))
-    if len(kept) > 2 and stride == 1:
-        atoms |= _bends(line, knots[knots > 0])
-        for reach in TENT_REACHES:
-            atoms |= _tents(below, knots, reach)
+    if len(kept) > 2 and curved:
+        basis |= _hinges(line, knots[knots > 0])
+        for reach in HAT_REACHES:
+            basis |= _hats(below, knots, max(reach // stride, 1))
     knots = kept.searchsorted(steps)
     above = (positions > knots[:, None]).astype(float)
-    atoms |= _in_pairs(("above", "at most"), knots, above, 1 - above)
-    return kept, atoms, coarse
+    basis |= _in_pairs(("above", "at most"), knots, above, 1 - above)
+    return kept, basis, coarse
 
 
-def _bends(line: Floats, knots: Indices) -> dict[Shape, Floats]:
+def _hinges(line: Floats, knots: Indices) -> dict[Shape, Floats]:
     at = line[knots, None]
     rises, falls = np.maximum(line - at, 0) / (1 - at), np.minimum(line - at, 0) / at
     return _in_pairs(("rise", "fall"), knots, rises, falls)
 
 
-def _tents(below: Floats, knots: Indices, reach: int) -> dict[Shape, Floats]:
-    """Return the tents that are linear in the share of the rows `below` each value."""
+def _hats(below: Floats, knots: Indices, reach: int) -> dict[Shape, Floats]:
+    """Return the hats that are linear in the share of the rows `below` each value."""
     peaks = knots[reach:-reach]
     left, peak, right = (below[x, None] for x in (knots[: len(peaks)], peaks, knots[2 * reach :]))
     up = (below - left) / np.maximum(peak - left, TINY)
     down = (right - below) / np.maximum(right - peak, TINY)
-    tents = np.maximum(np.minimum(up, down), 0)
-    return {Shape("tent", knot, reach): x for knot, x in zip(peaks.tolist(), tents, strict=True)}
+    hats = np.maximum(np.minimum(up, down), 0)
+    return {Shape("hat", knot, reach): x for knot, x in zip(peaks.tolist(), hats, strict=True)}
 
 
 def _in_pairs(
     kinds: tuple[str, str], knots: Indices, first: Floats, second: Floats
 ) -> dict[Shape, Floats]:
-    atoms = {}
+    basis = {}
     for knot, one, other in zip(knots.tolist(), first, second, strict=True):
-        atoms[Shape(kinds[0], knot)], atoms[Shape(kinds[1], knot)] = one, other
-    return atoms
+        basis[Shape(kinds[0], knot)], basis[Shape(kinds[1], knot)] = one, other
+    return basis

@@ -1,0 +1,172 @@
+"""From encoded samples to the matrices that are to be balanced. All guesses are made here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..data.arrays import Floats, Indices, Mask, Rows
+from ..data.validation import check_nu
+from ..tables.samples import Samples
+from ..tables.table import Table
+from .design import Design
+from .features.options import feature_map_for
+from .footprint import require_room_to_fit
+from .guesses import guess_codes, guess_missing, guess_unmatched
+from .imputation import Imputed, impute
+from .plan import AT_RANDOM, INFORMATIVE, STRUCTURAL, Decision, Plan, without_codes
+from .screening.evidence import Profile
+from .screening.fitting import fit_screen, profile_of
+from .screening.screen import KEPT
+from .screening.subgroups import find_subgroups
+from .settings import RobustSettings
+from .terms.questions import Draw
+from .terms.term import Term
+
+#: Margins have no error, and count as this many rows. Their ridge matches them to six digits.
+MARGINS_SIZE = 1e7
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Each sequence has the numerator's entry and then the denominator's.
+
+    `reasons` and `kept` are of every row, and `tables` and `matrices` of those kept. The matrix of
+    margins is their means. `imputed` lists the samples that each matrix is made of, once their
+    missing values are imputed.
+    """
+
+    samples: Samples
+    profile: Profile
+    decisions: tuple[Decision, ...]
+    reasons: Sequence[Indices]
+    kept: Sequence[Mask]
+    tables: Sequence[Table]
+    design: Design
+    matrices: Sequence[Rows]
+    imputed: Sequence[Sequence[Imputed]] = ((), ())
+
+    @classmethod
+    def of(cls, samples: Samples, settings: RobustSettings, both_ways: bool) -> Prepared:
+        """Profile the columns, decide what the plan leaves open, and make the design.
+
+        With `both_ways`, each sample must be able to match the other.
+        """
+        encoding, is_estimate = samples.encoding, samples.outcomes[1] is not None
+        require_room_to_fit(samples, feature_map_for(settings.features, robust=True), robust=True)
+        decisions = (settings.plan or Plan()).decisions
+        given = {(x.subject, encoding.place(x.column)) for x in decisions}
+
+        profile = profile_of(_without_codes(samples, decisions))
+        if is_estimate:
+            codes = [
+                x for x in guess_codes(profile) if ("codes", encoding.place(x.column)) not in given
+            ]
+            decisions += codes
+            if any(x.choice for x in codes):
+                profile = profile_of(_without_codes(samples, decisions))
+        samples = profile.samples
+
+        screen = fit_screen(profile, check_nu(settings.nu), not is_estimate, both_ways)
+        subgroups = find_subgroups(profile, screen)
+        reasons = [screen.reasons(x) for x in samples.values]
+        kept = [(why == KEPT) & (w > 0) for why, w in zip(reasons, samples.weights, strict=True)]
+        p, q = samples.tables(kept)
+
+        rows = [x for x in (p, q) if len(x)]
+        blank = [j for j in profile.incomplete if ("missing", j) not in given]
+        if blank and is_estimate:
+            decisions += guess_missing(encoding, rows, blank)
+        elif blank:
+            decisions += guess_unmatched(encoding, rows, blank, {x.missing for x in subgroups})
+        at_random = [encoding.place(x.column) for x in decisions if x.choice == AT_RANDOM]
+        subgroups = tuple(x for x in subgroups if x.missing not in at_random)
+
+        if samples.margins is not None:
+            p = Table(np.full((1, len(encoding.columns)), np.nan), np.ones(1), MARGINS_SIZE, True)
+        design, *matrices = Design.fit(samples, screen, subgroups, (p, q), settings)
+        return cls(samples, profile, tuple(decisions), reasons, kept, (p, q), design, matrices)
+
+    def draw(self) -> Draw | None:
+        """Return the rows in which terms are sought, unless the numerator may hold means."""
+        if self.profile.means is not None:
+            return None
+        matrices = self.matrices if self.design.features.degree == 1 else None
+        values = self.design.screen.term_values
+        return Draw.of(self.samples, self.kept, self.tables, values, matrices)
+
+    @property
+    def one_sided(self) -> list[int]:
+        """The imputed columns whose blanks one sample lacks."""
+        shares = self.profile.unusual.shares
+        return [j for j in self.imputed_columns if shares(partial(_is_blank, j)).lacked]
+
+    @property
+    def imputed_columns(self) -> list[int]:
+        place = self.design.encoding.place
+        kinds = {place(x.column): x.choice for x in self.decisions if x.subject == "missing"}
+        return [j for j in self.profile.incomplete if kinds[j] != STRUCTURAL]
+
+    def with_terms(self, terms: Sequence[Term]) -> Prepared:
+        design, *matrices = self.design.with_terms(terms, self.tables, self.matrices)
+        return replace(self, design=design, matrices=matrices)
+
+    def with_imputation(self) -> Prepared:
+        """Impute in each sample apart. This comes after the terms, which are imputed too."""
+        if not len(columns := np.array(self.imputed_columns)):
+            return self
+        uses, matrices = self.design.uses(columns), list(self.matrices)
+        imputed: list[list[Imputed]] = [[], []]
+        for side in (i for i in (0, 1) if self.kept[i].any()):
+            y = self.samples.outcomes[side]
+            # If being blank bears on the outcome, that says nothing of the values.
+            if y is None or any(x.choice == INFORMATIVE for x in self.decisions):
+                y = np.zeros(len(self.kept[side]))
+            y, encoding = y[self.kept[side]], self.design.encoding
+            own = impute(self.tables[side], matrices[side], y, encoding, columns, uses)
+            imputed[side], matrices[side] = [own], own.matrix
+        design = replace(self.design, imputation=imputed[1][0].imputation)
+        return replace(self, design=design, matrices=matrices, imputed=imputed)
+
+    def towards_both(self) -> Iterator[Prepared]:
+        """Yield each sample as the denominator, with both together as the numerator."""
+        old, stack = self.samples, sparse.vstack if sparse.issparse(self.matrices[0]) else np.vstack
+        values, weights = np.vstack(old.values), np.concatenate(old.weights)
+        pairs = zip(old.clusters, old.weights, strict=True)
+        clusters = np.concatenate([np.full(len(w), -1) if x is None else x for x, w in pairs])
+        orders: Any = old.orders
+        order = np.append(orders[0], len(orders[0]) + orders[1])
+        kept, matrix = np.concatenate(self.kept), stack(self.matrices)
+        table = Table.of(values, weights * kept, old.counted, order)
+        for i, imputed in enumerate(self.imputed):
+            samples = old._replace(
+                values=(values, old.values[i]),
+                weights=(weights, old.weights[i]),
+                clusters=(clusters, old.clusters[i]),
+                outcomes=(None, old.outcomes[i]),
+                orders=(order, orders[i]),
+            )
+            yield replace(
+                self,
+                samples=samples,
+                reasons=(np.concatenate(self.reasons), self.reasons[i]),
+                kept=(kept, self.kept[i]),
+                tables=(table, self.tables[i]),
+                design=replace(self.design, imputation=imputed[0].imputation if imputed else None),
+                matrices=(matrix, self.matrices[i]),
+                imputed=([*self.imputed[0], *self.imputed[1]], imputed),
+            )
+
+
+def _without_codes(samples: Samples, decisions: Sequence[Decision]) -> Samples:
+    values = [without_codes(x, samples.encoding, decisions) for x in samples.values]
+    return samples._replace(values=values)
+
+
+def _is_blank(column: int, x: Floats) -> Mask:
+    return np.isnan(x[:, column])
