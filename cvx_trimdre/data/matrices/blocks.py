@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,6 +20,8 @@ Output = TypeVar("Output")
 
 #: Thinning takes this many neighbouring rows at once, since memory is read in long stretches.
 RUN = 64
+
+_BLAS_LIMIT = threading.Lock()
 
 
 class Block(NamedTuple):
@@ -115,43 +117,20 @@ class ArrayBlocks(Blocks):
         )
 
 
-class _BlasLimit:
-    """One limit for all the calls that overlap, since BLAS has one thread count per process.
-
-    The first call sets it and the last lifts it. Otherwise a later call would take the limit for
-    the user's setting, and restore that.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._limit = threading.Lock(), ExitStack()
-        self._holders, self._threads = 0, 1
-
-    def acquire(self) -> int:
-        """Return the number of threads that BLAS had before the limit."""
-        with self._lock:
-            if not self._holders:
-                counts = [library["num_threads"] for library in _blas().info()]
-                self._threads = max(counts, default=1)
-                self._limit.enter_context(_blas().limit(limits=1))
-            self._holders += 1
-            return self._threads
-
-    def release(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._limit.close()
-
-
-_BLAS_LIMIT = _BlasLimit()
-
-
 @contextmanager
 def blas_threads_released() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield how many it had, for blocks to run on instead."""
-    threads = _BLAS_LIMIT.acquire()
+    """Hold BLAS to one thread, and yield how many it had, for blocks to run on instead.
+
+    Only the thread that set a limit can lift it, and a second call would take the limit for the
+    user's setting. So a call that overlaps another changes nothing, and gets one thread.
+    """
+    if not _BLAS_LIMIT.acquire(blocking=False):
+        yield 1
+        return
     try:
-        yield threads
+        threads = max((library["num_threads"] for library in _blas().info()), default=1)
+        with _blas().limit(limits=1):
+            yield threads
     finally:
         _BLAS_LIMIT.release()
 

@@ -41,6 +41,9 @@ def search(dictionary: Dictionary, features: Floats, goal: Goal) -> list[Term]:
     m, chosen = features.shape[1], list[Factors]()
     ridge = np.repeat([FEATURE_RIDGE, TERM_RIDGE], [m, goal.max_terms])
     fit, terms = goal.loss.fit(features, ridge[:m], np.zeros(m)), []
+    # Scores are in single precision, where the order of a sum can decide between close candidates.
+    order = np.argsort(fit.coefficients)
+    features, fit = features[:, order], fit._replace(coefficients=fit.coefficients[order])
     for _ in range(MAX_ROUNDS):
         if not (pool := dictionary.shortlist(chosen, fit.residuals, fit.curvatures)):
             break

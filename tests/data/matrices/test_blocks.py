@@ -16,15 +16,15 @@ def thread_counts():
     return [library["num_threads"] for library in threadpool_info()]
 
 
-def test_limits_that_overlap_without_nesting_are_lifted_by_the_last():
-    with threadpool_limits(3):
-        before = thread_counts()
-        first, second = blas_threads_released(), blas_threads_released()
-        assert (first.__enter__(), second.__enter__()) == (3, 3)
-        first.__exit__(None, None, None)
+def test_a_limit_is_lifted_though_another_threads_call_outlasts_it():
+    before, first, second = thread_counts(), blas_threads_released(), blas_threads_released()
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        assert other.submit(second.__enter__).result() == 1
         assert 1 in thread_counts()
-        second.__exit__(None, None, None)
-        assert thread_counts() == before
+        first.__exit__(None, None, None)
+        other.submit(second.__exit__, None, None, None).result()
+    assert thread_counts() == before
 
 
 def test_solves_in_threads_change_no_setting():
