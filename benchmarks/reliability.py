@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 
@@ -14,7 +15,7 @@ import cvx_trimdre as dre
 
 from real_data import split, tables
 
-PROBLEMS = 2000
+PROBLEMS, USER_MODELS = 2000, 400
 #: Small enough for the reference to take a fraction of a second.
 MOST_ROWS, MOST_CENTRES, MOST_PRODUCTS = 400, 120, 8
 #: The others are there to show what can be solved, not to be waited for.
@@ -62,25 +63,59 @@ def seeded_problem(seed: int) -> dre.Problem:
     return dre.Problem(p, q, random.choice([0.5, 0.8, 0.9, 0.97, 1]), penalties[seed // 2 % 6])
 
 
+class Fused(dre.Penalty):
+    def expression(self, delta: Any) -> Any:
+        return self.lam * cp.norm1(delta[1:] - delta[:-1]) if delta.size > 1 else 0.0
+
+
+class TwoNorms(dre.Penalty):
+    def expression(self, delta: Any) -> Any:
+        return self.lam * (cp.norm_inf(delta) + cp.norm2(delta))
+
+
+def seeded_model(seed: int) -> dre.Problem:
+    """Return a seeded problem under constraints, or under a penalty that is written in CVXPY."""
+    problem, random = seeded_problem(seed), np.random.default_rng([seed, 1])
+    lam, limit = 10 ** random.uniform(-3, -0.5), random.choice([0.3, 3]) / problem.spread
+    penalty, constraints = [
+        (problem.penalty, lambda d: [d >= 0]),
+        (problem.penalty, lambda d: [d >= -limit, d <= limit]),
+        (problem.penalty, lambda d: [d[0] == limit[0] / 10]),
+        (None, lambda d: [d >= 0, cp.sum(d / limit) <= 1]),
+        (problem.penalty, lambda d: [cp.norm2(d / limit) <= 1]),
+        (dre.SquaredL2(lam), lambda d: [d[1:] <= d[:-1]] if d.size > 1 else []),
+        (Fused(lam), None),
+        (TwoNorms(lam), None),
+    ][random.integers(8)]
+    rows = problem.numerator, problem.denominator
+    return dre.Problem(*rows, problem.nu, penalty, constraints=constraints)
+
+
 def outcome(solver: Callable[..., Any], problem: dre.Problem) -> tuple[bool, float]:
-    """Return whether the solver certifies the problem or proves it unbounded, and its time."""
+    """Return whether the solver certifies an optimum or proves that there is none, and its time."""
     started = time.perf_counter()
     try:
         solved = solver(problem, time_limit=TIME_LIMIT, strict=False).converged
-    except dre.UnboundedProblemError:
+    except (dre.UnboundedProblemError, dre.InfeasibleProblemError):
         solved = True
     return solved, time.perf_counter() - started
 
 
-def reliability(seeds: range = range(PROBLEMS)) -> None:
+def reliability() -> None:
+    compare(seeded_problem, range(PROBLEMS))
+    compare(seeded_model, range(USER_MODELS))
+
+
+def compare(seeded: Callable[[int], dre.Problem], seeds: range) -> None:
     counts: Counter[str] = Counter()
     speedups = []
     for seed in seeds:
-        problem = seeded_problem(seed)
+        problem = seeded(seed)
         solved, seconds = outcome(dre.solve, problem)
         by_reference, reference_seconds = outcome(dre.solve_reference, problem)
         counts.update({"solve": solved, "the reference": by_reference})
-        if not solved and (by_reference or outcome(dre.solve_subgradient, problem)[0]):
+        is_other = not solved and problem.cone_program is None
+        if by_reference > solved or (is_other and outcome(dre.solve_subgradient, problem)[0]):
             print(f"seed {seed}: another solver succeeds where solve does not")
         if by_reference:
             speedups.append(reference_seconds / seconds)

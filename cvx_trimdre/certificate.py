@@ -3,26 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from .core.curvature import DIRECT_COLUMNS
-from .core.duality import (
-    MAX_REPAIRS,
-    Bound,
-    conic_lower_bound,
-    lower_bound,
-    relative_gap,
-    repair,
-    repaired,
-)
+from .core.duality import Bound, lower_bound, relative_gap, repaired
 from .core.objective import Evaluation, Objective
 from .data.arrays import Floats, Mask
 from .data.rounding import (
-    SOLVED_ROUNDING,
     VALUE_ROUNDING,
     WEIGHTLESS,
     clear_height,
@@ -34,9 +22,6 @@ from .problem import Problem
 from .solution import LogRatio, Solution
 
 DEFAULT_TOL = 1e-7
-#: Weights of the proximal term that finds a user's model's dual variables. A heavy one leaves the
-#: error in v to the repair, and a light one leaves it to g*.
-PROXIMAL_WEIGHTS = (1.0, 1e-3, 1e-6, 1e-9)
 #: Exact zeros may cost at most this share of what δ gains over 0, however small that is.
 ZEROS_COST = 1e-3
 #: Where they cost more, as among nearly equal columns, those that are this much clearer are tried.
@@ -71,53 +56,15 @@ def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol
     point = _feasible_point(objective, delta)
     w = objective.keep_set.nearest(w)
     pi = point.pi if pi is None else pi / pi.sum()
-    if objective.user_model is not None:
-        return _conic_proof(objective, point, w, pi, tol)
     return polished(objective, Proof(point, lower_bound(objective, w, pi, point.delta)), tol)
 
 
 def _feasible_point(objective: Objective, delta: Floats) -> Evaluation:
     """Evaluate P at a feasible point near δ. Where none is found, P is infinite."""
-    if objective.user_model is None:
-        return objective.evaluate(objective.regularizer.into_ball(delta))
-    nearest = objective.user_model.nearest(delta)
+    nearest = objective.nearest(delta)
     if nearest is None:
         return objective.evaluate(delta)._replace(value=math.inf)
     return objective.evaluate(nearest)
-
-
-def _conic_proof(
-    objective: Objective, point: Evaluation, w: Floats, pi: Floats, tol: float
-) -> Proof:
-    """Bound a user's g* at a point near v, and tilt w and π until v is that point."""
-    assert objective.user_model is not None
-    program, delta = objective.user_model.program, point.delta
-    v, columns = objective.imbalance(w, pi), np.ones(len(delta), dtype=bool)
-    proofs = []
-    for metric in _proximal_metrics(objective, w, pi, program.scale):
-        x, y = program.proximal(delta, v, metric)
-        target = program.minorant(x, y).slope
-        bound = conic_lower_bound(objective, w, pi, delta, x, y)
-        for _ in range(MAX_REPAIRS):
-            if bound.value > -math.inf:
-                break
-            tilted = repair(objective, bound, target, columns)
-            bound = conic_lower_bound(objective, *tilted, delta, x, y)
-        proofs.append(Proof(point, bound))
-        if proofs[-1].relative_gap <= tol:
-            break
-    return min(proofs, key=lambda proof: proof.relative_gap)
-
-
-def _proximal_metrics(objective: Objective, w: Floats, pi: Floats, scale: Floats) -> Iterator[Any]:
-    """Yield diagonal metrics, which are cheap, and then the one that suits the repair."""
-    for weight in PROXIMAL_WEIGHTS:
-        yield sparse.diags_array(weight * scale**2)
-    if len(scale) <= DIRECT_COLUMNS:
-        # This moves v only where a tilt can follow, which matters if columns are dependent.
-        scatter = objective.q.scatter(objective.nu * pi)
-        scatter += objective.p.scatter(objective.keep_set.mobility(w))
-        yield scatter + np.diag(SOLVED_ROUNDING * scale**2)
 
 
 def price_of_zeros(value: float, tol: float) -> float:
@@ -127,12 +74,12 @@ def price_of_zeros(value: float, tol: float) -> float:
 
 def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
     """Repair the dual variables if the gap needs it, and make exact the zeros that they show."""
-    if objective.user_model is not None:  # What follows takes g to be least at 0.
-        return proof
     g, point = objective.regularizer, proof.point
-    if proof.relative_gap > tol and proof.bound.value < -tol:
+    if proof.relative_gap > tol and proof.bound.value < objective.value_at_zero - tol:
         goal = point.value - tol * magnitude(point.value)
         proof = Proof(point, repaired(objective, point.delta, proof.bound, goal))
+    if objective.user_model is not None:  # What follows takes g to be least at 0.
+        return _snapped(objective, proof, tol)
     if proof.bound.value >= -tol and not point.value < -VALUE_ROUNDING:
         return Proof(objective.evaluate(np.zeros(len(point.delta))), proof.bound)
     if proof.relative_gap > tol:
@@ -148,6 +95,19 @@ def polished(objective: Objective, proof: Proof, tol: float) -> Proof:
         if sparser.value <= point.value + price_of_zeros(point.value, tol):
             return Proof(sparser, proof.bound)
     return proof
+
+
+def _snapped(objective: Objective, proof: Proof, tol: float) -> Proof:
+    """Make exact the zeros and bounds that a user's cone program shows, if that keeps the proof."""
+    assert objective.user_model is not None
+    if proof.bound.cones is None or proof.relative_gap > tol:
+        return proof
+    delta = objective.user_model.program.snapped(proof.point.delta, proof.bound.cones[0])
+    if np.array_equal(delta, proof.point.delta) or objective.violation(delta):
+        return proof
+    snapped = Proof(objective.evaluate(delta), proof.bound)
+    is_cheap = snapped.point.value <= proof.point.value + price_of_zeros(proof.point.value, tol)
+    return snapped if is_cheap and snapped.relative_gap <= tol else proof
 
 
 def trimmed_rows(log_ratios: Floats, t: float, value: float, w: Floats, a: Floats) -> Mask:
@@ -169,20 +129,34 @@ def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
     log_ratio = LogRatio(point.delta, point.log_normalizer, problem.centre, problem.input_names)
     log_ratios = point.log_ratios if a.all() else log_ratio(problem.numerator)
     w = with_absent_rows(bound.w, a)
-    return Solution(
-        delta=point.delta + 0.0,  # No −0.
+    return solution_of(
+        problem,
+        log_ratio,
+        point.value,
+        bound,
+        tol,
         threshold=t,
         slack=np.maximum(t - log_ratios, 0),
         keep_weights=w,
         probabilities=with_absent_rows(bound.pi, b),
         trimmed=trimmed_rows(log_ratios, t, point.value, w, a),
-        log_normalizer=point.log_normalizer + float(problem.centre @ point.delta),
-        objective=point.value,
+    )
+
+
+def solution_of(
+    problem: Problem, log_ratio: LogRatio, value: float, bound: Bound, tol: float, **rows: Any
+) -> Solution:
+    """Return the solution at which P has this value, given its t and its results per row."""
+    return Solution(
+        delta=log_ratio.delta + 0.0,  # No −0.
+        log_normalizer=log_ratio.log_normalizer + float(problem.centre @ log_ratio.delta),
+        objective=value,
         lower_bound=bound.value,
         dual_residual=bound.residual,
-        converged=proof.relative_gap <= tol,
+        converged=relative_gap(value, bound.value) <= tol,
         lam=problem.penalty.lam if problem.penalty else 0.0,
-        cone_point=bound.cone_point,
-        cone_duals=bound.cone_duals,
+        cone_point=bound.cones and bound.cones[0],
+        cone_duals=bound.cones and bound.cones[1],
         centred_log_ratio=log_ratio,
+        **rows,
     )

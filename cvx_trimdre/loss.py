@@ -40,7 +40,7 @@ def trimmed_loss(
     ----------
     numerator_scores, denominator_scores : arrays of shapes (n_p,) and (n_q,), or single columns
         The model's output s on each sample. On a device their values are not read, and NaN in
-        them gives a loss of NaN.
+        them gives a loss of NaN. They may be CVXPY expressions, such as ``rows @ delta``.
     nu : float in (0, 1]
         The share of the numerator's weight that is **kept**. It is a constant to a compiler.
     sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
@@ -49,8 +49,9 @@ def trimmed_loss(
 
     Returns
     -------
-    array of shape ()
-        In the scores' precision, and at least in single precision. Lower is better.
+    array of shape (), or a CVXPY expression
+        In the scores' precision, and at least in single precision. Lower is better. The
+        expression is convex where the scores are affine.
 
     Raises
     ------
@@ -63,6 +64,10 @@ def trimmed_loss(
     -1.5
     """
     nu, (p_weights, q_weights) = check_nu(nu), split_pair(sample_weight)
+    if any(map(_is_expression, (numerator_scores, denominator_scores))):
+        from .core.conic.writing import write_loss
+
+        return write_loss(numerator_scores, denominator_scores, nu, (p_weights, q_weights))
     p = _checked_scores("numerator_scores", numerator_scores)
     q = _checked_scores("denominator_scores", denominator_scores)
     xp = _common_library(p, q)
@@ -87,6 +92,10 @@ def trimmed_loss(
     log_ratios = (p - top) - log_normalizer
     kept = xp.where((w == 0) & ~xp.isnan(p), 0.0, log_ratios)
     return xp.astype(-xp.sum(w * kept) / xp.sum(a), dtype, copy=False)
+
+
+def _is_expression(scores: Any) -> bool:
+    return type(scores).__module__.startswith("cvxpy")
 
 
 def _keep_weights(xp: Any, scores: Any, a: Any, nu: float) -> Any:

@@ -16,13 +16,14 @@ from .core.objective import Objective
 from .core.sample import Sample
 from .core.streaming.stream import Stream
 from .core.streaming.survey import surveyed
-from .core.streaming.value import value_at
+from .core.streaming.value import snapshot_at
 from .data.arrays import Floats, Names, Rows
 from .data.foreign import is_lazy, on_host, refuse_lazy
 from .data.frames import check_index, check_labels, value_labels
 from .data.matrices.conditioning import condition
 from .data.matrices.quadratic import QuadraticFeatures
 from .data.matrices.reading import Labelled, as_given, check_same_device, read_rows
+from .data.rounding import SOLVED_ROUNDING
 from .data.validation import check_nu, check_vector
 from .data.weights import WeightPair, check_weights, normalised, split_pair, without_absent_rows
 from .penalties import Penalty, numpy_form
@@ -246,11 +247,15 @@ class Problem:
         Where δ is worse than 0, the best t may be negative, as in the equivalent problem (9).
         """
         coefficients = check_coefficients(self, "delta", delta)
-        if self._centred.violation(coefficients):
+        if self.violation(coefficients):
             return math.inf
         if self._stream is not None:
-            return value_at(self._stream, coefficients)
+            return snapshot_at(self._stream, coefficients).value
         return self._centred.evaluate(coefficients).value
+
+    def violation(self, delta: Floats, tol: float = SOLVED_ROUNDING) -> str | None:
+        """Say how δ lies outside the ball, or breaks the constraints by over `tol`."""
+        return self._centred.violation(delta, tol)
 
     def __repr__(self) -> str:
         p_rows, q_rows = (
@@ -275,18 +280,17 @@ class Problem:
                 )
             penalty.check_columns(self._feature_names)
             regularizer = numpy_form(penalty, self.n_features)
-        if regularizer is not None and self._constraints is None:
-            self._centred = replace(objective, regularizer=regularizer, user_model=None)
-            if self._stream is not None:
-                self._stream = replace(self._stream, regularizer=regularizer)
-            return
-        check_problem(self, "a CVXPY model of constraints or of a penalty")
+        model = None
+        if regularizer is None or self._constraints is not None:
+            from .core.conic.user_model import UserModel
 
-        from .core.conic.user_model import UserModel
-
-        scale = objective.spread if regularizer is None else regularizer.scale(objective.spread)
-        model = UserModel(penalty, self._constraints, scale, self._parameters, objective.user_model)
-        self._centred = replace(objective, regularizer=zero, user_model=model)
+            scale = objective.spread if regularizer is None else regularizer.scale(objective.spread)
+            earlier = objective.user_model
+            model = UserModel(penalty, self._constraints, scale, self._parameters, earlier)
+            regularizer = model.bounded(regularizer)
+        self._centred = replace(objective, regularizer=regularizer or zero, user_model=model)
+        if self._stream is not None:
+            self._stream = replace(self._stream, drawn=self._centred)
 
 
 def check_problem(problem: object, in_memory_for: str | None = None) -> None:
@@ -298,19 +302,21 @@ def check_problem(problem: object, in_memory_for: str | None = None) -> None:
     if in_memory_for is not None and problem.stream is not None:
         raise TypeError(
             f"{in_memory_for} needs the rows in memory, and this problem's are in Dask; use solve "
-            "or solve_path with a built-in penalty, or call .compute() on the rows if they fit"
+            "or solve_path, or call .compute() on the rows if they fit"
         )
 
 
-def refuse_user_model(problem: Problem, solver: str) -> None:
-    """Refuse, for a NumPy solver, a penalty or constraints that only CVXPY can express."""
-    check_problem(problem)
-    if problem.cone_program is not None:
+def refuse_user_model(problem: Problem, solver: str, takes_bounds: bool = False) -> None:
+    """Refuse, for a first-order solver, a penalty or constraints that only CVXPY can express."""
+    check_problem(problem, solver)
+    if problem.centred.cones if takes_bounds else problem.centred.user_model:
         cause = "constraints"
         if problem.constraints is None:
             name = type(problem.penalty).__name__
             cause = f"the penalty {name}, whose expression or constraints only CVXPY can read"
-        raise ValueError(f"{solver} cannot handle {cause}; use solve or solve_reference")
+        elif takes_bounds:
+            cause = "constraints, but for bounds under no penalty, L1, SquaredL2 or ElasticNet"
+        raise ValueError(f"{solver} cannot handle {cause}; use solve")
 
 
 def check_coefficients(problem: Problem, name: str, values: ArrayLike) -> Floats:

@@ -80,6 +80,11 @@ class Regularizer:
         return self.radius < math.inf
 
     @property
+    def is_confined(self) -> bool:
+        """Whether some δ are infeasible."""
+        return self.has_ball
+
+    @property
     def has_groups(self) -> bool:
         return self.groups is not None
 
@@ -165,9 +170,13 @@ class Regularizer:
         inside = np.minimum(self.weights + level, self.magnitudes(v)) * self.signs(v)
         return np.where(self.magnitudes(delta) > 0, self.boundary(delta, level), inside)
 
-    def beyond_ball(self, delta: Floats) -> tuple[float, Floats]:
-        """Return by how many radii δ lies outside the ball, and the gradient of that."""
+    def beyond(self, delta: Floats, scale: Floats) -> tuple[float, Floats]:
+        """Return how far an infeasible δ is outside, in radii or `scale`, and that's gradient."""
         return float(np.abs(delta).sum()) / self.radius - 1, np.sign(delta) / self.radius
+
+    def ray(self, direction: Floats) -> Floats:
+        """Return the part of a direction that no bound ends."""
+        return direction
 
     def violation(self, delta: Floats) -> str | None:
         """Say how δ lies outside the ball, if it does."""
@@ -186,9 +195,9 @@ class Regularizer:
         if self.contains(delta):
             return delta
         ball = Regularizer(np.zeros(len(delta)), radius=self.radius)
-        return self.into_ball(ball.split(delta, np.ones(len(delta)))[0])
+        return self.inside(ball.split(delta, np.ones(len(delta)))[0])
 
-    def into_ball(self, delta: Floats) -> Floats:
+    def inside(self, delta: Floats) -> Floats:
         """Shrink δ until it lies in the ball. Unlike `project`, this keeps rows' ties."""
         norm = float(np.abs(delta).sum())
         return delta * (self.radius / norm) if norm > self.radius else delta

@@ -12,6 +12,7 @@ import numpy as np
 from ..data.arrays import Floats, Indices
 from ..data.rounding import SOLVED_ROUNDING, SUM_ROUNDING
 from ..regularizer import Regularizer
+from .bounded import Bounded
 from .sample import Sample
 from .trimming import KeepSet
 
@@ -48,8 +49,8 @@ class Objective:
     """The centred samples `p` and `q`, ν, g, and each column's spread.
 
     Vectors with an entry per row leave out the rows of weight 0. A restriction to some of the
-    columns remembers them, and the whole, in `origin`. Where only CVXPY can express g, all of it
-    is in `user_model`, and `regularizer` is 0.
+    columns remembers them, and the whole, in `origin`. A `user_model` holds all of g, for the
+    proof. The `regularizer` is then the same g if that is `Bounded`, and otherwise 0.
     """
 
     p: Sample
@@ -69,6 +70,24 @@ class Objective:
     def scale(self) -> Floats:
         """Units in which a change of 1 in any coefficient changes P by about 1."""
         return self.regularizer.scale(self.spread)
+
+    @cached_property
+    def cones(self) -> UserModel | None:
+        """The user's model, if only its cone program can express g."""
+        return None if isinstance(self.regularizer, Bounded) else self.user_model
+
+    @property
+    def value_at_zero(self) -> float:
+        """An upper bound on P(0), which a user's model may charge for or rule out."""
+        return 0.0 if self.user_model is None else math.inf
+
+    def penalty(self, delta: Floats) -> float:
+        """Return g at a feasible δ."""
+        return self.cones.value(delta) if self.cones else self.regularizer.evaluate(delta)[0]
+
+    def nearest(self, delta: Floats) -> Floats | None:
+        """Return a feasible δ near this one, if one is found."""
+        return self.cones.nearest(delta) if self.cones else self.regularizer.inside(delta)
 
     def restricted(self, columns: Indices) -> Objective:
         """Return the objective with every other coefficient fixed at 0."""
@@ -104,8 +123,8 @@ class Objective:
         t = self.keep_set.threshold(log_ratios)
         w = self.keep_set.minimiser(log_ratios, t)
         penalty, subgradient = self.regularizer.evaluate(delta)
-        if self.user_model is not None:
-            penalty = self.user_model.value(delta)
+        if self.cones is not None:
+            penalty = self.cones.value(delta)
         value = penalty - float(w.dot(log_ratios))
         return Evaluation(delta, value, w, pi, log_ratios, t, log_normalizer, subgradient, penalty)
 
@@ -126,14 +145,22 @@ class Objective:
         ratios = pi / self.q.weights
         return value + self.nu * math.log(ratios[ratios.argmax()])
 
+    def ray(self, direction: Floats) -> Floats:
+        """Return a direction near this one in which δ stays feasible forever, or 0."""
+        return self.cones.ray(direction) if self.cones else self.regularizer.ray(direction)
+
+    def penalty_slope(self, direction: Floats) -> float:
+        """Return an upper bound on g's slope at infinity: inf if the constraints end the ray."""
+        g = self.regularizer
+        if not (g.is_norm and np.array_equal(g.ray(direction), direction)):
+            return math.inf
+        return self.cones.program.slope(direction) if self.cones else g.evaluate(direction)[0]
+
     def falls_forever(self, direction: Floats) -> bool:
         """Whether P's slope at infinity along the direction is negative beyond rounding."""
-        if not self.regularizer.is_norm:
+        if (penalty := self.penalty_slope(direction)) == math.inf:
             return False
         p_scores, q_scores = self.p.scores(direction), self.q.scores(direction)
-        penalty = self.regularizer.evaluate(direction)[0]
-        if self.user_model is not None:
-            penalty = self.user_model.slope(direction)
         if not self._slope_at_infinity(p_scores, q_scores, penalty) < 0:
             return False
         rounding = SUM_ROUNDING * np.abs(direction)
@@ -143,9 +170,9 @@ class Objective:
         return self._slope_at_infinity(p_scores, q_scores, penalty) < 0
 
     def check_bounded(self, direction: Floats) -> None:
-        """Raise `Unbounded` if the direction proves that."""
-        if self.falls_forever(direction):
-            raise Unbounded(self.embed(direction))
+        """Raise `Unbounded` if the direction, or the nearest that is allowed, proves that."""
+        if self.falls_forever(ray := self.ray(direction)):
+            raise Unbounded(self.embed(ray))
 
     def _slope_at_infinity(self, p_scores: Floats, q_scores: Floats, penalty: float) -> float:
         kept = self.keep_set.minimiser(p_scores) @ p_scores

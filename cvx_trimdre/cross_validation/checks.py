@@ -17,7 +17,7 @@ from ..data.validation import check_number
 from ..problem import Problem, check_problem
 from ..solvers.automatic import solve
 from ..solvers.newton.solver import solve_newton
-from ..solvers.reference.solver import MAX_SIZE, able_backends, check_size, solve_reference
+from ..solvers.reference.solver import MAX_SIZE, check_size, solve_reference
 from ..solvers.run import progress_bar
 from ..solvers.subgradient.solver import solve_subgradient
 from .answers import DEFAULT_CHECK_TOL, Solver, SolverAnswer, ask
@@ -57,8 +57,7 @@ def cross_validate_solvers(
     problem : Problem
     solvers : mapping of names to callables, optional
         Each takes the problem and returns a `Solution` or a bare δ. The reference always runs.
-        The default is the subgradient and the Newton solver, or the other back ends where only
-        CVXPY can express the problem.
+        The default is the Newton solver, and the subgradient solver where that takes the model.
     tol : float
         The gap that is allowed. A first-order method may need 1e-4.
     max_size : int or None
@@ -79,7 +78,7 @@ def cross_validate_solvers(
     """
     check_problem(problem, "cross_validate_solvers")
     tol = check_number("tol", tol, positive=True)
-    others = _default_solvers(problem, max_size) if solvers is None else _checked(solvers)
+    others = _default_solvers(problem) if solvers is None else _checked(solvers)
     check_size(problem, max_size)
     reference: Solver = partial(solve_reference, max_size=max_size)
     everyone = {"reference": reference, **others}
@@ -99,11 +98,10 @@ def cross_validate_solvers(
     return CrossValidationReport(repr(problem), rows, evidence.bound, notes, evidence.allowed)
 
 
-def _default_solvers(problem: Problem, max_size: int | None) -> Mapping[str, Solver]:
-    if problem.cone_program is None:
+def _default_solvers(problem: Problem) -> Mapping[str, Solver]:
+    if problem.centred.cones is None:
         return DEFAULT_SOLVERS
-    _, *others = able_backends(problem)  # The reference starts with the first.
-    return {name: partial(solve_reference, backend=name, max_size=max_size) for name in others}
+    return {"newton": solve_newton}
 
 
 def _checked(solvers: Any) -> Mapping[str, Solver]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.duality import conic_lower_bound, lower_bound
+from ..core.duality import lower_bound
 from ..core.objective import Evaluation
 from ..data.arrays import Floats
 from ..data.foreign import on_host
@@ -30,7 +30,7 @@ def proved_bound(problem: Problem, point: Evaluation, solution: Solution) -> flo
         y = _cone_vector(solution, "cone_duals", len(program.b))
     except (TypeError, ValueError):
         return -math.inf
-    return conic_lower_bound(problem.centred, w, pi, point.delta, x, y).value
+    return lower_bound(problem.centred, w, pi, point.delta, cones=(x, y)).value
 
 
 def _cone_vector(solution: Solution, name: str, length: int) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from ..certificate import DEFAULT_TOL
 from ..data.arrays import Floats
 from ..data.validation import check_count, check_number
-from ..problem import Problem, check_problem, refuse_user_model
+from ..problem import Problem, refuse_user_model
 from ..solution import Solution
 from .run import Run, Start
 from .search import Stop
@@ -47,13 +47,12 @@ def solve_algorithm1(
     Solution
         Look at `converged` and `gap` before you trust it.
     """
-    check_problem(problem, "solve_algorithm1")
     refuse_user_model(problem, "solve_algorithm1")
     max_iter = check_count("max_iter", max_iter)
     run = Run(problem, "algorithm1", tol, max_iter, time_limit, strict, progress)
     if not callable(step):
         check_number("step", step, positive=True)
-    delta = run.starting_point(start)
+    delta = run.given_start(start)
     return run.solve(lambda: _ascend(run, delta, step))
 
 

@@ -30,9 +30,7 @@ def solve(
     1,000 columns, and then `solve_reference` on those within its limit. `Solution.solver` names the
     one that finished.
 
-    The parameters, result and errors are those of `solve_subgradient`. A problem with
-    constraints, or with a penalty that only CVXPY can express, goes to `solve_reference`, which
-    has no use for `start` or `progress` and may raise `InfeasibleProblemError`.
+    The parameters, result and errors are those of `solve_subgradient`.
     """
     check_problem(problem)
     options: dict[str, Any] = {
@@ -41,10 +39,6 @@ def solve(
         "time_limit": time_limit,
         "strict": strict,
     }
-    if problem.cone_program is not None:
-        from .reference.solver import solve_reference
-
-        return solve_reference(problem, **options)
     if problem.stream is not None:
         return newton.solve_newton(problem, **options, start=start, progress=progress)
     run = Run(problem, "newton", **options, progress=progress)
@@ -54,7 +48,7 @@ def solve(
 
 def _in_turn(run: Run, delta: Floats, w: Floats | None) -> None:
     newton.minimise(run, delta, w)
-    if not run.done and len(delta) <= DIRECT_COLUMNS:
+    if not run.done and len(delta) <= DIRECT_COLUMNS and run.objective.cones is None:
         run.solver = "subgradient"
         subgradient.minimise(run, run.best_delta)
     if not run.done:

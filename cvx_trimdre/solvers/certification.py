@@ -7,11 +7,14 @@ from numpy.typing import ArrayLike
 
 from ..certificate import DEFAULT_TOL, Proof, as_solution, prove, settled_weights
 from ..core.duality import Bound, relative_gap
+from ..core.streaming.stream import Snapshot
+from ..core.streaming.value import snapshot_at
 from ..data.arrays import Floats
 from ..data.validation import check_number
 from ..problem import Problem, check_coefficients, check_problem
 from ..solution import Solution
 from .automatic import solve
+from .newton.tall.lazy import LazyRun, lazy_solution
 
 #: Where a solve's own gap leaves the verdict on δ open, a second aims at this share of `tol`.
 CLOSER = 0.01
@@ -32,7 +35,8 @@ def certify(
 
     Dual variables that are given are first moved onto their constraints, so approximate ones serve.
     Where they show that a coefficient, or all of δ, belongs at 0, it is set to 0. For a penalty or
-    constraints written in CVXPY, the cones' dual variables are found here, and nothing is set to 0.
+    constraints written in CVXPY, the cones' dual variables are found here. For rows in Dask,
+    δ must come alone.
 
     Parameters
     ----------
@@ -56,14 +60,16 @@ def certify(
     UnboundedProblemError
         If δ comes alone, and the problem has no optimum.
     """
-    check_problem(problem, "certify")
+    check_problem(problem, None if keep_weights is None else "certify with keep_weights")
     tol = check_number("tol", tol, positive=True)
     coefficients = check_coefficients(problem, "delta", delta)
-    if violation := problem.centred.violation(coefficients, tol):
+    if violation := problem.violation(coefficients, tol):
         raise ValueError(f"delta {violation}")
     if keep_weights is None and probabilities is not None:
         raise ValueError("probabilities need their keep_weights; pass both, or delta alone")
     with np.errstate(all="ignore"):
+        if problem.stream is not None:
+            return _lazily(problem, snapshot_at(problem.stream, coefficients), tol)
         if keep_weights is None:
             proof = _against_best_bound(problem, coefficients, tol)
         else:
@@ -81,8 +87,15 @@ def _against_best_bound(problem: Problem, delta: Floats, tol: float) -> Proof:
     w = problem.per_row("keep_weights", best.keep_weights, 0)
     pi = problem.per_row("probabilities", best.probabilities, 1)
     v = problem.centred.imbalance(w, pi)
-    bound = Bound(w, pi, v, best.lower_bound, best.dual_residual)
-    return Proof(point, bound._replace(cone_point=best.cone_point, cone_duals=best.cone_duals))
+    x, y = best.cone_point, best.cone_duals
+    cones = None if x is None or y is None else (x, y)
+    return Proof(point, Bound(w, pi, v, best.lower_bound, best.dual_residual, cones=cones))
+
+
+def _lazily(problem: Problem, snapshot: Snapshot, tol: float) -> Solution:
+    run = LazyRun(problem, "certify", CLOSER * tol, None, None, strict=False)
+    run.solve(lambda: run.minimise(snapshot.delta))
+    return lazy_solution(problem, run.lifted, snapshot, tol)
 
 
 def _from_duals(

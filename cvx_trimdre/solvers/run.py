@@ -17,7 +17,7 @@ from ..data.foreign import is_lazy
 from ..data.rounding import magnitude
 from ..data.validation import check_count, check_number
 from ..data.weights import without_absent_rows
-from ..errors import ConvergenceError, UnboundedProblemError
+from ..errors import ConvergenceError, InfeasibleProblemError, UnboundedProblemError
 from ..problem import Problem, check_coefficients, check_problem, describe_columns
 from ..solution import Solution
 from .search import Search, Stop
@@ -59,20 +59,31 @@ class Run(Search):
         check_problem(problem, f"the {solver} solver")
         return problem.centred
 
-    def starting_point(self, start: Start) -> Floats:
-        """Return the user's start, inside the ball, or 0 where that is better."""
-        zero = np.zeros(self.problem.n_features)
-        if start is None:
-            return zero
+    def given_start(self, start: Start) -> Floats:
+        """Return the user's start, made feasible, or 0 where that is better.
+
+        Raises `InfeasibleProblemError` if it is proved that no δ is feasible.
+        """
+        zero, model = np.zeros(self.problem.n_features), self.objective.cones
         given = start.delta if isinstance(start, Solution) else start
-        delta = check_coefficients(self.problem, "start", given)
-        delta = self.objective.regularizer.into_ball(delta)
+        delta = zero if given is None else check_coefficients(self.problem, "start", given)
+        nearest = self.objective.nearest(delta)
+        if nearest is None and model and (proof := model.program.infeasibility_proof()) is not None:
+            raise InfeasibleProblemError(
+                "the problem is infeasible: no delta meets all the constraints, within the "
+                "penalty's domain. Remove or relax some of them",
+                proof,
+            )
+        delta = delta if nearest is None else nearest
+        if not delta.any() or self.problem.stream is not None:
+            return delta
         with np.errstate(all="ignore"):
-            return delta if self.objective.evaluate(delta).value < 0 else zero
+            is_better = self.objective.evaluate(delta).value < self.objective.value_at_zero
+        return delta if is_better else self.starting_point()
 
     def warm_start(self, start: Start) -> tuple[Floats, Floats | None]:
-        """Return `starting_point`, and the start's w if that is of use."""
-        delta, a = self.starting_point(start), self.problem.sample_weight[0]
+        """Return `given_start`, and the start's w if that is of use."""
+        delta, a = self.given_start(start), self.problem.sample_weight[0]
         if (
             not isinstance(start, Solution)
             or is_lazy(start.keep_weights)

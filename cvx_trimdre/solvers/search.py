@@ -41,8 +41,7 @@ class Search:
         self.objective, self.tol = objective, tol
         self.max_iter, self.time_limit = max_iter, time_limit
         self.n_iter = 0
-        # P(0) = 0, unless a user's model charges for δ = 0 or rules it out.
-        self.best_value = 0.0 if objective.user_model is None else math.inf
+        self.best_value = objective.value_at_zero
         self.best_delta: Floats = np.zeros(len(objective.spread))
         self.best_bound = -math.inf
         self.proof: Proof | None = None
@@ -67,6 +66,12 @@ class Search:
     @property
     def done(self) -> bool:
         return self.certified or self.exhausted is not None
+
+    def starting_point(self, delta: Floats | None = None) -> Floats:
+        """Return a feasible point near δ, or near 0, if one is found."""
+        delta = np.zeros(len(self.best_delta)) if delta is None else delta
+        nearest = self.objective.nearest(delta)
+        return delta if nearest is None else nearest
 
     def offer(self, objective: Objective, delta: Floats, value: float) -> None:
         """Take note of a feasible δ of `objective`, which may be a restriction."""

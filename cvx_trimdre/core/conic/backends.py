@@ -79,7 +79,11 @@ def run_backend(model: Any, name: str, max_iter: float, seconds: float) -> Backe
 
 
 def call_clarabel(
-    data: dict[str, Any], max_iter: int, seconds: float, accuracy: float = ACCURACY
+    data: dict[str, Any],
+    max_iter: int,
+    seconds: float,
+    accuracy: float = ACCURACY,
+    step_fraction: float = STEP_FRACTION,
 ) -> tuple[Any, bool]:
     """Return Clarabel's last iterate on compiled data, and whether it calls that a solution."""
     import clarabel
@@ -87,7 +91,7 @@ def call_clarabel(
     options = {
         "max_iter": max_iter,
         "time_limit": seconds,
-        "max_step_fraction": STEP_FRACTION,
+        "max_step_fraction": step_fraction,
         "tol_gap_abs": accuracy,
         "tol_gap_rel": accuracy,
         "tol_feas": accuracy,

@@ -17,12 +17,14 @@ from scipy.sparse.linalg import lsqr
 
 from ...data.arrays import Floats
 from ...data.rounding import EPSILON, SOLVED_ROUNDING, SUM_ROUNDING, magnitude
-from .backends import call_clarabel
+from .backends import STEP_FRACTION, call_clarabel
 from .cones import Cone, list_cones
 from .guards import BackendError
 
 #: These programs are small, so Clarabel is asked for all that rounding allows, in ample steps.
 ACCURACY, MAX_ITER = 1e-13, 200
+#: Newton's steps are many, so they get less accuracy, and Clarabel's usual share of a step.
+STEP_ACCURACY, LONG_STEPS = 1e-10, 0.99
 #: An interior point leaves multipliers that should be 0 at anything from its accuracy to beyond
 #: the root of that. Each of these shares of the largest is tried as the cut.
 STRAY_SHARES = (1e-12, 1e-9, 1e-6, 1e-3)
@@ -57,6 +59,35 @@ class ConeProgram:
     def cones(self) -> list[Cone]:
         return list_cones(self.dims)
 
+    @cached_property
+    def _sizes(self) -> Any:
+        return abs(self.A)
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats, bool]:
+        """What the rows of a single coefficient allow δ, and whether no other rows hold δ alone."""
+        m, rows = len(self.scale), sparse.csr_array(self.A)
+        is_equality, ones = np.arange(len(self.b)) < self.dims.zero, np.ones(len(self.c))
+        is_linear = np.arange(len(self.b)) < self.dims.zero + self.dims.nonneg
+        own, others = (rows[:, :m] != 0) @ ones[:m], (rows[:, m:] != 0) @ ones[m:]
+        is_bound = is_linear & (own == 1) & (others == 0)
+        is_idle = (own == 0) & (self.b >= 0) & ~is_equality
+        entries = sparse.coo_array(rows[np.flatnonzero(is_bound)])
+        entries.eliminate_zeros()
+        limits = self.b[is_bound][entries.row] / entries.data / self.scale[entries.col]
+        is_fixed = is_equality[is_bound][entries.row]
+        lower, upper = np.full(m, -math.inf), np.full(m, math.inf)
+        np.maximum.at(lower, entries.col, np.where(is_fixed | (entries.data < 0), limits, -np.inf))
+        np.minimum.at(upper, entries.col, np.where(is_fixed | (entries.data > 0), limits, np.inf))
+        return lower, upper, bool(np.all(is_linear & (is_bound | is_idle | (others > 0))))
+
+    def snapped(self, delta: Floats, x: Floats) -> Floats:
+        """Return δ with those coefficients exactly at 0 or a bound, which x has there."""
+        for kink in (0.0, *self.bounds[:2]):
+            is_there = np.abs(self.delta(x) - kink) * self.scale <= SOLVED_ROUNDING
+            delta = np.where(is_there, kink, delta)
+        return delta
+
     def cost(self, x: Floats) -> float:
         return float(x @ (self.P @ x) / 2 + self.c @ x + self.offset)
 
@@ -65,7 +96,7 @@ class ConeProgram:
 
     def is_feasible(self, x: Floats) -> bool:
         """Whether x meets the constraints, up to the rounding of a solve."""
-        margins = SOLVED_ROUNDING * np.maximum(abs(self.A) @ np.abs(x) + np.abs(self.b), 1)
+        margins = SOLVED_ROUNDING * np.maximum(self._sizes @ np.abs(x) + np.abs(self.b), 1)
         slack = self.b - self.A @ x
         if not np.isfinite(x).all():
             return False
@@ -128,10 +159,21 @@ class ConeProgram:
 
     def proximal(self, delta: Floats, v: Floats, metric: Any) -> tuple[Floats, Floats]:
         """Return the x and y that minimise ``g(δ′) − v·δ′ + ½(δ′ − δ)ᵀ·metric·(δ′ − δ)``."""
-        to_delta = sparse.diags_array(1 / self.scale) @ self._pick()
-        quadratic = self.P + to_delta.T @ sparse.csc_array(metric) @ to_delta
-        linear = self.c - to_delta.T @ (v + metric @ delta)
-        return replace(self, P=quadratic, c=linear)._solve()
+        return self._plus_quadratic(delta, v, metric)._solve()
+
+    def newton_point(self, delta: Floats, v: Floats, hessian: Floats) -> Floats | None:
+        """Return `proximal`'s x, sooner and less exactly, or None unless it is feasible."""
+        program = self._plus_quadratic(delta, v, hessian)
+        if self.is_feasible(x := program._solve(STEP_ACCURACY, LONG_STEPS)[0]):
+            return x
+        return x if self.is_feasible(x := program._solve()[0]) else None
+
+    def _plus_quadratic(self, delta: Floats, v: Floats, metric: Any) -> ConeProgram:
+        scaled = sparse.csc_array(metric, copy=True)
+        scaled.data /= self.scale[scaled.indices] * self.scale.repeat(np.diff(scaled.indptr))
+        scaled.resize(self.P.shape)
+        pull = np.pad((v + metric @ delta) / self.scale, (0, len(self.c) - len(delta)))
+        return replace(self, P=self.P + scaled, c=self.c - pull)
 
     def nearest(self, delta: Floats) -> Floats | None:
         """Return a feasible δ′ with the least ``max |scale·(δ′ − δ)|``, if one is found."""
@@ -164,15 +206,16 @@ class ConeProgram:
         length = float(np.abs(self.scale * direction).max())
         if not 0 < length < math.inf:
             return math.inf
-        recession = self.recession()
+        recession = self.recession
         x = recession._completed(direction / length)
         if not (recession.is_feasible(x) and recession._has_room_near(x)):
             return math.inf
         allowance = SOLVED_ROUNDING * magnitude(float(np.abs(self.c) @ np.maximum(np.abs(x), 1)))
         return length * (recession.cost(x) + allowance)
 
+    @cached_property
     def recession(self) -> ConeProgram:
-        """Return the program of g's slope at infinity, along the directions that stay feasible."""
+        """The program of g's slope at infinity, along the directions that stay feasible."""
         curved = sparse.csr_array(self.P)[np.flatnonzero(self.P.diagonal())]
         linear = replace(self, P=0 * self.P, offset=0.0, b=0 * self.b)._flattened()
         flat = linear._with_rows("zero", curved, np.zeros(curved.shape[0]))
@@ -270,11 +313,13 @@ class ConeProgram:
         matrix = sparse.vstack([old[:at], rows, old[at:]])
         return replace(self, A=matrix, b=np.insert(self.b, at, limits), dims=dims)
 
-    def _solve(self) -> tuple[Floats, Floats]:
+    def _solve(
+        self, accuracy: float = ACCURACY, step_fraction: float = STEP_FRACTION
+    ) -> tuple[Floats, Floats]:
         """Return Clarabel's last x and y, which are NaN if it has none."""
         data = {"P": self.P, "c": self.c, "A": self.A.tocsc(), "b": self.b, "dims": self.dims}
         try:
-            last, _ = call_clarabel(data, MAX_ITER, math.inf, ACCURACY)
+            last, _ = call_clarabel(data, MAX_ITER, math.inf, accuracy, step_fraction)
         except BackendError:
             return np.full(len(self.c), math.nan), np.full(len(self.b), math.nan)
         return np.array(last.x), np.array(last.z)

@@ -15,11 +15,15 @@ from scipy import sparse
 
 from ...data.arrays import Floats
 from ...data.rounding import EPSILON, SOLVED_ROUNDING, magnitude
+from ...regularizer import Regularizer
+from ..bounded import Bounded
 from .program import ConeProgram
 from .scaling import rescaled
 
 #: A function of δ, as a CVXPY expression.
 Writer = Callable[[Any], Any]
+#: A direction of length 1 that the constraints shorten to less than this is a solve's residue of 0.
+LEAST_RAY = 1e-6
 
 
 class UserModel:
@@ -67,9 +71,16 @@ class UserModel:
         objective = cp.Minimize(self._penalty + 0 * cp.sum(self._delta))
         compiled = _compiled(cp.Problem(objective, self._constraints), self._delta)
         self.program = rescaled(compiled, spread)
+        self._last = b"", math.nan
 
     def value(self, delta: Floats) -> float:
         """Return the penalty of a δ that is feasible, or nearly so."""
+        key, value = self._last  # It may cost a solve, and is often asked for again.
+        if key != delta.tobytes():
+            self._last = _, value = delta.tobytes(), self._value(delta)
+        return value
+
+    def _value(self, delta: Floats) -> float:
         value = self._at(delta, self._penalty)
         if np.isfinite(value):
             return float(value)
@@ -97,9 +108,27 @@ class UserModel:
             return None
         return f"breaks the constraints: to meet them, it must move by {distances.max():.2g}"
 
-    def slope(self, direction: Floats) -> float:
-        """Return an upper bound on g's slope at infinity: inf if the constraints end the ray."""
-        return self.program.slope(direction)
+    def ray(self, direction: Floats) -> Floats:
+        """Return the nearest direction in which some feasible δ stays so forever, or 0."""
+        zero, length = np.zeros(len(direction)), np.abs(self.program.scale * direction).max()
+        ray = self.program.recession.nearest(direction / length) if length else None
+        if ray is None or not np.abs(self.program.scale * ray).max() > LEAST_RAY:
+            return zero
+        return zero if self.nearest(zero) is None else ray
+
+    def bounded(self, penalty: Regularizer | None) -> Bounded | None:
+        """Return all of g in NumPy, given the penalty, if the constraints are only bounds."""
+        if penalty is None or penalty.has_ball or penalty.has_groups:
+            return None
+        is_linear = all(
+            y.is_affine() and all(z is self._delta for z in y.variables())
+            for x in self._constraints
+            for y in x.args
+        )
+        lower, upper, is_all = self.program.bounds
+        if not (is_linear and is_all and np.all(lower <= upper)):
+            return None
+        return Bounded(penalty.weights, penalty.ridge, lower=lower, upper=upper)
 
     def breaks(self, delta: Floats, tol: float) -> bool:
         """Whether it is proved that moving δ by `tol` in scaled columns leaves it infeasible."""

@@ -1,7 +1,7 @@
-"""A cone program back in CVXPY.
+"""The trimmed loss, and a cone program, as CVXPY expressions.
 
-Its rows and variables are scaled, which those of the user's own expressions are not. Back ends
-lose as many digits as the columns' units are far from 1 if they are given those.
+A program's rows and variables are scaled, which those of the user's own expressions are not. Back
+ends lose as many digits as the columns' units are far from 1 if they are given those.
 """
 
 from __future__ import annotations
@@ -11,10 +11,43 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.transforms.partial_optimize import partial_optimize
 from scipy import sparse
 
+from ...data.arrays import Floats
+from ...data.validation import check_table
+from ...data.weights import WeightPair, check_weights, normalised
 from .cones import Cone, triangle_to_square
 from .program import ConeProgram
+
+
+def write_loss(p_scores: Any, q_scores: Any, nu: float, weights: WeightPair) -> Any:
+    """Return ``−T(p_scores) + ν·A``, where T is the trimmed sum and A the log normaliser."""
+    p, a = _present("numerator", p_scores, weights[0])
+    q, b = _present("denominator", q_scores, weights[1])
+    normalizer = nu * cp.log_sum_exp(q + np.log(b))
+    if nu == 1:
+        return normalizer - a @ p
+    if a.min() == a.max():
+        return normalizer + nu * cp.cvar(-p, 1 - nu)
+    t = cp.Variable()
+    trimmed = cp.Problem(cp.Minimize(a @ cp.pos(t - p) - nu * t))
+    return normalizer + partial_optimize(trimmed, [t], solver=cp.CLARABEL)
+
+
+def _present(sample: str, scores: Any, weights: Any) -> tuple[Any, Floats]:
+    """Return a sample's scores and shares, without the rows of weight 0."""
+    name = f"{sample}_scores"
+    if not isinstance(scores, cp.Expression):
+        scores = cp.Constant(check_table(name, scores))
+    if scores.shape not in ((scores.size,), (scores.size, 1)):
+        raise ValueError(
+            f"{name} must be one-dimensional, not of shape {scores.shape}; give one score per row, "
+            "such as rows @ delta"
+        )
+    shares = normalised(check_weights(f"the {sample}", weights, scores.size, None))
+    rows = np.flatnonzero(shares)
+    return cp.vec(scores, order="C")[rows], shares[rows]
 
 
 def write_program(program: ConeProgram, delta: Any, unit: float = 1.0) -> tuple[Any, list[Any]]:

@@ -127,7 +127,7 @@ def lift(
         # The groups' means hide how large the terms were that they sum.
         terms = stream.p.reduce(partial(_terms, keep_weights), _total)
         terms += stream.nu * stream.q.reduce(partial(_terms, probabilities), _total)
-        bound = lower_bound(small, bound.w, bound.pi, delta, terms=terms)
+        bound = lower_bound(small, bound.w, bound.pi, delta, terms, bound.cones)
     return Lifted(snapshot, keep_weights, probabilities, bound._replace(value=bound.value + offset))
 
 

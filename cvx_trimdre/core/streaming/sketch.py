@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ...data.arrays import Floats, Indices
 from ...data.matrices.blocks import Block
 from ...data.matrices.matrix import Dense, Matrix
-from ...data.weights import draw_rows
+from ...data.weights import draw_rows, normalised
 from ..sample import Sample
 
 #: `rate_for` is content with this share of the rows wanted. It needs several rounds only where a
@@ -39,6 +39,11 @@ class DrawnRows(NamedTuple):
     def of(cls, sample: Sample, size: int) -> DrawnRows:
         rows, shares = draw_rows(sample.weights, size)
         return cls(sample.rows.block(rows), sample.weights[rows], shares / sample.weights[rows])
+
+    @property
+    def sample(self) -> Sample:
+        """The rows, weighted to stand for all."""
+        return Sample(Dense(self.rows), normalised(self.weights * self.multiples))
 
     def rate_for(self, size: int, importance: Floats) -> float:
         """Return the rate that holds about `size` rows, given these rows' importance."""

@@ -10,10 +10,7 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...data.matrices.blocks import Blocks
-from ...data.matrices.matrix import Dense
 from ...data.rounding import SUM_ROUNDING
-from ...data.weights import normalised
-from ...regularizer import Regularizer
 from ..objective import Objective
 from ..sample import Sample
 from .passes import LARGEST_LOG, DenominatorPass, NumeratorPass, Scan
@@ -37,22 +34,22 @@ def rows_for(per_column: int, m: int) -> int:
 
 @dataclass(frozen=True)
 class Stream:
-    """Both samples' centred rows, a draw of each, ν, g, and each column's spread."""
+    """Both samples' centred rows, a draw of each, and the objective of the drawn rows."""
 
     p: Blocks
     q: Blocks
     draws: tuple[DrawnRows, DrawnRows]
-    nu: float
-    regularizer: Regularizer
-    spread: Floats
+    drawn: Objective
     #: Whether means stand for some of the numerator's rows, so that values may lie below P.
     is_relaxed: bool = False
 
-    @cached_property
-    def drawn(self) -> Objective:
-        """The objective of the drawn rows."""
-        p, q = (Sample(Dense(x.rows), normalised(x.weights * x.multiples)) for x in self.draws)
-        return Objective(p, q, self.nu, self.regularizer, self.spread)
+    @property
+    def nu(self) -> float:
+        return self.drawn.nu
+
+    @property
+    def spread(self) -> Floats:
+        return self.drawn.spread
 
     def snapshot(self, p_pass: NumeratorPass, q_pass: DenominatorPass) -> Snapshot:
         m = len(self.spread)
@@ -92,18 +89,22 @@ class Snapshot:
         """The threshold as a score δ·f. Where nothing is trimmed, that is the largest."""
         return self.p_pass.rule.level if self.stream.nu < 1 else self.p.top
 
-    @property
+    @cached_property
     def value(self) -> float:
         """The value of (8) at δ and that threshold. It is P(δ) at the best one, and else above."""
-        return self._value_with(self.log_normalizer)
+        return self.stream.drawn.penalty(self.delta) + self._loss_with(self.log_normalizer)
+
+    @property
+    def may_fall_forever(self) -> bool:
+        """Whether P's slope at infinity along δ would be negative, if g were a norm."""
+        return self.stream.drawn.penalty(self.delta) + self._loss_with(self.q.top) < 0
 
     def falls_forever(self) -> bool:
         """Whether P's slope at infinity along δ is negative beyond rounding."""
-        stream = self.stream
+        stream, penalty = self.stream, self.stream.drawn.penalty_slope(self.delta)
         sizes = np.sum((stream.p.entry_bound + stream.q.entry_bound) * np.abs(self.delta))
-        rounding = SUM_ROUNDING * (sizes + stream.regularizer.norm(self.delta))
-        return stream.regularizer.is_norm and bool(self._value_with(self.q.top) < -rounding)
+        return bool(penalty + self._loss_with(self.q.top) < -SUM_ROUNDING * (sizes + abs(penalty)))
 
-    def _value_with(self, log_normalizer: float) -> float:
-        nu, penalty = self.stream.nu, self.stream.regularizer.evaluate(self.delta)[0]
-        return penalty + nu * log_normalizer - (self.p.capped - (1 - nu) * self.level)
+    def _loss_with(self, log_normalizer: float) -> float:
+        nu = self.stream.nu
+        return nu * log_normalizer - (self.p.capped - (1 - nu) * self.level)

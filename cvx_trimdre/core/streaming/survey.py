@@ -15,8 +15,9 @@ from ...data.matrices.conditioning import condition
 from ...data.matrices.matrix import Dense
 from ...data.rounding import SUM_ROUNDING
 from ...data.validation import LARGEST_VALUE, faults_in
-from ...data.weights import normalised, weight_faults
+from ...data.weights import weight_faults
 from ...regularizer import Regularizer
+from ..objective import Objective
 from .sketch import DrawnRows, Sketch
 from .stream import DRAWN, SPARE, Stream, rows_for
 
@@ -68,7 +69,7 @@ def surveyed(
     """Return the samples' stream with no penalty, its centre, and the rows' weights."""
     surveys = checked_survey("the numerator", p, names), checked_survey("the denominator", q, names)
     draws = [survey.sketch.draw for survey in surveys]
-    a, b = (normalised(draw.weights * draw.multiples) for draw in draws)
+    a, b = (draw.sample.weights for draw in draws)
     *_, centre, spread = condition(Dense(draws[0].rows), Dense(draws[1].rows), a, b, drawn=True)
     for survey in surveys:  # The denominator has the last word.
         spread = _with_rare_columns(spread, centre, survey)
@@ -81,7 +82,8 @@ def surveyed(
         )
 
     (p, p_draw), (q, q_draw) = centred(p, surveys[0]), centred(q, surveys[1])
-    stream = Stream(p, q, (p_draw, q_draw), nu, Regularizer(np.zeros(len(centre))), spread)
+    drawn = Objective(p_draw.sample, q_draw.sample, nu, Regularizer(np.zeros(len(centre))), spread)
+    stream = Stream(p, q, (p_draw, q_draw), drawn)
     return stream, centre, (p.weights / p.total, q.weights / q.total)
 
 

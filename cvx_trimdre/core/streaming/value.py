@@ -11,23 +11,25 @@ from ...data.arrays import Floats
 from ...data.rounding import SUM_ROUNDING, magnitude
 from .model import SmallModel
 from .planning import plan
-from .stream import Stream
+from .stream import Snapshot, Stream
 
 #: Each pass finds the threshold some ten times more closely, and P a hundred times.
 MAX_PASSES = 10
 
 
 @np.errstate(all="ignore")
-def value_at(stream: Stream, delta: Floats) -> float:
-    """Return the value of (8) at δ, moving the threshold until that stops falling."""
-    model, value, step = SmallModel.of_draws(stream), math.inf, delta
+def snapshot_at(stream: Stream, delta: Floats) -> Snapshot:
+    """Return a pass at δ, moving the threshold until the value of (8) stops falling."""
+    model, step, snapshots = SmallModel.of_draws(stream), delta, list[Snapshot]()
     for _ in range(MAX_PASSES):
+        value = snapshots[-1].value if snapshots else math.inf
         w = model.objective.evaluate(delta).w
         snapshot = stream.snapshot(*plan(model, delta, w, step, careful=True))
+        snapshots = [*snapshots[-1:], snapshot]
         if snapshot.value == math.inf:  # A row that was not drawn has dwarfed the guess of A(δ).
             model = replace(model, offset=model.offset + snapshot.q.top - snapshot.q_pass.origin)
-            continue
-        if snapshot.value >= value - SUM_ROUNDING * magnitude(snapshot.value):
-            return min(value, snapshot.value)
-        model, value, step = SmallModel.of(snapshot), snapshot.value, np.zeros(len(delta))
-    return value
+        elif snapshot.value >= value - SUM_ROUNDING * magnitude(snapshot.value):
+            break
+        else:
+            model, step = SmallModel.of(snapshot), np.zeros(len(delta))
+    return min(snapshots, key=lambda x: x.value)

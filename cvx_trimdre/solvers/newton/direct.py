@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...data.arrays import Floats
+from ...data.memory import require_memory
 from ..search import Search
 from ..working_set import Candidate, WorkingSet
 from . import active_set, multipliers
@@ -25,10 +26,16 @@ FEW_ROWS, FEW_STEPS = 300, 12
 STAYING, FEW_TIES = 0.75, 0.3
 #: Where active sets fail this often, the optimum is too degenerate for them.
 FINISHES = 2
+#: Each try at a user's model's proof is at a quarter of the last gap, so this many reach rounding.
+CONIC_PROOFS = 10
+#: The Hessian, its sparse copies and Clarabel's factors amount to this many m × m matrices.
+CONE_SQUARES = 20
 
 
 def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     """Work from δ, and from w if that is known, until the search is done or stuck."""
+    if search.objective.user_model is not None:
+        return _with_user_model(search, delta, w)
     if w is not None and delta.any():
         active_set.minimise(search, delta, w)
     elif w is not None:  # All rows tie at 0, where only a known w helps.
@@ -44,6 +51,24 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
             interior_point.minimise(search)
     if not search.done:
         working.drive(search, rounds)
+
+
+def _with_user_model(search: Search, delta: Floats, w: Floats | None) -> None:
+    """Take the multipliers' rounds, until a few proofs have failed that should have held."""
+    m = len(delta)
+    if search.objective.cones is not None:
+        require_memory(CONE_SQUARES * m * m, f"A CVXPY model of {m:,} columns", "use fewer columns")
+    working, rounds = multipliers.start(search, delta, w)
+    working.drive(search, _while_hopeful(rounds))
+
+
+def _while_hopeful(rounds: Iterator[Candidate]) -> Iterator[Candidate]:
+    tries = 0
+    for candidate in rounds:
+        yield candidate
+        tries += candidate.promising
+        if tries == CONIC_PROOFS:
+            return
 
 
 def _patience(search: Search) -> float:

@@ -18,6 +18,7 @@ from ..search import CAUTION, Search
 from ..start import cautious_weights, remoteness
 from ..working_set import Candidate, WorkingSet
 from .smoothing import Point, Smoothed
+from .steps import ProximalStepper, Stepper
 
 #: The Huber function's width, in units of log ratio, from a cold start and from a warm one.
 FIRST_WIDTH, WARM_WIDTH = 1.0, 0.02
@@ -34,37 +35,6 @@ MAX_ROUNDS, MAX_STEPS_PER_ROUND = 100, 30
 MARGIN = 0.03
 #: Shares of tol: a certificate is first tried at this gap, and the band is narrow enough at this.
 FIRST_TRY, NARROW_ENOUGH = 0.5, 0.1
-
-
-@dataclass
-class Stepper:
-    """What one Newton step leaves to the next: the denominator's scatter, and a limit on length.
-
-    The limit, `reach`, is in scaled columns, and follows what line searches accept.
-    """
-
-    q_scatter: Scatter
-    reach: float = 100.0
-
-    #: A line search that takes less than this share of a step has found it too long.
-    SHORT = 0.3
-    #: The reach then falls by at most this factor, to this multiple of the step that was taken.
-    CUT = 10.0
-    #: It grows by this factor after a full step, and never falls below the second number.
-    GROWTH, LEAST = 4.0, 1e-3
-
-    def step(self, smoothed: Smoothed, point: Point, gradient: Floats, norm: float) -> Floats:
-        """Return the damped step, given the gradient and its norm in scaled columns."""
-        self.q_scatter = self.q_scatter.updated(smoothed.objective.q, smoothed.q_curvature(point))
-        return smoothed.newton_step(point, gradient, self.q_scatter, norm / self.reach)
-
-    def update(self, alpha: float, length: float) -> None:
-        """Learn from a line search that took the share `alpha` of a step of this length."""
-        if alpha < self.SHORT:
-            wanted = min(self.reach, self.CUT * alpha * length)
-            self.reach = max(wanted, self.reach / self.CUT, self.LEAST)
-        elif alpha >= 1:
-            self.reach *= self.GROWTH
 
 
 @dataclass
@@ -120,7 +90,10 @@ def _rounds(
 ) -> Iterator[Candidate]:
     """Minimise the smoothed objective, move the multipliers w and u, and adjust the smoothing."""
     objective, g = search.objective, search.objective.regularizer
-    stepper = Stepper(Scatter(objective.q, objective.nu * objective.q.weights))
+    q_scatter = Scatter(objective.q, objective.nu * objective.q.weights)
+    stepper = Stepper(q_scatter)
+    if objective.cones is not None:
+        stepper = ProximalStepper(q_scatter, cost=objective.penalty(delta))
     softness, margins = objective.p.weights / far**2, (far - 1) * (MARGIN * search.tol)
     u, first = g.subgradient_near(delta, working.v), delta[working.columns]
     scores = working.part.p.scores(first), working.part.q.scores(first)
@@ -139,12 +112,14 @@ def _rounds(
         )
         point = smoothed.at(delta[working.columns], *scores, level)
         point, decrement, settled = _descend(search, smoothed, point, schedule, stepper)
+        if math.isnan(decrement):
+            return
         scores, level, w = (point.p_scores, point.q_scores), point.level, point.w
         delta, u = part.embed(point.delta), part.embed(point.u)
         schedule.unit = _unit(smoothed, point)
 
-        answer, gap = _answer(search, smoothed, point)
-        promising = gap + decrement <= schedule.target * magnitude(point.value)
+        answer, gap = _answer(search, smoothed, point, stepper.cost)
+        promising = gap + decrement <= schedule.target * magnitude(point.value + stepper.cost)
         yield Candidate(answer, part.embed(point.sparse_delta), w, point.pi, promising)
 
         if working.joined.any():
@@ -158,7 +133,7 @@ def _rounds(
 
 
 def _unit(smoothed: Smoothed, point: Point) -> float:
-    return max(1.0, -point.value / (smoothed.objective.nu * LARGE))
+    return max(1.0, abs(point.value) / (smoothed.objective.nu * LARGE))
 
 
 def _descend(
@@ -166,46 +141,48 @@ def _descend(
 ) -> Descent:
     """Take Newton steps on the smoothed objective."""
     part, decrement = smoothed.objective, math.inf
-    for _ in range(MAX_STEPS_PER_ROUND):
+    for count in range(1, MAX_STEPS_PER_ROUND + 1):
         gradient = smoothed.gradient(point)
-        norm = float(np.linalg.norm(gradient / part.scale))
+        norm = float(np.linalg.norm((gradient + stepper.slope) / part.scale))
         expected = norm**2 * schedule.unit
         if max(expected, decrement / TRUSTED_GAIN) < schedule.enough(point):
             return Descent(point, expected, settled=True)
-        step = stepper.step(smoothed, point, gradient, norm)
-        decrement = -float(gradient @ step)
+        point, decrement = stepper.step(smoothed, point, gradient, norm)
         if not decrement > 0:
-            return Descent(point, 0.0, settled=True)
-        point, alpha = smoothed.line_search(point, step, decrement)
-        stepper.update(alpha, float(np.linalg.norm(step * part.scale)))
+            return Descent(point, decrement, settled=True)
         search.step(decrement + point.movement)
-        if part.slope(point.value, point.pi) < 0:
+        is_deeper = _unit(smoothed, point) > DEEPER * schedule.unit
+        # The cones are asked for a ray only where P keeps falling, as that takes several solves.
+        is_due = part.cones is None or is_deeper or count == MAX_STEPS_PER_ROUND
+        if is_due and part.slope(point.value + stepper.cost, point.pi) < 0:
             part.check_bounded(point.delta)
         if decrement < schedule.enough(point):
             return Descent(point, decrement, settled=True)
-        is_deeper = _unit(smoothed, point) > DEEPER * schedule.unit
         if search.done or search.n_iter == schedule.pause or is_deeper:
             break
     return Descent(point, decrement, settled=False)
 
 
-def _answer(search: Search, smoothed: Smoothed, point: Point) -> tuple[Floats, float]:
-    """Return the δ to certify, and its gap were the Newton steps to converge."""
+def _answer(search: Search, smoothed: Smoothed, point: Point, cost: float) -> tuple[Floats, float]:
+    """Return the δ to certify, and its gap were the Newton steps to converge.
+
+    `cost` is the part of g that the smoothed objective leaves out.
+    """
     part, g = smoothed.objective, smoothed.objective.regularizer
     delta, y = point.delta, point.sparse_delta
     normalizer = part.nu * point.log_normalizer
-    lagrangian = normalizer - float(point.w @ point.p_scores) + g.evaluate(y)[0]
+    lagrangian = normalizer - float(point.w @ point.p_scores) + g.evaluate(y)[0] + cost
     lagrangian += float((point.u + g.curvature * (delta + y) / 2) @ (delta - y))
     if smoothed.temperature > 1 or not g.contains(delta):
-        delta = g.into_ball(delta)
+        delta = g.inside(delta)
         value = part.evaluate(delta).value
     else:  # The scores at hand save two passes over the data.
         kept = float(part.keep_set.minimiser(point.p_scores) @ point.p_scores)
-        value = normalizer - kept + g.evaluate(delta)[0]
+        value = normalizer - kept + g.evaluate(delta)[0] + cost
     # Exact zeros are wanted, unless they put a far row on the wrong side of its kink.
     if g.is_sparse:
         sparse_value = part.evaluate(y).value
         if sparse_value <= value + min(search.tol, price_of_zeros(value, search.tol)):
             delta, value = y, sparse_value
     search.offer(part, delta, value)
-    return part.embed(delta), float(min(value, 0) - lagrangian)
+    return part.embed(delta), float(min(value, part.value_at_zero) - lagrangian)

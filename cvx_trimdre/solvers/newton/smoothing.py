@@ -115,8 +115,18 @@ class Smoothed:
         terms = [q_scatter, Scatter(objective.p, self.band(point))]
         return solve_scatter(terms, extra, -gradient, rtol=CG_TOLERANCE)
 
-    def line_search(self, start: Point, step: Floats, decrement: float) -> tuple[Point, float]:
-        """Return a point along the step where the slope has mostly vanished, and how far it is."""
+    def line_search(
+        self,
+        start: Point,
+        step: Floats,
+        decrement: float,
+        rise: float = 0.0,
+        longest: float = LONGEST,
+    ) -> tuple[Point, float]:
+        """Return a point along the step where the slope has mostly vanished, and how far it is.
+
+        A linear term is added, which has this `rise` over the whole step.
+        """
         p_step, q_step = self.objective.p.scores(step), self.objective.q.scores(step)
         band = self.band(start)
         drift = float(band @ p_step / (band.sum() or 1.0))
@@ -130,8 +140,8 @@ class Smoothed:
                 start.q_scores + alpha * q_step,
                 start.level + alpha * drift,
             )
-            slope = self.slope(point, step, p_step, q_step)
-            if point.value <= ceiling and abs(slope) <= FLATTENED * decrement:
+            slope = self.slope(point, step, p_step, q_step) + rise
+            if point.value + alpha * rise <= ceiling and abs(slope) <= FLATTENED * decrement:
                 return point, alpha
             if slope < 0:
                 best, low, low_slope = point, alpha, slope
@@ -141,7 +151,7 @@ class Smoothed:
                 # Secant steps, between bisections that close in on the wall of a far row.
                 share = min(max(INSET, low_slope / (low_slope - high_slope)), 1 - INSET)
                 alpha = low + (high - low) * (0.5 if low and tries % 2 else share)
-            elif alpha < LONGEST:
+            elif alpha < longest:
                 alpha *= EXPANSION
             else:
                 break

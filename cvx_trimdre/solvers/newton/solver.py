@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...certificate import DEFAULT_TOL
 from ...data.arrays import Floats
-from ...problem import Problem, refuse_user_model
+from ...problem import Problem, check_problem
 from ...solution import Solution
 from ..run import Run, Start
 from ..search import Search
@@ -28,11 +28,12 @@ def solve_newton(
     The method of multipliers goes first, and holds nothing of size m × m beyond 1,000 columns. An
     interior-point method takes over where that is slow, and an active-set method near the optimum.
     Tall data and Dask's are read in a few passes, each of which leaves a small problem for those.
+    Under a user's CVXPY model, each of the multipliers' steps is a small cone program.
 
     The parameters, result and errors are those of
     `solve_subgradient`. A `Solution` as `start` lends its dual variables as well as its δ.
     """
-    refuse_user_model(problem, "solve_newton")
+    check_problem(problem)
     if problem.stream is not None:
         lazy = LazyRun(problem, "newton", tol, max_iter, time_limit, strict, progress)
         return lazy.solve(lambda: lazy.minimise(start))
@@ -45,6 +46,6 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     """Work from δ, and from w if that is known, until the search is done or stuck."""
     if in_memory.is_tall(search.objective):
         in_memory.minimise(search, delta)
-        delta, w = search.best_delta, None
+        delta, w = search.starting_point(search.best_delta), None
     if not search.done:
         direct.minimise(search, delta, w)

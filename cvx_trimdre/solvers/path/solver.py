@@ -163,7 +163,7 @@ def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None
     """Return the default grid for a problem whose λ is 1, and a start for its first value."""
     objective = problem.centred if problem.stream is None else problem.stream.drawn
     if problem.cone_program is not None:
-        top = _saturating_lam(problem)
+        top = _saturating_lam(problem, objective)
         return np.geomspace(top, top * MODEL_RANGE, N_LAMS), None
     if not objective.regularizer.penalised.any():
         if objective.regularizer.curvature == 0:
@@ -199,9 +199,8 @@ def _lazy_lams(problem: Problem, drawn: Objective, tol: float) -> tuple[Floats, 
     return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start
 
 
-def _saturating_lam(problem: Problem) -> float:
+def _saturating_lam(problem: Problem, objective: Objective) -> float:
     """Double λ until that hardly moves δ, or has moved it far, with a quadratic for the loss."""
-    objective = problem.centred
     v = objective.imbalance(cautious_weights(objective), objective.q.weights)
 
     def effects(lam: float) -> Floats:

@@ -211,7 +211,7 @@ def write_slope_model(problem: Problem, data: Conditioned) -> tuple[Any, Any]:
     if problem.cone_program is None:
         penalty, restrictions = _write_penalty(problem, d, 1.0)  # A norm is its own slope.
     else:
-        penalty, restrictions = write_program(problem.cone_program.recession(), d)
+        penalty, restrictions = write_program(problem.cone_program.recession, d)
     slope = data.a @ slack - problem.nu * (t - top) + penalty
     constraints = [
         (data.p @ d - (t - slack)) / data.p_divisors >= 0,

@@ -17,7 +17,6 @@ from ...core.sample import softmax
 from ...data.arrays import Floats
 from ...data.memory import ProblemTooLargeError
 from ...data.validation import check_count
-from ...errors import InfeasibleProblemError
 from ...problem import Problem, check_problem
 from ...solution import Solution
 from ..run import Run
@@ -72,6 +71,7 @@ def solve_reference(
     run = Run(problem, "reference", tol, max_iter, time_limit, strict)
     backends = able_backends(problem, backend)
     check_size(problem, max_size)
+    run.given_start(None)  # This raises for an infeasible problem.
     return run.solve(lambda: minimise(run, backends))
 
 
@@ -96,15 +96,14 @@ def check_size(problem: Problem, max_size: int | None) -> None:
         raise ProblemTooLargeError(
             f"the problem is too large for the reference solver: {rows:,} rows × "
             f"({problem.n_features:,} columns + {ROW_COST}) = {size:,}, and the limit is "
-            f"{max_size:,}. Pass max_size=None to lift the limit, or use solve or "
-            "solve_subgradient, which prove their answers in the same way"
+            f"{max_size:,}. Pass max_size=None to lift the limit, or use solve, which "
+            "proves its answers in the same way"
         )
 
 
 def minimise(run: Run, backends: list[str]) -> None:
     """Try the back ends in turn, until the run is done."""
     problem, data = run.problem, conditioned(run.problem)
-    _check_feasible(problem)
     for backend in backends:
         run.solver = f"reference ({backend})"
         _attempt(run, data, backend)
@@ -129,30 +128,7 @@ def _attempt(run: Run, data: Conditioned, backend: str) -> None:
     if not run.done and run.objective.regularizer.is_norm and run.best_bound == -math.inf:
         direction, slope_model = write_slope_model(problem, data)
         if _solved(run, slope_model, backend):
-            _check_bounded(run, direction.value)
-
-
-def _check_feasible(problem: Problem) -> None:
-    if problem.cone_program is None:
-        return
-    if (proof := problem.cone_program.infeasibility_proof()) is not None:
-        raise InfeasibleProblemError(
-            "the problem is infeasible: no delta meets all the constraints, within the penalty's "
-            "domain. Remove or relax some of them",
-            proof,
-        )
-
-
-def _check_bounded(run: Run, direction: Floats) -> None:
-    """Raise if the direction, or the nearest that the constraints allow, proves P unbounded."""
-    model = run.objective.user_model
-    if model is None:
-        run.objective.check_bounded(direction)
-    elif direction.any():
-        program, start = model.program, model.nearest(np.zeros(len(direction)))
-        ray = program.recession().nearest(direction / np.abs(program.scale * direction).max())
-        if start is not None and ray is not None:
-            run.objective.check_bounded(ray)
+            run.objective.check_bounded(direction.value)
 
 
 def _solved(run: Run, model: Any, backend: str) -> bool:

@@ -30,14 +30,16 @@ class Cut(NamedTuple):
 class Oracle:
     """Evaluates P at ``δ = x / scale``, and remembers the best point and the recent cuts.
 
-    The ball becomes a `charge` for each radius beyond it. That is exact if
-    ``charge > |P*|``, because P is convex and P(0) = 0.
+    The ball becomes a `charge` for each radius beyond it. That is exact if ``charge > |P*|``,
+    because P is convex and P(0) = 0. Bounds become one for each scaled unit beyond them, which
+    must exceed P's slope there.
     """
 
     def __init__(self, objective: Objective, search: Search, delta: Floats, charge: float) -> None:
         self.objective, self.search, self.charge = objective, search, charge
         self.cuts: deque[Cut] = deque(maxlen=CUTS_PER_COLUMN * len(delta) + SPARE_CUTS)
         self.best = Cut(delta, math.inf, delta)
+        self.charge_too_low = False
         self(delta * objective.scale)
 
     def __call__(self, x: Floats) -> Cut:
@@ -46,8 +48,11 @@ class Oracle:
         point = objective.evaluate(delta)
         value = point.value
         gradient = point.penalty_subgradient - objective.imbalance(point.w, point.pi)
-        if g.has_ball and not g.contains(delta):
-            beyond, outwards = g.beyond_ball(delta)
+        needed = -value if g.has_ball else 0.0
+        if g.is_confined and not g.contains(delta):
+            beyond, outwards = g.beyond(delta, objective.scale)
+            if not g.has_ball:
+                needed = np.max(-gradient * outwards / objective.scale**2)
             value += self.charge * beyond
             gradient += self.charge * outwards
         else:
@@ -56,6 +61,7 @@ class Oracle:
         self.cuts.append(cut)
         if value < self.best.value:
             self.best, self.best_duals = cut, (point.w, point.pi)
+            self.charge_too_low = g.is_confined and needed > self.charge / 2
             if objective.slope(value, point.pi) < 0:
                 objective.check_bounded(delta)
         return cut
@@ -67,10 +73,6 @@ class Oracle:
     @property
     def size(self) -> float:
         return magnitude(self.best.value)
-
-    @property
-    def charge_too_low(self) -> bool:
-        return self.objective.regularizer.has_ball and self.best.value < -self.charge / 2
 
     def averaged_duals(self, tol: float) -> tuple[Floats, Floats]:
         """Return the w and π of the shortest average of the cuts that nearly touch the best point.

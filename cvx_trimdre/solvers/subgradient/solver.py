@@ -9,7 +9,7 @@ import numpy as np
 from ...certificate import DEFAULT_TOL
 from ...data.arrays import Floats
 from ...data.memory import require_memory
-from ...problem import Problem, check_problem, refuse_user_model
+from ...problem import Problem, refuse_user_model
 from ...solution import Solution
 from ..run import Run, Start
 from ..search import CAUTION, Search
@@ -24,7 +24,7 @@ ROUGH_LEVELS = (1e-2, 1e-4)
 #: An accuracy counts as reached when a search promises less than this share of it. A failed
 #: certificate costs as much as dozens of searches.
 REACHED = 0.1
-#: The first charge for leaving the ball, and its growth whenever the optimum proves deeper.
+#: The first charge for an infeasible δ, and its growth whenever that proves too low.
 FIRST_CHARGE, CHARGE_GROWTH = 4.0, 4.0
 #: The metric, the remembered cuts and their copies amount to this many m × m matrices.
 SQUARES = 20
@@ -42,8 +42,9 @@ def solve_subgradient(
 ) -> Solution:
     """Solve (8) by stepping along the subgradients of (9). There is nothing to tune.
 
-    It uses no second derivatives and no CVXPY. It keeps a square matrix of the columns in play,
-    so past a thousand non-zero coefficients `solve_newton` is the better choice.
+    It uses no second derivatives. It keeps a square matrix of the columns in play, so past a
+    thousand non-zero coefficients `solve_newton` is the better choice. Of users' models it takes
+    bounds and signs.
 
     Parameters
     ----------
@@ -68,15 +69,16 @@ def solve_subgradient(
     ------
     UnboundedProblemError
         With a direction that proves it.
+    InfeasibleProblemError
+        With the proof that no δ meets the constraints.
     ConvergenceError
         If no certificate was found within the budget.
     ProblemTooLargeError
         If the square matrix would not fit in memory.
     """
-    check_problem(problem, "solve_subgradient")
-    refuse_user_model(problem, "solve_subgradient")
+    refuse_user_model(problem, "solve_subgradient", takes_bounds=True)
     run = Run(problem, "subgradient", tol, max_iter, time_limit, strict, progress)
-    delta = run.starting_point(start)
+    delta = run.given_start(start)
     return run.solve(lambda: minimise(run, delta))
 
 
@@ -94,12 +96,12 @@ def minimise(search: Search, delta: Floats) -> None:
 def _step_from_zero(search: Search, v: Floats) -> None:
     """Offer one proximal step, as δ = 0 is certified at once where the optimum is shallow."""
     objective, g = search.objective, search.objective.regularizer
-    delta = g.into_ball(g.split(v, g.pooled(objective.scale) ** 2)[0])
+    delta = g.inside(g.split(v, g.pooled(objective.scale) ** 2)[0])
     search.offer(objective, delta, objective.evaluate(delta).value)
 
 
 def _candidates(search: Search, working: WorkingSet, delta: Floats) -> Iterator[Candidate]:
-    """Minimise afresh whenever columns join, or the charge for leaving the ball is too low."""
+    """Minimise afresh whenever columns join, or the charge for an infeasible δ is too low."""
     charge = FIRST_CHARGE
     levels = [] if working.columns.all() else [x for x in ROUGH_LEVELS if x > search.tol]
     while not search.done:
@@ -110,7 +112,7 @@ def _candidates(search: Search, working: WorkingSet, delta: Floats) -> Iterator[
                 break
         delta = oracle.objective.embed(oracle.delta)
         if oracle.charge_too_low:
-            delta, charge = search.objective.regularizer.into_ball(delta), CHARGE_GROWTH * charge
+            delta, charge = search.objective.regularizer.inside(delta), CHARGE_GROWTH * charge
         elif working.part is oracle.objective:
             return
         elif working.nearly_settled:

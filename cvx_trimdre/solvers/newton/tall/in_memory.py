@@ -47,7 +47,7 @@ def minimise(search: Search, start: Floats) -> None:
     with blas_threads_released() as threads:
         blocks = ArrayBlocks(p.rows, p.weights, threads), ArrayBlocks(q.rows, q.weights, threads)
         draws = DrawnRows.of(p, size), DrawnRows.of(q, size)
-        stream = Stream(*blocks, draws, objective.nu, objective.regularizer, objective.spread)
+        stream = Stream(*blocks, draws, replace(objective, p=draws[0].sample, q=draws[1].sample))
         guess = first_guess(search, stream, start, cautious=False)
         margin = EVERY_ROW_KEPT if objective.nu == 1 else None
         p_rough, q_rough = (x.thinned(THINNING, LEAST_ROUGH * size) for x in blocks)
@@ -116,7 +116,7 @@ def _on_band(
     bound = bound._replace(w=band.lifted(bound.w, whole.weights))
     if rounding_matters(objective, bound.v, objective.p.entry_bound + objective.q.entry_bound):
         # The sides' means hide how large the terms were that they sum.
-        bound = lower_bound(objective, bound.w, bound.pi, best.delta)
+        bound = lower_bound(objective, bound.w, bound.pi, best.delta, cones=bound.cones)
     point = objective.from_scores(best.delta, whole.scores(best.delta), records[1])
     _submit(search, Proof(point, bound))
     return guess.moved_to(best.delta) if point.value <= search.best_value else guess

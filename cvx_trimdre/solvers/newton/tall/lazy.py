@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ....certificate import trimmed_rows
+from ....certificate import solution_of, trimmed_rows
 from ....core.objective import Objective
-from ....core.streaming.lifting import KeepWeights, lift
+from ....core.streaming.lifting import KeepWeights, Lifted, lift
+from ....core.streaming.stream import Snapshot
 from ....data.arrays import Floats, Mask
 from ....data.matrices.blocks import Block, blas_threads_released
-from ....problem import Problem, check_coefficients
+from ....problem import Problem
 from ....solution import LogRatio, Solution
 from ...run import Run, Start
 from .passes import certified_pass, first_guess
@@ -29,40 +30,38 @@ class LazyRun(Run):
         return problem.stream.drawn
 
     def minimise(self, start: Start) -> None:
-        stream, delta = self.problem.stream, np.zeros(self.problem.n_features)
+        stream, delta = self.problem.stream, self.given_start(start)
         assert stream is not None
-        if start is not None:
-            given = start.delta if isinstance(start, Solution) else start
-            delta = stream.regularizer.into_ball(check_coefficients(self.problem, "start", given))
         with blas_threads_released():  # Dask's own threads take their place.
             guess = first_guess(self, stream, delta, cautious=True)
             best, lifted = certified_pass(self, stream, guess, MAX_PASSES)
             self.lifted = lifted or lift(best, None, self.tol)
 
     def solution(self) -> tuple[Solution, float]:
-        problem, snapshot, bound = self.problem, self.lifted.snapshot, self.lifted.bound
-        p: Any = snapshot.stream.p
-        q: Any = snapshot.stream.q
-        delta, value, log_normalizer = snapshot.delta, snapshot.value, snapshot.log_normalizer
-        rows = _PerRow(
-            delta, log_normalizer, snapshot.level - log_normalizer, value, self.lifted.keep_weights
-        )
-        solution = Solution(
-            delta=delta + 0.0,
-            threshold=rows.threshold,
-            slack=p.per_row(rows.slack),
-            keep_weights=p.per_row(self.lifted.keep_weights),
-            probabilities=q.per_row(self.lifted.probabilities),
-            trimmed=p.per_row(rows.trimmed, bool),
-            log_normalizer=log_normalizer + float(problem.centre @ delta),
-            objective=value,
-            lower_bound=bound.value,
-            dual_residual=bound.residual,
-            converged=self.lifted.relative_gap <= self.tol,
-            lam=problem.penalty.lam if problem.penalty else 0.0,
-            centred_log_ratio=LogRatio(delta, log_normalizer, problem.centre, problem.input_names),
-        )
-        return solution, bound.charge
+        solution = lazy_solution(self.problem, self.lifted, self.lifted.snapshot, self.tol)
+        return solution, self.lifted.bound.charge
+
+
+def lazy_solution(problem: Problem, lifted: Lifted, snapshot: Snapshot, tol: float) -> Solution:
+    """Write out a pass's δ, with dual variables that may be those of another pass."""
+    p: Any = snapshot.stream.p
+    q: Any = snapshot.stream.q
+    delta, value, log_normalizer = snapshot.delta, snapshot.value, snapshot.log_normalizer
+    rows = _PerRow(
+        delta, log_normalizer, snapshot.level - log_normalizer, value, lifted.keep_weights
+    )
+    return solution_of(
+        problem,
+        LogRatio(delta, log_normalizer, problem.centre, problem.input_names),
+        value,
+        lifted.bound,
+        tol,
+        threshold=rows.threshold,
+        slack=p.per_row(rows.slack),
+        keep_weights=p.per_row(lifted.keep_weights),
+        probabilities=q.per_row(lifted.probabilities),
+        trimmed=p.per_row(rows.trimmed, bool),
+    )
 
 
 @dataclass(frozen=True)

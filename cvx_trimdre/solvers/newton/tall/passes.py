@@ -101,7 +101,7 @@ def certified_pass(
     `records` take the numerator's scores and shares, and the denominator's scores, of each pass.
     """
     model, delta, w, step, gain, careful = guess
-    best, anchor, leap, earlier_gain = None, np.zeros(len(delta)), FIRST_LEAP, 0.0
+    best, anchor, leap, earlier_gain = None, search.starting_point(), FIRST_LEAP, 0.0
     for turn in range(max_passes):
         p_pass, q_pass = plan(model, delta, w, step, careful)
         p_pass = replace(p_pass, turn=turn)
@@ -113,8 +113,8 @@ def certified_pass(
         if not stream.is_relaxed:
             search.offer(stream.drawn, delta, value)
         search.step(gain)
-        if snapshot.falls_forever():
-            raise Unbounded(delta)
+        if stream.drawn.regularizer.is_norm and snapshot.may_fall_forever:
+            _check_bounded(snapshot, model)
         if not value < _ceiling(best, search.tol):
             delta, careful = anchor + BACKTRACK * (delta - anchor), True
             w = model.objective.evaluate(delta).w
@@ -145,6 +145,16 @@ def certified_pass(
             *plan(model, anchor, model.objective.evaluate(anchor).w, anchor, careful)
         )
     return best, None
+
+
+def _check_bounded(snapshot: Snapshot, model: SmallModel) -> None:
+    """Raise if δ, or the nearest direction that the constraints allow, proves P unbounded."""
+    stream, ray = snapshot.stream, model.objective.ray(snapshot.delta)
+    if ray.any() and not np.array_equal(ray, snapshot.delta):
+        w = model.objective.keep_set.minimiser(model.objective.p.scores(ray))
+        snapshot = stream.snapshot(*plan(model, ray, w, ray, careful=True))
+    if ray.any() and snapshot.falls_forever():
+        raise Unbounded(ray)
 
 
 def _is_proof(search: Search, lifted: Lifted) -> bool:
