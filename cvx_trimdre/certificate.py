@@ -124,7 +124,7 @@ def trimmed_rows(log_ratios: Floats, t: float, value: float, w: Floats, a: Float
 def as_solution(problem: Problem, proof: Proof, tol: float) -> Solution:
     """Write a proof out in the variables of (8)."""
     point, bound = proof
-    a, b = problem.sample_weight
+    a, b = problem.shares
     t = point.threshold
     log_ratio = LogRatio(point.delta, point.log_normalizer, problem.centre, problem.input_names)
     log_ratios = point.log_ratios if a.all() else log_ratio(problem.numerator)

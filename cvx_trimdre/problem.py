@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -22,10 +23,11 @@ from .data.foreign import is_lazy, on_host, refuse_lazy
 from .data.frames import check_index, check_labels, value_labels
 from .data.matrices.conditioning import condition
 from .data.matrices.quadratic import QuadraticFeatures
-from .data.matrices.reading import Labelled, as_given, check_same_device, read_rows
+from .data.matrices.reading import as_given, check_same_device, read_rows
 from .data.rounding import SOLVED_ROUNDING
 from .data.validation import check_nu, check_vector
-from .data.weights import WeightPair, check_weights, normalised, split_pair, without_absent_rows
+from .data.vectors import for_reading
+from .data.weights import WeightPair, split_pair, without_absent_rows
 from .penalties import Penalty, numpy_form
 from .regularizer import Regularizer
 from .reporting.documents import listed
@@ -117,7 +119,7 @@ class Problem:
         q = read_rows("denominator", denominator, p.names, "numerator")
         m = _common_width(p.matrix.shape, q.matrix.shape)
         check_same_device(p.matrix, q.matrix)
-        a, b = _shares("the numerator", weights[0], p), _shares("the denominator", weights[1], q)
+        a, b = p.shares("the numerator", weights[0]), q.shares("the denominator", weights[1])
         self._rows = as_given(p.matrix), as_given(q.matrix)
         self._weights, self._row_labels = (a, b), (p.row_labels, q.row_labels)
         named = p if p.names else q
@@ -131,18 +133,21 @@ class Problem:
         self, numerator: Rows, denominator: Rows, nu: float, weights: WeightPair, names: GivenNames
     ) -> Objective:
         """Check Dask's rows in one pass. Return P with no penalty, on the rows that were drawn."""
-        from .data.matrices.lazy import LazyBlocks, lazy_weights, read_lazily
+        from .data.matrices.lazy import lazy_weights, read_lazily
+        from .data.matrices.partitions import LazyBlocks
 
-        p = read_lazily("numerator", numerator)
-        q = read_lazily("denominator", denominator, p.names, "numerator")
+        p = read_lazily("numerator", numerator, beside=weights[:1])
+        q = read_lazily("denominator", denominator, p.names, "numerator", weights[1:])
         m = _common_width(p.array.shape, q.array.shape)
         self._rows = p.array, q.array
         self._input_names, self._feature_names = _names(p.names or q.names, names, m, False)
-        p_blocks = LazyBlocks(p.array, lazy_weights("the numerator", weights[0], p))
-        q_blocks = LazyBlocks(q.array, lazy_weights("the denominator", weights[1], q))
-        self._stream, self._centre, self._weights = surveyed(
-            p_blocks, q_blocks, self._feature_names, nu
-        )
+        blocks = [
+            LazyBlocks(name, rows.array, lazy_weights(name, own, rows))
+            for name, rows, own in zip(
+                ("the numerator", "the denominator"), (p, q), weights, strict=True
+            )
+        ]
+        self._stream, self._centre, self._weights = surveyed(blocks, self._feature_names, nu)
         return self._stream.drawn
 
     @property
@@ -155,9 +160,14 @@ class Problem:
         """F_q, likewise."""
         return self._rows[1]
 
-    @property
+    @cached_property
     def sample_weight(self) -> tuple[Floats, Floats]:
         """a and b: each row's share of its sample's weight."""
+        return for_reading(self._weights[0]), for_reading(self._weights[1])
+
+    @property
+    def shares(self) -> tuple[Floats, Floats]:
+        """The same, on the rows' device."""
         return self._weights
 
     @property
@@ -217,13 +227,14 @@ class Problem:
     def per_row(self, name: str, values: ArrayLike, sample: int) -> Floats:
         """Check a value per row of the numerator (0) or denominator (1), less its absent rows."""
         refuse_lazy(name, values)
-        values, weights = on_host(name, values), self._weights[sample]
+        values, weights = on_host(name, values), self.sample_weight[sample]
         if np.shape(values) == weights.shape:
             check_index(name, values, "its sample", self._row_labels[sample])
             values = without_absent_rows(np.asanyarray(values), weights)
         elif not weights.all():
             raise ValueError(f"{name} must be of shape {weights.shape}, not {np.shape(values)}")
-        return check_vector(name, values, int(np.count_nonzero(weights)))
+        checked = check_vector(name, values, int(np.count_nonzero(weights)))
+        return checked + np.zeros(len(checked), like=self._weights[sample])
 
     def with_penalty(self, penalty: Penalty | None) -> Problem:
         """Return the same problem under another penalty. The data and constraints are shared."""
@@ -259,7 +270,9 @@ class Problem:
 
     def __repr__(self) -> str:
         p_rows, q_rows = (
-            f"{len(weights)} weighted" if self._stream is None and np.ptp(weights) else len(weights)
+            f"{len(weights)} weighted"
+            if self._stream is None and weights.min() < weights.max()
+            else len(weights)
             for weights in self._weights
         )
         constrained = "" if self.constraints is None else ", with constraints"
@@ -332,16 +345,6 @@ def describe_columns(problem: Problem, effects: Floats) -> str:
     names = problem.feature_names or range(problem.n_features)
     text = listed((repr(names[j]) for j in order), NAMED_COLUMNS)
     return f"columns {text}" if len(order) > 1 else f"column {text}"
-
-
-def _shares(sample: str, weights: ArrayLike | None, rows: Labelled) -> Floats:
-    n = rows.matrix.shape[0]
-    if weights is None:
-        shares = np.full(n, 1 / n)
-    else:
-        shares = normalised(check_weights(sample, weights, n, rows.row_labels))
-    shares.flags.writeable = False
-    return shares
 
 
 def _common_width(p_shape: tuple[int, int], q_shape: tuple[int, int]) -> int:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .data.arrays import Floats, Mask, Names, Rows
 from .data.foreign import is_lazy
 from .data.matrices.reading import read_rows
+from .data.vectors import DeviceVector, for_reading
 
 
 class Record(NamedTuple):
@@ -58,7 +59,8 @@ class LogRatio(NamedTuple):
 class Solution:
     """A point of problem (8), and the dual variables that bound its distance from the optimum.
 
-    For rows in Dask, the results with an entry per row are lazy Dask arrays.
+    For rows in Dask, the results with an entry per row are lazy Dask arrays. For rows on a device,
+    each is copied to the host when it is first read.
 
     Attributes
     ----------
@@ -117,12 +119,14 @@ class Solution:
     cone_duals: Floats | None = None
     centred_log_ratio: LogRatio | None = field(default=None, kw_only=True)
 
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray):
-                view = value.view()
-                view.flags.writeable = False
-                object.__setattr__(self, name, view)
+    def __getattribute__(self, name: str) -> Any:
+        """Give arrays as read-only ones of NumPy. Those on a device stay there until then."""
+        value = object.__getattribute__(self, name)
+        if isinstance(value, DeviceVector) or (
+            isinstance(value, np.ndarray) and value.flags.writeable
+        ):
+            object.__setattr__(self, name, value := for_reading(value))
+        return value
 
     @property
     def gap(self) -> float:
@@ -134,7 +138,8 @@ class Solution:
         function = self.centred_log_ratio or LogRatio(
             self.delta, self.log_normalizer, 0 * self.delta
         )
-        return function(rows)
+        log_ratios = function(rows)
+        return log_ratios if is_lazy(log_ratios) else np.asarray(log_ratios)
 
     def __repr__(self) -> str:
         trimmed = "some" if is_lazy(self.trimmed) else self.trimmed.sum()

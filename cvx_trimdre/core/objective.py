@@ -102,6 +102,11 @@ class Objective:
             origin=(self, columns),
         )
 
+    def rough(self) -> Objective:
+        """Return the objective with products in the rows' own precision, which prove nothing."""
+        p, q = (Sample(x.rows.rough, x.weights) for x in (self.p, self.q))
+        return replace(self, p=p, q=q)
+
     def embed(self, delta: Floats) -> Floats:
         """Return δ in the columns of the unrestricted objective."""
         if self.origin is None:

@@ -77,8 +77,8 @@ class Sample:
         return Sample(self.rows.view_rows(rows), normalised(self.weights[rows]))
 
     def dense(self, centre: Floats) -> Sample:
-        """Return the rows less a centre, in one array."""
-        return Sample(Dense(self.rows.block() - centre), self.weights)
+        """Return the rows less a centre, in one array on the host."""
+        return Sample(Dense(self.rows.block() - centre), np.asarray(self.weights))
 
     @cached_property
     def _total_weight(self) -> float:

@@ -133,4 +133,4 @@ class KeepSet:
     @cached_property
     def _zeros(self) -> Floats:
         """NumPy compares with an array three times as fast as with a number."""
-        return np.zeros(len(self.limits))
+        return np.zeros_like(self.limits)

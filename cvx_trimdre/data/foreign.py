@@ -10,9 +10,6 @@ from numpy.typing import NDArray
 
 from .rounding import EPSILON
 
-#: DLPack's code for the host's memory.
-DLPACK_CPU = 1
-
 
 def is_lazy(values: object) -> bool:
     """Whether this is a Dask array, frame or series."""
@@ -39,7 +36,10 @@ def is_on_device(values: object) -> bool:
 
 
 def is_in_host_memory(array: Any) -> bool:
-    return bool(array.__dlpack_device__()[0] == DLPACK_CPU)
+    """Whether NumPy can view the array, and so work on it as on its own."""
+    import array_api_compat
+
+    return "cpu" in str(array_api_compat.device(array)).lower()
 
 
 def refuse_unreadable(name: str, array: Any) -> None:
@@ -91,8 +91,9 @@ def to_host(array: Any) -> NDArray[Any]:
     """Return a device's array as NumPy's, which may be a read-only view."""
     import array_api_compat
 
-    array = array.detach() if hasattr(array, "detach") else array
+    is_tensor = hasattr(array, "detach")
+    array = array.detach().cpu() if is_tensor else array
     if str(array.dtype).endswith("bfloat16"):  # NumPy has no such type.
         xp = array_api_compat.array_namespace(array)
         array = xp.astype(array, xp.float32)
-    return np.from_dlpack(array, device="cpu")
+    return np.from_dlpack(array, device=None if is_tensor else "cpu")  # PyTorch 2.8 takes none.

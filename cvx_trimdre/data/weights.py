@@ -44,10 +44,16 @@ def check_weights(sample: str, weights: ArrayLike | None, n: int, row_labels: An
         raise ValueError(f"{name} must hold one number per row: {error}") from None
     check_weights_shape(sample, values.shape, n)
     check_index(name, weights, sample, row_labels)
+    return checked_weight_values(name, values)
+
+
+def checked_weight_values(name: str, values: Floats) -> Floats:
+    """Refuse weights that are not finite, are negative, or are all 0."""
     for fault, found in weight_faults(values):
         if found.any():
+            rows = np.flatnonzero(found)
             raise ValueError(
-                f"{name} is {fault} at row {found.argmax()} ({found.sum()} of {n} rows); "
+                f"{name} is {fault} at row {rows[0]} ({len(rows)} of {len(values)} rows); "
                 "every weight must be finite and at least 0"
             )
     if not values.any():
@@ -113,7 +119,7 @@ def draw_rows(weights: Floats, size: int) -> tuple[Indices, Floats]:
 def draw_with_repeats(weights: Floats, size: int) -> tuple[Indices, Floats]:
     """Return `draw_rows`, but with a row listed each time that it is drawn."""
     if np.count_nonzero(weights != 0) <= size:
-        rows = np.flatnonzero(weights)
+        rows = np.asarray(np.flatnonzero(weights))
         return rows, normalised(weights[rows])
     positions = (np.arange(size) + np.random.default_rng(0).random(size)) / size
     if weights.min() == weights.max():
@@ -152,6 +158,6 @@ def with_absent_rows(values: NDArray[Any], weights: Floats | Mask) -> NDArray[An
     """Undo `without_absent_rows`, with 0 for the rows that were left out."""
     if len(values) >= len(weights):  # Margins have a value, and no rows.
         return values[: len(weights)]
-    full = np.zeros(len(weights), dtype=values.dtype)
+    full = np.zeros(len(weights), dtype=values.dtype, like=values)
     full[weights > 0] = values
     return full

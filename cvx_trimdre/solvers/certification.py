@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 
 from ..certificate import DEFAULT_TOL, Proof, as_solution, prove, settled_weights
 from ..core.duality import Bound, relative_gap
+from ..core.objective import Objective
 from ..core.streaming.stream import Snapshot
 from ..core.streaming.value import snapshot_at
 from ..data.arrays import Floats
 from ..data.validation import check_number
+from ..data.weights import without_absent_rows
 from ..problem import Problem, check_coefficients, check_problem
 from ..solution import Solution
 from .automatic import solve
@@ -84,8 +86,8 @@ def _against_best_bound(problem: Problem, delta: Floats, tol: float) -> Proof:
     if may_be_optimal and relative_gap(point.value, best.lower_bound) > tol:
         closer = solve(problem, tol=CLOSER * tol, strict=False, start=best)
         best = max(best, closer, key=lambda solution: solution.lower_bound)
-    w = problem.per_row("keep_weights", best.keep_weights, 0)
-    pi = problem.per_row("probabilities", best.probabilities, 1)
+    duals = vars(best)["keep_weights"], vars(best)["probabilities"]  # These stay on their device.
+    w, pi = map(without_absent_rows, duals, problem.shares)
     v = problem.centred.imbalance(w, pi)
     x, y = best.cone_point, best.cone_duals
     cones = None if x is None or y is None else (x, y)
@@ -111,5 +113,13 @@ def _from_duals(
         pi = problem.per_row("probabilities", probabilities, 1).clip(0)
         if not pi.any():
             raise ValueError("probabilities must have a positive entry")
+    return proof_from(objective, delta, w, pi, tol)
+
+
+@np.errstate(all="ignore")
+def proof_from(
+    objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float
+) -> Proof:
+    """Try w with the clear rows at their bounds, and then as it is."""
     proof = prove(objective, delta, settled_weights(objective, delta, w, tol), pi, tol)
     return prove(objective, delta, w, pi, tol) if proof.relative_gap > tol else proof

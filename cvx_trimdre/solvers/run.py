@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,14 +82,13 @@ class Run(Search):
 
     def warm_start(self, start: Start) -> tuple[Floats, Floats | None]:
         """Return `given_start`, and the start's w if that is of use."""
-        delta, a = self.given_start(start), self.problem.sample_weight[0]
-        if (
-            not isinstance(start, Solution)
-            or is_lazy(start.keep_weights)
-            or len(start.keep_weights) != len(a)
-        ):
+        delta, a = self.given_start(start), self.problem.shares[0]
+        if not isinstance(start, Solution):
             return delta, None
-        w = without_absent_rows(start.keep_weights, a)
+        w = vars(start)["keep_weights"]  # This leaves it on its device.
+        if is_lazy(w) or len(w) != len(a):
+            return delta, None
+        w = without_absent_rows(w if type(w) is type(a) else np.asarray(w) + 0 * a, a)
         was_taken = np.any(start.delta) == delta.any()
         return delta, w if was_taken and self.objective.keep_set.contains(w) else None
 
@@ -122,13 +120,10 @@ class Run(Search):
 
     def _verdict(self, stop: Stop | None) -> Solution:
         solution, charge = self.solution()
-        solution = replace(
-            solution,
-            n_iter=self.n_iter,
-            seconds=self.seconds,
-            solver=self.solver,
-            history=tuple(self.history),
-        )
+        fields = vars(solution).copy()  # `replace` would read the results off their device.
+        fields.update(n_iter=self.n_iter, seconds=self.seconds, solver=self.solver)
+        fields.update(history=tuple(self.history))
+        solution = Solution(**fields)
         if self._bar is not None:
             self._bar.set_postfix_str(f"objective {solution.objective:.7g}, gap {solution.gap:.1e}")
         if solution.converged or not self.strict:

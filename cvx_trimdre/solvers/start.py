@@ -20,4 +20,4 @@ def cautious_weights(objective: Objective, far: Floats | None = None) -> Floats:
     """Return the w that keeps a share of each row in inverse proportion to its remoteness²."""
     far = remoteness(objective) if far is None else far
     rates = objective.p.weights / far**2
-    return objective.keep_set.fill(np.zeros(len(far)), rates, objective.nu)[0]
+    return objective.keep_set.fill(np.zeros_like(far), rates, objective.nu)[0]

@@ -15,8 +15,6 @@ from ..data.arrays import Floats, Rows
 from ..data.foreign import is_lazy
 from ..data.frames import as_pandas, is_pandas
 from ..data.matrices.lazy import (
-    LazyBlocks,
-    LazyRows,
     checked_lazily,
     lazy_vector,
     lazy_weights,
@@ -24,6 +22,7 @@ from ..data.matrices.lazy import (
     unmasked,
 )
 from ..data.matrices.matrix import Matrix
+from ..data.matrices.partitions import LazyBlocks
 from ..problem import Problem
 from ..solution import Solution
 from ..tables.columns import Column
@@ -164,8 +163,9 @@ def new_rows(encoding: Encoding, X: Rows) -> Any:
 
 def stacked_problem(X: Rows, y: Any, sample_weight: Any, chosen: Any, nu: float) -> Problem:
     """Return the problem of stacked rows, with no penalty."""
-    rows = read_lazily("X", as_frame(X))
-    is_numerator = _is_numerator(y, rows, chosen)
+    labels = _is_numerator(y, chosen)
+    rows = read_lazily("X", as_frame(X), beside=(labels, sample_weight))
+    is_numerator = lazy_vector("y", labels, "X", rows) > 0
     weights, sides = lazy_weights("X", sample_weight, rows), (is_numerator, ~is_numerator)
     (p, a), (q, b) = ((rows.array[side], weights[side]) for side in sides)
     try:
@@ -173,12 +173,12 @@ def stacked_problem(X: Rows, y: Any, sample_weight: Any, chosen: Any, nu: float)
     except ValueError as error:
         refusal = error
     # That counts rows within one sample. Another pass finds a faulty value's row in X.
-    checked_survey("X", LazyBlocks(rows.array, weights), rows.names)
+    checked_survey(LazyBlocks("X", rows.array, weights), rows.names)
     raise refusal
 
 
-def _is_numerator(y: Any, rows: LazyRows, chosen: Any) -> Any:
-    """Return a mask in the rows' chunks. Only a few labels of each partition are gathered."""
+def _is_numerator(y: Any, chosen: Any) -> Any:
+    """Return a mask of y's kind. Only a few labels of each partition are gathered."""
     if is_lazy(y):
         y = y.map_blocks(unmasked, dtype=y.dtype) if isinstance(y, da.Array) else y
         found = dask.compute(*map(dask.delayed(_few_labels), np.ravel(y.to_delayed())))
@@ -189,11 +189,11 @@ def _is_numerator(y: Any, rows: LazyRows, chosen: Any) -> Any:
     classes = pd.unique(np.concatenate(found)).tolist()
     if np.ndim(y) == 1 and pd.isna(classes).any():
         missing = y.isna() if hasattr(y, "isna") else da.isnull(y) if is_lazy(y) else pd.isna(y)
-        row = lazy_vector("y", missing, "X", rows).argmax().compute()
+        row = read_lazily("y", missing).array.argmax().compute()
         raise ValueError(f"y has NaN at row {row}")
     if np.ndim(y) != 1 or len(classes) != 2:
         raise ValueError("y must be a vector with two labels, one for each sample")
-    return lazy_vector("y", y == numerator_class(classes, chosen), "X", rows) > 0
+    return y == numerator_class(classes, chosen)
 
 
 def _few_labels(labels: Any) -> Any:

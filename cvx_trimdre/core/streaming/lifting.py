@@ -23,7 +23,7 @@ from ..duality import Bound, lower_bound, relative_gap, repaired, rounding_matte
 from ..objective import Objective
 from ..sample import Sample, softmax
 from .passes import DenominatorPass, KeepRule
-from .sketch import Sketch
+from .sketch import Held, Sketch
 from .stream import Snapshot
 
 #: A row ten times as far from the threshold takes 10⁻⁸ as much of a correction to w's sum, so that
@@ -43,8 +43,8 @@ class KeepWeights:
 
     rule: KeepRule
     scales: Floats
-    numbers: Indices
-    held: Floats
+    held: Held
+    own: Floats
 
     def __call__(self, block: Block, shares: Floats | None = None) -> Floats:
         if shares is None:
@@ -52,7 +52,7 @@ class KeepWeights:
         w = shares * (self.scales[0] - self.scales[1])
         w += self.scales[1]
         w *= block.weights
-        return _with_held(w, block, self.numbers, self.held)
+        return _with_held(w, block, self.held, self.own)
 
 
 @dataclass(frozen=True)
@@ -61,19 +61,20 @@ class Probabilities:
 
     q_pass: DenominatorPass
     scale: float
-    numbers: Indices
-    held: Floats
+    held: Held
+    own: Floats
 
     def __call__(self, block: Block, scores: Floats | None = None) -> Floats:
         scores = block.rows.times(self.q_pass.delta) if scores is None else scores
         pi = self.q_pass.masses(scores, block.weights)[0]
         pi *= self.scale
-        return _with_held(pi, block, self.numbers, self.held)
+        return _with_held(pi, block, self.held, self.own)
 
 
-def _with_held(values: Floats, block: Block, numbers: Indices, held: Floats) -> Floats:
-    own = slice(*numbers.searchsorted([block.span.start, block.span.stop]))
-    values[numbers[own] - block.start] = held[own]
+def _with_held(values: Floats, block: Block, held: Held, own: Floats) -> Floats:
+    """Give the block's held rows their `own` values."""
+    here = slice(*held.numbers.searchsorted([block.span.start, block.span.stop]))
+    values[held.take(here).positions_in(block)] = own[here]
     return values
 
 
@@ -119,14 +120,14 @@ def lift(
     scales[p_groups] = (bound.w / p.weights)[n_held:]
     pi = np.zeros(len(held_q.numbers) + 1)
     pi[: len(bound.pi)] = bound.pi
-    keep_weights = KeepWeights(snapshot.p_pass.rule, scales, held_p.numbers, bound.w[:n_held])
+    keep_weights = KeepWeights(snapshot.p_pass.rule, scales, held_p, bound.w[:n_held])
     scale = pi[-1] / snapshot.q.sketch.masses[0] if pi[-1] else 0.0
-    probabilities = Probabilities(snapshot.q_pass, scale, held_q.numbers, pi[:-1])
+    probabilities = Probabilities(snapshot.q_pass, scale, held_q, pi[:-1])
     entries = stream.p.entry_bound + stream.q.entry_bound
     if bound.value > -math.inf and rounding_matters(small, bound.v, entries):
         # The groups' means hide how large the terms were that they sum.
-        terms = stream.p.reduce(partial(_terms, keep_weights), _total)
-        terms += stream.nu * stream.q.reduce(partial(_terms, probabilities), _total)
+        terms = stream.p.reduce(partial(_terms, keep_weights), _total, whole=True)
+        terms += stream.nu * stream.q.reduce(partial(_terms, probabilities), _total, whole=True)
         bound = lower_bound(small, bound.w, bound.pi, delta, terms, bound.cones)
     return Lifted(snapshot, keep_weights, probabilities, bound._replace(value=bound.value + offset))
 

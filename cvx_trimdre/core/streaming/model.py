@@ -15,7 +15,7 @@ from ...data.weights import effective_size, normalised
 from ..objective import Objective
 from ..sample import Sample, softmax
 from .sketch import DrawnRows
-from .stream import Snapshot, Stream
+from .stream import Snapshot
 
 #: In squared spreads. Without it, rounding would send δ far along a direction in which no row
 #: varies, such as the sum of one-hot columns.
@@ -66,8 +66,8 @@ class SmallModel:
     covariance: Covariance | None = None
 
     @classmethod
-    def of_draws(cls, stream: Stream) -> SmallModel:
-        return cls(stream.drawn, stream.draws, np.zeros(len(stream.spread)))
+    def of_draws(cls, drawn: Objective, draws: tuple[DrawnRows, DrawnRows]) -> SmallModel:
+        return cls(drawn, draws, np.zeros(len(drawn.spread)))
 
     @classmethod
     def of(cls, snapshot: Snapshot, earlier: SmallModel | None = None) -> SmallModel:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...data.arrays import Floats, Indices
-from ...data.matrices.blocks import Block
+from ...data.matrices.blocks import OTHER_ROWS, Block
 from ...data.matrices.matrix import Dense, Matrix
+from ...data.rounding import SUM_ROUNDING
 from ...data.weights import draw_rows, normalised
 from ..sample import Sample
 
@@ -72,8 +73,29 @@ class Held(NamedTuple):
     keys: Floats
     loads: Floats
 
-    def take(self, chosen: Indices) -> Held:
+    def take(self, chosen: Indices | slice) -> Held:
         return Held(*(field[chosen] for field in self))  # type: ignore[arg-type]
+
+    def positions_in(self, block: Block) -> Indices:
+        """Find these rows in their block, which a shuffle may since have put in another order."""
+        numbered = self.numbers - block.start
+        own = np.column_stack([self.rows, self.weights])
+        there = np.column_stack([block.rows.block(numbered), block.weights[numbered]])
+        if np.allclose(there, own, rtol=SUM_ROUNDING, atol=0):
+            return numbered
+        everyone = np.column_stack([block.rows.block(), block.weights])
+        found: Indices = _occurrences(everyone).get_indexer(_occurrences(own))
+        if found.min() < 0:
+            raise ValueError(OTHER_ROWS.format(name="a sample"))
+        return found
+
+
+def _occurrences(rows: Floats) -> Any:
+    """Label each row by its values, and by how many rows before it have the same."""
+    import pandas as pd
+
+    keys = pd.util.hash_pandas_object(pd.DataFrame(rows), index=False)
+    return pd.MultiIndex.from_arrays([keys, keys.groupby(keys).cumcount()])
 
 
 class Sketch(NamedTuple):

@@ -22,7 +22,7 @@ from .sketch import DrawnRows, Sketch
 from .stream import DRAWN, SPARE, Stream, rows_for
 
 if TYPE_CHECKING:
-    from ...data.matrices.lazy import LazyBlocks
+    from ...data.matrices.partitions import LazyBlocks
 
 
 class Survey(NamedTuple):
@@ -64,10 +64,10 @@ class Survey(NamedTuple):
 
 
 def surveyed(
-    p: LazyBlocks, q: LazyBlocks, names: Names, nu: float
+    samples: Sequence[LazyBlocks], names: Names, nu: float
 ) -> tuple[Stream, Floats, tuple[Any, Any]]:
     """Return the samples' stream with no penalty, its centre, and the rows' weights."""
-    surveys = checked_survey("the numerator", p, names), checked_survey("the denominator", q, names)
+    surveys = [checked_survey(blocks, names) for blocks in samples]
     draws = [survey.sketch.draw for survey in surveys]
     a, b = (draw.sample.weights for draw in draws)
     *_, centre, spread = condition(Dense(draws[0].rows), Dense(draws[1].rows), a, b, drawn=True)
@@ -77,19 +77,19 @@ def surveyed(
     def centred(blocks: LazyBlocks, survey: Survey) -> tuple[LazyBlocks, DrawnRows]:
         draw, total = survey.sketch.draw, _total(survey)
         return (
-            blocks.centred(total, centre, survey.largest + np.abs(centre)),
+            blocks.centred(total, centre, survey.largest, _mean(survey)),
             DrawnRows(draw.rows - centre, draw.weights / total, draw.multiples),
         )
 
-    (p, p_draw), (q, q_draw) = centred(p, surveys[0]), centred(q, surveys[1])
+    (p, p_draw), (q, q_draw) = map(centred, samples, surveys)
     drawn = Objective(p_draw.sample, q_draw.sample, nu, Regularizer(np.zeros(len(centre))), spread)
     stream = Stream(p, q, (p_draw, q_draw), drawn)
     return stream, centre, (p.weights / p.total, q.weights / q.total)
 
 
-def checked_survey(sample: str, blocks: LazyBlocks, names: Names) -> Survey:
+def checked_survey(blocks: LazyBlocks, names: Names) -> Survey:
     """Survey a sample in one pass, and raise for the first fault in its rows or weights."""
-    n, m = blocks.array.shape
+    sample, (n, m) = blocks.name, blocks.array.shape
     size = rows_for(DRAWN, m)
     rate = math.inf if n <= size else size / n
     survey: Survey = blocks.reduce(
@@ -107,10 +107,14 @@ def checked_survey(sample: str, blocks: LazyBlocks, names: Names) -> Survey:
 def _with_rare_columns(spread: Floats, centre: Floats, survey: Survey) -> Floats:
     """Give a column that varies only in rows not drawn the root mean square of an indicator."""
     sketch = survey.sketch
-    mean = (sketch.moments[0] + sketch.held.weights @ sketch.held.rows) / _total(survey)
-    offset = np.abs(mean - centre)
+    offset = np.abs(_mean(survey) - centre)
     rare = np.all(sketch.held.rows == centre, axis=0) & (offset > SUM_ROUNDING * np.abs(centre))
     return np.where(rare, np.sqrt(offset * survey.largest), spread)
+
+
+def _mean(survey: Survey) -> Floats:
+    held = survey.sketch.held
+    return np.asarray((survey.sketch.moments[0] + held.weights @ held.rows) / _total(survey))
 
 
 def _total(survey: Survey) -> float:

@@ -20,7 +20,11 @@ MAX_PASSES = 10
 @np.errstate(all="ignore")
 def snapshot_at(stream: Stream, delta: Floats) -> Snapshot:
     """Return a pass at δ, moving the threshold until the value of (8) stops falling."""
-    model, step, snapshots = SmallModel.of_draws(stream), delta, list[Snapshot]()
+    model, step, snapshots = (
+        SmallModel.of_draws(stream.drawn, stream.draws),
+        delta,
+        list[Snapshot](),
+    )
     for _ in range(MAX_PASSES):
         value = snapshots[-1].value if snapshots else math.inf
         w = model.objective.evaluate(delta).w

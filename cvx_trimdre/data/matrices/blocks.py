@@ -23,6 +23,11 @@ RUN = 64
 
 _BLAS_LIMIT = threading.Lock()
 
+OTHER_ROWS = (
+    "{name} gave other rows or weights when it was read again. Seed what is random in it, take "
+    "labels and weights from the frame that has the rows, or call .persist() on it"
+)
+
 
 class Block(NamedTuple):
     """Some consecutive rows, their shares of the sample's weight, and the first one's number."""
@@ -53,13 +58,19 @@ class Blocks(ABC):
 
     @abstractmethod
     def reduce(
-        self, function: Callable[[Block], Output], merge: Callable[[Sequence[Output]], Output]
+        self,
+        function: Callable[[Block], Output],
+        merge: Callable[[Sequence[Output]], Output],
+        whole: bool = False,
     ) -> Output:
-        """Apply the function to every block, and merge the results in the rows' order."""
+        """Apply the function to every block, and merge the results in the rows' order.
+
+        With `whole`, each block has the same rows in every pass, though maybe in another order.
+        """
 
 
 class ArrayBlocks(Blocks):
-    """The rows of a matrix in memory or on a device."""
+    """The rows of a matrix in memory."""
 
     def __init__(self, rows: Matrix, weights: Floats, threads: int) -> None:
         self.rows, self.weights, self.threads = rows, weights, threads
@@ -72,7 +83,10 @@ class ArrayBlocks(Blocks):
         return self.rows.entry_bound
 
     def reduce(
-        self, function: Callable[[Block], Output], merge: Callable[[Sequence[Output]], Output]
+        self,
+        function: Callable[[Block], Output],
+        merge: Callable[[Sequence[Output]], Output],
+        whole: bool = False,
     ) -> Output:
         return merge(self.map(function))
 
@@ -88,7 +102,7 @@ class ArrayBlocks(Blocks):
                 block = Block(self.rows.consecutive(span), self.weights[span], span.start)
                 results[span.start] = function(block)
 
-        threads = min(self.threads, len(spans)) if self.rows.allows_threads else 1
+        threads = min(self.threads, len(spans))
         with ThreadPoolExecutor(threads) as pool:
             others = [pool.submit(work) for _ in range(threads - 1)]
             work()

@@ -1,9 +1,8 @@
-"""Rows in a Dask array or data frame. They are read where they are, by the active scheduler."""
+"""Rows in a Dask array or data frame. Their labels and weights stay with them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,11 +17,6 @@ from ..foreign import is_lazy
 from ..frames import as_pandas, column_names, labels_differ, match_columns, row_labels
 from ..validation import LARGEST_VALUE, check_shape, check_table, faults_in
 from ..weights import check_weights
-from .blocks import Block, Blocks, Output
-from .matrix import Dense
-
-#: Results that one task merges. The merging stays on the workers, and the driver gets one result.
-FAN_IN = 8
 
 
 class LazyRows(NamedTuple):
@@ -31,10 +25,18 @@ class LazyRows(NamedTuple):
     array: Any
     names: Names
     index: Any
+    #: Series of the frame's own table, each with its values as they were read beside the rows.
+    joined: Sequence[tuple[Any, Any]] = ()
 
 
-def read_lazily(name: str, rows: Rows, names: Names = None, source: str = "") -> LazyRows:
-    """Return any dense rows as a Dask array. Their values are checked later, in a pass."""
+def read_lazily(
+    name: str, rows: Rows, names: Names = None, source: str = "", beside: Sequence[Any] = ()
+) -> LazyRows:
+    """Return any dense rows as a Dask array. Their values are checked later, in a pass.
+
+    A shuffle orders the rows anew each time that it is computed. So the vectors `beside` the rows
+    are read in the same tasks, if they come from the same table.
+    """
     if sparse.issparse(rows):
         raise TypeError(
             f"{name} is sparse, and cannot be used with rows in Dask; call .toarray() on it, or "
@@ -44,7 +46,7 @@ def read_lazily(name: str, rows: Rows, names: Names = None, source: str = "") ->
         rows = match_columns(name, as_pandas(name, rows), names, source)
         array = da.from_array(check_table(name, rows), chunks=("auto", -1))
         return LazyRows(array, column_names(name, rows), row_labels(rows))
-    own, index = None, None
+    own, index, series = None, None, []
     if not isinstance(rows, da.Array):
         frame = rows.to_frame() if rows.ndim == 1 else rows
         own = column_names(name, match_columns(name, rows._meta, names, source))
@@ -54,13 +56,48 @@ def read_lazily(name: str, rows: Rows, names: Names = None, source: str = "") ->
                     f"{name} has {dtype} values in column {label!r}; a Dask frame must hold "
                     "numbers, so convert it, for example with dask.dataframe.get_dummies"
                 )
-        index, rows = frame.index, frame[list(own or frame.columns)].astype(float).to_dask_array()
+        index, series = frame.index, [x for x in beside if _is_column_of(x, frame)]
+        rows = _as_array(frame[list(own or frame.columns)], series)
     if rows.dtype.kind not in "biuf" or not isinstance(rows._meta, np.ndarray):
         raise TypeError(f"{name} must be a Dask array of real numbers in NumPy chunks, not {rows}")
     rows = _with_known_chunks(rows)
     rows = rows[:, None] if rows.ndim == 1 else rows
-    check_shape(name, rows.shape)
-    return LazyRows(rows.rechunk({1: -1}), own, index)
+    m = rows.shape[-1] - len(series)
+    check_shape(name, (*rows.shape[:-1], m))
+    joined = [(x, rows[:, m + j]) for j, x in enumerate(series)]
+    return LazyRows(rows[:, :m].rechunk({1: -1}), own, index, joined)
+
+
+def _is_column_of(values: Any, frame: Any) -> bool:
+    """Whether this is a series of numbers that shares the frame's source, partitions and index.
+
+    Dask's optimiser merges a file's partitions the more, the fewer columns it reads. The labels
+    that `reset_index` gives each partition would then differ between columns, so it is left out.
+    """
+    is_series = is_lazy(values) and values.ndim == 1 and not isinstance(values, da.Array)
+    if not (is_series and values.dtype.kind in "biuf" and values.npartitions == frame.npartitions):
+        return False
+    if set(values.__dask_graph__()).isdisjoint(frame.__dask_graph__()):
+        return False
+    pairs = zip(*(x.index.to_delayed(optimize_graph=False) for x in (values, frame)), strict=True)
+    return all(dask.compute(*(own.equals(expected) for own, expected in pairs)))
+
+
+def _as_array(frame: Any, series: Sequence[Any]) -> Any:
+    """Return a frame's columns, and then the series, as one array."""
+    import dask.dataframe as dd
+
+    parts = [x.astype(float) for x in (frame, *series)]
+    if not series:
+        return parts[0].to_dask_array()
+    meta = np.empty((0, len(frame.columns) + len(series)))
+    return dd.map_partitions(
+        _side_by_side, *parts, meta=meta, align_dataframes=False, enforce_metadata=False
+    )
+
+
+def _side_by_side(*parts: Any) -> Floats:
+    return np.column_stack(parts)
 
 
 def checked_lazily(name: str, rows: LazyRows) -> Any:
@@ -97,6 +134,9 @@ def lazy_weights(sample: str, weights: Any, rows: LazyRows) -> Any:
 
 def lazy_vector(name: str, given: Any, sample: str, rows: LazyRows) -> Any:
     """Return a number for each row of a sample, in its chunks. A series must have its index."""
+    for series, values in rows.joined:
+        if series is given:
+            return values
     n, chunks = rows.array.shape[0], rows.array.chunks[:1]
     column = read_lazily(name, given)
     if np.ndim(given) != 1 or len(column.array) != n:
@@ -110,8 +150,6 @@ def lazy_vector(name: str, given: Any, sample: str, rows: LazyRows) -> Any:
 
 
 def _check_index(name: str, index: Any, sample: str, rows: LazyRows) -> None:
-    if _match_by_partition(index, rows.index):
-        return
     labels = (_labels(x, rows.array.chunks[:1]) for x in (index, rows.index))
     differs = da.map_blocks(labels_differ, *labels, meta=np.empty(0, dtype=bool))
     if differs.any().compute():
@@ -119,18 +157,6 @@ def _check_index(name: str, index: Any, sample: str, rows: LazyRows) -> None:
             f"the index of {name} differs from that of {sample}, first at row "
             f"{differs.argmax().compute()}; reindex it, or match by position with .values"
         )
-
-
-def _match_by_partition(index: Any, other: Any) -> bool:
-    """Whether two of Dask's indexes are equal partition by partition, as in one table's columns.
-
-    Dask's optimiser merges a file's partitions the more, the fewer columns it reads. The labels
-    that `reset_index` gives each partition would then differ between columns, so it is left out.
-    """
-    if not (is_lazy(index) and is_lazy(other) and index.npartitions == other.npartitions):
-        return False
-    pairs = zip(*(x.to_delayed(optimize_graph=False) for x in (index, other)), strict=True)
-    return all(dask.compute(*(own.equals(expected) for own, expected in pairs)))
 
 
 def _labels(index: Any, chunks: Any) -> Any:
@@ -148,97 +174,3 @@ def _plain_labels(index: Any) -> NDArray[Any]:
 
 def _with_known_chunks(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
-
-
-@dataclass(frozen=True)
-class LazyBlocks(Blocks):
-    """A Dask array less a centre, and its rows' weights over their total."""
-
-    array: Any
-    weights: Any
-    total: float = 1.0
-    centre: Floats | None = None
-    largest: Floats | float = np.inf
-
-    @property
-    def entry_bound(self) -> Floats | float:
-        return self.largest
-
-    def reduce(
-        self, function: Callable[[Block], Output], merge: Callable[[Sequence[Output]], Output]
-    ) -> Output:
-        results = (
-            self._mapped(_Reduction(function, merge), np.dtype(object), 1).to_delayed().tolist()
-        )
-        while len(results) > 1:
-            groups = (results[i : i + FAN_IN] for i in range(0, len(results), FAN_IN))
-            results = [dask.delayed(_merged)(merge, *group) for group in groups]
-        result: Output = results[0].compute()[0]
-        return result
-
-    def per_row(self, function: Callable[[Block], NDArray[Any]], dtype: type = float) -> Any:
-        """Return a Dask array with the function's value for every row."""
-        return self._mapped(_Rowwise(function, dtype), np.dtype(dtype), self.array.chunks[0])
-
-    def _mapped(self, work: Callable[[Block], NDArray[Any]], dtype: Any, chunks: Any) -> Any:
-        """Apply work to each partition, in one task with whatever produces its rows."""
-        starts = da.from_array(np.cumsum((0, *self.array.chunks[0][:-1])), chunks=1)
-        # As a task of its own, the work travels to each worker once, and not with every partition.
-        shared = dask.delayed(_Partition(work, self.total, self.centre), traverse=False)
-        return da.blockwise(
-            _apply,
-            "i",
-            *(self.array, "ij", self.weights, "i", starts, "i"),
-            partition=shared,
-            align_arrays=False,
-            concatenate=True,
-            adjust_chunks={"i": chunks},
-            meta=np.empty(0, dtype),
-        )
-
-    def centred(self, total: float, centre: Floats, largest: Floats) -> LazyBlocks:
-        return replace(self, total=total, centre=centre if centre.any() else None, largest=largest)
-
-
-@dataclass(frozen=True)
-class _Partition:
-    work: Callable[[Block], NDArray[Any]]
-    total: float
-    centre: Floats | None
-
-
-@np.errstate(all="ignore")  # Trial points may overflow, and the first pass may meet NaN.
-def _apply(rows: Any, weights: Floats, start: Any, partition: _Partition) -> NDArray[Any]:
-    return partition.work(
-        Block(Dense(unmasked(rows), partition.centre), weights / partition.total, int(start[0]))
-    )
-
-
-@dataclass(frozen=True)
-class _Reduction:
-    function: Callable[[Block], Any]
-    merge: Callable[[Sequence[Any]], Any]
-
-    def __call__(self, block: Block) -> NDArray[Any]:
-        return _merged(self.merge, *(_boxed(self.function(piece)) for piece in block.pieces()))
-
-
-@dataclass(frozen=True)
-class _Rowwise:
-    function: Callable[[Block], NDArray[Any]]
-    dtype: type
-
-    def __call__(self, block: Block) -> NDArray[Any]:
-        return np.concatenate([np.empty(0, self.dtype), *map(self.function, block.pieces())])
-
-
-def _merged(merge: Callable[[Sequence[Any]], Any], *boxes: NDArray[Any]) -> NDArray[Any]:
-    """Merge boxed results. An empty partition's box holds None."""
-    results = [box[0] for box in boxes if box[0] is not None]
-    return _boxed(merge(results) if results else None)
-
-
-def _boxed(result: Any) -> NDArray[Any]:
-    box = np.empty(1, dtype=object)
-    box[0] = result
-    return box

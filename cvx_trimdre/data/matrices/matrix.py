@@ -33,13 +33,20 @@ class Matrix(ABC):
     """A read-only n × m matrix F. Every result is in double precision."""
 
     shape: tuple[int, int]
-    #: Whether other threads than the caller's may work on it.
-    allows_threads = True
 
     @cached_property
     def entry_bound(self) -> float:
         """An upper bound on every entry's absolute value, or inf if there is no cheap one."""
         return math.inf
+
+    @property
+    def rough(self) -> Matrix:
+        """The same matrix, with products in its own precision if that is much quicker."""
+        return self
+
+    def filled(self, value: float) -> Floats:
+        """Return the value for each row, in the place where products leave theirs."""
+        return np.full(self.shape[0], value)
 
     @abstractmethod
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
@@ -183,7 +190,6 @@ class ColumnView(Matrix):
 
     def __init__(self, base: Matrix, columns: Indices) -> None:
         self.base, self.chosen, self.shape = base, columns, (base.shape[0], len(columns))
-        self.allows_threads = base.allows_threads
 
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         return self.base.block(rows, self.chosen[columns])
@@ -205,7 +211,7 @@ class RowView(Matrix):
 
     def __init__(self, base: Matrix, rows: Indices) -> None:
         self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
-        self.entry_bound, self.allows_threads = base.entry_bound, base.allows_threads
+        self.entry_bound = base.entry_bound
 
     @property
     def rows_per_block(self) -> int:
@@ -236,7 +242,7 @@ class RowView(Matrix):
         return self.base.columns(columns).view_rows(self.chosen)
 
     def _padded(self, w: Floats) -> Floats:
-        full = np.zeros(self.base.shape[0])
+        full = self.base.filled(0.0)
         full[self.chosen] = w
         return full
 
@@ -246,7 +252,6 @@ class _Gathered(Matrix):
 
     def __init__(self, base: Matrix, rows: Indices) -> None:
         self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
-        self.allows_threads = base.allows_threads
 
     @property
     def rows_per_block(self) -> int:

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import array_api_compat
+import numpy as np
 from scipy import sparse
 
-from ..arrays import Names, Rows
+from ..arrays import Floats, Names, Rows
 from ..foreign import (
-    has_double_precision,
     is_in_host_memory,
     is_on_device,
+    is_traced,
     refuse_unreadable,
     to_host,
 )
 from ..frames import as_pandas, column_names, match_columns, row_labels
 from ..memory import require_memory
 from ..validation import check_sparse, check_table_and_norm
-from .device import NO_DOUBLE_PRECISION, OnDevice
+from ..weights import check_weights, check_weights_shape, checked_weight_values, normalised
+from .device import OnDevice
 from .matrix import Dense, Matrix, read_only
 from .quadratic import QuadraticFeatures
 from .sparse import Sparse
@@ -33,6 +36,19 @@ class Labelled(NamedTuple):
     names: Names
     row_labels: Any
 
+    def shares(self, sample: str, weights: Any) -> Floats:
+        """Return each row's share of the sample's weight, on the rows' device."""
+        n = self.matrix.shape[0]
+        if weights is None:
+            return self.matrix.filled(1 / n)
+        if isinstance(self.matrix, OnDevice) and _place(weights) == _place(self.matrix.array):
+            check_weights_shape(sample, tuple(weights.shape), n)
+            name = f"sample_weight for {sample}"
+            column = OnDevice.of(name, weights).times(np.ones(1))
+            return normalised(checked_weight_values(name, column))
+        checked = check_weights(sample, weights, n, self.row_labels)
+        return normalised(checked + self.matrix.filled(0.0))
+
 
 def read_rows(name: str, rows: Rows, names: Names = None, source: str = "") -> Labelled:
     """Validate feature rows. Named columns are put in the order of `names`, from `source`."""
@@ -46,10 +62,8 @@ def read_rows(name: str, rows: Rows, names: Names = None, source: str = "") -> L
     if is_on_device(rows):
         refuse_unreadable(name, rows)
         _require_room(name, rows)
-        if has_double_precision(rows):
-            return Labelled(OnDevice.checked(name, rows), None, None)
         if not is_in_host_memory(rows):
-            raise TypeError(NO_DOUBLE_PRECISION.format(name=name))
+            return Labelled(OnDevice.checked(name, rows), None, None)
         rows = to_host(rows)  # It is there already, so this is a view.
     rows = match_columns(name, as_pandas(name, rows), names, source)
     _require_room(name, rows)
@@ -59,14 +73,17 @@ def read_rows(name: str, rows: Rows, names: Names = None, source: str = "") -> L
 
 def check_same_device(p: Matrix, q: Matrix) -> None:
     """Refuse samples that lie on different devices, or in different libraries' arrays on one."""
-    places = [
-        f"on {x.device} in a {type(x.array).__name__}" if isinstance(x, OnDevice) else "on the host"
-        for x in (p, q)
-    ]
+    places = [_place(x.array) if isinstance(x, OnDevice) else _place(None) for x in (p, q)]
     if places[0] != places[1]:
         raise ValueError(
             f"numerator is {places[0]} and denominator is {places[1]}; put both on the same device"
         )
+
+
+def _place(array: Any) -> str:
+    if not is_on_device(array) or is_traced(array):
+        return "on the host"
+    return f"on {array_api_compat.device(array)} in a {type(array).__name__}"
 
 
 def as_given(matrix: Matrix) -> Rows:

@@ -60,6 +60,7 @@ def minimise(search: Search, delta: Floats, w: Floats) -> None:
         support, ties = np.flatnonzero(free | (signs != 0)), np.flatnonzero(tied)
         if not 0 < len(support) <= ALWAYS_DIRECT or len(ties) > len(support) + TOO_MANY:
             return
+        ties = np.asarray(ties)  # So few may leave their device.
         step = _newton_step(objective, delta, w, signs, scores, support, ties)
         if step is None:
             return
@@ -70,6 +71,7 @@ def minimise(search: Search, delta: Floats, w: Floats) -> None:
         )
         if len(crossing) > TOO_MANY or search.exhausted:
             return
+        crossing = np.asarray(crossing)
         v = objective.imbalance(step.w, step.pi)
         entering = (g.excess(v) > 0) & (signs == 0) & ~free
         released, w = _released(w, step.w, limits, ties, len(support) + 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...certificate import price_of_zeros
 from ...core.curvature import Scatter
-from ...core.objective import LARGE
+from ...core.objective import LARGE, Objective
 from ...data.arrays import Floats
 from ...data.rounding import SOLVED_ROUNDING, magnitude
 from ..search import CAUTION, Search
@@ -69,13 +69,19 @@ class Descent(NamedTuple):
 
 
 def start(
-    search: Search, delta: Floats, w: Floats | None, pause: float = math.inf
+    search: Search,
+    delta: Floats,
+    w: Floats | None,
+    pause: float = math.inf,
+    rough: Objective | None = None,
 ) -> tuple[WorkingSet, Iterator[Candidate]]:
     """Return a working set and the rounds for it to drive, from δ, and from w if that is known.
 
-    A round is cut short where the search reaches `pause` steps.
+    A round is cut short where the search reaches `pause` steps. The steps may be taken on a
+    `rough` copy of the objective.
     """
-    objective, far = search.objective, remoteness(search.objective)
+    objective = rough or search.objective
+    far = remoteness(objective)
     schedule = Schedule(FIRST_WIDTH if w is None else WARM_WIDTH, FIRST_TRY * search.tol, pause)
     w = cautious_weights(objective, far) if w is None else w
     v = np.zeros(len(delta))
@@ -89,7 +95,7 @@ def _rounds(
     search: Search, working: WorkingSet, schedule: Schedule, far: Floats, delta: Floats, w: Floats
 ) -> Iterator[Candidate]:
     """Minimise the smoothed objective, move the multipliers w and u, and adjust the smoothing."""
-    objective, g = search.objective, search.objective.regularizer
+    objective, g = working.objective, working.objective.regularizer
     q_scatter = Scatter(objective.q, objective.nu * objective.q.weights)
     stepper = Stepper(q_scatter)
     if objective.cones is not None:
@@ -155,7 +161,7 @@ def _descend(
         # The cones are asked for a ray only where P keeps falling, as that takes several solves.
         is_due = part.cones is None or is_deeper or count == MAX_STEPS_PER_ROUND
         if is_due and part.slope(point.value + stepper.cost, point.pi) < 0:
-            part.check_bounded(point.delta)
+            search.objective.check_bounded(part.embed(point.delta))
         if decrement < schedule.enough(point):
             return Descent(point, decrement, settled=True)
         if search.done or search.n_iter == schedule.pause or is_deeper:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ...certificate import DEFAULT_TOL
 from ...data.arrays import Floats
 from ...problem import Problem, check_problem
@@ -9,7 +11,7 @@ from ...solution import Solution
 from ..run import Run, Start
 from ..search import Search
 from . import direct
-from .tall import in_memory
+from .tall import in_memory, on_device
 from .tall.lazy import LazyRun
 
 
@@ -45,7 +47,8 @@ def solve_newton(
 def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     """Work from δ, and from w if that is known, until the search is done or stuck."""
     if in_memory.is_tall(search.objective):
-        in_memory.minimise(search, delta)
+        is_on_host = isinstance(search.objective.q.weights, np.ndarray)
+        (in_memory if is_on_host else on_device).minimise(search, delta)
         delta, w = search.starting_point(search.best_delta), None
     if not search.done:
         direct.minimise(search, delta, w)

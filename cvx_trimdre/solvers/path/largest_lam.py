@@ -52,7 +52,7 @@ def _fit_unpenalised(objective: Objective) -> tuple[Floats, Floats, Floats, Floa
     """Return δ, w, π and the log ratios at the optimum over the unpenalised columns alone."""
     free = np.flatnonzero(~objective.regularizer.penalised)
     if not len(free):
-        zero, ties = np.zeros(len(objective.spread)), np.zeros(len(objective.p))
+        zero, ties = np.zeros(len(objective.spread)), np.zeros_like(objective.p.weights)
         return zero, cautious_weights(objective), objective.q.weights, ties
     part = objective.restricted(free)
     try:

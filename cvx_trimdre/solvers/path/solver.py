@@ -10,18 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ...certificate import DEFAULT_TOL
+from ...certificate import DEFAULT_TOL, as_solution
 from ...core.objective import Objective, Unbounded
 from ...data.arrays import Floats, Names
 from ...data.memory import require_memory
 from ...data.rounding import magnitude
 from ...data.validation import check_vector
-from ...data.weights import with_absent_rows
 from ...errors import UnboundedProblemError
 from ...problem import Problem, check_problem
 from ...solution import Solution
 from ..automatic import solve
-from ..certification import certify
+from ..certification import proof_from
 from ..run import progress_bar, unbounded_error
 from ..start import cautious_weights
 from .largest_lam import largest_lam
@@ -178,8 +177,8 @@ def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None
         top, delta, w = largest_lam(objective)
     except Unbounded as found:
         raise unbounded_error(problem, found.direction) from None
-    w = with_absent_rows(w, problem.sample_weight[0])
-    start = certify(problem.with_lam(top), delta, w, tol=tol)
+    problem = problem.with_lam(top)
+    start = as_solution(problem, proof_from(problem.centred, delta, w, None, tol), tol)
     return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start
 
 

@@ -65,12 +65,13 @@ class RowPairs(Family):
         """Start on the central path at μ = 1, with little weight on far rows."""
         a = objective.p.weights
         w = objective.nu * a / remoteness(objective)
-        multipliers = np.array([w, a - w])
-        return cls(a / multipliers, multipliers, np.array([a, a]), objective)
+        multipliers = np.stack([w, a - w])
+        return cls(a / multipliers, multipliers, np.stack([a, a]), objective)
 
     @property
     def w(self) -> Floats:
-        return np.asarray(self.multipliers[0])
+        w: Floats = self.multipliers[0]
+        return w
 
     def add_curvature(self, system: Floats) -> None:
         system += self.objective.p.scatter(self._rates)
@@ -85,14 +86,15 @@ class RowPairs(Family):
 
         def move(step: Floats) -> Move:
             w_step = rates * (pull - deviations(p, rates, step))
-            multipliers = np.array([w_step, -w_step])
+            multipliers = np.stack([w_step, -w_step])
             return Move(per_multiplier - self.slacks * multipliers / self.multipliers, multipliers)
 
         return p.total(self.w + rates * pull), move
 
     @property
     def _rates(self) -> Floats:
-        return np.asarray(1 / (self.slacks / self.multipliers).sum(axis=0))
+        rates: Floats = 1 / (self.slacks / self.multipliers).sum(axis=0)
+        return rates
 
 
 @dataclass

@@ -66,15 +66,20 @@ class Guess(NamedTuple):
 
 def first_guess(search: Search, stream: Stream, start: Floats, cautious: bool) -> Guess:
     """Solve the problem of the drawn rows. To be `cautious` is to expect far rows in any case."""
-    model = SmallModel.of_draws(stream)
+    model = SmallModel.of_draws(stream.drawn, stream.draws)
+    delta, w = drawn_start(search, model, start)
+    return Guess(model, delta, w, delta, FIRST_GAIN, cautious or _has_far_rows(stream))
+
+
+def drawn_start(search: Search, model: SmallModel, start: Floats) -> tuple[Floats, Floats]:
+    """Return the δ and w that are best on the drawn rows, unless those stand badly for all."""
     delta, w, gain = _solved(search, model, start, FIRST_ACCURACY, FIRST_LEAP)
+    drawn = model.objective
     # Where draws overlap, P is above −log of their size. These are far apart, or lack a
     # rare column's rows.
-    if gain < math.inf and model.objective.evaluate(delta).value < -math.log(
-        len(model.objective.q)
-    ):
-        delta, w = start, model.objective.evaluate(start).w
-    return Guess(model, delta, w, delta, FIRST_GAIN, cautious or _has_far_rows(stream))
+    if gain < math.inf and drawn.evaluate(delta).value < -math.log(len(drawn.q)):
+        return start, drawn.evaluate(start).w
+    return delta, w
 
 
 def refined(search: Search, stream: Stream, guess: Guess) -> Guess | None:
