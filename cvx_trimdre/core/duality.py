@@ -32,6 +32,9 @@ from .objective import Objective
 MAX_REPAIRS = 8
 #: A weight that a repair shrinks to less than this share of itself was meant to be 0.
 VANISHED = 1e-6
+#: A row of fractional weight ties with the threshold, so moving its w costs the bound next to
+#: nothing. A repair prefers that to moving π by this factor.
+TIE_FREEDOM = 1e3
 #: The relative residual of an iteratively solved repair. Two repairs then reach rounding.
 REPAIR_ACCURACY = 1e-8
 #: Weights of the proximal term that finds a user's model's dual variables. A heavy one leaves the
@@ -149,7 +152,7 @@ def _tilted(
     w, pi = bound.w, bound.pi
     chosen = np.flatnonzero(columns)
     part = objective.restricted(chosen)
-    mobility = objective.keep_set.mobility(w)
+    mobility = TIE_FREEDOM * objective.keep_set.mobility(w)
     tilt = solve_scatter(
         [Scatter(part.q, objective.nu * pi), Scatter(part.p, mobility)],
         BlockHessian(np.full(len(chosen), curvature)),
@@ -228,7 +231,7 @@ def _proximal_metrics(objective: Objective, bound: Bound) -> Iterator[Any]:
     if len(scale) <= DIRECT_COLUMNS:
         # This moves v only where a tilt can follow, which matters if columns are dependent.
         scatter = objective.q.scatter(objective.nu * bound.pi)
-        scatter += objective.p.scatter(objective.keep_set.mobility(bound.w))
+        scatter += objective.p.scatter(TIE_FREEDOM * objective.keep_set.mobility(bound.w))
         yield scatter + np.diag(SOLVED_ROUNDING * scale**2)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.objective import Objective
 from ...data.arrays import Floats
+from ...data.matrices.matrix import SMALL
 from ...data.rounding import magnitude
 from ..search import Search
 
@@ -38,6 +39,9 @@ class Oracle:
     def __init__(self, objective: Objective, search: Search, delta: Floats, charge: float) -> None:
         self.objective, self.search, self.charge = objective, search, charge
         self.cuts: deque[Cut] = deque(maxlen=CUTS_PER_COLUMN * len(delta) + SPARE_CUTS)
+        # The latest cuts' w and π are kept while they are small, and else computed again.
+        self._duals: deque[tuple[Floats, Floats]]
+        self._duals = deque(maxlen=SMALL // (len(objective.p) + len(objective.q)))
         self.best = Cut(delta, math.inf, delta)
         self.charge_too_low = False
         self(delta * objective.scale)
@@ -59,6 +63,7 @@ class Oracle:
             self.search.offer(objective, delta, value)
         cut = Cut(x, value, gradient / objective.scale)
         self.cuts.append(cut)
+        self._duals.append((point.w, point.pi))
         if value < self.best.value:
             self.best, self.best_duals = cut, (point.w, point.pi)
             self.charge_too_low = g.is_confined and needed > self.charge / 2
@@ -98,9 +103,17 @@ class Oracle:
         if not shares.any():
             return self.best_duals
         w, pi = (np.zeros_like(dual) for dual in self.best_duals)
-        for index, share in zip(close, shares / shares.sum(), strict=True):
+        for index, share in zip(close.tolist(), shares / shares.sum(), strict=True):
             if share > 0:
-                point = self.objective.evaluate(x[index] / self.objective.scale)
-                w += share * point.w
-                pi += share * point.pi
+                own_w, own_pi = self._duals_of(cuts[index], age=len(cuts) - index)
+                w += share * own_w
+                pi += share * own_pi
         return w, pi
+
+    def _duals_of(self, cut: Cut, age: int) -> tuple[Floats, Floats]:
+        if cut is self.best:
+            return self.best_duals
+        if age <= len(self._duals):
+            return self._duals[-age]
+        point = self.objective.evaluate(cut.x / self.objective.scale)
+        return point.w, point.pi

@@ -23,8 +23,9 @@ MAX_TRIES = 200
 #: A relative decrease below this is rounding, and the metric is started afresh.
 STALLED = 1e-15
 MAX_RESTARTS = 20
-#: Rank-one changes that are gathered before they are multiplied into the metric.
-PENDING = 16
+#: Rank-one changes that are gathered before they are multiplied into the metric: this many, or
+#: one for each so many columns if that is more.
+PENDING, COLUMNS_PER_PENDING = 16, 4
 #: The shortest first step, and the shortest after a restart, in scaled columns.
 LEAST_STEP, LEAST_RESTART = 1e-4, 1e-3
 
@@ -57,23 +58,24 @@ def r_algorithm(oracle: Oracle, search: Search) -> Iterator[float]:
 
 
 class _Metric:
-    """The r-algorithm's matrix B, as a dense part plus pending rank-one changes.
+    """The r-algorithm's matrix B, as a dense part, at first the identity, plus rank-one changes.
 
     On vectors this short, `dot` takes half as long as the operator.
     """
 
     def __init__(self, m: int) -> None:
-        self.dense, self.count = np.eye(m), 0
-        self.left, self.right = np.zeros((PENDING, m)), np.zeros((PENDING, m))
+        self.dense: Floats | None = None
+        self.left, self.right = np.zeros((2, max(PENDING, m // COLUMNS_PER_PENDING), m))
+        self.count = 0
 
     def times(self, x: Floats) -> Floats:
-        product: Floats = self.dense.dot(x)
-        product += self.right.dot(x).dot(self.left)
+        product: Floats = self.right[: self.count].dot(x).dot(self.left[: self.count])
+        product += x if self.dense is None else self.dense.dot(x)
         return product
 
     def transposed_times(self, x: Floats) -> Floats:
-        product: Floats = x.dot(self.dense)
-        product += self.left.dot(x).dot(self.right)
+        product: Floats = self.left[: self.count].dot(x).dot(self.right[: self.count])
+        product += x if self.dense is None else x.dot(self.dense)
         return product
 
     def dilate(self, seen: Floats, gradient: Floats) -> Floats:
@@ -84,9 +86,9 @@ class _Metric:
             axis /= length
             shrunk = (1 / DILATION - 1) * axis
             self.left[self.count], self.right[self.count] = self.times(axis), shrunk
-            self.count = (self.count + 1) % PENDING
+            self.count = (self.count + 1) % len(self.left)
             if self.count == 0:
-                self.dense += self.left.T @ self.right
-                self.left[:] = 0
+                before = np.eye(len(axis)) if self.dense is None else self.dense
+                self.dense = before + self.left.T @ self.right
             now += axis.dot(now) * shrunk
         return now

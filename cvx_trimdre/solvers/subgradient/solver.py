@@ -28,6 +28,8 @@ REACHED = 0.1
 FIRST_CHARGE, CHARGE_GROWTH = 4.0, 4.0
 #: The metric, the remembered cuts and their copies amount to this many m × m matrices.
 SQUARES = 20
+#: From this many rows for each column, trimming's kinks are so fine that L-BFGS pays under ℓ1 too.
+SMOOTH_ROWS = 50
 
 
 def solve_subgradient(
@@ -132,7 +134,9 @@ def _descend(oracle: Oracle, search: Search, rough_levels: list[float]) -> Itera
         f"solve_subgradient on {m:,} columns",
         "use solve_newton, which needs far less",
     )
-    if not oracle.objective.regularizer.is_sparse:
+    g = oracle.objective.regularizer
+    is_smooth = not g.is_sparse or len(oracle.objective.p) >= SMOOTH_ROWS * m
+    if is_smooth and not (g.is_confined or g.has_groups):
         lbfgs(oracle, search)
     levels, trigger = list(rough_levels), REACHED * search.tol
     for decrease in r_algorithm(oracle, search):

@@ -162,7 +162,7 @@ def test_what_needs_the_rows_in_memory_refuses_by_name(name):
         lambda p, q: dre.RBFFeatures().fit(P, p[:, 0] > 0),
         lambda p, q: dre.RBFFeatures().fit(P[:9]).transform(p),
         lambda p, q: Problem(P, Q, sample_weight=(p[:, 0] ** 2, None)),
-        lambda p, q: Problem(p, q, constraints=lambda delta: [delta >= 0]),
+        lambda p, q: dre.certify(Problem(p, q), np.zeros(4), p[:, 0] ** 2),
         lambda p, q: TrimmedDensityRatio(features=StandardScaler()).fit_samples(p, q),
         lambda p, q: TrimmedDensityRatio().fit_samples(p, q).score(p, p[:, 0] > 0),
         lambda p, q: dre.plots.plot_log_ratios(TrimmedDensityRatio().fit_samples(p, q)),

@@ -44,7 +44,7 @@ def test_unknown_and_missing_back_ends_are_named(monkeypatch):
 
 
 def test_a_large_problem_is_refused_with_the_way_out():
-    with pytest.raises(ProblemTooLargeError, match=r"limit is .*max_size=None.*solve_subgradient"):
+    with pytest.raises(ProblemTooLargeError, match=r"limit is .*max_size=None.*use solve,"):
         solve_reference(Problem(*gaussians(n=100_000)))
     with pytest.raises(ProblemTooLargeError, match="limit is 100"):
         solve_reference(Problem(P, Q), max_size=100)

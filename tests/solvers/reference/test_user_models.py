@@ -205,13 +205,16 @@ class SignedRidge(SquaredL2):
         return [delta >= 0]
 
 
-@pytest.mark.parametrize("solver", [solve_newton, solve_subgradient, solve_algorithm1])
+@pytest.mark.parametrize("solver", [solve_subgradient, solve_algorithm1])
 @pytest.mark.parametrize("penalty", [Boxed(0.1), Shifted(0.1), SignedRidge(0.1), Written(1, cp.tv)])
-def test_the_fast_solvers_refuse_by_name(solver, penalty):
-    with pytest.raises(ValueError, match=f"{solver.__name__} .*{type(penalty).__name__}"):
-        solver(Problem(P, Q, 0.9, penalty))
-    with pytest.raises(ValueError, match=f"{solver.__name__} cannot handle constraints"):
-        solver(Problem(P, Q, constraints=nonnegative))
+def test_the_first_order_solvers_refuse_by_name_with_advice_that_works(solver, penalty):
+    for problem, cause in [
+        (Problem(P, Q, 0.9, penalty), type(penalty).__name__),
+        (Problem(P, Q, constraints=lambda d: [cp.sum(d) <= 1]), "constraints"),
+    ]:
+        with pytest.raises(ValueError, match=f"{solver.__name__} .*{cause}.*; use solve$"):
+            solver(problem)
+        assert solve(problem).solver == "newton"
 
 
 def test_a_penaltys_own_methods_are_obeyed():
