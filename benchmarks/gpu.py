@@ -11,7 +11,17 @@ import numpy as np
 
 import cvx_trimdre as dre
 
-SHAPES = ((2000, 20), (1_000_000, 20), (1_000_000, 200), (10_000_000, 50), (10_000, 1000))
+TALL = ((1_000_000, 20), (1_000_000, 200), (10_000_000, 50))
+RIDGE, LASSO = dre.SquaredL2(0.01), dre.L1(0.01)
+#: Each family's shapes, penalty and solver.
+FAMILIES = {
+    "Gaussian": (((2000, 20), *TALL, (200_000, 768), (10_000, 1000)), RIDGE, dre.solve),
+    "Gaussian, ℓ1": (TALL, LASSO, dre.solve),
+    "Gaussian, subgradient": (TALL, RIDGE, dre.solve_subgradient),
+    "Correlated": (TALL[1:], RIDGE, dre.solve),
+    "Log-normal": (TALL[2:], RIDGE, dre.solve),
+    "Yes/no": (TALL[2:], RIDGE, dre.solve),
+}
 BATCHES = (1000, 1_000_000)
 NU = 0.9
 
@@ -29,22 +39,28 @@ def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
     return float(np.median(times[1:]))
 
 
-def samples(n: int, m: int) -> tuple[Any, Any]:
-    """Return Gaussian rows in single precision, of which 3% of the first are outliers."""
+def samples(n: int, m: int, family: str = "Gaussian") -> tuple[Any, Any]:
+    """Return rows in single precision, of which 3% of the first are outliers."""
     import torch
 
-    p, q = torch.randn(2, n, m, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
-    p[:, :4] += 0.5
-    p[: n * 3 // 100, :4] += 4
-    return p, q
+    x = torch.randn(2, n, m, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
+    x[0, :, :4] += 0.5
+    x[0, : n * 3 // 100, :4] += 4
+    if family == "Correlated":
+        x = x.cumsum(2) / torch.arange(1, m + 1, device="cuda").sqrt()
+    elif family == "Log-normal":
+        x = x.exp()
+    elif family == "Yes/no":
+        x = (x > 0.5).float()
+    return x[0], x[1]
 
 
-def solved(p: Any, q: Any) -> dre.Solution:
-    return dre.solve(dre.Problem(p, q, NU, dre.SquaredL2(0.01)))
+def solved(p: Any, q: Any, penalty: dre.Penalty, solver: Any) -> dre.Solution:
+    return solver(dre.Problem(p, q, NU, penalty))
 
 
-def solved_on_host(p: Any, q: Any, dtype: Any) -> dre.Solution:
-    return solved(p.to(dtype).cpu().numpy(), q.to(dtype).cpu().numpy())
+def solved_on_host(p: Any, q: Any, penalty: dre.Penalty, solver: Any) -> dre.Solution:
+    return solved(p.cpu().numpy(), q.cpu().numpy(), penalty, solver)
 
 
 def logistic_regression(p: Any, q: Any) -> None:
@@ -80,14 +96,15 @@ def gpu() -> None:
     import torch
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    print("| Rows a sample | `solve` | Over a copy to the host | Over logistic regression |")
-    print("|---|---|---|---|")
-    for n, m in SHAPES:
-        p, q = samples(n, m)
-        ours, logistic = (seconds(partial(job, p, q)) for job in (solved, logistic_regression))
-        host = min(seconds(partial(solved_on_host, p, q, x)) for x in (torch.float, torch.double))
-        cells = f"{ours:.3f} s | {ours / host:.2f} | {ours / logistic:.1f}"
-        print(f"| {n:,} × {m:,} | {cells} |", flush=True)
+    print("| Family | Rows a sample | Time | Over a copy to the host | Over logistic regression |")
+    print("|---|---|---|---|---|")
+    for family, (shapes, *model) in FAMILIES.items():
+        for n, m in shapes:
+            p, q = samples(n, m, family)
+            ours, host = (seconds(partial(job, p, q, *model)) for job in (solved, solved_on_host))
+            logistic = seconds(partial(logistic_regression, p, q))
+            cells = f"{ours:.3f} s | {ours / host:.2f} | {ours / logistic:.2f}"
+            print(f"| {family} | {n:,} × {m:,} | {cells} |", flush=True)
     for n in BATCHES:
         p, q = (x[:, 0].requires_grad_() for x in samples(n, 1))
         losses = dre.trimmed_loss, plain_loss

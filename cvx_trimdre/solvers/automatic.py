@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..certificate import DEFAULT_TOL
 from ..core.curvature import DIRECT_COLUMNS
 from ..data.arrays import Floats
 from ..problem import Problem, check_problem
 from ..solution import Solution
 from .newton import solver as newton
+from .newton.interior_point.solver import MAX_COLUMNS
+from .newton.tall.lazy import solve_lazily
 from .run import Run, Start
 from .subgradient import solver as subgradient
 
@@ -28,31 +28,32 @@ def solve(
 
     That is `solve_newton`. Should it stall, `solve_subgradient` takes over on problems of up to
     1,000 columns, and then `solve_reference` on those within its limit. `Solution.solver` names the
-    one that finished.
+    one that finished. The reference goes first for a CVXPY model of over 3,000 columns.
 
     The parameters, result and errors are those of `solve_subgradient`.
     """
     check_problem(problem)
-    options: dict[str, Any] = {
-        "tol": tol,
-        "max_iter": max_iter,
-        "time_limit": time_limit,
-        "strict": strict,
-    }
     if problem.stream is not None:
-        return newton.solve_newton(problem, **options, start=start, progress=progress)
-    run = Run(problem, "newton", **options, progress=progress)
+        return solve_lazily(problem, start, tol, max_iter, time_limit, strict, progress)
+    run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
     delta, w = run.warm_start(start)
     return run.solve(lambda: _in_turn(run, delta, w))
 
 
 def _in_turn(run: Run, delta: Floats, w: Floats | None) -> None:
-    newton.minimise(run, delta, w)
-    if not run.done and len(delta) <= DIRECT_COLUMNS and run.objective.cones is None:
+    has_cones = run.objective.cones is not None
+    if not (has_cones and len(delta) > MAX_COLUMNS and _suits_reference(run)):
+        newton.minimise(run, delta, w)
+    if not run.done and len(delta) <= DIRECT_COLUMNS and not has_cones:
         run.solver = "subgradient"
-        subgradient.minimise(run, run.best_delta)
-    if not run.done:
+        subgradient.minimise(run, run.starting_point(run.best_delta))
+    if not run.done and _suits_reference(run):
         from .reference import solver as reference
 
-        if reference.size_of(run.problem) <= reference.MAX_SIZE:
-            reference.minimise(run, reference.able_backends(run.problem))
+        reference.minimise(run, reference.able_backends(run.problem))
+
+
+def _suits_reference(run: Run) -> bool:
+    from .reference import solver as reference
+
+    return reference.size_of(run.problem) <= reference.MAX_SIZE

@@ -126,10 +126,11 @@ def test_the_report_counts_the_rows_that_solutions_mark_differently():
 
 
 @pytest.mark.parametrize("name", ["monotone", "box without 0", "nuclear norm"])
-def test_the_back_ends_agree_on_a_users_model(name):
+def test_a_fast_solver_agrees_with_the_reference_on_a_users_model(name):
     report = cross_validate_solvers(model_problem(name, P, Q))
     assert report.agree
-    assert report["scs"].solution.solver == "reference (scs)"
+    assert report["newton"].solution.solver == "newton"
+    assert ("subgradient" in [row.name for row in report.rows]) == (name == "box without 0")
 
 
 @pytest.mark.parametrize("unit", [1, 1e4])

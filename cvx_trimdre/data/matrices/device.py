@@ -81,11 +81,13 @@ class OnDevice(Matrix):
         return self._fetched(self._floats(chosen))[:, columns]
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Any:
+        self._check_precision()
         vector, xp = self._floats_of(x), self.xp
         products = xp.concat([block @ vector for _, block in self._parts(entrywise)])
         return DeviceVector(xp.astype(products, xp.float64, copy=False))
 
     def transposed_times(self, w: Floats, entrywise: Entrywise = None) -> Floats:
+        self._check_precision()
         vector = self._floats_of(w)
         return self._fetched(sum(vector[rows] @ block for rows, block in self._parts(entrywise)))
 
@@ -116,8 +118,6 @@ class OnDevice(Matrix):
         return OnDevice(self.name, self.array, centre, bound)
 
     def _parts(self, entrywise: Entrywise) -> Iterator[tuple[slice, Any]]:
-        if not self._is_rough:
-            self._check_precision()
         n, step = self.shape[0], max(1, DEVICE_BLOCK // self.shape[1])
         for start in range(0, n, step):
             rows = slice(start, min(start + step, n))
@@ -128,7 +128,7 @@ class OnDevice(Matrix):
 
     def _check_precision(self) -> None:
         """This waits for the device, so a product does it once, however many blocks it has."""
-        if not has_double_precision(self.array):
+        if not (self._is_rough or has_double_precision(self.array)):
             raise TypeError(NO_DOUBLE_PRECISION.format(name=self.name))
 
     def _floats(self, rows: Any) -> Any:

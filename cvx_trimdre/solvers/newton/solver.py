@@ -12,7 +12,7 @@ from ..run import Run, Start
 from ..search import Search
 from . import direct
 from .tall import in_memory, on_device
-from .tall.lazy import LazyRun
+from .tall.lazy import solve_lazily
 
 
 def solve_newton(
@@ -37,8 +37,7 @@ def solve_newton(
     """
     check_problem(problem)
     if problem.stream is not None:
-        lazy = LazyRun(problem, "newton", tol, max_iter, time_limit, strict, progress)
-        return lazy.solve(lambda: lazy.minimise(start))
+        return solve_lazily(problem, start, tol, max_iter, time_limit, strict, progress)
     run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
     delta, w = run.warm_start(start)
     return run.solve(lambda: minimise(run, delta, w))

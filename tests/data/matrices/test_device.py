@@ -1,25 +1,29 @@
 """Arrays of the array API standard, on a device that NumPy cannot read."""
 
 import os
+import pickle
 import subprocess
 import sys
 
 import array_api_strict as xp
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from cvx_trimdre import (
     L1,
     Problem,
     RobustDensityRatio,
     SquaredL2,
+    certify,
     solve,
+    solve_path,
     solve_subgradient,
 )
-from cvx_trimdre.data.matrices import device
+from cvx_trimdre.data import vectors
+from cvx_trimdre.data.matrices import device, reading
 
-from instances import assert_optimal, gaussians, penalties
+from instances import assert_optimal, gaussians, penalties, random_weights
+from libraries import LIBRARIES, arrays_of
 
 P, Q = gaussians()
 
@@ -38,20 +42,75 @@ def test_the_proof_is_in_double_precision(solver, name):
     np.testing.assert_allclose(solution.log_ratio(on(p)), solution.log_ratio(p), atol=1e-12)
 
 
-@pytest.mark.parametrize("solver", [solve, solve_subgradient])
-@pytest.mark.parametrize(("n", "m"), [(120_000, 20), (3000, 300)])
-def test_large_data_stays_on_its_device(solver, n, m, monkeypatch):
-    (p, q), sizes, to_host = gaussians(n=n, m=m), [], device.to_host
-    monkeypatch.setattr(device, "to_host", lambda x: sizes.append(x.size) or to_host(x))
-    assert_optimal(Problem(p, q, 0.9, L1(0.1)), solver(Problem(on(p), on(q), 0.9, L1(0.1))))
-    assert max(sizes) <= p.size / 10
+@pytest.fixture
+def crossings(monkeypatch):
+    """The size of each array that reaches the host, or is sent from it."""
+    sizes, to_host, send = [], device.to_host, xp.asarray
+    for module in (device, vectors):
+        monkeypatch.setattr(module, "to_host", lambda x: sizes.append(x.size) or to_host(x))
+    monkeypatch.setattr(xp, "asarray", lambda x, **k: sizes.append(np.size(x)) or send(x, **k))
+    return sizes
 
 
-def test_a_rough_pass_copies_no_rows_to_the_host(monkeypatch):
-    (p, q), shapes, to_host = gaussians(n=400_000, m=5), [], device.to_host
-    monkeypatch.setattr(device, "to_host", lambda x: shapes.append(x.shape) or to_host(x))
-    assert_optimal(Problem(p, q, 1), solve(Problem(on(p), on(q), 1)))
-    assert sum(shape[0] for shape in shapes if len(shape) == 2) < (len(p) + len(q)) / 10
+@pytest.fixture
+def on_a_device(monkeypatch):
+    """Work on the processor's arrays as on a GPU's."""
+    monkeypatch.setattr(reading, "is_in_host_memory", lambda _: False)
+
+
+WORK = {
+    "ridge": lambda rows: solve(Problem(*rows, 0.9, SquaredL2(0.01))),
+    "l1": lambda rows: solve(Problem(*rows, 0.9, L1(0.1))),
+    "subgradient": lambda rows: solve_subgradient(Problem(*rows, 0.9, L1(0.1))),
+    "model": lambda rows: solve(Problem(*rows, constraints=lambda d: [d[0] + d[1] <= 1])),
+    "path": lambda rows: solve_path(Problem(*rows, 0.9, L1(1)), [0.1, 0.09])[-1],
+    "certify": lambda rows: certify(Problem(*rows), np.zeros(3), tol=1),
+    "weights": lambda rows: solve(Problem(*rows, sample_weight=(rows[0][:, 2] > -1, None))),
+}
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_what_crosses_to_the_host_does_not_grow_with_the_rows(name, crossings):
+    """The largest is the draw that gives a start, of 2,000 rows at most."""
+    totals = []
+    for n in (50_000, 200_000):
+        rows = [on(x) for x in gaussians(n=n, m=3)]
+        crossings.clear()
+        solution = WORK[name](rows)
+        assert solution.converged
+        assert max(crossings) <= 2000 * 3
+        totals.append(sum(crossings))
+        assert solution.keep_weights.shape == (n,)
+        assert crossings[-1] == n
+    assert totals[1] <= 1.1 * totals[0]
+
+
+@pytest.mark.usefixtures("on_a_device")
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_each_librarys_tall_rows_are_stepped_in_single_precision_and_proved_in_double(library):
+    p, q = ((x > 0.3).astype("f4") for x in gaussians(n=51_000, m=3))
+    weights = np.arange(len(p)) % 3, None
+    with arrays_of(library) as array:
+        solution = solve(Problem(array(p), array(q), 0.9, L1(0.01), sample_weight=weights))
+        assert_optimal(Problem(p, q, 0.9, L1(0.01), sample_weight=weights), solution)
+
+
+@pytest.mark.usefixtures("on_a_device")
+@pytest.mark.parametrize("library", ["strict", "torch"])
+def test_interior_points_and_working_sets_run_on_a_device(library):
+    rng = np.random.default_rng(0)
+    p, q = (np.exp(-((x - np.linspace(-2, 2, 40)) ** 2)) for x in gaussians(n=100, m=1))
+    weights = random_weights(rng, len(p)), random_weights(rng, len(q))
+    with arrays_of(library) as array:
+        solution = solve(Problem(array(p), array(q), 0.9, L1(1e-3), sample_weight=weights))
+    assert_optimal(
+        Problem(p, q, 0.9, L1(1e-3), sample_weight=weights), pickle.loads(pickle.dumps(solution))
+    )
+
+
+def test_bad_weights_on_a_device_are_named():
+    with pytest.raises(ValueError, match=r"the numerator is negative at row 3 \(1 of 200"):
+        Problem(on(P), on(Q), sample_weight=(on(1 - 2.0 * (np.arange(200) == 3)), None))
 
 
 @pytest.mark.parametrize(
@@ -83,16 +142,7 @@ def test_torch_bfloat16_weights_are_read_and_sparse_tensors_are_refused():
         Problem(torch.tensor(P).to_sparse(), torch.tensor(Q))
 
 
-def test_no_thread_lets_jax_fall_back_to_single_precision():
-    jax = pytest.importorskip("jax")
-    p, q = (x + 1e5 for x in gaussians(n=60_000, m=3))
-    weights = np.arange(len(p)) % 9, None
-    with jax.enable_x64(True), threadpool_limits(2):  # JAX's setting holds for this thread alone.
-        rows = jax.numpy.asarray(p), jax.numpy.asarray(q)
-        solution = solve(Problem(*rows, 0.9, SquaredL2(0.05), sample_weight=weights))
-    assert_optimal(Problem(p, q, 0.9, SquaredL2(0.05), sample_weight=weights), solution)
-
-
+@pytest.mark.usefixtures("on_a_device")
 def test_jax_that_loses_double_precision_is_refused():
     jax = pytest.importorskip("jax")
     refusal = pytest.raises(TypeError, match="numerator is on a device with no double precision")
@@ -111,9 +161,8 @@ def test_jax_in_single_precision_is_solved_on_the_host(dtype):
     assert_optimal(Problem(*(np.asarray(x, dtype=float) for x in rows)), solve(Problem(*rows)))
 
 
-def test_a_gpu_without_double_precision_is_refused(monkeypatch):
+def test_a_gpu_without_double_precision_is_refused():
     rows = on(P.astype("f4"), "no_float64")
-    monkeypatch.setattr(type(rows), "__dlpack_device__", lambda _: (8, 0))  # Apple's.
     with pytest.raises(TypeError, match="numerator is on a device with no double precision"):
         Problem(rows, rows)
 

@@ -337,3 +337,51 @@ def test_an_index_equals_itself_and_no_other(index):
         np.testing.assert_allclose(shares, rows.a / rows.a.sum())
     with pytest.raises(ValueError, match=r"the index of sample_weight .* first at row 2"):
         Problem(table, Q, sample_weight=(rows.a.iloc[[0, 1, 3, 2, 4, 5]], None))
+
+
+def shuffled(how):
+    """A table, and the same in Dask, where its rows come in another order on each reading."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"y": rng.random(9000) < 0.5, "shop": rng.integers(50, size=9000)})
+    table["a"] = (rng.normal(size=9000) + table.y).round(2)
+    table["w"] = np.exp(table.a / 2)
+    rows, shops = dd.from_pandas(table, 4), dd.from_pandas(pd.DataFrame({"shop": range(50)}), 3)
+    return table, rows.merge(shops, on="shop") if how == "merge" else getattr(rows, how)("shop")
+
+
+@pytest.mark.parametrize("how", ["merge", "sort_values", "set_index"])
+def test_labels_and_weights_stay_with_their_rows_after_a_shuffle(how):
+    here, there = (
+        TrimmedDensityRatio(0.9, SquaredL2(0.001)).fit(x[["a"]], x.y, sample_weight=x.w)
+        for x in shuffled(how)
+    )
+    assert there.solution_.objective == pytest.approx(here.solution_.objective, abs=2e-7)
+
+
+def test_results_per_row_stay_with_their_rows_after_a_shuffle():
+    rows = shuffled("sort_values")[1]
+    problem = Problem(rows[["a"]], rows[["a"]], 0.9, L1(0.01), sample_weight=(rows.w, None))
+    solution, names = solve(problem), ("keep_weights", "probabilities")
+    results = [getattr(solution, name) for name in names]
+    p, q, weights, *duals = dask.compute(
+        problem.numerator, problem.denominator, problem.sample_weight, *results
+    )
+    here = Problem(p, q, 0.9, L1(0.01), sample_weight=weights)
+    assert_optimal(here, replace(solution, **dict(zip(names, duals, strict=True))))
+
+
+@pytest.mark.parametrize(
+    "change", [lambda x: x + np.random.default_rng().random(x.shape), lambda x: x[1:]]
+)
+def test_a_source_that_gives_other_rows_is_refused_by_name(change):
+    with pytest.raises(ValueError, match="the denominator gave other rows"):
+        solve(Problem(lazy(P), lazy(Q).map_blocks(change, dtype=float)))
+
+
+def test_a_delta_from_elsewhere_is_certified():
+    here, there = Problem(P, Q, 0.9, L1(0.01)), Problem(lazy(P), lazy(Q), 0.9, L1(0.01))
+    delta = solve(here, tol=1e-9).delta
+    assert_optimal(here, computed(dre.certify(there, delta)))
+    worse = dre.certify(there, 1.1 * delta)
+    assert not worse.converged
+    assert worse.gap == pytest.approx(here.objective(1.1 * delta) - here.objective(delta), abs=1e-7)

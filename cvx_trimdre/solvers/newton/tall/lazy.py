@@ -42,6 +42,12 @@ class LazyRun(Run):
         return solution, self.lifted.bound.charge
 
 
+def solve_lazily(problem: Problem, start: Start, *options: Any) -> Solution:
+    """Solve a problem in Dask, with the options of a `Run`."""
+    run = LazyRun(problem, "newton", *options)
+    return run.solve(lambda: run.minimise(start))
+
+
 def lazy_solution(problem: Problem, lifted: Lifted, snapshot: Snapshot, tol: float) -> Solution:
     """Write out a pass's δ, with dual variables that may be those of another pass."""
     p: Any = snapshot.stream.p
