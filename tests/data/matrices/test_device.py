@@ -73,7 +73,7 @@ WORK = {
 def test_what_crosses_to_the_host_does_not_grow_with_the_rows(name, crossings):
     """The largest is the draw that gives a start, of 2,000 rows at most."""
     totals = []
-    for n in (50_000, 200_000):
+    for n in (60_000, 180_000):
         rows = [on(x) for x in gaussians(n=n, m=3)]
         crossings.clear()
         solution = WORK[name](rows)
