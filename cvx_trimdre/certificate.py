@@ -53,13 +53,13 @@ def settled_weights(objective: Objective, delta: Floats, w: Floats, tol: float) 
 
 def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float) -> Proof:
     """Make the best proof that a nearly optimal δ, w and π allow."""
-    point = _feasible_point(objective, delta)
+    point = feasible_point(objective, delta)
     w = objective.keep_set.nearest(w)
     pi = point.pi if pi is None else pi / pi.sum()
     return polished(objective, Proof(point, lower_bound(objective, w, pi, point.delta)), tol)
 
 
-def _feasible_point(objective: Objective, delta: Floats) -> Evaluation:
+def feasible_point(objective: Objective, delta: Floats) -> Evaluation:
     """Evaluate P at a feasible point near δ. Where none is found, P is infinite."""
     nearest = objective.nearest(delta)
     if nearest is None:

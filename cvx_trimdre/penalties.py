@@ -26,8 +26,8 @@ from .regularizer import Regularizer
 class Penalty(ABC):
     """A convex penalty with strength `lam`.
 
-    A subclass needs only `expression`, and `solve_reference` then solves it. With `regularizer`
-    too, the fast solvers take it.
+    A subclass needs only `expression`, and `solve` then takes it. With `regularizer` too, it is
+    solved sooner, and by every solver.
     """
 
     lam: float

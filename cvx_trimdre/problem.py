@@ -328,7 +328,7 @@ def refuse_user_model(problem: Problem, solver: str, takes_bounds: bool = False)
             name = type(problem.penalty).__name__
             cause = f"the penalty {name}, whose expression or constraints only CVXPY can read"
         elif takes_bounds:
-            cause = "constraints, but for bounds under no penalty, L1, SquaredL2 or ElasticNet"
+            cause = "constraints, but for bounds, under a penalty with no groups or radius"
         raise ValueError(f"{solver} cannot handle {cause}; use solve")
 
 

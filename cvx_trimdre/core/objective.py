@@ -87,7 +87,10 @@ class Objective:
 
     def nearest(self, delta: Floats) -> Floats | None:
         """Return a feasible δ near this one, if one is found."""
-        return self.cones.nearest(delta) if self.cones else self.regularizer.inside(delta)
+        if self.cones is not None:
+            return self.cones.nearest(delta)
+        inside = self.regularizer.inside(delta)
+        return inside if self.user_model is None or self.regularizer.contains(inside) else None
 
     def restricted(self, columns: Indices) -> Objective:
         """Return the objective with every other coefficient fixed at 0."""

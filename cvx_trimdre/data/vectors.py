@@ -83,7 +83,7 @@ class DeviceVector(NDArrayOperatorsMixin):
         if count := chosen.shape[0]:
             values = xp.broadcast_to(self._sent(values, self.dtype), (count,))
             order = xp.argsort(chosen, stable=False)
-            rows = xp.arange(len(self), dtype=chosen.dtype, device=self._device)
+            rows = xp.arange(len(self), dtype=chosen.dtype, device=self.device)
             ranks = xp.searchsorted(xp.take(chosen, order), rows)
             places = xp.take(order, xp.clip(ranks, max=count - 1))
             is_chosen = xp.take(chosen, places) == rows
@@ -151,7 +151,7 @@ class DeviceVector(NDArrayOperatorsMixin):
         return DeviceVector(self.xp.where(self._sent(condition, bool), yes, no))
 
     @property
-    def _device(self) -> Any:
+    def device(self) -> Any:
         return array_api_compat.device(self.array)
 
     def _positions(self, key: Any) -> Any:
@@ -165,8 +165,8 @@ class DeviceVector(NDArrayOperatorsMixin):
             return self.xp.astype(values.array, own, copy=False)
         values = np.array(values, dtype)
         if values.ndim:
-            return self.xp.asarray(values, device=self._device)
-        return self.xp.full((), values.item(), dtype=own, device=self._device)
+            return self.xp.asarray(values, device=self.device)
+        return self.xp.full((), values.item(), dtype=own, device=self.device)
 
     def _into(self, out: DeviceVector | NDArray[Any] | None, result: Any) -> Any:
         """Return a result as a number, or as a vector, which is `out` if that is on the device."""

@@ -76,6 +76,11 @@ class Labels:
         codes = [None if x is None else x[own] for x, own in zip(self.codes, rows, strict=True)]
         return replace(self, codes=codes)
 
+    def count(self, weights: Sequence[Floats]) -> int:
+        """Return the number of labels among the rows whose weight is not 0."""
+        found = (x[w > 0] for x, w in zip(self.codes, weights, strict=True) if x is not None)
+        return len(np.unique(np.concatenate([[], *found])))
+
     def check_complete(self, weights: Sequence[Floats]) -> None:
         """Refuse a missing label in the rows whose weight is not 0."""
         name = f"{self.argument} {self.columns[0]!r}" if self.columns else self.argument
@@ -99,8 +104,8 @@ def without_columns(sample: str, table: Rows, columns: Collection[Hashable]) -> 
     return table.loc[:, np.array([x not in found for x in table.columns])] if found else table
 
 
-def require_clusters(sample: str, codes: Indices, weights: Floats) -> float:
-    """Return Kish's effective number of a sample's clusters, and refuse too few."""
+def require_clusters(sample: str, codes: Indices, weights: Floats) -> None:
+    """Refuse a sample whose clusters are too few for a test, by Kish's effective number."""
     totals = np.bincount(codes[weights > 0], weights[weights > 0]).astype(float)
     count, size = np.count_nonzero(totals), effective_size(totals)
     if round(size, 6) < LEAST_CLUSTERS:  # Rounding keeps whole numbers whole.
@@ -109,7 +114,6 @@ def require_clusters(sample: str, codes: Indices, weights: Floats) -> float:
             f"too few clusters: the {sample} has {count:,}{uneven}, and an honest answer needs "
             f"{LEAST_CLUSTERS}; add clusters"
         )
-    return size
 
 
 def _pair(argument: str, given: Any, tables: Sequence[Rows]) -> Sequence[Any]:

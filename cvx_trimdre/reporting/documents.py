@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TypeAlias
+
+from .names import SampleNames, named
 
 #: A header, then the rows.
 Grid: TypeAlias = Sequence[Sequence[str]]
@@ -17,6 +20,8 @@ Document: TypeAlias = Sequence[str | Grid]
 MAX_LINES = 30
 #: A sentence names at most this many things.
 MAX_NAMED = 8
+#: The signs in our own words, as ASCII spells them.
+SIGNS = {"≤": "<=", "≠": "!=", "×": "*", "χ": "chi", "²": "^2", "′": "'"}
 
 
 class Printable(ABC):
@@ -27,10 +32,19 @@ class Printable(ABC):
         """Return the paragraphs and tables of both forms."""
 
     def __repr__(self) -> str:
-        return as_text(self.document())
+        return printable(as_text(self.document(), getattr(self, "sample_names", None)))
 
     def _repr_html_(self) -> str:
-        return as_html(self.document())
+        return as_html(self.document(), getattr(self, "sample_names", None))
+
+
+def printable(text: str) -> str:
+    """Return text that standard output can write. On Windows, a redirected one is not UTF-8."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    for sign, spelt in SIGNS.items():
+        if not sign.encode(encoding, "ignore"):
+            text = text.replace(sign, spelt)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def listed(items: Iterable[str], most: int = MAX_NAMED) -> str:
@@ -49,17 +63,23 @@ def shortened(header: list[str], rows: Sequence[tuple[list[str], float]]) -> Gri
     return table
 
 
-def as_text(document: Document) -> str:
+def as_text(document: Document, names: SampleNames | None = None) -> str:
     """Lay a document out for a terminal."""
-    return "\n\n".join(part if isinstance(part, str) else _aligned(part) for part in document)
+    parts = (_with_names(part, names) for part in document)
+    return "\n\n".join(part if isinstance(part, str) else _aligned(part) for part in parts)
 
 
-def as_html(document: Document) -> str:
-    """Lay a document out for a notebook. Every character of it is escaped."""
-    return "\n".join(
-        f"<p>{escape(part)}</p>" if isinstance(part, str) else _html_table(part)
-        for part in document
-    )
+def as_html(document: Document, names: SampleNames | None = None) -> str:
+    """Lay a document out for a notebook or a page. Every character of it is escaped."""
+    parts = (_with_names(part, names) for part in document)
+    return "\n".join(f"<p>{escape(x)}</p>" if isinstance(x, str) else _html_table(x) for x in parts)
+
+
+def _with_names(part: str | Grid, names: SampleNames | None) -> str | Grid:
+    """Name the samples in a paragraph or a table. Its first column has users' words, which stay."""
+    if isinstance(part, str):
+        return named(part, names)
+    return [[first, *(named(cell, names) for cell in others)] for first, *others in part]
 
 
 def _aligned(table: Grid) -> str:

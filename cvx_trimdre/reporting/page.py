@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
@@ -11,8 +10,9 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .documents import Document, Grid, as_html
+from .documents import Document, as_html
 from .files import replacing
+from .names import SampleNames, named
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff;
@@ -35,15 +35,6 @@ footer code { display: block; margin-top: 0.3rem; overflow-wrap: anywhere }
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 #: In inches: a plot's width, its height without rows, and that of each labelled row.
 WIDTH, MARGIN, ROW = 7.5, 1.1, 0.27
-#: Either sample's name as a word of our own. Users' names are quoted, or joined to a level.
-SAMPLE = re.compile(r"(?<![\w'\"=])(?:([Nn]umerator)|[Dd]enominator)(?![\w\"=]|'(?!s))")
-
-
-class Roles(NamedTuple):
-    """What the two samples are to the reader, as nouns that can follow "the"."""
-
-    numerator: str
-    denominator: str
 
 
 class Plot(NamedTuple):
@@ -55,23 +46,12 @@ class Plot(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A result's part of a page. With `roles`, the page calls the samples by those."""
+    """A result's part of a page. With `names`, the page calls the samples by those."""
 
     heading: str
     document: Document
     plots: Sequence[Plot]
-    roles: Roles | None = None
-
-
-def in_words(text: str, roles: Roles | None) -> str:
-    """Put the samples' roles in the place of "numerator" and "denominator"."""
-
-    def role(match: re.Match[str]) -> str:
-        assert roles is not None
-        name = roles.numerator if match[1] else roles.denominator
-        return name.capitalize() if match[0].istitle() else name
-
-    return text if roles is None else SAMPLE.sub(role, text)
+    names: SampleNames | None = None
 
 
 def write_report(
@@ -88,23 +68,16 @@ def write_report(
         as_html(inputs),
     ]
     for section in sections:
-        lines.append(f"<h2>{escape(in_words(section.heading, section.roles))}</h2>")
-        lines.append(as_html([_part_in_words(x, section.roles) for x in section.document]))
-        lines += [_figure(plot, section.roles) for plot in section.plots]
+        lines.append(f"<h2>{escape(named(section.heading, section.names))}</h2>")
+        lines.append(as_html(section.document, section.names))
+        lines += [_figure(plot, section.names) for plot in section.plots]
     lines.append(f"<footer>{escape(footer)} <code>{escape(command)}</code></footer>")
     lines.append("</body></html>\n")
     with replacing(path) as draft:
         draft.write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
 
 
-def _part_in_words(part: str | Grid, roles: Roles | None) -> str | Grid:
-    """Name the roles in a paragraph or a table. Its first column has users' names, which stay."""
-    if isinstance(part, str):
-        return in_words(part, roles)
-    return [[first, *(in_words(cell, roles) for cell in others)] for first, *others in part]
-
-
-def _figure(plot: Plot, roles: Roles | None) -> str:
+def _figure(plot: Plot, names: SampleNames | None) -> str:
     """Draw a plot as an SVG image. Its labels stay text, for the browser's fonts to show."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -117,9 +90,9 @@ def _figure(plot: Plot, roles: Roles | None) -> str:
         plot.draw(ax := figure.subplots())
         legends = figure.findobj(Legend)
         for label in [ax.xaxis.label, *(text for x in legends for text in x.get_texts())]:
-            label.set_text(in_words(label.get_text(), roles))
+            label.set_text(named(label.get_text(), names))
         figure.savefig(image, format="svg", metadata={"Date": None})
-    source, caption = b64encode(image.getvalue()).decode(), escape(in_words(plot.caption, roles))
+    source, caption = b64encode(image.getvalue()).decode(), escape(named(plot.caption, names))
     return (
         f'<figure><img src="data:image/svg+xml;base64,{source}" alt="{caption}">'
         f"<figcaption>{caption}</figcaption></figure>"

@@ -12,7 +12,7 @@ import numpy as np
 def plain(value: Any) -> Any:
     """Convert records to dictionaries, arrays and tuples to lists, and NaN and ±inf to None."""
     if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
+        value = {field.name: getattr(value, field.name) for field in fields(value) if field.repr}
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

@@ -8,10 +8,12 @@ from ..data.arrays import Floats
 from ..problem import Problem, check_problem
 from ..solution import Solution
 from .newton import solver as newton
-from .newton.interior_point.solver import MAX_COLUMNS
 from .newton.tall.lazy import solve_lazily
 from .run import Run, Start
 from .subgradient import solver as subgradient
+
+#: With this many columns for each row, one cone program of all the rows is quicker than the steps.
+WIDE = 5
 
 
 def solve(
@@ -28,7 +30,7 @@ def solve(
 
     That is `solve_newton`. Should it stall, `solve_subgradient` takes over on problems of up to
     1,000 columns, and then `solve_reference` on those within its limit. `Solution.solver` names the
-    one that finished. The reference goes first for a CVXPY model of over 3,000 columns.
+    one that finished. The reference goes first for a CVXPY model of far more columns than rows.
 
     The parameters, result and errors are those of `solve_subgradient`.
     """
@@ -42,7 +44,8 @@ def solve(
 
 def _in_turn(run: Run, delta: Floats, w: Floats | None) -> None:
     has_cones = run.objective.cones is not None
-    if not (has_cones and len(delta) > MAX_COLUMNS and _suits_reference(run)):
+    is_wide = len(delta) > WIDE * (len(run.objective.p) + len(run.objective.q))
+    if not (has_cones and is_wide and _suits_reference(run)):
         newton.minimise(run, delta, w)
     if not run.done and len(delta) <= DIRECT_COLUMNS and not has_cones:
         run.solver = "subgradient"

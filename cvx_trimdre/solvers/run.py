@@ -63,7 +63,7 @@ class Run(Search):
 
         Raises `InfeasibleProblemError` if it is proved that no δ is feasible.
         """
-        zero, model = np.zeros(self.problem.n_features), self.objective.cones
+        zero, model = np.zeros(self.problem.n_features), self.objective.user_model
         given = start.delta if isinstance(start, Solution) else start
         delta = zero if given is None else check_coefficients(self.problem, "start", given)
         nearest = self.objective.nearest(delta)
@@ -88,7 +88,7 @@ class Run(Search):
         w = vars(start)["keep_weights"]  # This leaves it on its device.
         if is_lazy(w) or len(w) != len(a):
             return delta, None
-        w = without_absent_rows(w if type(w) is type(a) else np.asarray(w) + 0 * a, a)
+        w = without_absent_rows(w if w.device == a.device else np.asarray(w) + 0 * a, a)
         was_taken = np.any(start.delta) == delta.any()
         return delta, w if was_taken and self.objective.keep_set.contains(w) else None
 
@@ -137,8 +137,7 @@ class Run(Search):
         raise ConvergenceError(
             f"{self.solver} found no certificate: the gap is {solution.gap:.2g} at an "
             f"objective of {solution.objective:.6g}, tol is {self.tol:g}, and {cause}. "
-            "Allow a larger budget or tol, try another solver, or pass strict=False for the "
-            "uncertified solution",
+            "Allow a larger budget or tol, or pass strict=False for the uncertified solution",
             solution,
         )
 

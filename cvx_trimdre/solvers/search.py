@@ -8,7 +8,7 @@ from enum import Enum
 
 import numpy as np
 
-from ..certificate import Proof, polished, prove, settled_weights
+from ..certificate import Proof, feasible_point, polished, prove, settled_weights
 from ..core.objective import Objective
 from ..data.arrays import Floats
 from ..data.rounding import VALUE_ROUNDING
@@ -109,7 +109,7 @@ class Search:
         assert self.proof is not None
         beats_zero = self.best_value < -VALUE_ROUNDING and not self.proof.point.delta.any()
         if self.best_value < math.inf and (beats_zero or not self.certified):
-            point = self.objective.evaluate(self.best_delta)
+            point = feasible_point(self.objective, self.best_delta)
             self.proof = polished(self.objective, Proof(point, self.proof.bound), self.tol)
         return self.proof
 

@@ -18,6 +18,7 @@ from ..data.validation import check_table
 from ..reporting.documents import listed
 from .cells import Cells, table_cells
 from .columns import Column
+from .crossing import crossed, sources
 from .faults import Fault, UnusableColumnError
 from .levels import UNSEEN
 from .table import Moments, moments, zero_for_missing
@@ -100,10 +101,10 @@ class Encoding:
         """Return a float for each cell, as `Column.encode` does. Extra columns are ignored."""
         labels = [column.label for column in self.columns]
         if isinstance(rows, pd.DataFrame) and self.named:
-            own = {label: j for j, label in enumerate(column_names(name, rows) or ())}
-            if absent := [label for label in labels if label not in own]:
+            names = set(column_names(name, rows) or ())
+            parts = [sources(label, names) for label in labels]
+            if absent := [label for own in parts for label in own if label not in names]:
                 raise ValueError(f"{name} lacks the fitted columns {absent}")
-            rows = rows.iloc[:, [own[label] for label in labels]]
         elif rows.shape[1] != len(labels):
             raise ValueError(
                 f"{name} has {rows.shape[1]} features, but the estimator is expecting "
@@ -113,7 +114,12 @@ class Encoding:
             raise TypeError(f"{name} must be a data frame, since not all columns are numbers")
         if not isinstance(rows, pd.DataFrame):
             return check_table(name, rows, missing=missing).astype(float, copy=False)
-        values = self.encode_cells(table_cells(name, rows), len(rows))
+        cells = table_cells(name, rows)
+        if self.named:
+            own = {x.label: x for x in cells}
+            pairs = zip(self.columns, parts, strict=True)
+            cells = [crossed(x.label, x.levels, [own[i] for i in part]) for x, part in pairs]
+        values = self.encode_cells(cells, len(rows))
         if not missing:
             check_table(name, pd.DataFrame(values, columns=labels, copy=False))
         return values

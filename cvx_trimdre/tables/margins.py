@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -15,6 +15,7 @@ from ..data.arrays import Floats
 from ..data.frames import column_names
 from .cells import Cells
 from .columns import Column
+from .crossing import CROSS, crossed, joined
 from .encoding import Encoding
 from .levels import UNSEEN, positions
 
@@ -34,7 +35,8 @@ class Margins:
     ----------
     columns : mapping
         For each column's name, its mean, or a mapping or series from every level to its share,
-        percentage or count. Rows at a level whose share is 0 get weight 0.
+        percentage or count. Rows at a level whose share is 0 get weight 0. A tuple of names
+        crosses those columns, and has tuples as its levels.
 
     Attributes
     ----------
@@ -80,12 +82,24 @@ class Margins:
             raise TypeError(
                 "with Margins the denominator must be a data frame, to name its columns"
             )
-        if absent := [label for label in self.labels if label not in names]:
-            raise ValueError(
-                f"the margins have the column {absent[0]!r}, which the denominator lacks; "
-                f"it has {list(names)}"
-            )
-        return [Cells("denominator", label, table[label]) for label in self.labels]
+        return self.cells(names, lambda label: Cells("denominator", label, table[label]))
+
+    def cells(self, names: Container[Hashable], read: Callable[[Any], Cells]) -> list[Cells]:
+        """Return the cells that are to be matched, given a table's names and a way to read it."""
+        found = []
+        for label in self.labels:
+            parts = label if isinstance(label, tuple) and label not in names else [label]
+            if absent := [part for part in parts if part not in names]:
+                raise ValueError(
+                    f"the margins have the column {absent[0]!r}, which the denominator lacks"
+                )
+            levels = [joined(level) for level in self.shares.get(label, ())]
+            if len(parts) > 1 and {x.count(CROSS) for x in levels} != {len(parts) - 1}:
+                raise ValueError(
+                    f"the margins of {label!r} need shares, each for a tuple of {len(parts)} levels"
+                )
+            found.append(crossed(joined(label), levels, [read(part) for part in parts]))
+        return found
 
     def encode(self, cells: list[Cells], weights: Floats) -> tuple[Encoding, Floats]:
         """Return the encoding of a sample's columns, and its values.
@@ -98,7 +112,7 @@ class Margins:
                 columns.append(Column(label))
                 values[:, j] = columns[j].encode(own)
                 continue
-            columns.append(Column(label, "category", tuple(map(str, self.shares[label]))))
+            columns.append(Column(own.label, "category", tuple(map(joined, self.shares[label]))))
             values[:, j] = columns[j].encode(own)
             if (unseen := (values[:, j] == UNSEEN) & (weights > 0)).any():
                 raise ValueError(
@@ -145,11 +159,11 @@ def _shares(label: Hashable, given: Any) -> dict[Any, float]:
     """Return shares, percentages or counts as shares that sum to 1."""
     levels = list(given.keys())
     values = [_number(f"the share of {x!r} in {label!r}", value) for x, value in given.items()]
-    places = positions(map(str, levels), levels)
+    places = positions(map(joined, levels), list(map(joined, levels)))
     for level, value, place in zip(levels, values, places, strict=True):
         if value < 0:
             raise ValueError(f"in the margins, the share of {level!r} in {label!r} is negative")
-        if pd.isna(level):
+        if np.any(pd.isna(list(level) if isinstance(level, tuple) else level)):
             raise ValueError(f"in the margins, a level of {label!r} is missing; leave it out")
         if place == UNSEEN:
             raise ValueError(f"the margins have the level {level!r} of {label!r} twice")

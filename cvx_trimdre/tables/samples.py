@@ -15,6 +15,7 @@ from ..data.frames import as_pandas, column_names, match_columns, row_labels
 from ..data.validation import check_table
 from ..data.weights import WeightPair, check_weights, split_pair, with_absent_rows
 from .cells import Cells, table_cells
+from .codes import Codes, blanked
 from .encoding import Encoding
 from .margins import Margins
 from .rounding import in_common_precision, without_near_ties
@@ -30,7 +31,7 @@ class Samples(NamedTuple):
 
     A numerator that is known by its `margins`, the means of the one-hot columns, has no rows.
     A sample whose rows are not independent has each row's cluster, and one of an estimate may have
-    each row's outcome.
+    each row's outcomes, as columns.
     """
 
     encoding: Encoding
@@ -47,6 +48,12 @@ class Samples(NamedTuple):
         weights = self.weights if among is None else [*map(np.multiply, self.weights, among)]
         p, q = (Table.of(self.values[i], weights[i], self.counted, self.orders[i]) for i in (0, 1))
         return p, q
+
+    def answered(self, side: int) -> Mask:
+        """Mark a sample's rows that have all its outcomes, if it has any."""
+        if (y := self.outcomes[side]) is None:
+            return np.ones(len(self.weights[side]), dtype=bool)
+        return np.asarray(~np.isnan(y).any(axis=1))
 
     def in_order(self) -> Samples:
         """Order the rows by what they hold, so that no draw depends on how a file lists them."""
@@ -91,6 +98,7 @@ class Reading(NamedTuple):
     complete: bool = False
     counted: bool = False
     takes_margins: bool = False
+    codes: Codes | None = None
 
     @classmethod
     def of(cls, weight_type: str) -> Reading:
@@ -99,18 +107,22 @@ class Reading(NamedTuple):
             raise ValueError(f"weight_type must be one of {WEIGHT_TYPES}, not {weight_type!r}")
         return cls(counted=weight_type == "counts")
 
+    def table(self, name: str, rows: Rows) -> Any:
+        """Return `as_table`'s, with the codes made missing."""
+        return blanked(name, as_table(name, rows), self.codes)
+
     def pair(
         self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
     ) -> Samples:
         """Check and encode two samples, of which the first may be `Margins`."""
         if self.takes_margins and isinstance(numerator, Margins):
-            table, given = as_table("denominator", denominator), split_pair(sample_weight)
+            table, given = self.table("denominator", denominator), split_pair(sample_weight)
             if given[0] is not None:
                 raise ValueError("Margins have no rows to weight; pass sample_weight=(None, ...)")
             own = self._weights("the denominator", table, given[1])
             check_no_totals(table_cells("denominator", table), np.arange(len(own)), own)
             return self.with_margins(numerator, numerator.cells_in(table), own)
-        tables = [as_table("numerator", numerator), as_table("denominator", denominator)]
+        tables = [self.table("numerator", numerator), self.table("denominator", denominator)]
         weights = [
             self._weights(f"the {name}", rows, given)
             for name, rows, given in zip(SAMPLES, tables, split_pair(sample_weight), strict=True)
@@ -153,7 +165,7 @@ class Reading(NamedTuple):
         for name, own in zip(SAMPLES, weights, strict=True):
             if not own.any():
                 raise ValueError(f"sample_weight is zero in every row of one class, the {name}")
-        cells = table_cells("X", table)
+        cells = table_cells("X", table := blanked("X", table, self.codes))
         for side in sides:
             check_no_totals(cells, np.flatnonzero(side), all_weights)
         if encoding is None and isinstance(table, pd.DataFrame):
@@ -179,7 +191,7 @@ class Reading(NamedTuple):
         self, encoding: Encoding, name: str, rows: Any, present: Mask | bool = True
     ) -> Floats:
         """Encode every row. The levels of those that are not present need not be known."""
-        values = encoding.encode(name, rows, missing=not self.complete)
+        values = encoding.encode(name, blanked(name, rows, self.codes), missing=not self.complete)
         if self.complete:
             labels = [column.label for column in encoding.columns]
             encoding.check_levels(

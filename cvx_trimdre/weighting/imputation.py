@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from ..data.arrays import Floats, Indices, Mask, Rows
 from ..data.rounding import TINY
@@ -67,12 +68,14 @@ class Imputation:
 class Imputed(NamedTuple):
     """A sample's imputed `matrix`, and what its rows' influences on that need.
 
-    `joint` imputes the features from the outcome too, which is the last column of what it made,
-    `aided`. `uncertainty` is the mean covariance of the missing features, given the others.
+    The `table` has the sample's `rows` that were kept. `joint` imputes the features from the
+    outcomes too, which are the last columns of what it made, `aided`. `uncertainty` is the mean
+    covariance of the missing features, given the others.
     """
 
     imputation: Imputation
     matrix: Rows
+    rows: Mask
     table: Table
     joint: Imputation
     aided: Rows
@@ -85,45 +88,56 @@ class Imputed(NamedTuple):
         if its other features are like those of the rows that are predicted.
         """
         joint, z, columns = self.joint, self.aided, self.imputation.columns
-        is_incomplete = np.isnan(self.table.values[:, joint.inputs]).any(axis=1)
+        is_incomplete = np.isnan(self.table.values[:, self.imputation.inputs]).any(axis=1)
         if not (share := weights @ is_incomplete):
             return np.zeros(len(weights))
-        lost, own = joint.precision @ self.uncertainty, np.append(slopes[columns], 0)
+        m, outcomes = len(columns), (0, len(joint.mean) - len(columns))
+        lost, own = joint.precision @ self.uncertainty, np.pad(slopes[columns], outcomes)
         direction = np.linalg.lstsq(np.eye(len(own)) - lost, lost @ own)[0]
-        likeness = ((weights * is_incomplete) @ z / share - joint.mean)[:-1]
-        likeness = np.append(self.imputation.precision @ likeness, 0)
+        likeness = ((weights * is_incomplete) @ z / share - joint.mean)[:m]
+        likeness = np.pad(self.imputation.precision @ likeness, outcomes)
         errors, closeness = (z @ x - joint.mean @ x for x in (direction, likeness))
-        errors += z @ own - chosen_columns(self.matrix, columns) @ own[:-1]
+        errors += z @ own - chosen_columns(self.matrix, columns) @ own[:m]
         growth = share / (self.table.weights @ is_incomplete)
         return np.asarray(self.table.weights * errors * (1 + closeness) * growth)
 
 
 def impute(
-    table: Table, matrix: Rows, outcome: Floats, encoding: Encoding, inputs: Indices, uses: Mask
+    kept: Mask,
+    table: Table,
+    matrix: Rows,
+    outcomes: Floats,
+    encoding: Encoding,
+    inputs: Indices,
+    uses: Mask,
 ) -> Imputed:
     """Impute some inputs in a sample's kept rows, whose standardised matrix has any fills.
 
-    Levels with few rows predict nothing, and keep their fills.
+    Levels with few rows predict nothing, and keep their fills. Outcomes may be missing too.
     """
     weights = table.weights
     rare = encoding.rare_levels(table.values, weights, max(FEW_ROWS / table.size, 1 / DENSEST))
     columns = np.setdiff1d(np.arange(matrix.shape[1]), rare)
-    z = beside(chosen_columns(matrix, columns), standardised(outcome[:, None], weights))
-    own_uses = np.pad(uses[:, columns], ((0, 0), (0, 1))).astype(np.intp)
-    rows, missing = _missing_features(table.values[:, inputs], own_uses)
+    m, uses = len(columns), uses[:, columns]
+    z = beside(chosen_columns(matrix, columns), standardised(outcomes, weights))
+    cells = np.hstack([table.values[:, inputs], outcomes])
+    all_uses = block_diag(uses, np.eye(outcomes.shape[1])).astype(np.intp)
+    rows, missing = _missing_features(cells, all_uses)
     mean, precision, uncertainty = _moments_by_em(table, z, rows, _patterns(missing))
-    joint = Imputation(inputs, np.arange(len(mean)), own_uses, mean, precision, 0 * mean)
-    aided = joint(table.values, z)
+    places = np.arange(cells.shape[1]), np.arange(len(mean))
+    joint = Imputation(*places, all_uses, mean, precision, 0 * mean)
+    aided = joint(cells, z)
 
-    without_outcome = precision - np.outer(precision[-1], precision[-1]) / precision[-1, -1]
+    explained = precision[:m, m:] @ np.linalg.solve(precision[m:, m:], precision[m:, :m])
+    without_outcomes = precision[:m, :m] - explained
     plain = Imputation(
-        inputs, columns, own_uses[:, :-1], mean[:-1], without_outcome[:-1, :-1], 0 * mean[:-1]
+        inputs, columns, uses.astype(np.intp), mean[:m], without_outcomes, np.zeros(m)
     )
-    if outcome.any():
-        shifts = (weights @ aided)[:-1] - (weights @ plain(table.values, matrix))[columns]
-        shares = (weights[rows] @ missing)[:-1]
+    if np.nan_to_num(outcomes).any():
+        shifts = (weights @ aided)[:m] - (weights @ plain(table.values, matrix))[columns]
+        shares = (weights[rows] @ missing)[:m]
         plain = replace(plain, offsets=np.where(shares > 0, shifts / shares.clip(TINY), 0))
-    return Imputed(plain, plain(table.values, matrix), table, joint, aided, uncertainty)
+    return Imputed(plain, plain(table.values, matrix), kept, table, joint, aided, uncertainty)
 
 
 def _moments_by_em(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,7 +83,8 @@ class FittedModel:
     @property
     def plan(self) -> Plan:
         terms = self.ratio.design.terms if isinstance(self.ratio, ScreenedRatio) else ()
-        return Plan.of(self.summary.decisions, terms, self.summary.set_aside)
+        plan = Plan.of(self.summary.decisions, terms, self.summary.set_aside)
+        return replace(plan, is_of_model=True)
 
     @property
     def max_weight(self) -> float:

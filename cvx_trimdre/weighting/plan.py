@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal, NamedTuple
@@ -13,7 +15,9 @@ import pandas as pd
 from ..data.arrays import Floats
 from ..reporting.documents import Document, Printable
 from ..tables.cells import Cells
+from ..tables.columns import Column
 from ..tables.encoding import Encoding
+from ..tables.faults import UnusableColumnError
 from ..tables.levels import UNSEEN
 from .terms.term import Term
 
@@ -98,8 +102,8 @@ class Plan(Printable):
     Raises
     ------
     TypeError, ValueError
-        If an argument has another form. A fit raises ValueError if the data lack a column or a
-        level that the plan names.
+        If an argument has another form. A fit raises ValueError if the data lack a column that
+        the plan names, or a level of one of its terms.
 
     Examples
     --------
@@ -114,14 +118,20 @@ class Plan(Printable):
     terms: Sequence[Term] | None = None
     evidence: tuple[Decision, ...] = field(default=(), kw_only=True)
     set_aside: tuple[SetAside, ...] = field(default=(), kw_only=True)
+    #: Whether its guesses and terms are a model's, which an estimate makes anew with the outcome.
+    is_of_model: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         for name, example in (("codes", {"age": [99]}), ("missing", {"pay": STRUCTURAL})):
             if not isinstance(given := getattr(self, name), Mapping | None):
                 raise TypeError(f"{name} must be a dictionary such as {example}, not {given!r}")
         for column, values in (self.codes or {}).items():
-            if isinstance(values, str) or not isinstance(values, Collection):
+            if isinstance(values, str | bytes) or not isinstance(values, Collection):
                 raise TypeError(f"the codes of {column!r} must be a list, such as [{values!r}]")
+            if not all(
+                isinstance(x, str) or (isinstance(x, Real) and math.isfinite(x)) for x in values
+            ):
+                raise TypeError(f"the codes of {column!r} must be text or finite numbers: {values}")
         for column, kind in (self.missing or {}).items():
             if not isinstance(kind, str) or kind not in KINDS:
                 raise ValueError(
@@ -151,6 +161,11 @@ class Plan(Printable):
         known = {(x.subject, x.column, x.choice): x for x in self.evidence}
         return [known.get((x.subject, x.column, x.choice), x) for x in given]
 
+    def for_estimate(self) -> Plan:
+        """Return the plan, or of a model's only what the user decided."""
+        given = [x for x in self.decisions if not x.is_guess]
+        return Plan.of(given, None) if self.is_of_model else self
+
     def alternatives(self) -> Iterator[tuple[list[Decision], Plan]]:
         """Yield the doubtful decisions of each kind, and the plan that reverses those."""
         doubts: dict[object, list[Decision]] = {}
@@ -179,15 +194,24 @@ def without_codes(x: Floats, encoding: Encoding, decisions: Iterable[Decision]) 
     result = x
     for decision in (own for own in decisions if own.subject == "codes" and own.choice):
         j = encoding.place(decision.column)
-        column, codes = encoding.columns[j], np.array(decision.choice)
-        if column.kind == "category" or not all(isinstance(own, Real) for own in decision.choice):
-            codes = column.encode(Cells("the plan", column.label, pd.Series(decision.choice)))
-            codes = codes[(codes != UNSEEN) | (column.kind != "category")]
+        codes = _encoded(encoding.columns[j], decision.choice)
         # A table may hold 999.9 in single precision.
         if (rows := np.isin(x[:, j], [codes, codes.astype(np.float32)])).any():
             result = x.copy() if result is x else result
             result[rows, j] = np.nan
     return result
+
+
+def _encoded(column: Column, codes: Iterable[Any]) -> Floats:
+    """Return the codes that are values of a column. The others' cells were blanked as text."""
+    found = []
+    for code in codes:
+        if isinstance(code, Real) and column.kind != "category":
+            found.append(float(code))
+            continue
+        with suppress(UnusableColumnError):
+            found += [*column.encode(Cells("the plan", column.label, pd.Series([code])))]
+    return np.array([x for x in found if x != UNSEEN or column.kind != "category"])
 
 
 def _written(values: Iterable[Any]) -> str:

@@ -84,6 +84,8 @@ class Prepared:
             decisions += guess_missing(encoding, rows, blank)
         elif blank:
             decisions += guess_unmatched(encoding, rows, blank, {x.missing for x in subgroups})
+        if is_estimate and len(p):
+            _require_shared_blanks(profile, decisions)
         at_random = [encoding.place(x.column) for x in decisions if x.choice == AT_RANDOM]
         subgroups = tuple(x for x in subgroups if x.missing not in at_random)
 
@@ -108,9 +110,11 @@ class Prepared:
 
     @property
     def imputed_columns(self) -> list[int]:
-        place = self.design.encoding.place
-        kinds = {place(x.column): x.choice for x in self.decisions if x.subject == "missing"}
-        return [j for j in self.profile.incomplete if kinds[j] != STRUCTURAL]
+        return self._columns_that_are(AT_RANDOM, INFORMATIVE)
+
+    def _columns_that_are(self, *kinds: str) -> list[int]:
+        chosen = {self.design.encoding.place(x.column) for x in self.decisions if x.choice in kinds}
+        return [j for j in self.profile.incomplete if j in chosen]
 
     def with_terms(self, terms: Sequence[Term]) -> Prepared:
         design, *matrices = self.design.with_terms(terms, self.tables, self.matrices)
@@ -121,51 +125,70 @@ class Prepared:
         if not len(columns := np.array(self.imputed_columns)):
             return self
         uses, matrices = self.design.uses(columns), list(self.matrices)
+        informative = self._columns_that_are(INFORMATIVE)
         imputed: list[list[Imputed]] = [[], []]
         for side in (i for i in (0, 1) if self.kept[i].any()):
-            y = self.samples.outcomes[side]
-            # If being blank bears on the outcome, that says nothing of the values.
-            if y is None or any(x.choice == INFORMATIVE for x in self.decisions):
-                y = np.zeros(len(self.kept[side]))
-            y, encoding = y[self.kept[side]], self.design.encoding
-            own = impute(self.tables[side], matrices[side], y, encoding, columns, uses)
+            y, x = self.samples.outcomes[side], self.samples.values[side]
+            y = np.zeros((len(x), 1)) if y is None else y
+            # If being blank bears on the outcome, that row's outcome says nothing of its values.
+            y = np.where(np.isnan(x[:, informative]).any(axis=1, keepdims=True), np.nan, y)
+            rows, encoding = self.kept[side], self.design.encoding
+            own = impute(rows, self.tables[side], matrices[side], y[rows], encoding, columns, uses)
             imputed[side], matrices[side] = [own], own.matrix
         design = replace(self.design, imputation=imputed[1][0].imputation)
         return replace(self, design=design, matrices=matrices, imputed=imputed)
 
-    def towards_both(self) -> Iterator[Prepared]:
-        """Yield each sample as the denominator, with both together as the numerator."""
+    def towards(self, target: Sequence[int]) -> Iterator[Prepared]:
+        """Yield each sample's rows that have their outcomes as the denominator of these samples."""
         old, stack = self.samples, sparse.vstack if sparse.issparse(self.matrices[0]) else np.vstack
-        values, weights = np.vstack(old.values), np.concatenate(old.weights)
+
+        def joined(pair: Sequence[Any]) -> Any:
+            return np.concatenate([pair[i] for i in target])
+
+        values, weights, kept = joined(old.values), joined(old.weights), joined(self.kept)
         pairs = zip(old.clusters, old.weights, strict=True)
-        clusters = np.concatenate([np.full(len(w), -1) if x is None else x for x, w in pairs])
+        clusters = joined([np.full(len(w), -1) if x is None else x for x, w in pairs])
         orders: Any = old.orders
-        order = np.append(orders[0], len(orders[0]) + orders[1])
-        kept, matrix = np.concatenate(self.kept), stack(self.matrices)
+        order = joined([orders[0], len(orders[0]) + orders[1]])
+        matrix = stack([self.matrices[i] for i in target])
         table = Table.of(values, weights * kept, old.counted, order)
         for i, imputed in enumerate(self.imputed):
+            answered = old.answered(i)
             samples = old._replace(
                 values=(values, old.values[i]),
-                weights=(weights, old.weights[i]),
+                weights=(weights, old.weights[i] * answered),
                 clusters=(clusters, old.clusters[i]),
                 outcomes=(None, old.outcomes[i]),
                 orders=(order, orders[i]),
             )
+            own = Table.of(old.values[i], samples.weights[1] * self.kept[i], old.counted, orders[i])
+            rows = answered[self.kept[i]]
             yield replace(
                 self,
                 samples=samples,
-                reasons=(np.concatenate(self.reasons), self.reasons[i]),
-                kept=(kept, self.kept[i]),
-                tables=(table, self.tables[i]),
+                reasons=(joined(self.reasons), self.reasons[i]),
+                kept=(kept, self.kept[i] & answered),
+                tables=(table, own),
                 design=replace(self.design, imputation=imputed[0].imputation if imputed else None),
-                matrices=(matrix, self.matrices[i]),
-                imputed=([*self.imputed[0], *self.imputed[1]], imputed),
+                matrices=(matrix, self.matrices[i] if rows.all() else self.matrices[i][rows]),
+                imputed=([x for side in target for x in self.imputed[side]], imputed),
             )
 
 
 def _without_codes(samples: Samples, decisions: Sequence[Decision]) -> Samples:
     values = [without_codes(x, samples.encoding, decisions) for x in samples.values]
     return samples._replace(values=values)
+
+
+def _require_shared_blanks(profile: Profile, decisions: Sequence[Decision]) -> None:
+    """Refuse blanks that the user calls structural, where the other sample has none to match."""
+    for x in (own for own in decisions if own.choice == STRUCTURAL and not own.is_guess):
+        j = profile.samples.encoding.place(x.column)
+        if j in profile.incomplete and profile.unusual.shares(partial(_is_blank, j)).lacked:
+            raise ValueError(
+                f"the plan calls the blanks in {x.column!r} structural, but one sample has next to "
+                f"none, so no rows match them; drop those rows, or call them {AT_RANDOM!r}"
+            )
 
 
 def _is_blank(column: int, x: Floats) -> Mask:

@@ -43,11 +43,18 @@ KEPT_SIZE = 0.5
 
 
 def fit_robust(samples: Samples, settings: RobustSettings, to_both: bool = False) -> list[Fit]:
-    """Weight the denominator to the numerator, or with `to_both` each sample to both together."""
+    """Weight the denominator to the numerator, or with `to_both` each sample to both together.
+
+    Only rows with their outcomes get weights. If the numerator has others, it is weighted too.
+    """
     _check_settings(settings, samples)
+    if not to_both:
+        p, q = samples.weights
+        samples = samples._replace(weights=(p, q * samples.answered(1)))
+    weights_both = to_both or samples.weights[0][~samples.answered(0)].any()
 
     def weightings(rows: Prepared) -> list[Prepared]:
-        return list(rows.towards_both()) if to_both else [rows]
+        return list(rows.towards([0, 1] if to_both else [0])) if weights_both else [rows]
 
     prepared = Prepared.of(samples, settings, to_both)
     draws = [x.draw() for x in weightings(prepared)]

@@ -29,7 +29,8 @@ class RobustSettings:
 
     @property
     def reading(self) -> Reading:
-        return Reading.of(self.weight_type)._replace(takes_margins=True)
+        codes = self.plan.codes if isinstance(self.plan, Plan) else None
+        return Reading.of(self.weight_type)._replace(takes_margins=True, codes=codes)
 
 
 @dataclass(frozen=True)

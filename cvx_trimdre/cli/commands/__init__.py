@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 from ... import __version__
 
@@ -14,6 +15,22 @@ COMMANDS = {
     "apply": "weight a table's rows by a saved model",
     "cross-validate": "check that the solvers agree",
 }
+
+
+class Once(Action):
+    """Stores an option's value, and refuses another, which would replace it in silence."""
+
+    has_value = False
+
+    def __call__(
+        self, parser: ArgumentParser, args: Namespace, value: Any, flag: Any = None
+    ) -> None:
+        if self.has_value and value != getattr(args, self.dest):
+            parser.error(
+                f"{flag} takes one value, but is given {getattr(args, self.dest)} and {value}"
+            )
+        setattr(args, self.dest, value)
+        self.has_value = True
 
 
 def parse(argv: Sequence[str]) -> Namespace:
@@ -28,6 +45,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         command = commands.add_parser(name, help=purpose)
         if name in argv[:1]:
             module = import_module(f".{name.replace('-', '_')}", __name__)
+            command.register("action", None, Once)
             module.add_options(command)
             command.add_argument(
                 "--progress",

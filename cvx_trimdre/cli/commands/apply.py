@@ -38,6 +38,8 @@ def run(args: Namespace) -> int:
         raise ValueError(f"{args.model} is not a file; MODEL is one that fit --save wrote")
     model = load_model(args.model)
     [table] = read_tables(args, [args.table])
+    for label, codes in (model.settings.reading.codes or {}).items():
+        table.blank(str(label), codes)
     complete = model.settings.reading.complete
     values, rows = read_new_rows(table, selection(args), model.encoding, complete)
     log_ratios, outliers, doubt = prediction = predict(model, values, rows.weights > 0)

@@ -9,7 +9,7 @@ from ...inference.drift.compare import compare_encoded
 from ...tables.samples import Reading
 from ..printing import shows_progress
 from ..reading.options import add_counts, add_pair, read_pair
-from ..writing.findings import add_json, add_report, print_findings, write_page
+from ..writing.findings import add_json, add_report, print_findings, sample_names, write_page
 from ..writing.paths import check_outputs
 
 #: Cells, or columns with all their pairs, from which comparing takes long enough for a bar.
@@ -50,7 +50,8 @@ def run(args: Namespace) -> int:
     progress = shows_progress(args.progress, is_long)
     samples, (p, q) = inputs
     clusters = Labels.read("--cluster", (p.clusters, q.clusters), samples.values)
-    comparison = compare_encoded(samples, clusters, args.level, args.min_size, progress=progress)
+    limits, names = (args.level, args.min_size), sample_names(args)
+    comparison = compare_encoded(samples, clusters, *limits, names, progress=progress)
     if args.report is not None:
         write_page(args, "What changed", inputs, [comparison.section()])
     print_findings(args, comparison, inputs)

@@ -12,7 +12,7 @@ from ...data.memory import ProblemTooLargeError
 from ...data.validation import check_nu
 from ...penalties import SquaredL2
 from ...solvers.reference.solver import MAX_SIZE, check_size
-from ...tables.samples import Reading
+from ...tables.samples import SAMPLES, Reading
 from ...weighting.features.options import FEATURE_MAPS
 from ...weighting.settings import TrimmedSettings
 from ...weighting.trimmed import paper_problem
@@ -52,7 +52,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--no-size-limit", action="store_true", help="run CVXPY even on a large problem")
     add_json(command)
     add_model(command, list(FEATURE_MAPS), ["none"], "features as they are")
-    add_pair(command, nargs="?")
+    add_pair(command, optional=SAMPLES)
 
 
 def run(args: Namespace) -> int:

@@ -6,23 +6,29 @@ from argparse import ArgumentParser, Namespace
 
 from ...inference.clusters import Labels
 from ...inference.effects.codes import FarCodeError
-from ...inference.effects.estimates import TARGETS, estimate
-from ...inference.effects.outcomes import Outcome
-from ...inference.effects.result import Estimate
+from ...inference.effects.method import TARGETS, estimate
+from ...inference.effects.result import Estimate, Estimates
 from ...inference.effects.study import Study
 from ...tables.levels import folded
-from ...tables.samples import SAMPLES
 from ...weighting.settings import RobustSettings
-from ..reading.samples import FileSamples
+from ..reading.samples import FileSamples, explaining
+from ..writing.findings import sample_names
 
 
 def add_estimate(command: ArgumentParser) -> None:
     add = command.add_argument_group("a mean or an effect").add_argument
     add(
         "--outcome",
+        action="append",
         metavar="COLUMN",
         help="estimate NUMERATOR's mean of this column if only DENOMINATOR has it, or the effect "
-        "on it if both do",
+        "on it if both do; repeat it for several",
+    )
+    add(
+        "--treatment",
+        metavar="COLUMN[=LEVEL]",
+        help="with one table: the rows with yes, 1 or LEVEL here are NUMERATOR, and the others "
+        "DENOMINATOR",
     )
     add("--level", type=float, help="the confidence level (default: 0.95)")
     add("--cluster", metavar="COLUMN", help="the rows were drawn in these clusters")
@@ -45,35 +51,41 @@ def check_estimate(args: Namespace) -> None:
             raise ValueError(
                 f"--{name.replace('_', '-')} needs --outcome, whose estimate it is for"
             )
-    if args.by is not None and folded(args.by) == folded(args.outcome):
+    if args.by is not None and folded(args.by) in map(folded, args.outcome):
         raise ValueError(f"--by and --outcome both name {args.by!r}; choose one")
+    if (args.treatment is None) == (args.denominator is None):
+        raise ValueError("give two tables, or one with --treatment, which parts its rows")
+    if args.treatment and args.margins:
+        raise ValueError("--margins needs two tables, and no --treatment")
 
 
-def chosen_estimate(args: Namespace, settings: RobustSettings, inputs: FileSamples) -> Estimate:
-    """Estimate the mean if only the denominator has the outcome, and the effect if both do."""
+def chosen_estimate(
+    args: Namespace, settings: RobustSettings, inputs: FileSamples
+) -> Estimate | Estimates:
+    """Estimate means if only the denominator has the outcomes, and effects if both do."""
     samples, (p, q) = inputs
-    outcomes = {
-        side: Outcome("--outcome", rows.outcome, args.outcome, is_column=False)
-        for side, rows in enumerate(inputs.rows)
-        if rows.outcome is not None
-    }
-    if 1 not in outcomes:
-        raise ValueError(
-            f"{args.denominator} has no values of --outcome {args.outcome!r}; the table that has "
-            "them is the one to be weighted, and comes second"
-        )
+    outcomes = {side: rows.outcomes for side, rows in enumerate(inputs.rows) if rows.outcomes}
+    for side in {1, *outcomes}:
+        found = [cells.label for cells in inputs.rows[side].outcomes]
+        if lacking := [name for name in args.outcome if name not in found]:
+            raise ValueError(
+                f"{sample_names(args)[side]} has no values of --outcome {lacking[0]!r}; for a mean "
+                "the second table has them all, and for an effect both do"
+            )
     if args.on is not None and 0 not in outcomes:
         raise ValueError(f"--on is for an effect, but {args.numerator} has no --outcome")
     cells = {side: rows.by for side, rows in enumerate(inputs.rows) if rows.by is not None}
-    if args.by is not None and (lacking := [side for side in outcomes if side not in cells]):
-        raise ValueError(f"{getattr(args, SAMPLES[lacking[0]])} has no column {args.by!r} for --by")
+    if args.by is not None and (sides := [side for side in outcomes if side not in cells]):
+        raise ValueError(f"{sample_names(args)[sides[0]]} has no column {args.by!r} for --by")
     clusters = Labels.read("--cluster", (p.clusters, q.clusters), samples.values)
     strata = Labels.read("--strata", (p.strata, q.strata), samples.values)
     weighted = [bool((rows.weights != 1).any()) for rows in inputs.rows]
-    study = Study.of(samples, outcomes, (clusters, strata), cells, weighted)
+    with explaining(excludable=False):
+        study = Study.of(samples, outcomes, (clusters, strata), cells, weighted)
+    names, real = sample_names(args), args.real_value or ()
     level, on = 0.95 if args.level is None else args.level, args.on or "treated"
     try:
-        return estimate(study, settings, level=level, real_values=args.real_value or (), on=on)
+        return estimate(study, settings, level=level, real_values=real, names=names, on=on)
     except FarCodeError as error:
         options = " ".join(f"--real-value={code}" for code in error.codes)
         raise ValueError(f"{error.problem}. If it is real, pass {options}") from None

@@ -9,18 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from ...data.validation import check_nu
-from ...inference.effects.result import Estimate
+from ...inference.effects.result import Estimate, Estimates
 from ...model_file.saving import save_model
 from ...plots.sections import model_section
-from ...reporting.page import Roles
+from ...reporting.documents import listed
+from ...reporting.names import named
 from ...weighting.features.options import FEATURE_MAPS
 from ...weighting.model import FittedModel
 from ...weighting.robust import fit_robust
 from ...weighting.settings import RobustSettings
 from ..printing import shows_progress
-from ..reading.options import add_counts, add_pair, read_pair
+from ..reading.options import add_counts, add_pair, paths_of, read_pair
 from ..reading.samples import FileSamples
-from ..writing.findings import add_json, add_report, print_findings, write_page
+from ..writing.findings import add_json, add_report, print_findings, sample_names, write_page
 from ..writing.paths import check_outputs
 from ..writing.rows import RowResults, add_rows_file, write_rows
 from .estimate_options import add_estimate, check_estimate, chosen_estimate
@@ -28,12 +29,6 @@ from .model_options import add_model, add_plan, chosen_penalty, chosen_plan
 
 #: Cells from which a linear fit takes long enough for a progress bar.
 LONG = 2_000_000
-#: What a report calls the samples, for each kind of estimate and without one.
-ROLES = {
-    "mean": Roles("population", "sample"),
-    "effect": Roles("treated group", "control group"),
-    None: Roles("target", "sample"),
-}
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -58,7 +53,7 @@ def add_options(command: ArgumentParser) -> None:
     add_plan(command)
     add("--max-weight", type=float, metavar="CAP", help="cap the weights, and keep the balance")
     add_model(command, ["auto", *FEATURE_MAPS], ["auto", "none"], "standardised features")
-    add_pair(command)
+    add_pair(command, optional=["denominator"])
 
 
 def run(args: Namespace) -> int:
@@ -66,7 +61,7 @@ def run(args: Namespace) -> int:
     nu, penalty = check_nu(args.nu), chosen_penalty(args)
     check_estimate(args)
     outputs = {"--out": args.out, "--save": args.save, "--report": args.report}
-    check_outputs(outputs, [args.numerator, args.denominator])
+    check_outputs(outputs, paths_of(args))
     settings = RobustSettings(
         nu,
         "auto" if args.penalty in (None, "auto") else penalty,
@@ -88,12 +83,13 @@ def run(args: Namespace) -> int:
     print_findings(args, model.summary, inputs, estimate)
     if overlap:
         unwritten = "no weights were written. " if any(outputs.values()) else ""
+        overlap = named(overlap, sample_names(args))
         raise ValueError(f"{unwritten}{overlap} --exclude leaves columns out.")
     return 0
 
 
 def _write(
-    args: Namespace, model: FittedModel, estimate: Estimate | None, inputs: FileSamples
+    args: Namespace, model: FittedModel, estimate: Estimate | Estimates | None, inputs: FileSamples
 ) -> None:
     if args.report is not None:
         _write_report(args, model, estimate, inputs)
@@ -104,23 +100,21 @@ def _write(
 
 
 def _write_report(
-    args: Namespace, model: FittedModel, estimate: Estimate | None, inputs: FileSamples
+    args: Namespace, model: FittedModel, estimate: Estimate | Estimates | None, inputs: FileSamples
 ) -> None:
-    roles, sections = ROLES[None if estimate is None else estimate.kind], [model_section(model)]
     if estimate is None:
-        write_page(args, "Reweighting", inputs, sections, roles)
+        write_page(args, "Reweighting", inputs, [model_section(model)])
         return
-    if estimate.numerator_record is not None:
-        sections = [
-            model_section(own)._replace(heading=f"The {role}'s weights", roles=Roles("study", role))
-            for own, role in zip((estimate.numerator_record, model), roles, strict=True)
-        ]
-    title = f"The {'mean of' if estimate.kind == 'mean' else 'effect on'} {args.outcome}"
-    write_page(args, title, inputs, [estimate.section(), *sections], roles)
+    sections = [
+        model_section(own)._replace(heading="The weights of the denominator", names=names)
+        for own, names in estimate.fits
+    ]
+    title = f"The {'mean of' if estimate.kind == 'mean' else 'effect on'} {listed(args.outcome)}"
+    write_page(args, title, inputs, [estimate.section(), *sections])
 
 
 def _row_results(
-    model: FittedModel, estimate: Estimate | None, inputs: FileSamples
+    model: FittedModel, estimate: Estimate | Estimates | None, inputs: FileSamples
 ) -> list[RowResults]:
     """Return each sample's lines of output, with the weights behind any estimate.
 
@@ -129,16 +123,14 @@ def _row_results(
     assert model.rows is not None
     (p, q), log_ratios, outliers = inputs.rows, model.rows.log_ratios, model.rows.outliers
     weights = model.rows.denominator_weights if estimate is None else estimate.weights
-    is_aside = outliers[1] | ((weights == 0) & (q.weights > 0))
-    lines = [RowResults("denominator", q, log_ratios[1], weights, is_aside)]
+    lines = [RowResults("denominator", q, log_ratios[1], weights, outliers[1])]
     if inputs.samples.margins is not None:
         return lines
     if estimate is not None and estimate.numerator_record is not None:
         own = estimate.numerator_record.rows
         assert own is not None
-        is_aside = (own.denominator_weights == 0) & (p.weights > 0)
         return [
-            RowResults("numerator", p, own.log_ratios[1], own.denominator_weights, is_aside),
+            RowResults("numerator", p, own.log_ratios[1], own.denominator_weights, own.outliers[1]),
             *lines,
         ]
     kept = np.where(outliers[0], 0, p.weights)

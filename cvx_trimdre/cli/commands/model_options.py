@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 from ...penalties import L1, ElasticNet, GroupLasso, Penalty, SquaredL2
 from ...tables.encoding import Encoding
 from ...tables.levels import folded
 from ...weighting.plan import KINDS, Plan
-from ..reading.options import split_names
+from ..reading.options import by_column, split_names
 
 #: Each penalty, and the option that only it takes.
 PENALTIES: dict[str, tuple[Callable[..., Penalty], str | None]] = {
@@ -79,13 +79,9 @@ def add_plan(command: ArgumentParser) -> None:
 def chosen_plan(args: Namespace, encoding: Encoding) -> Plan | None:
     """Return the decisions given. As in other options, a name may differ in letter case."""
     labels = {folded(column.name): column.label for column in encoding.columns}
-    codes: dict[Hashable, list[str]] = {}
-    kinds: dict[Hashable, list[str]] = {}
-    for option, choices in (("code", codes), ("missing", kinds)):
-        for given in getattr(args, option) or ():
-            name, equals, value = given.rpartition("=")
-            if not equals:
-                raise ValueError(f"--{option} takes a column, = and a value, not {given!r}")
-            choices.setdefault(labels.get(folded(name), name), []).extend(filter(None, [value]))
+    codes, kinds = (
+        {labels.get(folded(name), name): values for name, values in by_column(args, x).items()}
+        for x in ("code", "missing")
+    )
     missing = {k: " and ".join(sorted(set(x))).replace("-", " ") for k, x in kinds.items()}
     return Plan(codes, missing) if codes or missing else None

@@ -15,7 +15,7 @@ HEADINGS = ("column", "level", "value")
 LAYOUT = "--margins takes a table with the header column,level,value, where a mean has no level"
 
 
-def read_margins(table: TableFile) -> Margins:
+def read_margins(table: TableFile, sample: TableFile) -> Margins:
     """Read the columns of these names, or else the table's three columns in this order."""
     names = [name for name in table.names if name not in table.index]
     if all(heading in table for heading in HEADINGS):
@@ -46,4 +46,12 @@ def read_margins(table: TableFile) -> Margins:
                     f"{table.path} has {fault} for {labels[row]!r} ({levels.place(row)})"
                 )
             shares[words[row]] = values[row]
-    return Margins(margins)
+    return Margins(dict(x if x[0] in sample else _crossed(*x) for x in margins.items()))
+
+
+def _crossed(label: str, shares: Any) -> tuple[Any, Any]:
+    """Read ``region*sex`` and ``north*f`` as crossed columns and their levels."""
+    if "*" not in label or not isinstance(shares, dict):
+        return label, shares
+    levels = {tuple(map(tidy, level.split("*"))): share for level, share in shares.items()}
+    return tuple(map(tidy, label.split("*"))), levels

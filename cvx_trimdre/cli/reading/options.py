@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import csv
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Collection
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from ...tables.levels import folded
 from ...tables.samples import SAMPLES, Reading
-from ..printing import with_progress
+from ..printing import note, with_progress
 from .dialect import Dialect
 from .files import read_table
 from .samples import FileSamples, read_samples, read_with_margins
 from .selection import Selection
 from .table import TableFile
+from .treatment import parted
 
 TABLE = "a table: CSV or other delimited text, .csv.gz, .parquet or .xlsx"
 #: Bytes from which a file may take seconds to read, as a workbook does.
 LARGE = 5_000_000
 
 
-def add_pair(command: ArgumentParser, nargs: str | None = None) -> None:
+def add_pair(command: ArgumentParser, optional: Collection[str] = ()) -> None:
     """Add the two tables, and the options that choose their columns and say how to read them."""
     for name in SAMPLES:
+        nargs = "?" if name in optional else None
         command.add_argument(name, type=Path, nargs=nargs, metavar=name.upper(), help=TABLE)
     group = command.add_argument_group(
         "tables",
@@ -72,6 +76,18 @@ def split_names(text: str) -> list[str]:
     return next(csv.reader([text], skipinitialspace=True))
 
 
+def by_column(args: Namespace, option: str) -> dict[str, list[str]]:
+    """Return the values of a repeated option of the form COLUMN=VALUE."""
+    found: dict[str, list[str]] = {}
+    spellings: dict[str, str] = {}
+    for given in getattr(args, option, None) or ():
+        name, equals, value = given.partition("=")
+        if not equals:
+            raise ValueError(f"--{option} takes a column, = and a value, not {given!r}")
+        found.setdefault(spellings.setdefault(folded(name), name), []).extend(filter(None, [value]))
+    return found
+
+
 def _separator(text: str) -> str:
     return "\t" if text == r"\t" else text
 
@@ -80,14 +96,25 @@ def read_pair(args: Namespace, reading: Reading, keep_emptied: bool = False) -> 
     """Read and encode both tables. See `read_samples`."""
     if reading.counted and args.weight is None:
         raise ValueError("--counts needs --weight, which names the column of counts")
-    tables = read_tables(args, [args.numerator, args.denominator])
+    tables = read_tables(args, paths_of(args))
+    for name, codes in by_column(args, "code").items():
+        for code in codes:
+            if not sum(table.blank(name, [code]) for table in tables):
+                note(f"no cell of {name!r} has the code {code!r}; each code needs its own --code")
+    if getattr(args, "treatment", None):
+        tables = parted(tables[0], args.treatment, args.drop_missing)
     if getattr(args, "margins", False):
         return read_with_margins(tables, selection(args), reading)
     return read_samples(tables, selection(args), reading, keep_emptied, args.progress)
 
 
+def paths_of(args: Namespace) -> list[Path]:
+    """Return the tables' files: two, or one that holds both samples."""
+    return [path for path in (args.numerator, args.denominator) if path is not None]
+
+
 def read_tables(args: Namespace, paths: list[Path]) -> list[TableFile]:
-    files = [(path, _dialect(args, i)) for i, path in enumerate(paths)]
+    files = [(path, _dialect(args, i, len(paths))) for i, path in enumerate(paths)]
     is_long = any(path.is_file() and path.stat().st_size > LARGE for path in paths)
     steps = with_progress(files, "Reading", "file", args.progress, is_long)
     tables = [read_table(*file) for file in steps]
@@ -103,12 +130,12 @@ def selection(args: Namespace) -> Selection:
     return Selection(**{name: value for name, value in given.items() if value})
 
 
-def _dialect(args: Namespace, table: int) -> Dialect:
+def _dialect(args: Namespace, table: int, n_tables: int) -> Dialect:
     """Return the first or the second table's dialect. An option given once holds for both."""
     given = {}
     for name in (field.name for field in fields(Dialect) if field.name != "header"):
         values = getattr(args, name) or []
-        if len(values) > 2:
+        if len(values) > n_tables:
             raise ValueError(f"--{name.replace('_', '-')} can be given once, or once per table")
         if values:
             given[name] = values[0] if table == 0 else values[-1]

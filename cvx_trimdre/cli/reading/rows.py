@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats, Indices, Mask
 from ...tables.cells import Cells
 from ...tables.columns import Column
 from ..printing import note
@@ -23,7 +23,9 @@ class FileRows:
     used: Mask
     weights: Floats
     ids: Any = None
-    outcome: Floats | None = None
+    #: The rows' positions in their file, if it holds both samples.
+    numbers: Indices | None = None
+    outcomes: Sequence[Cells] = ()
     clusters: Any = None
     strata: Any = None
     by: Cells | None = None
@@ -39,16 +41,15 @@ def read_rows(
 
     `blanks` marks the missing cells of each feature that a row needs.
     """
-    weights, outcome, ids, required = np.ones(len(table)), None, None, dict(blanks)
+    weights, ids, required = np.ones(len(table)), None, dict(blanks)
     if selection.weight is not None and selection.weight in table:
         weights = _weights(table, selection.weight, counted)
         required[selection.weight] = np.isnan(weights)
     elif selection.weight is not None:
         note(f"{table.path} has no column {selection.weight!r}, so its rows weigh the same")
-    name = selection.outcome
-    if name is not None and name in table and not table.cells(name).is_empty():
-        outcome = _numbers(table, name)
-        required[name] = np.isnan(outcome) & (weights > 0)
+    outcomes = [x for x in selection.outcome if x in table and not table.cells(x).is_empty()]
+    for name in outcomes if selection.drop_missing else ():
+        required[name] = table.cells(name, selection.is_categorical(name)).missing() & (weights > 0)
     for name in filter(None, (selection.cluster, selection.strata)):
         if name in table:
             required[name] = table.cells(name).missing() & (weights > 0)
@@ -59,13 +60,15 @@ def read_rows(
         raise ValueError(f"every row of {table.path} has weight 0 in column {selection.weight!r}")
     if selection.id is not None and selection.id in table:
         ids = table.cells(selection.id).text()
-    cells = [
-        _used_cells(table, x, selection, used)
-        for x in (selection.cluster, selection.strata, selection.by)
-    ]
+
+    def used_cells(name: str) -> Cells:
+        return table.cells(name, selection.is_categorical(name)).take(np.flatnonzero(used))
+
+    named = selection.cluster, selection.strata, selection.by
+    cells = [used_cells(x) if x is not None and x in table else None for x in named]
     clusters, strata = (None if x is None else x.text().to_pandas() for x in cells[:2])
-    outcome = None if outcome is None else outcome[used]
-    return FileRows(used, weights[used], ids, outcome, clusters, strata, cells[2])
+    found = list(map(used_cells, outcomes))
+    return FileRows(used, weights[used], ids, table.numbers, found, clusters, strata, cells[2])
 
 
 def complete_rows(table: TableFile, blanks: dict[str, Mask], drop: bool) -> Mask:
@@ -84,20 +87,8 @@ def complete_rows(table: TableFile, blanks: dict[str, Mask], drop: bool) -> Mask
     )
 
 
-def _used_cells(
-    table: TableFile, name: str | None, selection: Selection, used: Mask
-) -> Cells | None:
-    if name is None or name not in table:
-        return None
-    return table.cells(name, selection.is_categorical(name)).take(np.flatnonzero(used))
-
-
-def _numbers(table: TableFile, name: str) -> Floats:
-    return Column(name).encode(table.cells(name)).astype(float)
-
-
 def _weights(table: TableFile, name: str, counted: bool) -> Floats:
-    weights = _numbers(table, name)
+    weights = Column(name).encode(table.cells(name)).astype(float)
     faults = {"a weight must be at least 0": weights < 0}
     if counted:
         faults["--counts takes whole numbers; leave it out for design weights"] = weights % 1 > 0

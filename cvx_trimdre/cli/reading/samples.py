@@ -10,6 +10,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask
 from ...tables.cells import Cells
+from ...tables.crossing import crossed, sources
 from ...tables.encoding import Encoding
 from ...tables.faults import Remedy, UnusableColumnError
 from ...tables.samples import Reading, Samples
@@ -48,9 +49,9 @@ def read_samples(
 
     A column that is empty in either table is left out, or with `keep_emptied` one that is in both.
     """
-    with _explaining(excludable=True):
+    with explaining(excludable=True):
         names = _filled(tables, selection, keep_emptied)
-    with _explaining(excludable=False):
+    with explaining(excludable=False):
         rows = [
             read_rows(table, selection, reading.counted, _dropped(table, names, selection))
             for table in tables
@@ -68,7 +69,7 @@ def read_samples(
             for table in tables:
                 table.release(name)
 
-    with _explaining(excludable=True):
+    with explaining(excludable=True):
         encoding, values = Encoding.learn(columns(), len(names), repeats)
     _note_levels(tables, encoding, markers, selection)
     if reading.complete:
@@ -86,13 +87,15 @@ def read_with_margins(
         raise ValueError("--margins chooses the columns, so leave out --columns and --exclude")
     table = tables[1]
     selection.check_options([table])
-    with _explaining(excludable=False):
-        margins = read_margins(tables[0])
-        require_columns(table, margins.labels)
-        rows = read_rows(
-            table, selection, reading.counted, _dropped(table, margins.labels, selection)
-        )
-        cells = [table.cells(name).take(np.flatnonzero(rows.used)) for name in margins.labels]
+    with explaining(excludable=False):
+        margins = read_margins(tables[0], table)
+        names = [
+            x for label in margins.labels for x in (label if isinstance(label, tuple) else [label])
+        ]
+        require_columns(table, names)
+        rows = read_rows(table, selection, reading.counted, _dropped(table, names, selection))
+        used = np.flatnonzero(rows.used)
+        cells = margins.cells(names, lambda name: table.cells(name).take(used))
         samples = reading.with_margins(margins, cells, rows.weights)
     return FileSamples(samples, [FileRows(np.zeros(0, dtype=bool), np.zeros(0)), rows])
 
@@ -101,16 +104,16 @@ def read_new_rows(
     table: TableFile, selection: Selection, encoding: Encoding, complete: bool
 ) -> tuple[Floats, FileRows]:
     """Encode the rows of a table as a model's were. A `complete` model takes only known cells."""
-    require_columns(table, selection.special.values())
+    require_columns(table, (name for _, name in selection.special))
     names = _fitted_names(table, selection, encoding)
 
     def columns() -> Iterator[Cells]:
         for name, column in zip(names, encoding.columns, strict=True):
-            yield table.cells(name)
+            yield crossed(name, column.levels, [table.cells(str(x)) for x in sources(name, table)])
             if column.kind != "category":
                 table.release(name)
 
-    with _explaining(excludable=False):
+    with explaining(excludable=False):
         values = encoding.encode_cells(columns(), len(table))
         blanks = _blanks(names, values)
         required = blanks.items() if complete or selection.drop_missing else ()
@@ -124,7 +127,7 @@ def read_new_rows(
 
 
 @contextmanager
-def _explaining(excludable: bool) -> Iterator[None]:
+def explaining(excludable: bool) -> Iterator[None]:
     """Say which options would help with a column that cannot be used."""
     try:
         yield
@@ -195,5 +198,5 @@ def _fitted_names(table: TableFile, selection: Selection, encoding: Encoding) ->
                 f"the model's {len(encoding.columns)} columns have no names and go by position, "
                 f"but {table.path} has {len(names)}"
             )
-    require_columns(table, names)
+    require_columns(table, (str(x) for name in names for x in sources(name, table)))
     return names

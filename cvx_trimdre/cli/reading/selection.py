@@ -19,18 +19,18 @@ class Selection:
     categorical: Sequence[str] = ()
     weight: str | None = None
     id: str | None = None
-    outcome: str | None = None
+    outcome: Sequence[str] = ()
     cluster: str | None = None
     strata: str | None = None
     by: str | None = None
     drop_missing: bool = False
 
     @property
-    def special(self) -> dict[str, str]:
-        """The columns that are no features, and that one table alone may have, by option."""
-        named = {"--weight": self.weight, "--id": self.id, "--outcome": self.outcome}
-        named |= {"--cluster": self.cluster, "--strata": self.strata}
-        return {option: name for option, name in named.items() if name is not None}
+    def special(self) -> list[tuple[str, str]]:
+        """Each option and name of a column that is no feature, and that one table may lack."""
+        named = [("--weight", self.weight), ("--id", self.id), ("--cluster", self.cluster)]
+        named += [("--strata", self.strata), *(("--outcome", name) for name in self.outcome)]
+        return [(option, name) for option, name in named if name is not None]
 
     def is_categorical(self, name: str) -> bool:
         return folded(name) in _keys(self.categorical)
@@ -39,13 +39,13 @@ class Selection:
         """Return the features' names, in the first table's spelling and, unless listed, order."""
         spellings = {folded(x): x for table in reversed(tables) for x in reversed(table.names)}
         self.check_options(tables)
-        left_out = _keys([*self.exclude, *self.special.values()])
+        left_out = _keys([*self.exclude, *(name for _, name in self.special)])
         if self.columns:
             wanted = [folded(name) for name in self.columns]
             features = [spellings[key] for key in dict.fromkeys(wanted) if key not in left_out]
             for table in tables:
                 require_columns(table, features)
-            if _unshared(filter(None, [self.weight, self.outcome]), tables):
+            if _unshared(filter(None, [self.weight, *self.outcome]), tables):
                 self._check_spelling(tables)
         else:
             features = self._shared(tables, left_out)
@@ -59,13 +59,15 @@ class Selection:
         features += [("--categorical", name) for name in self.categorical]
         excluded = [("--exclude", name) for name in self.exclude]
         grouping = [] if self.by is None else [("--by", self.by)]
-        for option, name in [*features, *excluded, *grouping, *self.special.items()]:
+        for option, name in [*features, *excluded, *grouping, *self.special]:
             if not any(name in table for table in tables):
                 names = list(dict.fromkeys(x for table in tables for x in table.names))
                 raise ValueError(f"{option} names {name!r}, but the columns are {names}")
-        for option, name in self.special.items():
-            for other, taken in [*features, *self.special.items()]:
-                if other != option and folded(taken) == folded(name):
+        for i, (option, name) in enumerate(self.special):
+            for other, taken in [*features, *self.special[i + 1 :]]:
+                if (option, other) != ("--outcome", "--categorical") and folded(taken) == folded(
+                    name
+                ):
                     raise ValueError(f"{option} and {other} both name {name!r}; choose one")
 
     def _shared(self, tables: Sequence[TableFile], left_out: set[str]) -> list[str]:
@@ -93,7 +95,7 @@ class Selection:
 
     def _check_spelling(self, tables: Sequence[TableFile]) -> None:
         """Refuse tables that each have columns of their own. A weight or an outcome counts."""
-        ignored = _keys(self.exclude) - _keys([self.weight or "", self.outcome or ""])
+        ignored = _keys(self.exclude) - _keys([self.weight or "", *self.outcome])
         ignored |= _keys([self.id or ""])
         own = [
             [x for x in _unshared(t.names, tables) if x not in t.index and folded(x) not in ignored]

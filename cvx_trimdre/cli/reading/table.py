@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 
 from ...data.arrays import Indices, Mask
 from ...tables.cells import Cells
+from ...tables.codes import has_code
 from ...tables.levels import folded, tidy
 from ...tables.text import Notation
 from ...tables.totals import count_data_rows
@@ -58,6 +60,7 @@ class TableFile:
         self.path, self.has_header = path, labels is not None
         self._columns, self._notation, self._place = list(columns), notation, place
         self._n_rows = len(columns[0]) if columns else 0
+        self.numbers: Indices | None = None
         if not self._n_rows:
             raise ValueError(f"{path} has a header and no rows")
 
@@ -78,8 +81,8 @@ class TableFile:
     def __len__(self) -> int:
         return self._n_rows
 
-    def __contains__(self, name: str) -> bool:
-        return folded(name) in self._positions
+    def __contains__(self, name: object) -> bool:
+        return folded(str(name)) in self._positions
 
     def cells(self, name: str, declared: bool = False) -> Cells:
         """Return a column, labelled as it is asked for. `declared` makes it a category."""
@@ -88,6 +91,25 @@ class TableFile:
     def place(self, name: str, row: int) -> str:
         """Say where a cell is in the file."""
         return self._place(row, self._position(name))
+
+    def blank(self, name: str, codes: Collection[Any]) -> int:
+        """Make a column's codes missing, if the table has it, and return their number."""
+        if name not in self:
+            return 0
+        j, is_code = self._position(name), has_code(self.cells(name), codes)
+        rows = pa.array(np.arange(len(self)), mask=is_code)
+        self._columns[j] = self._columns[j].take(rows)
+        return int(is_code.sum())
+
+    def part(self, rows: Indices, without: str) -> TableFile:
+        """Return some of the rows, without the column that chose them."""
+        part = copy(self)
+        part._columns = [column.take(rows) for column in self._columns]
+        part._place = lambda i, j: self._place(int(rows[i]), j)
+        part._positions = {key: x for key, x in self._positions.items() if key != folded(without)}
+        part.names = [name for name in self.names if name in part]
+        part.numbers, part._n_rows = rows, len(rows)
+        return part
 
     def release(self, name: str) -> None:
         """Free the memory of a column that will not be asked for again."""

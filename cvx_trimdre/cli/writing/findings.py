@@ -9,13 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from ... import __version__
-from ...reporting.page import Roles, Section, in_words, write_report
-from ...tables.samples import SAMPLES
+from ...reporting.documents import as_text, printable
+from ...reporting.names import SampleNames
+from ...reporting.page import Section, write_report
 from ..printing import say
+from ..reading.options import paths_of
 from ..reading.samples import FileSamples
 
-#: What a report calls the two samples, unless they have roles of their own.
-TABLES = Roles("first table", "second table")
+
+def sample_names(args: Namespace) -> SampleNames:
+    """Call the samples by their files' names, without the folders, or by their part in a study."""
+    if getattr(args, "treatment", None):
+        return "the treated group", "the control group"
+    p, q = args.numerator, args.denominator
+    if p is None:
+        return "the numerator", "the denominator"
+    return (p.name, q.name) if p.name != q.name else ("the first table", "the second table")
 
 
 def add_json(command: ArgumentParser) -> None:
@@ -33,8 +42,9 @@ def print_findings(
 ) -> None:
     """Print a result, after any estimate, and say how many rows were left out."""
     if not args.json:
-        parts = [findings] if estimate is None else [estimate, findings]
-        say("\n\n".join([*map(str, parts), *_left_out(inputs)]))
+        own = estimate.fits[-1][1] if estimate else sample_names(args)
+        parts = [printable(as_text(findings.document(), own)), *_left_out(args, inputs)]
+        say("\n\n".join(parts if estimate is None else [str(estimate), *parts]))
         return
     p, q = _incomplete(inputs)
     values = findings.to_dict() | {"incomplete_rows": {"numerator": p, "denominator": q}}
@@ -43,15 +53,11 @@ def print_findings(
     say(json.dumps(values, indent=2))
 
 
-def write_page(
-    args: Namespace, title: str, inputs: FileSamples, sections: list[Section], roles: Roles = TABLES
-) -> None:
+def write_page(args: Namespace, title: str, inputs: FileSamples, sections: list[Section]) -> None:
     """Write --report. It names the files without their folders, since it may be passed on."""
-    paths = (getattr(args, sample) for sample in SAMPLES)
-    names = [f"{role.capitalize()}: {path.name}" for role, path in zip(roles, paths, strict=True)]
-    opening = ["\n".join(names), *(in_words(line, roles) for line in _left_out(inputs))]
+    opening = [" and ".join(path.name for path in paths_of(args)), *_left_out(args, inputs)]
     footer = f"Made by cvx-trimdre {__version__}, with the command"
-    sections = [x if x.roles else x._replace(roles=roles) for x in sections]
+    sections = [x._replace(names=x.names or sample_names(args)) for x in sections]
     write_report(args.report, title, opening, sections, footer, _command(args))
 
 
@@ -69,8 +75,9 @@ def _incomplete(inputs: FileSamples) -> list[int]:
     return [len(rows.used) - len(rows.weights) for rows in inputs.rows]
 
 
-def _left_out(inputs: FileSamples) -> list[str]:
+def _left_out(args: Namespace, inputs: FileSamples) -> list[str]:
     p, q = _incomplete(inputs)
     if not (p or q):
         return []
-    return [f"Left out for missing cells: {p:,} numerator and {q:,} denominator rows."]
+    first, second = sample_names(args)
+    return [f"Left out for missing cells: {p:,} rows of {first} and {q:,} of {second}."]

@@ -66,11 +66,11 @@ def write_rows(args: Namespace, parts: Sequence[RowResults]) -> None:
 
 def _table(part: RowResults, has_ids: bool) -> Any:
     """Return the columns of a sample's lines. A row that was not used has only a weight, of 0."""
-    used, ids = part.rows.used, part.rows.ids
+    used, ids, numbers = part.rows.used, part.rows.ids, part.rows.numbers
     positions = pa.array(np.cumsum(used) - 1, mask=~used)
     columns = [
         pa.repeat(part.sample, len(used)),
-        pa.array(np.arange(1, len(used) + 1)),
+        pa.array(1 + (np.arange(len(used)) if numbers is None else numbers)),
         pc.take(part.log_ratios, positions),
         pc.take(part.weights, positions).fill_null(0),
         pc.take(part.outliers.astype(np.int8), positions),

@@ -64,14 +64,14 @@ class ConeProgram:
         return abs(self.A)
 
     @cached_property
-    def bounds(self) -> tuple[Floats, Floats, bool]:
-        """What the rows of a single coefficient allow δ, and whether no other rows hold δ alone."""
+    def bounds(self) -> tuple[Floats, Floats, int]:
+        """What the rows of one coefficient allow δ, and the number of those and of idle rows."""
         m, rows = len(self.scale), sparse.csr_array(self.A)
         is_equality, ones = np.arange(len(self.b)) < self.dims.zero, np.ones(len(self.c))
         is_linear = np.arange(len(self.b)) < self.dims.zero + self.dims.nonneg
         own, others = (rows[:, :m] != 0) @ ones[:m], (rows[:, m:] != 0) @ ones[m:]
         is_bound = is_linear & (own == 1) & (others == 0)
-        is_idle = (own == 0) & (self.b >= 0) & ~is_equality
+        is_idle = is_linear & (own + others == 0) & np.where(is_equality, self.b == 0, self.b >= 0)
         entries = sparse.coo_array(rows[np.flatnonzero(is_bound)])
         entries.eliminate_zeros()
         limits = self.b[is_bound][entries.row] / entries.data / self.scale[entries.col]
@@ -79,7 +79,7 @@ class ConeProgram:
         lower, upper = np.full(m, -math.inf), np.full(m, math.inf)
         np.maximum.at(lower, entries.col, np.where(is_fixed | (entries.data < 0), limits, -np.inf))
         np.minimum.at(upper, entries.col, np.where(is_fixed | (entries.data > 0), limits, np.inf))
-        return lower, upper, bool(np.all(is_linear & (is_bound | is_idle | (others > 0))))
+        return lower, upper, int(np.count_nonzero(is_bound | is_idle))
 
     def snapped(self, delta: Floats, x: Floats) -> Floats:
         """Return δ with those coefficients exactly at 0 or a bound, which x has there."""

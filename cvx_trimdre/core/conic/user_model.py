@@ -120,13 +120,9 @@ class UserModel:
         """Return all of g in NumPy, given the penalty, if the constraints are only bounds."""
         if penalty is None or penalty.has_ball or penalty.has_groups:
             return None
-        is_linear = all(
-            y.is_affine() and all(z is self._delta for z in y.variables())
-            for x in self._constraints
-            for y in x.args
-        )
-        lower, upper, is_all = self.program.bounds
-        if not (is_linear and is_all and np.all(lower <= upper)):
+        lower, upper, count = self.program.bounds
+        is_linear = all(y.is_affine() for x in self._constraints for y in x.args)
+        if not is_linear or count != sum(x.size for x in self._constraints):
             return None
         return Bounded(penalty.weights, penalty.ridge, lower=lower, upper=upper)
 

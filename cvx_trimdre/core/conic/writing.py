@@ -11,12 +11,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.transforms.partial_optimize import partial_optimize
 from scipy import sparse
 
 from ...data.arrays import Floats
 from ...data.validation import check_table
 from ...data.weights import WeightPair, check_weights, normalised
+from ..trimming import KeepSet
 from .cones import Cone, triangle_to_square
 from .program import ConeProgram
 
@@ -30,9 +30,25 @@ def write_loss(p_scores: Any, q_scores: Any, nu: float, weights: WeightPair) -> 
         return normalizer - a @ p
     if a.min() == a.max():
         return normalizer + nu * cp.cvar(-p, 1 - nu)
-    t = cp.Variable()
-    trimmed = cp.Problem(cp.Minimize(a @ cp.pos(t - p) - nu * t))
-    return normalizer + partial_optimize(trimmed, [t], solver=cp.CLARABEL)
+    t = _Threshold(p, KeepSet(a, nu))
+    return normalizer + a @ cp.pos(t - p) - nu * t
+
+
+class _Threshold(cp.Variable):  # type: ignore[misc]
+    """The t of (8). A solver minimises over it, and its value is the best for the scores' own.
+
+    CVXPY's `partial_optimize` would do that, but fails beside a quadratic.
+    """
+
+    def __init__(self, scores: Any, keep_set: KeepSet) -> None:
+        super().__init__(name="threshold")
+        self._scores, self._keep_set = scores, keep_set
+
+    def _best(self) -> float | None:
+        scores = self._scores.value
+        return None if scores is None else self._keep_set.threshold(scores)
+
+    value = cp.Variable.value.getter(_best)
 
 
 def _present(sample: str, scores: Any, weights: Any) -> tuple[Any, Floats]:

@@ -77,7 +77,7 @@ def surveyed(
     def centred(blocks: LazyBlocks, survey: Survey) -> tuple[LazyBlocks, DrawnRows]:
         draw, total = survey.sketch.draw, _total(survey)
         return (
-            blocks.centred(total, centre, survey.largest, _mean(survey)),
+            blocks.centred(total, centre, survey.largest + np.abs(centre)),
             DrawnRows(draw.rows - centre, draw.weights / total, draw.multiples),
         )
 
@@ -107,14 +107,10 @@ def checked_survey(blocks: LazyBlocks, names: Names) -> Survey:
 def _with_rare_columns(spread: Floats, centre: Floats, survey: Survey) -> Floats:
     """Give a column that varies only in rows not drawn the root mean square of an indicator."""
     sketch = survey.sketch
-    offset = np.abs(_mean(survey) - centre)
+    mean = (sketch.moments[0] + sketch.held.weights @ sketch.held.rows) / _total(survey)
+    offset = np.abs(mean - centre)
     rare = np.all(sketch.held.rows == centre, axis=0) & (offset > SUM_ROUNDING * np.abs(centre))
     return np.where(rare, np.sqrt(offset * survey.largest), spread)
-
-
-def _mean(survey: Survey) -> Floats:
-    held = survey.sketch.held
-    return np.asarray((survey.sketch.moments[0] + held.weights @ held.rows) / _total(survey))
 
 
 def _total(survey: Survey) -> float:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ..arrays import Floats
-from ..rounding import SOLVED_ROUNDING
 from .blocks import OTHER_ROWS, Block, Blocks, Output
 from .lazy import unmasked
 from .matrix import Dense
@@ -32,8 +32,8 @@ class LazyBlocks(Blocks):
     total: float = 1.0
     centre: Floats | None = None
     largest: Floats | float = np.inf
-    #: The rows' weighted mean, which every pass must find again.
-    mean: Floats | None = None
+    #: The checksums that passes have found, of which there must be only one.
+    checksums: set[int] = field(default_factory=set)
 
     @property
     def entry_bound(self) -> Floats | float:
@@ -51,10 +51,9 @@ class LazyBlocks(Blocks):
             groups = (results[i : i + FAN_IN] for i in range(0, len(results), FAN_IN))
             results = [dask.delayed(_merged)(merge, *group) for group in groups]
         result: Output
-        result, mean = results[0].compute()[0]
-        if self.mean is not None and not np.all(
-            np.abs(mean - self.mean) <= SOLVED_ROUNDING * self.largest
-        ):
+        result, checksum = results[0].compute()[0]
+        self.checksums.add(checksum % 2**64)
+        if len(self.checksums) > 1:
             raise ValueError(OTHER_ROWS.format(name=self.name))
         return result
 
@@ -63,7 +62,7 @@ class LazyBlocks(Blocks):
         work = partial(_rowwise, function, dtype)
         return self._mapped(work, np.dtype(dtype), self.array.chunks[0])
 
-    def _mapped(self, work: Callable[[Block], NDArray[Any]], dtype: Any, chunks: Any) -> Any:
+    def _mapped(self, work: Callable[..., NDArray[Any]], dtype: Any, chunks: Any) -> Any:
         """Apply work to each partition, in one task with whatever produces its rows."""
         starts = da.from_array(np.cumsum((0, *self.array.chunks[0][:-1])), chunks=1)
         # As a task of its own, the work travels to each worker once, and not with every partition.
@@ -79,21 +78,14 @@ class LazyBlocks(Blocks):
             meta=np.empty(0, dtype),
         )
 
-    def centred(self, total: float, centre: Floats, largest: Floats, mean: Floats) -> LazyBlocks:
-        """Return the blocks less a centre, given what a first pass found in the raw rows."""
-        return replace(
-            self,
-            total=total,
-            centre=centre if centre.any() else None,
-            largest=largest + np.abs(centre),
-            mean=mean - centre,
-        )
+    def centred(self, total: float, centre: Floats, largest: Floats) -> LazyBlocks:
+        return replace(self, total=total, centre=centre if centre.any() else None, largest=largest)
 
 
 @dataclass(frozen=True)
 class _Partition:
     name: str
-    work: Callable[[Block], NDArray[Any]]
+    work: Callable[..., NDArray[Any]]
     total: float
     centre: Floats | None
 
@@ -102,19 +94,26 @@ class _Partition:
 def _apply(rows: Any, weights: Floats, start: Any, partition: _Partition) -> NDArray[Any]:
     if len(rows) != len(weights):
         raise ValueError(OTHER_ROWS.format(name=partition.name))
-    return partition.work(
-        Block(Dense(unmasked(rows), partition.centre), weights / partition.total, int(start[0]))
+    block = Block(Dense(unmasked(rows), partition.centre), weights / partition.total, int(start[0]))
+    return partition.work(block, partial(_checksum, unmasked(rows), weights))
+
+
+def _checksum(rows: NDArray[Any], weights: Floats) -> int:
+    """Return a number that any change in a row or its weight changes, and their order does not."""
+    of_rows = np.einsum("ij->i", rows.view(f"u{rows.itemsize}"), dtype=np.uint64)
+    return int(of_rows @ pd.util.hash_array(weights + 1.0))
+
+
+def _reduced(function: Any, merge: Any, whole: bool, block: Block, checksum: Any) -> Any:
+    """Box the function's merged result with the checksum."""
+    if not len(block.weights):
+        return _boxed(None)
+    return _boxed(
+        (merge([function(x) for x in ([block] if whole else block.pieces())]), checksum())
     )
 
 
-def _reduced(function: Callable[[Block], Any], merge: Any, whole: bool, block: Block) -> Any:
-    """Box the function's merged result with ``Σ weight·row``."""
-    pieces = [block] if whole and len(block.weights) else block.pieces()
-    results = (_boxed((function(x), x.rows.transposed_times(x.weights))) for x in pieces)
-    return _merged(merge, *results)
-
-
-def _rowwise(function: Callable[[Block], NDArray[Any]], dtype: type, block: Block) -> NDArray[Any]:
+def _rowwise(function: Any, dtype: type, block: Block, _: Any) -> Any:
     return function(block) if len(block.weights) else np.empty(0, dtype)
 
 

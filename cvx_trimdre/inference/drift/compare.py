@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from ...data.arrays import Indices, Mask, Rows
 from ...data.validation import check_number
 from ...data.weights import WeightPair
+from ...reporting.names import SampleNames, check_names
 from ...solvers.run import progress_bar
 from ...tables.samples import SAMPLES, Reading, Samples, as_table
 from ...tables.table import Table, moments
@@ -27,6 +28,9 @@ from .resampling import MAX_LEVEL, Resampler
 from .result import JOINT_SHIFT, ColumnChange, SampleComparison
 from .shift import joint_shift
 
+#: Two columns lack much the same rows if both lack this share of those that either does.
+SAME_ROWS = 2 / 3
+
 
 def compare_samples(
     numerator: Rows,
@@ -38,6 +42,7 @@ def compare_samples(
     sample_weight: WeightPair | None = None,
     weight_type: str = "design",
     random_state: int | None = 0,
+    names: SampleNames | None = None,
     progress: bool = False,
 ) -> SampleComparison:
     """Test whether anything differs between two samples, in which columns, and by how much.
@@ -67,6 +72,8 @@ def compare_samples(
         As in `RobustDensityRatio`.
     random_state : int or None
         For the permutations.
+    names : pair of str, optional
+        What the printed result calls the two samples.
     progress : bool
         Show progress bars over the columns and their pairs.
 
@@ -80,7 +87,9 @@ def compare_samples(
     if labels.columns:
         tables = [without_columns(*x, labels.columns) for x in zip(SAMPLES, tables, strict=True)]
     samples = Reading.of(weight_type).pair(tables[0], tables[1], sample_weight)
-    return compare_encoded(samples, labels, level, min_size, random_state, progress)
+    return compare_encoded(
+        samples, labels, level, min_size, check_names(names), random_state, progress
+    )
 
 
 def compare_encoded(
@@ -88,6 +97,7 @@ def compare_encoded(
     labels: Labels,
     level: float,
     min_size: float,
+    names: SampleNames | None,
     random_state: int | None = 0,
     progress: bool = False,
 ) -> SampleComparison:
@@ -113,13 +123,16 @@ def compare_encoded(
         *((j, x.as_change(binned[j].size_with(x.numerator, x.denominator))) for j, x in levels),
     ):
         found[j].append(change)
-    changes = tuple(_reported(own, level) for own in found)
+    changes = tuple(
+        _with_shared_blanks([_reported(own, level) for own in found], binned, blocks, level)
+    )
     drawn = (
         x for x, own in zip(binned, changes, strict=True) if is_significant(own.p_value, level)
     )
     return SampleComparison(
         p_value=min(change.p_value for change in changes),
         level=level,
+        sample_names=names,
         min_size=min_size,
         changes=changes,
         new_levels=tuple(x for _, x in levels),
@@ -129,7 +142,7 @@ def compare_encoded(
         numerator_outliers=outlier_rows[0],
         denominator_outliers=outlier_rows[1],
         outlier_columns=outlier_columns,
-        n_clusters=None if clusters is None else _count(labels, samples),
+        n_clusters=None if clusters is None else labels.count(samples.weights),
         distributions=tuple(x.as_shares() for x in drawn if len(x.grid)),
     )
 
@@ -160,11 +173,6 @@ def _clusters(labels: Labels, samples: Samples) -> Indices | None:
             require_clusters(name, codes, weights)
             clusters.append(codes.clip(0))  # Only rows of weight 0 still lack a label.
     return np.concatenate(clusters)
-
-
-def _count(labels: Labels, samples: Samples) -> int:
-    pairs = zip(labels.codes, samples.weights, strict=True)
-    return len(np.unique(np.concatenate([x[w > 0] for x, w in pairs if x is not None])))
 
 
 def _commonest(samples: Samples, columns: Indices) -> tuple[str, ...]:
@@ -216,6 +224,25 @@ def _tested(
         for column, own in zip(samples.encoding.columns, found, strict=True)
     ]
     return binned, changes
+
+
+def _with_shared_blanks(
+    changes: Sequence[ColumnChange], binned: Sequence[BinnedColumn], blocks: RowBlocks, level: float
+) -> Iterator[ColumnChange]:
+    """Give each change in blanks, as its partner, the first column that lost much the same rows."""
+    leaders: dict[str, Mask] = {}
+    for change, column in zip(changes, binned, strict=True):
+        if change.kind == "missing share" and is_significant(change.p_value, level):
+            own = (column.codes == len(column.values)) & (blocks.weights > 0)
+            shared = (
+                x
+                for x, rows in leaders.items()
+                if (own & rows).sum() >= SAME_ROWS * (own | rows).sum()
+            )
+            change = replace(change, partner=next(shared, None))
+            if change.partner is None:
+                leaders[change.name] = own
+        yield change
 
 
 def _reported(changes: Sequence[ColumnChange], level: float) -> ColumnChange:

@@ -16,7 +16,7 @@ from ...weighting.terms.dictionary import DISTINCT_SHAPES
 from .bins import COMMON_SHARE, WIDE_STRIDE, BinnedColumn
 from .blocks import RowBlocks
 from .resampling import AT_ONCE, Resampler
-from .result import DATE, ColumnChange
+from .result import DATE, ColumnChange, PairMeans
 
 #: The shapes that are compared, and the kind of change that each shows. The others add little.
 KINDS = {"rank": "location", "squared rank": "spread", "above": "share", "hat": "share"}
@@ -35,11 +35,15 @@ class Difference(NamedTuple):
     detail: str | None
     figures: list[float | None]
     size: float
+    partner: str | None = None
+    picture: PairMeans | None = None
 
     def as_change(self, name: str, resampler: Resampler) -> ColumnChange:
         p, q = self.figures
         p_value = resampler.p_value(self.score)
-        return ColumnChange(name, p_value, self.kind, self.detail, p, q, self.size)
+        return ColumnChange(
+            name, p_value, self.kind, self.detail, p, q, self.size, self.partner, self.picture
+        )
 
 
 class PairFactor(NamedTuple):

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats, Indices, Mask
 from ...data.rounding import TINY
 from ...solvers.run import progress_bar
 from .blocks import BLOCKS, ROWS_AT_ONCE, RowBlocks
 from .differences import Difference, PairFactor
 from .resampling import AT_ONCE, CONSTANT, Resampler
+from .result import PairMeans
 
 #: So many pairs with a square share one plain pair's false alarms. Two numbers have three.
 CURVED_COUNT = 30
@@ -26,6 +27,10 @@ MOST_CORRELATED = 0.9999
 #: A shift in one column gives a pair with a square up to about twice the column's own score, where
 #: the other column is a level that the first decides. Up to this multiple, the shift explains it.
 EXPLAINED = 3.0
+#: Near 1, a test sees correlations move by less than this, which is no change to any reader.
+LEAST_CHANGE = 0.005
+#: A pair is drawn in this many groups of one column's rows.
+GROUPS = 10
 
 
 class PairTest:
@@ -89,7 +94,10 @@ class PairTest:
             i, j = np.unravel_index(scores[own].argmax(), (len(own), len(scores)))
             if (score := float(scores[own[i], j])) > least[column]:
                 u, v = self._factors[own[i]], self._factors[int(j)]
-                yield column, _difference(score, u, v, self._blocks)
+                difference = _difference(score, u, v, self._blocks)
+                p, q = difference.figures
+                if p is None or q is None or abs(p - q) >= LEAST_CHANGE:
+                    yield column, difference
 
 
 def _rough_scores(factors: Sequence[PairFactor], blocks: RowBlocks) -> Floats:
@@ -159,4 +167,37 @@ def _difference(score: float, u: PairFactor, v: PairFactor, blocks: RowBlocks) -
         correlation = a @ excess @ b / np.sqrt(variances if variances > CONSTANT**2 else np.inf)
         correlations.append(float(correlation) if joint.any() else None)
     size = float(present * np.abs(excesses[0] - excesses[1]).max())
-    return Difference(score, "correlation", f"{u.name} and {v.name}", correlations, size)
+    picture = _pair_means(v, u, blocks) if v.is_curved else _pair_means(u, v, blocks)
+    detail, partner = f"{u.name} and {v.name}", v.binned.column.name
+    return Difference(score, "correlation", detail, correlations, size, partner, picture)
+
+
+def _pair_means(u: PairFactor, v: PairFactor, blocks: RowBlocks) -> PairMeans:
+    """Return each sample's mean of v's column, or share of its level, along u's column."""
+    x, y = u.binned, v.binned
+    weights = blocks.weights * (x.codes < len(x.values)) * (y.codes < len(y.values))
+    shares = np.bincount(x.codes.ravel(), weights.ravel(), len(x.values) + 1)[:-1]
+    shares = shares / max(shares.sum(), TINY)
+    groups = ((shares.cumsum() - shares / 2) * GROUPS).astype(np.intp).clip(0, GROUPS - 1)
+    places, values, label = x.values, y.values, f"mean {y.column.name}"
+    if x.column.levels:
+        groups, places = 1 * (u.heights[:-1] > 0), np.heaviside(u.heights[:-1], 0)
+    if y.column.levels or v.is_curved:
+        values, label = (
+            np.heaviside(v.heights[:-1], 0),
+            f"share with {'high ' * v.is_curved}{v.name}",
+        )
+
+    def means(rows: slice, codes: Indices, of: Floats) -> Floats:
+        own, w = np.append(groups, 0)[x.codes[rows]].ravel(), weights[rows].ravel()
+        totals = np.bincount(own, w, GROUPS)
+        sums = np.bincount(own, w * np.append(of, 0)[codes[rows]].ravel(), GROUPS)
+        return np.asarray(sums / np.where(totals > 0, totals, np.nan))
+
+    lines = [means(side, y.codes, values) for side in blocks.sides]
+    return PairMeans(
+        u.name if x.column.levels else x.column.name,
+        label,
+        means(slice(None), x.codes, places),
+        np.array(lines),
+    )

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ...data.arrays import Floats, Mask
 from ...plots.axes import MAX_LABELS, axes_or_new, literal, panels
-from ...plots.columns import MAX_PANELS, draw_histogram, draw_levels
+from ...plots.columns import MAX_PANELS, SAMPLE_STYLES, draw_histogram, draw_levels
 from ...plots.sections import panel_rows
-from ...reporting.documents import Document, Grid, listed, shortened
+from ...reporting.documents import MAX_LINES, Document, Grid, listed, shortened
+from ...reporting.names import SampleNames
 from ...reporting.page import Plot, Section
 from ...reporting.plain import plain
 from ...tables.columns import Column
@@ -27,16 +28,18 @@ if TYPE_CHECKING:
 
 #: The kind of a small shift in many columns, which is put down to the one that moved most.
 JOINT_SHIFT = "joint shift"
-#: For each kind of change: its words, and the format of its figures.
+#: For each kind of change: its words, and the digits and the format of its figures.
 WORDING = {
-    "location": ("location (mean)", "z.5g"),
-    "spread": ("spread (sd)", ".5g"),
-    "share": ("share of {}", ".1%"),
-    "missing share": ("share missing", ".1%"),
-    "correlation": ("correlation of {}", "z.2f"),
-    "far values": ("share of far values", ".1%"),
-    JOINT_SHIFT: ("the largest of many small shifts", ""),
+    "location": ("location (mean)", 5, "g"),
+    "spread": ("spread (sd)", 5, "g"),
+    "share": ("share of {}", 1, "%"),
+    "missing share": ("share missing", 1, "%"),
+    "correlation": ("correlation of {}", 2, "f"),
+    "far values": ("share of far values", 1, "%"),
+    JOINT_SHIFT: ("the largest of many small shifts", 0, "f"),
 }
+#: Figures that would read the same get up to this many more digits.
+MORE_DIGITS = 3
 #: The detail of a location whose figures are dates.
 DATE = "days since 1970"
 #: A distribution shows these kinds of change badly or not at all, so their figures go below it.
@@ -45,12 +48,30 @@ UNSEEN = ("missing share", "correlation", "far values")
 LEAST_AXIS = 0.1
 
 
+class PairMeans(NamedTuple):
+    """For each sample a row of one column's `means`, in groups at these `places` of another."""
+
+    along: str
+    label: str
+    places: Floats
+    means: Floats
+
+    def draw(self, ax: Axes) -> None:
+        used = ~np.isnan(self.places)
+        for own, (sample, style) in zip(self.means, SAMPLE_STYLES.items(), strict=False):
+            ax.plot(self.places[used], own[used], ".-", color=style["color"], label=sample)
+        ax.set_ylabel(literal(self.label), fontsize="small")
+        ax.set_title(f"by {literal(self.along)}", fontsize="medium")
+        ax.tick_params(labelsize="small")
+
+
 @dataclass(frozen=True)
 class ColumnChange:
     """A column's difference, its figure in each sample, where it has one, and its size.
 
     `detail` names the level or range of a share, or the two terms of a correlation. For the
-    location of dates, it gives their unit.
+    location of dates, it gives their unit. The `partner` is the other column of a pair, or an
+    earlier one that lacks much the same rows.
     """
 
     name: str
@@ -60,17 +81,24 @@ class ColumnChange:
     numerator: float | None
     denominator: float | None
     size: float
+    partner: str | None = None
+    picture: PairMeans | None = field(default=None, repr=False, compare=False)
 
     @property
     def description(self) -> str:
         return WORDING[self.kind][0].format(self.detail)
 
-    def format(self, figure: float | None) -> str:
-        if figure is None:
-            return ""
+    @property
+    def figures(self) -> list[str]:
+        """Both samples' figures, with as many more digits as it takes to tell them apart."""
+        pair, (_, digits, form) = (self.numerator, self.denominator), WORDING[self.kind]
         if self.kind == "location" and self.detail == DATE:
-            return Column(self.name, "date").format(figure)
-        return format(figure, WORDING[self.kind][1])
+            return ["" if x is None else Column(self.name, "date").format(x) for x in pair]
+        for more in range(MORE_DIGITS + 1):
+            p, q = ("" if x is None else format(x, f"z.{digits + more}{form}") for x in pair)
+            if p != q or pair[0] == pair[1]:
+                break
+        return [p, q]
 
 
 @dataclass(frozen=True)
@@ -101,6 +129,7 @@ class ColumnShares:
             draw_levels(ax, self.column.levels, self.shares, np.abs(np.diff(self.shares.T)[:, 0]))
         else:
             draw_histogram(ax, self.column, self.edges, self.shares)
+        ax.set_title(literal(self.column.name), fontsize="medium")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,6 +142,7 @@ class SampleComparison(Result):
         For the hypothesis that nothing differs but a few outliers: the least of the columns'.
         It does not depend on `min_size`.
     level, min_size : float
+    sample_names : pair of str or None
     changes : tuple of records
         One for each input column. `columns` has them as a frame.
     new_levels, set_aside : tuples of records
@@ -130,6 +160,7 @@ class SampleComparison(Result):
     p_value: float
     level: float
     min_size: float
+    sample_names: SampleNames | None
     changes: tuple[ColumnChange, ...]
     new_levels: tuple[NewLevel, ...]
     set_aside: tuple[SetAside, ...]
@@ -189,11 +220,12 @@ class SampleComparison(Result):
             Plot("How much each column differs.", self.plot, min(len(self.changes), MAX_LABELS))
         ]
         known = {x.column.name: x for x in self.distributions}
-        shown = [(x, known[x.name]) for x in self._ordered() if self._counts(x) and x.name in known]
+        leading = (x for x, *_ in self._findings() if self._counts(x) and x.name in known)
+        shown = [(x, x.picture or known[x.name]) for x in leading]
         if shown := shown[:MAX_PANELS]:
             caption = (
                 "The changed columns, without their missing cells. A histogram's end bars include "
-                "all that lies beyond them."
+                "all that lies beyond them. A pair shows one column along the other."
             )
             plots.append(Plot(caption, partial(_draw_panels, shown), panel_rows(len(shown))))
         return Section("Findings", self.document(), plots)
@@ -206,6 +238,14 @@ class SampleComparison(Result):
 
     def _ordered(self) -> list[ColumnChange]:
         return sorted(self.changes, key=lambda x: (not self._counts(x), -x.size))
+
+    def _findings(self) -> list[list[ColumnChange]]:
+        """Group the changes of a pair's two columns, and of columns that lack the same rows."""
+        findings: dict[object, list[ColumnChange]] = {}
+        for x in self._ordered():
+            columns = {x.partner or x.name} if x.kind == "missing share" else {x.name, x.partner}
+            findings.setdefault((x.kind, self._counts(x), frozenset(columns)), []).append(x)
+        return list(findings.values())
 
     def _verdict(self) -> str:
         p_value = format_p(self.p_value)
@@ -242,7 +282,11 @@ class SampleComparison(Result):
 
     def _tables(self) -> Iterator[str | Grid]:
         header = ["column", "difference", "numerator", "denominator", "size", "p-value"]
-        yield shortened(header, [(_cells(x), -i) for i, x in enumerate(self._ordered())])
+        yield shortened(header, [(_cells(x), -i) for i, x in enumerate(self._findings())])
+        for first, *others in self._findings():
+            if others and first.kind == "missing share":
+                names = listed((repr(x.name) for x in (first, *others)), MAX_LINES)
+                yield f"Much the same rows are missing in {names}."
         yield (
             "A size is the share of rows that moved, from 0 to 1. Correlations are of ranks.\n"
             "The p-values are adjusted for the number of columns."
@@ -263,18 +307,15 @@ class SampleComparison(Result):
             yield set_aside_table(self.set_aside)
 
 
-def _cells(change: ColumnChange) -> list[str]:
-    figures = map(change.format, (change.numerator, change.denominator))
-    size, p_value = f"{change.size:.3f}", format_p(change.p_value)
-    return [change.name, change.description, *figures, size, p_value]
+def _cells(finding: Sequence[ColumnChange]) -> list[str]:
+    first, name = finding[0], listed((x.name for x in finding), 2 if len(finding) == 2 else 1)
+    return [name, first.description, *first.figures, f"{first.size:.3f}", format_p(first.p_value)]
 
 
-def _draw_panels(shown: Sequence[tuple[ColumnChange, ColumnShares]], ax: Axes) -> None:
+def _draw_panels(shown: Sequence[tuple[ColumnChange, ColumnShares | PairMeans]], ax: Axes) -> None:
     axes = panels(len(shown), ax)
-    for (change, shares), own in zip(shown, axes, strict=True):
-        shares.draw(own)
-        own.set_title(literal(change.name), fontsize="medium")
+    for (change, picture), own in zip(shown, axes, strict=True):
+        picture.draw(own)
         if change.kind in UNSEEN:
-            p, q = map(change.format, (change.numerator, change.denominator))
-            own.set_xlabel(f"{change.kind}: {p} against {q}", fontsize="small")
+            own.set_xlabel(f"{change.kind}: {' against '.join(change.figures)}", fontsize="small")
     axes[0].legend(fontsize="x-small")

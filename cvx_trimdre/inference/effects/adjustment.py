@@ -51,23 +51,24 @@ def weighted_mean(rows: Prepared, influence: Influence, outcome: Floats) -> Cont
     p, q, y = influence.numerator, influence.denominator, outcome[rows.kept[1]]
     beta, residuals = influence.regression(y)
     of_p = p.influences(p.deviations(beta), p.shares).values
-    of_p += _through_imputation(rows.imputed[0], beta, p.weights)
     of_q = q.influences(residuals, influence.leverage.clip(None, MAX_LEVERAGE)).values
-    of_q -= _through_imputation(rows.imputed[1], beta, q.weights)
+    weights = list(map(with_absent_rows, (p.weights, q.weights), rows.kept))
+    of_p, of_q = map(with_absent_rows, (of_p, of_q), rows.kept)
+    of_p = of_p + _through_imputation(rows.imputed[0], beta, weights[0])
+    of_q = of_q - _through_imputation(rows.imputed[1], beta, weights[1])
     if (clusters := rows.samples.clusters[1]) is not None:
-        of_q *= _cluster_factors(influence, clusters[rows.kept[1]])
-    return Contrast(
-        float(q.weights @ y),
-        list(map(with_absent_rows, (p.weights, q.weights), rows.kept)),
-        list(map(with_absent_rows, (of_p, of_q), rows.kept)),
-        _bias(influence, rows.tables[1], y, beta),
-        _remainder(rows, float(q.weights @ residuals**2)),
-    )
+        of_q[rows.kept[1]] *= _cluster_factors(influence, clusters[rows.kept[1]])
+    bias = _bias(influence, rows.tables[1], y, beta)
+    remainder = _remainder(rows, float(q.weights @ residuals**2))
+    return Contrast(float(q.weights @ y), weights, (of_p, of_q), bias, remainder)
 
 
 def _through_imputation(parts: Sequence[Imputed], beta: Floats, weights: Floats) -> Floats | float:
-    shares = np.split(weights, np.cumsum([len(x.table) for x in parts]))
-    found = [part.influences(beta, own) for part, own in zip(parts, shares, strict=False)]
+    shares = np.split(weights, np.cumsum([len(x.rows) for x in parts]))
+    found = [
+        with_absent_rows(part.influences(beta, own[part.rows]), part.rows)
+        for part, own in zip(parts, shares, strict=False)
+    ]
     return np.concatenate(found) if found else 0.0
 
 

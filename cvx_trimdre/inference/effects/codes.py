@@ -6,7 +6,7 @@ by its digits and by standing alone, and is refused.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -39,6 +39,31 @@ class FarCodeError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.problem}. If it is real, pass real_values=[{', '.join(self.codes)}]"
+
+
+def check_no_codes(
+    label: Hashable,
+    outcome: Mapping[int, Floats],
+    counts: Sequence[Floats],
+    real_values: Collection[float],
+) -> None:
+    """Refuse a far code in each sample's rows that count, unless its value is said to be real."""
+    y = np.concatenate([values[counts[side] > 0] for side, values in outcome.items()])
+    repeats = np.concatenate([counts[side][counts[side] > 0] for side in outcome])
+    codes = {
+        f"{value:.15g}": rows
+        for value, rows in far_codes(y, repeats)
+        if not np.isclose(value, list(real_values), rtol=SINGLE_EPSILON, atol=0).any()
+    }
+    if codes:
+        found = " and ".join(
+            f"{code} in {rows:,} row{'s' * (rows > 1)}" for code, rows in codes.items()
+        )
+        raise FarCodeError(
+            f"the outcome {label!r} is {found}, far from its other values, as a code for an "
+            "unknown value would be; make those cells missing",
+            list(codes),
+        )
 
 
 def far_codes(outcome: Floats, counts: Floats) -> Iterator[tuple[float, int]]:

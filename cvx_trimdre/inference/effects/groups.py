@@ -15,9 +15,9 @@ from ...data.arrays import Floats, Mask
 from ...tables.cells import Cells
 from ...tables.columns import Column
 
-#: Each group takes a fit of its own. A column with more values is a measurement.
+#: A column with more values than this is a measurement, and makes no groups or levels.
 MAX_GROUPS = 200
-FIGURES = ["estimate", "std_error", "low", "high"]
+FIGURES = ["estimate", "std_error", "low", "high", "note"]
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,20 @@ class Groups:
             levels = dict(sorted(levels.items(), key=lambda item: item[1]))
         return cls(column.label, levels, values)
 
-    def table(self, answer: Callable[[dict[int, Mask]], Sequence[Any]], progress: bool) -> Any:
-        """Return a frame with a row for each level, given the answer for the rows in a group."""
-        lines = []
-        for value in tqdm(self.levels, "Groups", unit="group", disable=not progress):
-            members = {side: x == value for side, x in self.values.items()}
-            try:
-                lines.append([*answer(members)[: len(FIGURES)], ""])
-            except ValueError as error:
-                lines.append([*[np.nan] * len(FIGURES), str(error)])
-        index = pd.Index(list(self.levels.values()), name=self.label)
-        return pd.DataFrame(lines, index, [*FIGURES, "note"])
+    def tables(self, answers: Callable[[dict[int, Mask]], list[Any]], progress: bool) -> list[Any]:
+        """Return a frame for each outcome, given their answers for the rows in a group."""
+        found = [
+            answers({side: x == value for side, x in self.values.items()})
+            for value in tqdm(self.levels, "Groups", unit="group", disable=not progress)
+        ]
+        levels = list(self.levels.values())
+        return [as_frame(own, levels, self.label) for own in zip(*found, strict=True)]
+
+
+def as_frame(answers: Sequence[Any], index: list[Any], name: Hashable) -> Any:
+    """Return a data frame with a row for each answer."""
+    lines = [[getattr(x, figure) for figure in FIGURES] for x in answers]
+    return pd.DataFrame(lines, pd.Index(index, name=name), FIGURES)
 
 
 def _level(column: Column, value: float, cells: dict[int, Cells], values: dict[int, Floats]) -> Any:

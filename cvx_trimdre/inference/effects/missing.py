@@ -53,13 +53,13 @@ def informative_columns(rows: Prepared, influence: Influence) -> Iterator[int]:
     table, outcome = rows.tables[1], rows.samples.outcomes[1]
     if not (columns := set(rows.imputed_columns) - set(rows.one_sided)) or outcome is None:
         return
-    residuals = influence.regression(outcome[rows.kept[1]])[1]
-    errors = residuals - table.weights @ residuals
+    errors = np.column_stack([influence.regression(y)[1] for y in outcome[rows.kept[1]].T])
+    errors -= table.weights @ errors
     for j in columns:
         is_blank = np.isnan(table.values[:, j])
         contrast = table.weights * (is_blank - table.weights @ is_blank)
         # A few rows may happen to agree with each other, so their variance is at least the rest's.
         squares = contrast**2 / table.counts
-        variance = max(squares @ errors**2, squares.sum() * (table.weights @ errors**2))
-        if (contrast @ errors) ** 2 > chdtri(1, SIGNIFICANCE) * variance:
+        variance = np.maximum(squares @ errors**2, squares.sum() * (table.weights @ errors**2))
+        if np.any((contrast @ errors) ** 2 > chdtri(1, SIGNIFICANCE / len(variance)) * variance):
             yield j

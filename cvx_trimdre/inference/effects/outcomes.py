@@ -1,80 +1,106 @@
-"""Reading an outcome, and keeping it out of the features."""
+"""Reading outcomes, and keeping them out of the features."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ...data.arrays import Floats, Mask, Rows
-from ...data.frames import column_names, one_per_row
-from ...data.rounding import SINGLE_EPSILON
-from ...data.validation import LARGEST_VALUE
+from ...data.arrays import Floats, Rows
+from ...data.frames import as_pandas, column_names, one_per_row
 from ...tables.cells import Cells, table_cells
+from ...tables.columns import Column
 from ...tables.samples import SAMPLES, Samples
 from ...tables.totals import check_no_totals
-from .codes import FarCodeError, far_codes
+from .groups import MAX_GROUPS
+
+#: What results call an outcome that came without a name.
+UNNAMED = "outcome"
 
 
 class Outcome(NamedTuple):
-    """The argument that gave an outcome, its values, its name, and whether its table has it."""
+    """A number, or the indicator of a level, in each sample that has it. NaN is a missing one."""
 
-    argument: str
-    values: Floats
-    label: str | None
-    is_column: bool
+    label: Hashable
+    values: Mapping[int, Floats]
+    is_level: bool = False
 
     @classmethod
-    def read(cls, argument: str, given: Any, sample: str, table: Rows) -> Outcome:
-        """Read a column's name, or one number for each row of the sample's table."""
-        if isinstance(given, str):
-            if given not in (column_names(sample, table) or ()):
-                raise ValueError(f"{argument} is {given!r}, but the {sample} has no such column")
-            given = table[given]
-        cells = one_per_row(argument, given, f"the {sample}", table)
-        label = cells.name if isinstance(cells.name, str) else None
-        values = _numbers(argument, cells)
-        is_column = label in (column_names(sample, table) or ())
-        if is_column and not _holds(table[label], values):
-            if _determines(table[label], values):
-                raise ValueError(
-                    f"{argument} is named {label!r}, as is a column of the {sample} that it seems "
-                    "to be made from; leave that column out, or rename one of them if it is a "
-                    "feature"
-                )
-            label, is_column = None, False  # Arithmetic on a series keeps its name.
-        own = [] if is_column else [Cells(sample, label, values)]
-        check_no_totals([*table_cells(sample, table), *own], np.arange(len(table)))
-        return cls(argument, values, label, is_column)
-
-    def check_complete(self, present: Mask) -> None:
-        """Refuse a missing or infinite value in the rows whose weight is not 0."""
-        faults = {
-            "missing": np.isnan(self.values),
-            "infinite or too large": np.abs(self.values) > LARGEST_VALUE,
-        }
-        name = self.argument if self.label is None else f"{self.argument} {self.label!r}"
-        for fault, found in faults.items():
-            if len(rows := np.flatnonzero(found & present)):
-                raise ValueError(
-                    f"{name} is {fault} in {len(rows):,} of {len(found):,} rows, first at row "
-                    f"{rows[0]}; drop those rows or fill them in"
-                )
+    def all_in(cls, cells: Mapping[int, Cells], weights: Sequence[Floats]) -> Iterator[Outcome]:
+        """Yield a column's outcome, or one for each level of a category other than yes and no."""
+        label, repeats = cells[1].label, [np.sign(weights[side]) for side in cells]
+        # A row of weight 0 is absent, whatever its cell holds.
+        present = [x.take(np.flatnonzero(weights[side])) for side, x in cells.items()]
+        column, values = Column.learn(present, [own[own > 0] for own in repeats])
+        if column.kind == "category" and all(map(_is_yes_or_no, present)):
+            column, values = Column(label), [x.read("number") for x in present]
+        if column.kind not in ("number", "category") or column.width > MAX_GROUPS:
+            raise ValueError(
+                f"the outcome {label!r} must hold numbers, or a category of at most {MAX_GROUPS} "
+                "levels; count dates and durations in days, and merge rare levels"
+            )
+        whole = {side: np.full(len(weights[side]), np.nan) for side in cells}
+        for side, own in zip(cells, values, strict=True):
+            whole[side][weights[side] > 0] = own
+        if column.kind == "number":
+            yield cls(label, whole)
+        for k, name in enumerate(column.outputs if column.levels else ()):
+            yield cls(name, {i: np.where(x >= 0, x == k, np.nan) for i, x in whole.items()}, True)
 
 
-def _numbers(argument: str, series: Any) -> Floats:
-    """Return numbers, or yes and no as 1 and 0, with NaN for missing cells."""
-    label = series.name if isinstance(series.name, str) else "outcome"
-    return Cells(argument, label, series).read("number").astype(float, copy=False)
+def _is_yes_or_no(cells: Cells) -> bool:
+    with suppress(ValueError):
+        values = cells.read("number")
+        return bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
+    return False
 
 
-def _holds(column: Any, values: Floats) -> bool:
-    try:
-        return np.array_equal(_numbers("", column), values, equal_nan=True)
-    except ValueError:  # The column is not one of numbers.
-        return False
+def read_outcomes(
+    argument: str, given: Any, sample: str, table: Rows
+) -> tuple[list[Cells], list[Hashable], bool]:
+    """Return each outcome's cells, the table's columns among them, and whether a list was given."""
+    names, given = column_names(sample, table) or (), as_pandas(argument, given)
+    is_list = isinstance(given, list | tuple) and all(isinstance(x, str) for x in given)
+    is_list = is_list and (len(given) != len(table) or any(x in names for x in given))
+    if isinstance(given, pd.DataFrame) and given.shape[1] > 1:
+        is_list, given = True, [series for _, series in given.items()]
+    if is_list and not len(given):
+        raise ValueError(f"{argument} is an empty list; name at least one column")
+    found = [_read(argument, x, sample, table) for x in (given if is_list else [given])]
+    return [cells for cells, _ in found], [x.label for x, is_column in found if is_column], is_list
+
+
+def _read(argument: str, given: Any, sample: str, table: Rows) -> tuple[Cells, bool]:
+    """Read a column's name, or a value for each row. Say whether that is a column of the table."""
+    names = column_names(sample, table) or ()
+    if isinstance(given, str):
+        if given not in names:
+            raise ValueError(f"{argument} is {given!r}, but the {sample} has no such column")
+        return Cells(sample, given, table[given]), True
+    series = one_per_row(argument, given, f"the {sample}", table)
+    label = series.name if isinstance(series.name, str) else None
+    is_column = label in names
+    if is_column and not np.array_equal(_comparable(table[label]), _comparable(series), True):
+        if _determines(table[label], _comparable(series)):
+            raise ValueError(
+                f"{argument} is named {label!r}, as is a column of the {sample} that it seems to "
+                "be made from; leave that column out, or rename one of them if it is a feature"
+            )
+        label, is_column = None, False  # Arithmetic on a series keeps its name.
+    cells = Cells(argument, label or UNNAMED, series)
+    if not is_column:
+        check_no_totals([*table_cells(sample, table), cells], np.arange(len(table)))
+    return cells, is_column
+
+
+def _comparable(series: Any) -> Floats:
+    """Return a series' numbers, or else its levels' positions."""
+    with suppress(ValueError):
+        return Cells("", "", series).read("number").astype(float, copy=False)
+    return np.asarray(pd.factorize(series.astype(str), sort=True)[0], dtype=float)
 
 
 def _determines(column: Any, values: Floats) -> bool:
@@ -88,33 +114,22 @@ def _determines(column: Any, values: Floats) -> bool:
     return bool(2 * are_tied.sum() > len(steps) or (steps >= 0).all() or (steps <= 0).all())
 
 
-def check_no_codes(
-    outcomes: Mapping[int, Outcome], counts: Sequence[Floats], real_values: Collection[float]
-) -> None:
-    """Refuse a far code in the rows that count, unless its value is said to be real."""
-    y = np.concatenate([x.values[counts[side] > 0] for side, x in outcomes.items()])
-    repeats = np.concatenate([counts[side][counts[side] > 0] for side in outcomes])
-    codes = {
-        f"{value:.15g}": rows
-        for value, rows in far_codes(y, repeats)
-        if not np.isclose(value, list(real_values), rtol=SINGLE_EPSILON, atol=0).any()
-    }
-    if codes:
-        found = " and ".join(
-            f"{code} in {rows:,} row{'s' * (rows > 1)}" for code, rows in codes.items()
-        )
-        name = "" if outcomes[1].label is None else f" {outcomes[1].label!r}"
-        raise FarCodeError(
-            f"the outcome{name} is {found}, far from its other values, as a code for an unknown "
-            "value would be; drop those rows or fill them in",
-            list(codes),
-        )
+def paired(cells: Mapping[int, Sequence[Cells]]) -> list[dict[int, Cells]]:
+    """Return each outcome's cells by sample. They go by name if both have the same, or by order."""
+    labels: dict[int, Collection[Hashable]] = {i: [x.label for x in cells[i]] for i in cells}
+    if any(len(set(own)) < len(own) for own in labels.values()):
+        raise ValueError(f"each outcome needs a name of its own, but they are {labels[1]}")
+    if len(labels.get(0, labels[1])) != len(labels[1]):
+        raise ValueError(f"the samples' outcomes must pair up, but are {labels[0]} and {labels[1]}")
+    if all(set(own) == set(labels[1]) for own in labels.values()):
+        return [{i: x for i in cells for x in cells[i] if x.label == own} for own in labels[1]]
+    return [dict(zip(cells, pair, strict=True)) for pair in zip(*cells.values(), strict=True)]
 
 
 def check_not_a_feature(outcome: Outcome, samples: Samples, side: int) -> None:
     """Refuse a feature that is the outcome under another name. Matching it would hide an effect."""
-    present = samples.weights[side] > 0
-    values, x = outcome.values[present], samples.values[side]
+    present = ~np.isnan(outcome.values[side])
+    values, x = outcome.values[side][present], samples.values[side]
     if values.min() == values.max():  # A constant equals a constant column by coincidence.
         return
     is_first = values == values[0]
@@ -128,6 +143,6 @@ def check_not_a_feature(outcome: Outcome, samples: Samples, side: int) -> None:
             is_same = column.kind == "number" and np.array_equal(cells, values)
         if is_same:
             raise ValueError(
-                f"column {column.label!r} of the {SAMPLES[side]} equals {outcome.argument}, and "
-                "an outcome must not be a feature; leave that column out of both samples"
+                f"column {column.label!r} of the {SAMPLES[side]} equals the outcome "
+                f"{outcome.label!r}, which must not be a feature; leave that column out of both"
             )

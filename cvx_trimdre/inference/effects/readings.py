@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Floats
+from ...reporting.names import named
 from ...tables.samples import SAMPLES, Samples
 from ...weighting.diagnostics.summarise import count_set_aside
 from ...weighting.influence import Influence
 from ...weighting.model import FittedModel
-from ...weighting.plan import INFORMATIVE, Plan, SetAside
+from ...weighting.plan import INFORMATIVE, Plan
 from ...weighting.prepared import Prepared
 from ...weighting.robust import fit_robust
 from ...weighting.settings import RobustSettings
@@ -42,23 +43,21 @@ class Reading(NamedTuple):
     instead: str = ""
     counts_tail: bool = False
 
-    def contrast(self, outcomes: Sequence[Floats | None], counts: Sequence[Floats]) -> Contrast:
+    def contrast(self, outcomes: Mapping[int, Floats], counts: Sequence[Floats]) -> Contrast:
         """Return the mean, or the effect if the numerator has an outcome too."""
         means = []
         for side, rows, influence, _ in self.weightings:
-            y = outcomes[side]
-            assert y is not None
-            mean = weighted_mean(rows, influence, y)
-            means.append(with_tail(rows, mean, y) if self.counts_tail else mean)
+            mean = weighted_mean(rows, influence, outcomes[side])
+            means.append(with_tail(rows, mean, outcomes[side]) if self.counts_tail else mean)
         if len(means) == 2:
-            return _on_everyone(*means)
-        return means[0] if outcomes[0] is None else _on_treated(outcomes[0], counts[0], means[0])
+            return _difference(*means)
+        return _on_treated(outcomes[0], counts[0], means[0]) if 0 in outcomes else means[0]
 
 
 def readings(samples: Samples, settings: RobustSettings, on: str) -> tuple[Plan, list[Reading]]:
     """Return the complete plan, and the reading under it followed by the others."""
     main = _weightings(samples, settings, on)
-    plan, found = _with_doubts(main), [Reading(main)]
+    plan, found = _with_doubts(main, samples.weights), [Reading(main)]
     for doubts, other in plan.alternatives():
         assumption = "\n".join(x.reversed().assumption for x in doubts)
         try:
@@ -77,13 +76,13 @@ def readings(samples: Samples, settings: RobustSettings, on: str) -> tuple[Plan,
 
 
 def _weightings(samples: Samples, settings: RobustSettings, on: str) -> list[Weighting]:
-    """Weight the denominator to the numerator, or on "all" each sample to both."""
+    """Weight the rows that have the outcomes to the numerator, or on "all" to both samples."""
     fits, found = fit_robust(samples, settings, to_both=on == "all"), []
     for side, fit in enumerate(fits, 2 - len(fits)):
         assert fit.prepared is not None
         assert fit.influence is not None
         found.append(Weighting(side, fit.prepared, fit.influence, FittedModel.of(settings, fit)))
-    tables = [found[0].rows.tables[on == "all"], found[-1].rows.tables[1]]
+    tables = [found[0].rows.tables[len(found) - 1], found[-1].rows.tables[1]]
     require_answers(samples.encoding, tables, fits[-1].imputed)
     for weighting in found:
         _require_overlap(weighting, on)
@@ -92,16 +91,18 @@ def _weightings(samples: Samples, settings: RobustSettings, on: str) -> list[Wei
 
 def _require_overlap(weighting: Weighting, on: str) -> None:
     influence, sample = weighting.influence, SAMPLES[weighting.side]
+    if on == "treated" and weighting.side == 0:
+        sample = "numerator's part that has the outcome"
     if overlap := weighting.record.summary.overlap:
-        roles = f" for on='all', which weights the {sample} to both samples" * (on == "all")
-        raise InsufficientDataError(f"there is no honest interval{roles}. {overlap}")
+        names = "the study" if on == "all" else "the numerator", f"the {sample}"
+        raise InsufficientDataError(f"there is no honest interval. {named(overlap, names)}")
     advice = "add rows, or if its weights are counts of rows, say so with weight_type='counts'"
     require_rows("numerator", influence.numerator.size, advice)
     advice = "add rows that overlap with the other sample's, or match fewer columns"
     require_rows(f"weighted {sample}", influence.denominator.size, advice)
 
 
-def _with_doubts(weightings: Sequence[Weighting]) -> Plan:
+def _with_doubts(weightings: Sequence[Weighting], weights: Sequence[Floats]) -> Plan:
     """Return the fit's plan, with the doubts about its guesses that only the outcome can raise."""
     rows, decisions = weightings[-1].rows, []
     columns = {j for x in weightings for j in informative_columns(x.rows, x.influence)}
@@ -110,28 +111,25 @@ def _with_doubts(weightings: Sequence[Weighting]) -> Plan:
         if is_open and rows.samples.encoding.place(x.column) in columns:
             x = x._replace(evidence=f"{x.evidence}; their outcomes differ", alternative=INFORMATIVE)
         decisions.append(x)
-    return Plan.of(decisions, rows.design.terms, _set_aside(weightings))
-
-
-def _set_aside(weightings: Sequence[Weighting]) -> tuple[SetAside, ...]:
-    if len(weightings) == 1:
-        return weightings[0].record.summary.set_aside
-    reasons = [x.rows.reasons[1] for x in weightings]
-    weights = [x.rows.samples.weights[1] for x in weightings]
-    return count_set_aside(reasons, weightings[0].record.ratio.reason_texts, weights)
+    reasons = weightings[0].rows.reasons[len(weightings) - 1], rows.reasons[1]
+    set_aside = count_set_aside(reasons, weightings[0].record.ratio.reason_texts, weights)
+    return Plan.of(decisions, rows.design.terms, set_aside)
 
 
 def _on_treated(y: Floats, counts: Floats, mean: Contrast) -> Contrast:
     """Take the denominator's weighted mean from the numerator's own."""
-    own = float((weights := mean.weights[0]) @ y)
+    weights, y = mean.weights[0], np.nan_to_num(y)
+    own = float(weights @ y)
     moves = weights * (y - own) / (1 - weights / counts.clip(1))
     influences = moves - mean.influences[0], -mean.influences[1]
     return mean._replace(estimate=own - mean.estimate, influences=influences, bias=-mean.bias)
 
 
-def _on_everyone(treated: Contrast, controls: Contrast) -> Contrast:
+def _difference(treated: Contrast, controls: Contrast) -> Contrast:
     """A row moves the target of both means, and its own sample's mean as a weighted row too."""
-    p, q = np.split(treated.influences[0] - controls.influences[0], [len(treated.weights[1])])
+    n_p, n_q = len(treated.weights[1]), len(controls.weights[1])
+    of_target = treated.influences[0] - controls.influences[0]
+    p, q = np.split(np.pad(of_target, (0, n_p + n_q - len(of_target))), [n_p])
     return Contrast(
         treated.estimate - controls.estimate,
         (treated.weights[1], controls.weights[1]),

@@ -2,6 +2,7 @@
 
 A unit is a cluster, or else a row. Its influence is the sum of its rows'. In a stratum of n units
 these are centred, and their squares count n / (n − 1) times, as for units drawn with replacement.
+A large cluster's influence is enlarged to what leaving it out would do, as in the jackknife.
 """
 
 from __future__ import annotations
@@ -17,11 +18,14 @@ import numpy as np
 from ...data.arrays import Floats, Indices
 from ...data.weights import effective_size
 from ...tables.samples import SAMPLES, Samples
+from ...weighting.thresholds import MAX_LEVERAGE
 from ..arguments import InsufficientDataError
-from ..clusters import Labels, require_clusters
+from ..clusters import MISSING, Labels
 
 #: Strata whose shares of two samples are this close, relative to their size, were made to agree.
 SAME_SHARE = 1e-3
+#: With fewer clusters, intervals on real schools held the truth under nine times in ten.
+FEWEST_CLUSTERS = 4
 
 
 class Error(NamedTuple):
@@ -50,14 +54,17 @@ class SampleDesign(NamedTuple):
 
     @property
     def degrees_of_freedom(self) -> float:
-        return float(self.sizes.sum() - np.count_nonzero(self.stratum_sizes))
+        """The units less the strata, of which the lone ones share one mean."""
+        sizes = self.stratum_sizes
+        return float(self.sizes.sum() - np.count_nonzero(sizes > 1) - np.any(sizes == 1))
 
 
 @dataclass(frozen=True)
 class Sampling:
     """Both samples' clusters and strata.
 
-    `counts` says how many rows each row counts as: none if it has weight 0.
+    `counts` says how many rows each row counts as. One of design weight 0 that has its labels was
+    drawn, but lies outside the subpopulation.
     `joint` says that one design drew both samples, as when a survey is split by a treatment.
     """
 
@@ -68,26 +75,40 @@ class Sampling:
 
     @classmethod
     def of(cls, samples: Samples, clusters: Labels, strata: Labels, is_effect: bool) -> Sampling:
-        """Refuse missing labels, and a stratum with one cluster."""
-        counts = [w if samples.counted else np.sign(w) for w in samples.weights]
+        """Refuse missing labels."""
+        present = [w if samples.counted else np.sign(w) for w in samples.weights]
         for labels in (clusters, strata):
-            labels.check_complete(counts)
+            labels.check_complete(present)
+        counts = present if samples.counted else _drawn(clusters, strata, present)
         clusters = _nested(clusters, strata, counts)
-        joint = is_effect and _are_one_survey(clusters, strata, counts, samples.weights)
-        sampling = cls(clusters, strata, counts, joint)
-        sampling._require_two_in_each_stratum()
-        return sampling
+        joint = is_effect and _are_one_survey(clusters, strata, present, samples.weights)
+        return cls(clusters, strata, counts, joint)
 
     def take(self, rows: Sequence[Indices]) -> Sampling:
         counts = [own[i] for own, i in zip(self.counts, rows, strict=True)]
         return Sampling(self.clusters.take(rows), self.strata.take(rows), counts, self.joint)
 
-    def count(self, labels: Labels) -> int:
-        """Return the number of clusters or of strata."""
-        return len(np.unique(np.concatenate([[], *_present(labels, self.counts)])))
+    @property
+    def n_lone_strata(self) -> int:
+        """The strata in which only one unit was drawn."""
+        stratified = (x for x in self._designs if self.strata.codes[x.sides[0]] is not None)
+        return sum(int(np.count_nonzero(x.stratum_sizes == 1)) for x in stratified)
+
+    def effective_units(self, side: int, weights: Floats) -> float:
+        """Return Kish's number of a sample's clusters, or else of its rows. Refuse too few."""
+        if (codes := self.clusters.codes[side]) is None:
+            return effective_size(weights, self.counts[side].clip(1))
+        totals = _sums(codes[weights > 0], weights[weights > 0])
+        if (count := np.count_nonzero(totals)) < FEWEST_CLUSTERS:
+            raise InsufficientDataError(
+                f"too few clusters: the {SAMPLES[side]} has {count}, and an honest interval needs "
+                f"{FEWEST_CLUSTERS}; add clusters"
+            )
+        return effective_size(totals)
 
     def error(self, influences: Sequence[Floats], weights: Sequence[Floats]) -> Error:
         """Add up the influences of rows, given the weights that they have in the estimate."""
+        units = [self.effective_units(i, weights[i]) for i in (0, 1)]
         moves = np.concatenate([self._moves(i, influences[i], weights[i]) for i in (0, 1)])
         totals, sizes = np.zeros(self._n_units), np.ones(self._n_units)
         for design in self._designs:
@@ -98,7 +119,7 @@ class Sampling:
         totals /= scale
         second, third = totals**2 @ (1 / sizes), totals**3 @ sizes**-2
         skewness = float(third / second**1.5) if second else 0.0
-        freedom = self._degrees_of_freedom(moves / scale, weights)
+        freedom = self._degrees_of_freedom(moves / scale, units)
         return Error(float(second) * scale**2, skewness, freedom)
 
     def _is_simple(self, side: int) -> bool:
@@ -108,29 +129,38 @@ class Sampling:
         """Where n / (n − 1) allows for the mean having been estimated, let no row do so too."""
         if self._is_simple(side):
             return influences
-        return np.asarray(influences * (1 - weights / self.counts[side].clip(1)))
+        moves = influences * (1 - weights / self.counts[side].clip(1))
+        if (codes := self.clusters.codes[side]) is None:
+            return np.asarray(moves)
+        # Without a cluster, the others of its stratum take on the weight that an average one has.
+        design = self._designs[-1 if side else 0]
+        shares = _sums(codes.clip(0), weights, self._n_units)
+        left = 1 - self._centred(design, shares) * _inflation(design)
+        return np.asarray(moves / left.clip(1 - MAX_LEVERAGE)[codes])
+
+    def _centred(self, design: SampleDesign, totals: Floats) -> Floats:
+        """Take its stratum's mean from each unit's total. A lone unit keeps all of its own."""
+        n = design.stratum_sizes
+        means = _sums(design.strata, totals) / np.where(n > 1, n, np.inf)
+        return np.asarray(totals - design.sizes * means[design.strata])
 
     def _totals(self, design: SampleDesign, moves: Floats) -> Floats:
         totals = _sums(self._units[design.rows], moves[design.rows], self._n_units)
         if self._is_simple(design.sides[0]):
             return totals
-        n = design.stratum_sizes.clip(2)
         if self.strata.codes[design.sides[0]] is not None:
-            totals -= design.sizes * (_sums(design.strata, totals) / n)[design.strata]
-        return np.asarray(totals * np.sqrt(n / (n - 1))[design.strata])
+            totals = self._centred(design, totals)
+        return np.asarray(totals * np.sqrt(_inflation(design)))
 
-    def _degrees_of_freedom(self, moves: Floats, weights: Sequence[Floats]) -> float:
+    def _degrees_of_freedom(self, moves: Floats, units: Sequence[float]) -> float:
         """Combine each sample's effective units, less its strata, as Welch's test does."""
         variances, freedoms = [], []
         for design in self._designs:
             for side in design.sides:
-                if (codes := self.clusters.codes[side]) is None:
-                    size = effective_size(weights[side], self.counts[side].clip(1))
-                else:
-                    size = _effective_clusters(SAMPLES[side], codes, weights[side])
                 own = self._design((side,)) if self.joint else design
                 variances.append(self._totals(own, moves) ** 2 @ (1 / own.sizes.clip(1)))
-                freedoms.append((size - 1) * design.degrees_of_freedom / (design.sizes.sum() - 1))
+                share = design.degrees_of_freedom / (design.sizes.sum() - 1)
+                freedoms.append(max((units[side] - 1) * share, 1))
         if not any(variances):
             return math.inf
         shares = np.array(variances) / sum(variances)
@@ -165,29 +195,23 @@ class Sampling:
             strata[units] = np.concatenate(_filled(self.strata, self.counts))[rows]
         return SampleDesign(sides, rows, sizes, strata)
 
-    def _require_two_in_each_stratum(self) -> None:
-        for design in self._designs:
-            side = design.sides[0]
-            lonely = np.flatnonzero(design.stratum_sizes == 1)
-            if self.strata.codes[side] is not None and len(lonely):
-                whose = "" if self.joint else f" of the {SAMPLES[side]}"
-                unit = "row" if self.clusters.codes[side] is None else "cluster"
-                others = f", as have {len(lonely) - 1:,} more" if len(lonely) > 1 else ""
-                raise InsufficientDataError(
-                    f"the stratum {self.strata.names[lonely[0]]!r}{whose} has only one "
-                    f"{unit}{others}, and a variance needs two; merge it with a similar stratum"
-                )
+
+def _inflation(design: SampleDesign) -> Floats:
+    """Return each unit's n / (n − 1), which is 1 in a lone stratum."""
+    n = design.stratum_sizes
+    return np.asarray((n / (n - 1).clip(1))[design.strata])
 
 
-def _effective_clusters(sample: str, codes: Indices, weights: Floats) -> float:
-    """Return how many equal clusters would show a variance as well as these do, or refuse too few.
-
-    Among clusters of very uneven weight, Kish's size of the weights gave 93% coverage, and that of
-    their squares 98%. Their geometric mean gave 95.5%.
-    """
-    of_weights = require_clusters(sample, codes, weights)
-    of_squares = effective_size(_sums(codes[weights > 0], weights[weights > 0]) ** 2)
-    return math.sqrt(of_weights * of_squares)
+def _drawn(clusters: Labels, strata: Labels, present: Sequence[Floats]) -> list[Floats]:
+    """Add the rows of weight 0 that have their labels, in the strata that have any other row."""
+    drawn = []
+    for side, own in enumerate(present):
+        given = [x.codes[side] for x in (clusters, strata) if x.codes[side] is not None]
+        is_drawn = np.all([codes != MISSING for codes in given], axis=0) & bool(given)
+        if (codes := strata.codes[side]) is not None:
+            is_drawn &= np.isin(codes, codes[own > 0])
+        drawn.append(np.maximum(own, is_drawn))
+    return drawn
 
 
 def _sums(codes: Indices, values: Floats, length: int = 0) -> Floats:

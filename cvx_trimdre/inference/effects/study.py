@@ -14,47 +14,62 @@ from ...data.frames import column_names
 from ...data.weights import WeightPair, normalised, split_pair
 from ...tables.cells import Cells
 from ...tables.margins import Margins
-from ...tables.samples import SAMPLES, Samples, as_table
+from ...tables.samples import SAMPLES, Samples
 from ...weighting.settings import RobustSettings
 from ..clusters import GivenLabels, Labels, without_columns
 from .groups import Groups
-from .outcomes import Outcome, check_not_a_feature
+from .outcomes import Outcome, check_not_a_feature, paired, read_outcomes
 from .sampling import Sampling
 
 
 @dataclass(frozen=True)
 class Study:
-    """Both samples, how they were drawn, and the outcome of side 1, or for an effect of both.
+    """Both samples, how they were drawn, and the outcomes of side 1, or for an effect of both.
 
-    The samples have the outcomes' values too, with 0 in the rows of weight 0.
+    The samples have the outcomes' values too, as columns. `is_list` says that the result is a
+    table, even of one outcome.
     """
 
     samples: Samples
-    outcomes: Mapping[int, Outcome]
+    outcomes: Sequence[Outcome]
     sampling: Sampling
     groups: Groups | None
+    is_list: bool
 
     @classmethod
     def of(
         cls,
         samples: Samples,
-        outcomes: Mapping[int, Outcome],
+        cells: Mapping[int, Sequence[Cells]],
         labels: tuple[Labels, Labels],
         by: dict[int, Cells],
         weighted: Sequence[bool],
+        is_list: bool = False,
     ) -> Study:
-        """Take the clusters and strata, the groups' cells, and which samples came with weights."""
+        """Take the cells of the outcomes and groups, and which samples came with weights."""
         groups = Groups.read(by, samples.weights) if by else None
+        outcomes = [x for own in paired(cells) for x in Outcome.all_in(own, samples.weights)]
         y: list[Floats | None] = [None, None]
-        for side, outcome in outcomes.items():
-            outcome.check_complete(samples.weights[side] > 0)
-            check_not_a_feature(outcome, samples, side)
-            y[side] = np.where(samples.weights[side] > 0, outcome.values, 0.0)
-        sampling, weights = Sampling.of(samples, *labels, is_effect=0 in outcomes), samples.weights
+        for side in cells:
+            y[side] = values = np.column_stack([x.values[side] for x in outcomes])
+            if np.isnan(values).any(axis=1).all():
+                raise ValueError(
+                    f"no row of the {SAMPLES[side]} has a value of every outcome; estimate those "
+                    "that were asked of different rows apart"
+                )
+            for outcome in outcomes:
+                check_not_a_feature(outcome, samples, side)
+        sampling, weights = Sampling.of(samples, *labels, is_effect=0 in cells), samples.weights
         if not samples.counted and not all(weighted):  # Their scale must not outweigh the other's.
             weights = [normalised(w) * np.count_nonzero(w) for w in weights]
         samples = samples._replace(weights=weights, clusters=sampling.clusters.codes, outcomes=y)
-        return cls(samples, outcomes, sampling, groups)
+        return cls(
+            samples,
+            outcomes,
+            sampling,
+            groups,
+            is_list or len(outcomes) > 1 or outcomes[0].is_level,
+        )
 
     def within(self, members: Sequence[Mask]) -> Study:
         """Return the study of a group, given which rows of each sample are in it.
@@ -73,7 +88,10 @@ class Study:
             clusters=sampling.clusters.codes,
             outcomes=[y if y is None else y[i] for y, i in zip(old.outcomes, rows, strict=True)],
         )
-        return replace(self, samples=samples, sampling=sampling)
+        outcomes = [
+            x._replace(values={i: y[rows[i]] for i, y in x.values.items()}) for x in self.outcomes
+        ]
+        return replace(self, samples=samples, outcomes=outcomes, sampling=sampling)
 
 
 def read_tables(
@@ -88,33 +106,35 @@ def read_tables(
     """Part the tables into features and the rest. An outcome comes with its argument's name."""
     has_margins = isinstance(given[0], Margins) and 0 not in given_outcomes
     tables = [
-        pd.DataFrame() if has_margins else as_table("numerator", given[0]),
-        as_table("denominator", given[1]),
+        pd.DataFrame() if has_margins else settings.reading.table("numerator", given[0]),
+        settings.reading.table("denominator", given[1]),
     ]
-    outcomes = {i: Outcome.read(*x, SAMPLES[i], tables[i]) for i, x in given_outcomes.items()}
+    outcomes, others, is_list = {}, [], False
+    for side, own in given_outcomes.items():
+        outcomes[side], columns, is_list = read_outcomes(*own, SAMPLES[side], tables[side])
+        others += columns
     clusters = Labels.read("clusters", given_clusters, tables)
     strata = Labels.read("strata", given_strata, tables)
-    cells = {} if by is None else _cells_of_groups(by, tables, outcomes)
+    cells = {} if by is None else _cells_of_groups(by, tables, list(outcomes), others)
 
     if has_margins:
         p, q = given[0], tables[1]
     else:
-        others: list[Hashable] = [x.label for x in outcomes.values() if x.is_column]
         others += [*clusters.columns, *strata.columns, *([by] if len(cells) == 1 else [])]
         p, q = (without_columns(SAMPLES[i], tables[i], others) for i in (0, 1))
     samples = settings.reading.pair(p, q, sample_weight)
     weighted = [weights is not None for weights in split_pair(sample_weight)]
-    return Study.of(samples, outcomes, (clusters, strata), cells, weighted)
+    return Study.of(samples, outcomes, (clusters, strata), cells, weighted, is_list)
 
 
 def _cells_of_groups(
-    by: Hashable, tables: Sequence[Any], outcomes: Mapping[int, Outcome]
+    by: Hashable, tables: Sequence[Any], needed: Sequence[int], outcomes: Sequence[Hashable]
 ) -> dict[int, Cells]:
     if not isinstance(by, str | int):
         raise TypeError(f"by must be one column's name, not a {type(by).__name__}")
-    if any(x.is_column and x.label == by for x in outcomes.values()):
+    if by in outcomes:
         raise ValueError(f"by is {by!r}, which is the outcome; choose another column")
     sides = [i for i in (0, 1) if by in (column_names(SAMPLES[i], tables[i]) or ())]
-    if lacking := [i for i in outcomes if i not in sides]:
+    if lacking := [i for i in needed if i not in sides]:
         raise ValueError(f"by is {by!r}, but the {SAMPLES[lacking[0]]} has no such column")
     return {i: Cells(SAMPLES[i], by, tables[i][by]) for i in sides}

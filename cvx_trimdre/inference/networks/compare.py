@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from ...data.arrays import Floats, Mask, Rows
 from ...data.rounding import EPSILON
 from ...data.weights import WeightPair
+from ...reporting.names import SampleNames, check_names
 from ...tables.columns import Column
 from ...tables.encoding import Encoding
 from ...tables.samples import SAMPLES, Reading, Samples
@@ -39,6 +40,7 @@ def compare_networks(
     *,
     sample_weight: WeightPair | None = None,
     weight_type: str = "design",
+    names: SampleNames | None = None,
     progress: bool = False,
 ) -> NetworkComparison:
     """Find the edges of a pairwise Markov network that differ between two samples.
@@ -57,6 +59,8 @@ def compare_networks(
     sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
     weight_type : {"design", "counts"}
         As in `RobustDensityRatio`.
+    names : pair of str, optional
+        What the printed result calls the two samples.
     progress : bool
         Show a progress bar over the edges.
 
@@ -68,28 +72,29 @@ def compare_networks(
     ValueError
         If a column is constant in a sample, or is a category of over two levels.
     """
-    level = check_level(level)
+    level, sample_names = check_level(level), check_names(names)
     samples = Reading.of(weight_type).pair(numerator, denominator, sample_weight)
     _check_columns(samples.encoding)
-    names = tuple(column.name for column in samples.encoding.columns)
+    columns = tuple(column.name for column in samples.encoding.columns)
     is_binary = _binary_columns(samples)
     is_shifted = _shifted_columns(samples, is_binary)
     centred = _less_medians(samples, is_shifted)
     outliers = _unusable_rows(centred)
     _check_rows(samples, outliers)
-    p, q, scale = _standardised(*centred.tables([~x for x in outliers.rows]), is_shifted, names)
+    p, q, scale = _standardised(*centred.tables([~x for x in outliers.rows]), is_shifted, columns)
 
     edges = estimate_edges(p, q, linear=~is_shifted, square=~is_binary, progress=progress)
     units = np.outer(scale, scale)
-    change = _symmetric(0.0 - edges.values, len(names)) / units
-    std_errors = _symmetric(edges.std_errors, len(names)) / units
+    change = _symmetric(0.0 - edges.values, len(columns)) / units
+    std_errors = _symmetric(edges.std_errors, len(columns)) / units
     return NetworkComparison(
-        names=names,
+        names=columns,
+        sample_names=sample_names,
         level=level,
         change_matrix=change,
         std_errors=std_errors,
         p_values=_adjusted_p_values(change, std_errors),
-        centred=tuple(names[j] for j in np.flatnonzero(is_shifted)),
+        centred=tuple(columns[j] for j in np.flatnonzero(is_shifted)),
         set_aside=outliers.counts(samples),
         numerator_rows=int(np.count_nonzero(samples.weights[0])),
         denominator_rows=int(np.count_nonzero(samples.weights[1])),

@@ -11,6 +11,7 @@ from ...data.arrays import Floats, Mask
 from ...plots import plot_change_matrix
 from ...plots.axes import MAX_LABELS, label_matrix
 from ...reporting.documents import Document, Grid, shortened
+from ...reporting.names import SampleNames
 from ...reporting.page import Plot, Section
 from ...weighting.diagnostics.summary import set_aside_table
 from ...weighting.plan import SetAside
@@ -39,6 +40,7 @@ class NetworkComparison(Result):
         The columns that were centred in each sample apart, because the means were far apart.
     set_aside : tuple of records
     numerator_rows, denominator_rows : int
+    sample_names : pair of str or None
     """
 
     names: tuple[str, ...]
@@ -50,6 +52,7 @@ class NetworkComparison(Result):
     set_aside: tuple[SetAside, ...]
     numerator_rows: int
     denominator_rows: int
+    sample_names: SampleNames | None
 
     @property
     def changed(self) -> Mask:

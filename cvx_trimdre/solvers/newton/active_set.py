@@ -48,7 +48,7 @@ class Step(NamedTuple):
 def minimise(search: Search, delta: Floats, w: Floats) -> None:
     """Certify the optimum within a few steps of δ and w, or give up."""
     objective, g = search.objective, search.objective.regularizer
-    if g.has_ball or g.has_groups or objective.user_model is not None:
+    if g.has_ball or g.has_groups:
         return
     limits, signs, free = objective.p.weights, np.sign(delta), ~g.penalised
     scores = objective.p.scores(delta)

@@ -78,6 +78,7 @@ class ColumnBasis:
     coarse: list[int]
     places: Indices
     fractions: Floats
+    is_binary: bool
 
     @classmethod
     def of(
@@ -119,7 +120,9 @@ class ColumnBasis:
         shapes = list(basis)
         heights = np.array(list(basis.values()))
         coarse_rows = sorted({shapes.index(shape) for shape in coarse})
-        return cls(column, knots, heights, shapes, coarse_rows, places, along - places)
+        return cls(
+            column, knots, heights, shapes, coarse_rows, places, along - places, len(values) == 2
+        )
 
     def values(self, heights: Floats) -> Floats:
         """Return the function with these heights in every row, and NaN for missing cells."""
@@ -176,6 +179,10 @@ class ColumnBasis:
         column, (kind, knot, _) = encoding.columns[self.column], self.shapes[row]
         if column.kind == "category":
             return WORDS[kind].format(column.name, column.levels[int(self.knots[knot])])
+        if self.is_binary:
+            return WORDS["level"].format(
+                column.name, column.format_cell(self.knots[int(kind == "above")])
+            )
         if kind == "line" and alone:
             low, high = map(column.format_cell, self.knots[[0, -1]])
             return f"slope of {column.name} from {low} to {high}"

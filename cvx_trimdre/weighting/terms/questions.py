@@ -23,7 +23,7 @@ from ..thresholds import DRAWN_ROWS, ESTIMATE_ROWS, NEGLIGIBLE_SHARE
 from .basis import FEW_VALUES, OFF_GRID
 from .dictionary import Dictionary
 from .losses import LogisticLoss, SquaredLoss
-from .scores import FEATURE_RIDGE, Scores
+from .scores import COLLINEAR, FEATURE_RIDGE, Scores
 from .search import Goal, chance_gains, search
 from .term import Term
 
@@ -34,6 +34,8 @@ MAX_TERMS, ROWS_PER_TERM = 40, 15
 CAUTION = 5.0
 #: A misfit must exceed what chance gives by this much, which one right model in fifty does.
 MISFIT_MARGIN = 8.0
+#: Of several outcomes, this many principal components get terms, each at the cost of a search.
+COMPONENTS = 3
 
 
 @dataclass(frozen=True)
@@ -67,15 +69,16 @@ class Draw:
         require_room_to_search(samples, size)
         drawn = [table.numbered().draw(size) for table in whole]
         p, q = (_tallied(samples, i, kept[i], whole[i], drawn[i]) for i in (0, 1))
-        if len(p) + len(q) < p.n_rows + q.n_rows and _have_own_values(p, q):
+        d = len(samples.encoding.columns)
+        if len(p) + len(q) < p.n_rows + q.n_rows and _have_own_values(p, q, d):
             p, q = (Table.of(table.values, table.weights) for table in (p, q))
-        cells = np.vstack([p.values, q.values])
-        x, (rows, y, clusters) = screened(cells[:, :-3]), cells[:, -3:].T
+        cells = np.vstack([p.values[:, : d + 2], q.values[:, : d + 2]])
+        x, (rows, clusters) = screened(cells[:, :d]), cells[:, d:].T
         positions = np.split(rows.astype(np.intp), [len(p)])
         tables = [replace(own, values=i) for own, i in zip((p, q), positions, strict=True)]
         weights = np.append(p.weights * p.size, q.weights * q.size)
         dictionary = Dictionary.of(samples.encoding, x, weights, len(p))
-        y = None if outcome is None else y[len(p) :]
+        y = None if outcome is None else q.values[:, d + 2 :]
         return cls(tables, x, dictionary, matrices, y, _members(clusters))
 
     def without(self, columns: Collection[int]) -> Draw:
@@ -100,13 +103,15 @@ class Draw:
         terms = search(draw.dictionary, features, goal)
         if self.outcome is None:
             return terms
-        y = standardised(self.outcome[:, None], self.tables[1].weights)[:, 0]
-        y, weights = np.pad(y, (len(self.tables[0]), 0)), loss.weights * (loss.labels == 0)
-        found = (standardised(x.product(self.x)[:, None], loss.weights) for x in terms)
-        features = np.column_stack([self._regressors, *found, *self._levels(y, weights)])
-        squared = SquaredLoss(y, weights, loss.shares)
-        goal = Goal("outcome", squared, CAUTION, 0.0, most, self.clusters)
-        return terms + search(self.dictionary, features, goal)
+        weights, most = loss.weights * (loss.labels == 0), len(terms) + most
+        for component in _components(self.outcome, self.tables[1].weights).T:
+            y = np.pad(component, (len(self.tables[0]), 0))
+            found = (standardised(x.product(self.x)[:, None], loss.weights) for x in terms)
+            features = np.column_stack([self._regressors, *found, *self._levels(y, weights)])
+            squared = SquaredLoss(y, weights, loss.shares)
+            goal = Goal("outcome", squared, CAUTION, 0.0, most - len(terms), self.clusters)
+            terms += search(self.dictionary, features, goal)
+        return terms
 
     def misfit(self, log_ratios: Floats) -> str | None:
         """Name the term in which the samples differ most clearly after weighting, if any does.
@@ -178,28 +183,36 @@ class Draw:
 
 
 def _tallied(samples: Samples, side: int, kept: Mask, whole: Table, drawn: Table) -> Table:
-    """Return each drawn row's values, position, outcome and cluster, in order and with no repeats.
+    """Return each drawn row's values, position, cluster and outcomes, in order and with no repeats.
 
     The search then does the same sums for rows as for their counts, and rounding breaks ties alike.
     """
     order = np.arange(len(drawn)) if drawn.order is None else drawn.order
     rows, weights = drawn.values[order], drawn.weights[order]
-    given = samples.outcomes[side], samples.clusters[side]
+    given = samples.clusters[side], samples.outcomes[side]
     others = [np.full(len(rows), -1) if own is None else own[kept][rows] for own in given]
     cells = np.column_stack([whole.values[rows], rows, *others])
     if not drawn.counted and np.ptp(weights):
         return Table(cells, weights, drawn.size)
     differs = np.diff(np.nan_to_num(cells, nan=LARGEST_VALUE), axis=0, prepend=np.inf) != 0
-    first = np.flatnonzero(np.delete(differs, -3, axis=1).any(axis=1))
+    first = np.flatnonzero(np.delete(differs, whole.values.shape[1], axis=1).any(axis=1))
     return Table(cells[first], np.add.reduceat(weights, first), round(drawn.size), counted=True)
 
 
-def _have_own_values(p: Table, q: Table) -> bool:
+def _components(outcomes: Floats, weights: Floats) -> Floats:
+    """Return the leading principal components of the standardised outcomes, each of variance 1."""
+    y = standardised(outcomes, weights)
+    variances, axes = np.linalg.eigh(y.T * weights @ y)
+    leading = np.flatnonzero(variances > COLLINEAR)[::-1][:COMPONENTS]
+    return np.asarray(y @ axes[:, leading] / np.sqrt(variances[leading]))
+
+
+def _have_own_values(p: Table, q: Table, d: int) -> bool:
     """Whether a column has so many values that the denominator lacks much of the numerator's.
 
     Rows that agree in it are copies, which show no more of the ratio's shape than one does.
     """
-    for x, other in zip(p.values.T[:-3], q.values.T, strict=False):
+    for x, other in zip(p.values.T[:d], q.values.T, strict=False):
         is_own = ~np.isin(x, other) & ~np.isnan(x)
         if len(np.unique(x[is_own])) > FEW_VALUES and p.weights @ is_own > OFF_GRID:
             return True

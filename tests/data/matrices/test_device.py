@@ -108,6 +108,11 @@ def test_interior_points_and_working_sets_run_on_a_device(library):
     )
 
 
+def test_a_start_may_come_from_another_device():
+    start = solve(Problem(on(P), on(Q)))
+    assert_optimal(Problem(P, Q), solve(Problem(on(P, "device2"), on(Q, "device2")), start=start))
+
+
 def test_bad_weights_on_a_device_are_named():
     with pytest.raises(ValueError, match=r"the numerator is negative at row 3 \(1 of 200"):
         Problem(on(P), on(Q), sample_weight=(on(1 - 2.0 * (np.arange(200) == 3)), None))

@@ -105,13 +105,29 @@ def test_a_path_in_dask():
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_loss_is_a_convex_cvxpy_expression(nu, weighted):
     weights = [np.arange(len(x)) % 3 for x in (P, Q)] if weighted else None
-    problem, delta = dre.Problem(P, Q, nu, dre.L1(0.05), sample_weight=weights), cp.Variable(6)
+    problem, delta = (
+        dre.Problem(P, Q, nu, dre.ElasticNet(0.1), sample_weight=weights),
+        cp.Variable(6),
+    )
     cost = dre.trimmed_loss(P @ delta, Q @ delta, nu, sample_weight=weights) + 0.05 * cp.norm1(
         delta
     )
+    cost += 0.05 * cp.sum_squares(delta)
     optimum = cp.Problem(cp.Minimize(cost)).solve("CLARABEL")
     assert optimum == pytest.approx(dre.solve(problem).objective, abs=1e-6)
     delta.value = np.full(6, 0.1)
     assert cost.value == pytest.approx(problem.objective(delta.value), abs=1e-6)
     with pytest.raises(ValueError, match="numerator_scores must be one-dimensional"):
         dre.trimmed_loss(P @ cp.Variable((6, 2)), Q @ delta)
+
+
+def test_a_linear_constraint_that_cvxpy_writes_with_variables_is_no_bound():
+    problem = dre.Problem(P + 5, Q, constraints=lambda d: [cp.cumsum(d) <= 1, cp.cumsum(d) >= -1])
+    expected = dre.solve_reference(problem).objective
+    assert dre.solve_newton(problem).objective == pytest.approx(expected, rel=2e-7)
+
+
+@pytest.mark.parametrize("solver", [dre.solve, dre.solve_subgradient, dre.solve_reference])
+def test_bounds_that_cross_are_proved_infeasible(solver):
+    with pytest.raises(dre.InfeasibleProblemError):
+        solver(dre.Problem(P, Q, constraints=lambda d: [d >= 1, d <= 0]))
