@@ -196,7 +196,7 @@ def without_codes(x: Floats, encoding: Encoding, decisions: Iterable[Decision]) 
         j = encoding.place(decision.column)
         codes = _encoded(encoding.columns[j], decision.choice)
         # A table may hold 999.9 in single precision.
-        if (rows := np.isin(x[:, j], [codes, codes.astype(np.float32)])).any():
+        if (rows := np.isin(x[:, j], np.append(codes, codes.astype(np.float32)))).any():
             result = x.copy() if result is x else result
             result[rows, j] = np.nan
     return result

@@ -17,13 +17,15 @@ from cvx_trimdre import (
     estimate_effect,
     estimate_mean,
 )
+from cvx_trimdre.reporting.documents import as_text
 
 SAVE = ("fit", "p.csv", "q.csv", "--save", "model.json")
+NAMES = ("p.csv", "q.csv")
 APPLY = ("apply", "model.json", "p.csv", "--out", "new.csv")
 
 
 def test_compare_prints_the_comparison(run):
-    expected = compare_samples(P, Q, 0.99)
+    expected = compare_samples(P, Q, 0.99, names=NAMES)
     assert run("compare", "p.csv", "q.csv", "--level", "0.99") == (0, f"{expected}\n", "")
     found = json.loads(run("compare", "p.csv", "q.csv", "--level", "0.99", "--json")[1])
     assert found["columns"] == expected.to_dict()["columns"]
@@ -32,7 +34,7 @@ def test_compare_prints_the_comparison(run):
 def test_compare_takes_clusters_and_a_least_size(run):
     p, q = (x.assign(shop=x.index % 20) for x in (P, Q))
     q.to_csv("q.csv", index=False)
-    expected = compare_samples(p, q, min_size=0.3, clusters="shop")
+    expected = compare_samples(p, q, min_size=0.3, clusters="shop", names=NAMES)
     command = "compare", "p.csv", "q.csv", "--min-size", "0.3", "--cluster", "shop"
     assert run(*command, p=csv(p)) == (0, f"{expected}\n", "")
     status, _, error = run(*command, p=csv(p.assign(shop=1)))
@@ -50,20 +52,20 @@ def test_compare_takes_weights_and_sees_an_emptied_column(run):
 
 
 def test_an_outcome_gives_the_mean_or_the_effect(fit, run):
-    mean = estimate_mean(P, Q, "net pay", level=0.9).to_dict()
+    mean = estimate_mean(P, Q, "net pay", level=0.9, names=NAMES).to_dict()
     for p in (P.drop(columns="net pay"), P.assign(**{"net pay": None})):
         assert (
             json.loads(fit(p, Q, "--outcome", "net pay", "--level", "0.9")[1])["estimate"] == mean
         )
-    effect = estimate_effect(P, Q, "net pay", "net pay")
+    effect = estimate_effect(P, Q, "net pay", "net pay", names=NAMES)
     out = run("fit", "p.csv", "q.csv", "--outcome", "net pay")[1]
-    assert out == f"{effect}\n\n{effect.model.summary()}\n"
+    assert out == f"{effect}\n\n{as_text(effect.model.summary().document(), NAMES)}\n"
 
 
 def test_an_outcome_may_be_yes_and_no_and_its_gaps_may_be_dropped(fit):
     q = Q.assign(vote=np.where(Q.index % 3, "yes", "No"))
     q.loc[4, "vote"] = None
-    assert "column 'vote' (1 of 137, first in line 6)" in fit(P, q, "--outcome", "vote")[2]
+    assert json.loads(fit(P, q, "--outcome", "vote")[1])["estimate"]["missing_outcomes"] == [0, 1]
     found = json.loads(fit(P, q, "--outcome", "vote", "--drop-missing")[1])["estimate"]
     expected = estimate_mean(P, Q.drop(4), Q.index.drop(4) % 3 > 0)
     assert found["estimate"] == pytest.approx(expected.estimate)
@@ -74,14 +76,19 @@ def test_an_outcome_may_be_yes_and_no_and_its_gaps_may_be_dropped(fit):
     [
         (P.assign(y=1), Q, ["--outcome", "y"], "q.csv has no values of --outcome 'y'"),
         (P, Q, ["--outcome", "y"], "--outcome names 'y', but the columns are"),
-        (P, Q.assign(y="high"), ["--outcome", "y"], "'high' in column 'y' (line 2)"),
+        (
+            P,
+            Q.assign(y=["high", *Q.score[1:]]),
+            ["--outcome", "y"],
+            "'high' in column 'y' (line 2)",
+        ),
         (P.assign(yy=1), Q.assign(y=1), ["--outcome", "y"], "If a name is misspelt"),
         (P, Q, ["--outcome", "score", "--columns", "score"], "both name 'score'"),
         (P + 500, Q, ["--outcome", "score"], "barely overlap"),
         (P + 500, Q, [], "barely overlap"),
         (P, Q, ["--level", "0.9"], "--level needs --outcome"),
         (P, Q, ["--out", "model.json"], "--out and --save both name"),
-        (P, Q, ["--report", "q.csv"], "--report q.csv is an input"),
+        (P, Q, ["--out", "q.csv"], "--out q.csv is an input"),
     ],
 )
 def test_a_fit_that_fails_writes_nothing(fit, p, q, options, message):

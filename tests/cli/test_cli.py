@@ -10,6 +10,7 @@ from cli.tables import EXPECTED, HEADER, LINES, PLAIN, P, Q, csv
 
 from cvx_trimdre import L1, Problem, __version__, solve
 from cvx_trimdre.cross_validation import checks
+from cvx_trimdre.reporting.documents import as_text
 
 
 def test_with_no_arguments_the_solvers_agree_on_real_data(run):
@@ -29,7 +30,8 @@ def test_the_module_runs_as_the_command(flag, text):
 
 
 def test_fit_writes_every_row(run):
-    assert run("fit", "p.csv", "q.csv", "--out", "w.csv") == (0, f"{EXPECTED.summary()}\n", "")
+    summary = as_text(EXPECTED.summary().document(), ("p.csv", "q.csv"))
+    assert run("fit", "p.csv", "q.csv", "--out", "w.csv") == (0, f"{summary}\n", "")
     p, q = (rows for _, rows in pd.read_csv("w.csv").groupby("sample", sort=False))
     assert p.columns.tolist() == ["sample", "row", "log_ratio", "weight", "outlier"]
     assert p.row.tolist() == list(range(1, len(P) + 1))
@@ -41,7 +43,7 @@ def test_fit_writes_every_row(run):
 def test_dropped_rows_are_reported_and_keep_their_place(run):
     text = "".join([HEADER, LINES[0], "1,,2\n", *LINES[1:]])
     out = run("fit", "p.csv", "q.csv", "--drop-missing", "--out", "w.csv", p=text)[1]
-    assert "Left out for missing cells: 1 numerator and 0 denominator rows" in out
+    assert "Left out for missing cells: 1 rows of p.csv and 0 of q.csv" in out
     rows = pd.read_csv("w.csv")
     assert rows.loc[1].isna().tolist() == [False, False, True, False, True]
     assert rows.outlier[4] == 1
@@ -88,7 +90,8 @@ def test_dropped_rows_are_reported_and_keep_their_place(run):
 )
 def test_bad_input_exits_2_and_changes_no_file(run, tmp_path, text, options, message):
     (tmp_path / "w.csv").write_text("earlier")
-    status, out, err = run("fit", "p.csv", "q.csv", "--out", "w.csv", *options, p=text)
+    target = [] if "--out" in options else ["--out", "w.csv"]
+    status, out, err = run("fit", "p.csv", "q.csv", *target, *options, p=text)
     assert (status, out) == (2, "")
     assert message in err
     assert (tmp_path / "w.csv").read_text() == "earlier"

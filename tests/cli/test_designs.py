@@ -89,7 +89,7 @@ def test_bad_margins_are_named(run, margins, message):
             DESIGN,
             "'school' (1 of 250, first in line 4",
         ),
-        (P, ["--outcome", "mark", "--cluster", "canton"], "too few clusters"),
+        (P.assign(school=1), ["--outcome", "mark", "--cluster", "school"], "too few clusters"),
     ],
 )
 def test_a_bad_design_is_named(fit, p, options, message):
@@ -114,7 +114,7 @@ def test_a_report_names_roles_files_and_the_command_but_no_folder(run, tmp_path)
     assert not re.search("numerator|denominator", "".join([page, *images]), re.IGNORECASE)
     assert str(tmp_path) not in page
     for words in (
-        "Treated group: p.csv",
+        "p.csv",
         "cvx-trimdre fit p.csv q.csv --report=report.html",
         "weights run from",
     ):

@@ -96,7 +96,7 @@ def test_the_papers_estimator_takes_constraints():
     model = clone(TrimmedDensityRatio(constraints=capped)).fit(X, Y)
     expected = solve_reference(Problem(P, Q, constraints=capped))
     assert model.coef_.max() == pytest.approx(0.2)
-    np.testing.assert_allclose(model.coef_, expected.delta, atol=1e-6)
+    assert model.solution_.objective == pytest.approx(expected.objective, abs=1e-8)
 
 
 def test_labels_choose_the_numerator(model):

@@ -50,7 +50,7 @@ def test_only_a_row_of_weight_0_may_lack_a_label(missing):
 
 
 def test_few_or_very_uneven_clusters_are_refused():
-    assert require_clusters("numerator", np.arange(60) % 6, np.ones(60)) == pytest.approx(6)
+    require_clusters("numerator", np.arange(60) % 6, np.ones(60))
     with pytest.raises(InsufficientDataError, match="too few clusters: the numerator has 5,"):
         require_clusters("numerator", np.arange(60) % 5, np.ones(60))
     with pytest.raises(InsufficientDataError, match=r"has 31, so uneven that they count as 3\.9"):

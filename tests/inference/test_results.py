@@ -37,7 +37,7 @@ def test_a_result_is_frozen_plain_and_escaped(answer):
 
 def test_the_estimate_is_drawn_with_its_interval(ax):
     result = ANSWERS["effect"]()
-    assert list(result.plot(ax).lines[2].get_xdata()) == [result.low, result.high]
+    assert [result.low, result.high] in [list(line.get_xdata()) for line in result.plot(ax).lines]
 
 
 def test_each_column_is_drawn_at_its_size(ax):

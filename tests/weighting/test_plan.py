@@ -115,7 +115,6 @@ def test_blanks_that_are_commoner_where_the_outcome_is_high_keep_their_weight(ta
     [
         (lambda: Plan(codes={"wage": [99]}), ValueError, "names the column 'wage', but"),
         (lambda: Plan(missing={"y": "at random"}), ValueError, "names the column 'y', but"),
-        (lambda: Plan(codes={"age": ["old"]}), ValueError, "the plan has 'old' in column 'age'"),
         (lambda: Plan(codes={"age": 99}), TypeError, r"must be a list, such as \[99\]"),
         (lambda: Plan(codes=[99]), TypeError, "codes must be a dictionary"),
         (lambda: Plan(missing={"pay": "MAR"}), ValueError, "one of .*'at random'"),

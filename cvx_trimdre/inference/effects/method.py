@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...data.arrays import Floats, Mask
+from ...data.matrices.blocks import blas_threads_released
 from ...data.weights import effective_size, normalised
 from ...reporting.names import SampleNames, check_names
 from ...tables.samples import SAMPLES
@@ -61,7 +62,8 @@ def estimate(
         try:
             _require_members(study, weights, members)
             if 0 not in members:
-                return _answers(study, ways, level, members[1])[0]
+                with blas_threads_released():  # Waking threads costs more than these short sums.
+                    return _answers(study, ways, level, members[1])[0]
             part = study.within([members[0], members[1]])
             own = readings(part.samples, replace(settings, progress=False), on)[1]
             return _answers(part, own, level)[0]

@@ -95,7 +95,8 @@ def _require_overlap(weighting: Weighting, on: str) -> None:
         sample = "numerator's part that has the outcome"
     if overlap := weighting.record.summary.overlap:
         names = "the study" if on == "all" else "the numerator", f"the {sample}"
-        raise InsufficientDataError(f"there is no honest interval. {named(overlap, names)}")
+        whom = " for on='all'" if on == "all" else ""
+        raise InsufficientDataError(f"there is no honest interval{whom}. {named(overlap, names)}")
     advice = "add rows, or if its weights are counts of rows, say so with weight_type='counts'"
     require_rows("numerator", influence.numerator.size, advice)
     advice = "add rows that overlap with the other sample's, or match fewer columns"

@@ -36,27 +36,38 @@ class Error(NamedTuple):
     degrees_of_freedom: float
 
 
-class SampleDesign(NamedTuple):
-    """The rows of one sample or of both, drawn by one design.
+@dataclass(frozen=True)
+class SampleDesign:
+    """The units of one sample or of both, drawn by one design.
 
-    `rows` are places among the rows of both samples. `sizes` and `strata` have an entry for every
-    unit: how many independent ones it counts as, which is 0 outside the design, and its stratum.
+    `sizes` and `strata` have an entry for every unit: how many independent ones it counts as,
+    which is 0 outside the design, and its stratum.
     """
 
-    sides: tuple[int, ...]
-    rows: Indices
     sizes: Floats
     strata: Indices
 
-    @property
+    @cached_property
     def stratum_sizes(self) -> Floats:
         return _sums(self.strata, self.sizes)
+
+    @cached_property
+    def inflation(self) -> Floats:
+        """Each unit's n / (n − 1), which is 1 in a lone stratum."""
+        n = self.stratum_sizes
+        return np.asarray((n / (n - 1).clip(1))[self.strata])
 
     @property
     def degrees_of_freedom(self) -> float:
         """The units less the strata, of which the lone ones share one mean."""
-        sizes = self.stratum_sizes
-        return float(self.sizes.sum() - np.count_nonzero(sizes > 1) - np.any(sizes == 1))
+        n = self.stratum_sizes
+        return float(n.sum() - np.count_nonzero(n > 1) - np.any(n == 1))
+
+    def centred(self, totals: Floats) -> Floats:
+        """Take its stratum's mean from each unit's total. A lone unit keeps all of its own."""
+        n = self.stratum_sizes
+        means = _sums(self.strata, totals) / np.where(n > 1, n, np.inf)
+        return np.asarray(totals - self.sizes * means[self.strata])
 
 
 @dataclass(frozen=True)
@@ -91,8 +102,8 @@ class Sampling:
     @property
     def n_lone_strata(self) -> int:
         """The strata in which only one unit was drawn."""
-        stratified = (x for x in self._designs if self.strata.codes[x.sides[0]] is not None)
-        return sum(int(np.count_nonzero(x.stratum_sizes == 1)) for x in stratified)
+        designs = (x for side, x in self._distinct if self.strata.codes[side] is not None)
+        return sum(int(np.count_nonzero(x.stratum_sizes == 1)) for x in designs)
 
     def effective_units(self, side: int, weights: Floats) -> float:
         """Return Kish's number of a sample's clusters, or else of its rows. Refuse too few."""
@@ -108,98 +119,79 @@ class Sampling:
 
     def error(self, influences: Sequence[Floats], weights: Sequence[Floats]) -> Error:
         """Add up the influences of rows, given the weights that they have in the estimate."""
-        units = [self.effective_units(i, weights[i]) for i in (0, 1)]
-        moves = np.concatenate([self._moves(i, influences[i], weights[i]) for i in (0, 1)])
-        totals, sizes = np.zeros(self._n_units), np.ones(self._n_units)
-        for design in self._designs:
-            totals += self._totals(design, moves)
-            sizes = np.maximum(sizes, design.sizes)
+        units = {side: self.effective_units(side, weights[side]) for side in self._designs}
         # The cubes of a very large outcome would overflow.
-        scale = float(np.abs(totals).max()) or 1.0
-        totals /= scale
-        second, third = totals**2 @ (1 / sizes), totals**3 @ sizes**-2
+        scale = max(float(np.abs(x).max(initial=0)) for x in influences) or 1.0
+        parts = {i: self._totals(i, influences[i] / scale, weights[i]) for i in self._designs}
+        totals = np.sum(list(parts.values()), axis=0)
+        each = totals / self._sizes
+        second, third = each @ totals, (each * each) @ totals
         skewness = float(third / second**1.5) if second else 0.0
-        freedom = self._degrees_of_freedom(moves / scale, units)
-        return Error(float(second) * scale**2, skewness, freedom)
+        return Error(float(second) * scale**2, skewness, self._degrees_of_freedom(parts, units))
 
-    def _is_simple(self, side: int) -> bool:
-        return self.clusters.codes[side] is None and self.strata.codes[side] is None
+    def _totals(self, side: int, influences: Floats, weights: Floats) -> Floats:
+        """Return what one sample's rows add to each unit's influence."""
+        design, units, n = self._designs[side], self._units[side], len(self._sizes)
+        if self.clusters.codes[side] is None and self.strata.codes[side] is None:
+            return _sums(units, influences, n)
+        # Here n / (n − 1) allows for the mean having been estimated, so no row does that too.
+        totals = _sums(units, influences * (1 - weights / self.counts[side].clip(1)), n)
+        if self.strata.codes[side] is not None:
+            totals = design.centred(totals)
+        if self.clusters.codes[side] is not None:
+            # Without a cluster, the others of its stratum take on the weight of an average one.
+            left = 1 - design.centred(_sums(units, weights, n)) * design.inflation
+            totals /= left.clip(1 - MAX_LEVERAGE)
+        return np.asarray(totals * np.sqrt(design.inflation))
 
-    def _moves(self, side: int, influences: Floats, weights: Floats) -> Floats:
-        """Where n / (n − 1) allows for the mean having been estimated, let no row do so too."""
-        if self._is_simple(side):
-            return influences
-        moves = influences * (1 - weights / self.counts[side].clip(1))
-        if (codes := self.clusters.codes[side]) is None:
-            return np.asarray(moves)
-        # Without a cluster, the others of its stratum take on the weight that an average one has.
-        design = self._designs[-1 if side else 0]
-        shares = _sums(codes.clip(0), weights, self._n_units)
-        left = 1 - self._centred(design, shares) * _inflation(design)
-        return np.asarray(moves / left.clip(1 - MAX_LEVERAGE)[codes])
-
-    def _centred(self, design: SampleDesign, totals: Floats) -> Floats:
-        """Take its stratum's mean from each unit's total. A lone unit keeps all of its own."""
-        n = design.stratum_sizes
-        means = _sums(design.strata, totals) / np.where(n > 1, n, np.inf)
-        return np.asarray(totals - design.sizes * means[design.strata])
-
-    def _totals(self, design: SampleDesign, moves: Floats) -> Floats:
-        totals = _sums(self._units[design.rows], moves[design.rows], self._n_units)
-        if self._is_simple(design.sides[0]):
-            return totals
-        if self.strata.codes[design.sides[0]] is not None:
-            totals = self._centred(design, totals)
-        return np.asarray(totals * np.sqrt(_inflation(design)))
-
-    def _degrees_of_freedom(self, moves: Floats, units: Sequence[float]) -> float:
+    def _degrees_of_freedom(self, parts: dict[int, Floats], units: dict[int, float]) -> float:
         """Combine each sample's effective units, less its strata, as Welch's test does."""
         variances, freedoms = [], []
-        for design in self._designs:
-            for side in design.sides:
-                own = self._design((side,)) if self.joint else design
-                variances.append(self._totals(own, moves) ** 2 @ (1 / own.sizes.clip(1)))
-                share = design.degrees_of_freedom / (design.sizes.sum() - 1)
-                freedoms.append(max((units[side] - 1) * share, 1))
+        for side, design in self._designs.items():
+            variances.append((parts[side] / self._sizes) @ parts[side])
+            share = design.degrees_of_freedom / (design.stratum_sizes.sum() - 1)
+            freedoms.append(max((units[side] - 1) * share, 1))
         if not any(variances):
             return math.inf
         shares = np.array(variances) / sum(variances)
-        most = sum(design.degrees_of_freedom for design in self._designs)
+        most = sum(design.degrees_of_freedom for _, design in self._distinct)
         return float(min(1 / (shares**2 / freedoms).sum(), most))
 
     @cached_property
-    def _n_units(self) -> int:
-        return int(self._units.max()) + 1
-
-    @cached_property
-    def _units(self) -> Indices:
-        """Each row's unit. A cluster that both samples have is one unit."""
+    def _units(self) -> list[Indices]:
+        """Each row's unit, by sample. A cluster that both samples have is one unit."""
         units, first = [], len(self.clusters.names)
         for codes, counts in zip(self.clusters.codes, self.counts, strict=True):
-            units.append(first + np.arange(len(counts)) if codes is None else codes)
+            units.append(first + np.arange(len(counts)) if codes is None else codes.clip(0))
             first += len(counts) * (codes is None)
-        return np.concatenate(units)
+        return units
 
     @cached_property
-    def _designs(self) -> list[SampleDesign]:
-        parts = [(0, 1)] if self.joint else [(i,) for i in (0, 1) if self.counts[i].any()]
-        return [self._design(sides) for sides in parts]
+    def _sizes(self) -> Floats:
+        """How many independent units each one counts as, and 1 if it is in no design."""
+        return np.asarray(np.max([x.sizes for x in self._designs.values()], axis=0).clip(1))
+
+    @cached_property
+    def _designs(self) -> dict[int, SampleDesign]:
+        """The design of each sample that has rows."""
+        if self.joint:
+            return dict.fromkeys((0, 1), self._design((0, 1)))
+        return {side: self._design((side,)) for side in (0, 1) if self.counts[side].any()}
+
+    @property
+    def _distinct(self) -> list[tuple[int, SampleDesign]]:
+        return list(self._designs.items())[: 1 if self.joint else None]
 
     def _design(self, sides: tuple[int, ...]) -> SampleDesign:
-        counts = np.concatenate([own * (i in sides) for i, own in enumerate(self.counts)])
-        rows = np.flatnonzero(counts)
-        units = self._units[rows]
-        sizes, strata = np.zeros(self._n_units), np.zeros(self._n_units, dtype=np.intp)
-        sizes[units] = counts[rows] if self.clusters.codes[sides[0]] is None else 1
-        if self.strata.codes[sides[0]] is not None:
-            strata[units] = np.concatenate(_filled(self.strata, self.counts))[rows]
-        return SampleDesign(sides, rows, sizes, strata)
-
-
-def _inflation(design: SampleDesign) -> Floats:
-    """Return each unit's n / (n − 1), which is 1 in a lone stratum."""
-    n = design.stratum_sizes
-    return np.asarray((n / (n - 1).clip(1))[design.strata])
+        n = max(units.max(initial=0) for units in self._units) + 1
+        sizes, strata = np.zeros(n), np.zeros(n, dtype=np.intp)
+        for side in sides:
+            rows = np.flatnonzero(self.counts[side])
+            units = self._units[side][rows]
+            sizes[units] = self.counts[side][rows] if self.clusters.codes[side] is None else 1
+            if (codes := self.strata.codes[side]) is not None:
+                strata[units] = codes[rows]
+        return SampleDesign(sizes, strata)
 
 
 def _drawn(clusters: Labels, strata: Labels, present: Sequence[Floats]) -> list[Floats]:

@@ -15,7 +15,8 @@ def test_skew_is_covered_and_symmetry_costs_little(law, n, widest):
     samples = law.rvs((3000, n), random_state=0)
     errors, skews = stats.sem(samples, axis=1), stats.skew(samples, axis=1) / n**0.5
     figures = zip(samples.mean(axis=1), errors, skews, strict=True)
-    low, high = np.transpose([interval(m, s, Error(s**2, g, n - 1), 0.95) for m, s, g in figures])
+    ends = [interval(m, s, Error(s**2, g, n - 1), 0.95, ()) for m, s, g in figures]
+    low, high = np.transpose(ends)
     assert 0.94 < np.mean((low < law.mean()) & (law.mean() < high)) < 0.965
     assert np.median((high - low) / errors) < widest * 2 * stats.t.ppf(0.975, n - 1)
 
@@ -35,5 +36,30 @@ def test_an_interval_stays_inside_the_outcomes_range():
 
 def test_an_amount_that_few_rows_have_is_refused():
     x, rows = np.ones(100), np.arange(100)
-    with pytest.raises(InsufficientDataError, match=r"outcome is not 0 has 9\.0"):
+    with pytest.raises(InsufficientDataError, match="is 0 in all but 9 of the denominator's rows"):
         estimate_mean(x, x, np.where(rows < 9, 50 + rows, 0))
+    assert estimate_mean(x, x, np.where(rows < 10, 50 + rows, 0)).estimate == pytest.approx(5.45)
+
+
+@pytest.mark.parametrize("skewness", np.linspace(0, 2, 9))
+def test_no_skewness_throws_a_side_far_out(skewness):
+    low, high = interval(0, 1, Error(1, skewness, np.inf), 0.95, ())
+    assert -low == pytest.approx(1.96, abs=1e-3)
+    assert -low <= high <= -1.6 * low
+
+
+@pytest.mark.parametrize("cases", [0, 1, 4, 9])
+def test_a_rare_share_gets_the_exact_binomial_interval(cases):
+    x, y = np.ones(400), np.arange(400) < cases
+    exact = stats.binomtest(cases, 400).proportion_ci()
+    rare, common = estimate_mean(x, x, y), estimate_mean(x, x, ~y)
+    assert (rare.low, rare.high) == pytest.approx(tuple(exact), abs=0.02 * exact.high)
+    assert (1 - common.high, 1 - common.low) == pytest.approx((rare.low, rare.high))
+
+
+def test_an_effect_on_a_rare_yes_is_covered():
+    random, x, covered = np.random.default_rng(0), np.ones(300), []
+    for _ in range(100):
+        result = estimate_effect(x, x, random.random(300) < 0.02, random.random(300) < 0.005)
+        covered.append(result.low < 0.015 < result.high)
+    assert sum(covered) >= stats.binom.ppf(0.001, len(covered), 0.95)

@@ -76,8 +76,9 @@ def test_a_group_that_only_the_denominator_marks_has_a_domains_error(numerator):
     q = Q.assign(one=1, school=Q.index % 30, old=Q.a > 0)[["one", "school", "old", "y"]]
     line = estimate_mean(numerator, q, "y", by="old", clusters="school").groups.loc[True]
     mean = q.y[q.old].mean()
-    totals = (q.old * (q.y - mean) / q.old.sum()).groupby(q.school).sum()
-    assert [line.estimate, line.std_error] == pytest.approx([mean, totals.std() * 30**0.5])
+    without = np.array([q.y[q.old & (q.school != school)].mean() for school in range(30)])
+    jackknife = np.sqrt(29 * np.mean((without - mean) ** 2))
+    assert [line.estimate, line.std_error] == pytest.approx([mean, jackknife])
 
 
 def test_a_small_group_says_why_it_has_no_interval():

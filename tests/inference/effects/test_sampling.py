@@ -22,8 +22,24 @@ def textbook(z, clusters, strata):
     return (totals.var() * totals.size()).sum()
 
 
+def jackknife(x, statistic, clusters, strata):
+    """The stratified jackknife's variance, about the whole sample's estimate."""
+    variance = 0
+    for _, stratum in x.groupby(strata):
+        n = stratum[clusters].nunique()
+        for _, cluster in stratum.groupby(clusters):
+            w = x.w.mask(x.index.isin(stratum.index), x.w * n / (n - 1))
+            without = x.assign(w=w).drop(cluster.index)
+            variance += (n - 1) / n * (statistic(without) - statistic(x)) ** 2
+    return variance
+
+
+def mean(x):
+    return np.average(x.y, weights=x.w)
+
+
 def scores(x):
-    return x.w * (x.y - np.average(x.y, weights=x.w)) / x.w.sum()
+    return x.w * (x.y - mean(x)) / x.w.sum()
 
 
 P, Q = survey(0), survey(1)
@@ -39,7 +55,10 @@ def test_a_mean_has_the_textbooks_error(numerator, clusters, strata):
     result = estimate_mean(
         numerator, q, "y", sample_weight=(None, Q.w), clusters=clusters, strata=strata
     )
-    variance = textbook(scores(Q), Q.get(clusters, Q.index), Q.get(strata, Q.one))
+    if clusters:
+        variance = jackknife(Q, mean, clusters, strata or "one")
+    else:
+        variance = textbook(scores(Q), Q.index, Q[strata])
     assert result.std_error == pytest.approx(variance**0.5, rel=1e-9)
     assert (result.n_clusters, result.n_strata) == (40 * bool(clusters), 5 * bool(strata))
 
@@ -50,8 +69,8 @@ def test_an_effect_has_the_textbooks_error(on, shared):
     q = Q if shared else Q.assign(school=Q.school + 40, region=Q.region + 5)
     tables = (x[["one", "y", "school", "region"]] for x in (P, q))
     options = {"clusters": "school", "strata": "region", "sample_weight": (P.w, q.w), "on": on}
-    both = pd.concat([P.assign(z=scores(P)), q.assign(z=-scores(q))], ignore_index=True)
-    expected = textbook(both.z, both.school, both.region) ** 0.5
+    both = pd.concat([P.assign(p=True), q.assign(p=False)], ignore_index=True)
+    expected = jackknife(both, lambda x: mean(x[x.p]) - mean(x[~x.p]), "school", "region") ** 0.5
     assert estimate_effect(*tables, "y", "y", **options).std_error == pytest.approx(
         expected, rel=1e-9
     )
@@ -117,15 +136,38 @@ def test_a_feature_of_whole_clusters_is_not_taken_for_a_lack_of_overlap_or_for_a
     assert sum(n_terms) <= 3
 
 
-def test_too_few_clusters_and_a_stratum_of_one_are_named():
+def test_a_stratum_of_one_cluster_is_measured_from_the_whole_samples_mean():
+    school = np.repeat(np.arange(9), 10)
+    y = np.array([-2, -1, 1, 2] * 2 + [9])[school] + np.tile([-0.5, 0.5], 45)
+    labels = {"clusters": (None, school), "strata": (None, school // 4)}
+    result = estimate_mean(np.ones(50), np.ones(90), y, **labels)
+    within = 2 * 4 / 3 * (4 + 1 + 1 + 4) / 9**2
+    assert result.std_error**2 == pytest.approx(within + (y.mean() - y[:80].mean()) ** 2)
+    assert result.n_lone_strata == 1
+
+
+def test_a_subpopulation_of_zero_weights_keeps_the_clusters_that_it_misses():
+    q = Q.assign(w=Q.w * (Q.psu < 2))
+    labels = {"clusters": (None, q.school), "strata": (None, q.region)}
+    result = estimate_mean(P[["one"]], q[["one"]], q.y, sample_weight=(None, q.w), **labels)
+    assert result.std_error**2 == pytest.approx(jackknife(q, mean, "school", "region"))
+
+
+def test_few_and_very_uneven_clusters_cover_the_truth():
+    random, covered = np.random.default_rng(0), []
+    for _ in range(100):
+        school = np.repeat(np.arange(10), np.ceil(8 * random.lognormal(1, 1, 10)).astype(int))
+        y = random.normal(size=10)[school] + random.normal(size=len(school))
+        result = estimate_mean(np.ones(50), np.ones(len(y)), y, clusters=(None, school))
+        covered.append(result.low < 0 < result.high)
+    assert sum(covered) >= stats.binom.ppf(0.001, len(covered), 0.95)
+
+
+def test_too_few_clusters_and_a_missing_stratum_are_named():
     p, q = P[["one"]], Q[["one", "y"]]
-    with pytest.raises(InsufficientDataError, match="too few clusters: the denominator has 5,"):
-        estimate_mean(p, q, "y", clusters=(None, Q.region))
-    strata = np.where(Q.school == 7, "alone", "others")
-    with pytest.raises(
-        InsufficientDataError, match="'alone' of the denominator has only one cluster"
-    ):
-        estimate_mean(p, q, "y", clusters=(None, Q.school), strata=(None, strata))
+    assert estimate_mean(p, q, "y", clusters=(None, Q.school % 4)).n_clusters == 4
+    with pytest.raises(InsufficientDataError, match="too few clusters: the denominator has 3,"):
+        estimate_mean(p, q, "y", clusters=(None, Q.school % 3))
     with pytest.raises(ValueError, match="strata is missing in 1 of the denominator's 500 rows"):
         estimate_mean(p, q, "y", strata=(None, Q.region.mask(Q.index == 3)))
 

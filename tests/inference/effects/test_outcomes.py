@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+from cvx_trimdre import Margins, estimate_effect, estimate_mean
+
+
+def study(seed, n=400):
+    """Treated rows and controls. Treatment adds 1 + a to pay and nothing to hours."""
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(2, 2 * n))
+    treated = random.random(2 * n) < expit(0.7 * a)
+    rows = pd.DataFrame({"a": a, "b": b})
+    rows["pay"] = 2 * a + treated * (1 + a) + random.normal(size=2 * n)
+    rows["hours"] = b + random.normal(size=2 * n)
+    rows["vote"] = np.where(random.random(2 * n) < expit(a), "left", np.where(b > 0, "right", "no"))
+    return rows[treated], rows[~treated]
+
+
+P, Q = study(0)
+
+
+def test_several_outcomes_share_their_weights_and_are_no_covariates():
+    names = ["pay", "hours", "vote"]
+    results = estimate_effect(P, Q, names, names)
+    assert results.covariates == ["a", "b"]
+    assert list(results.table.index) == ["pay", "hours", "vote=left", "vote=no", "vote=right"]
+    for name in ("pay", "hours"):
+        alone = estimate_effect(P[["a", "b"]], Q[["a", "b"]], P[name], Q[name])
+        assert results[name].estimate == pytest.approx(alone.estimate, abs=alone.std_error / 4)
+        treated, controls = P[name].mean(), np.average(Q[name], weights=results.weights)
+        assert results[name].means == pytest.approx((treated, controls))
+    assert len(json.loads(json.dumps(results.to_dict()))["estimates"]) == 5
+    with pytest.raises(KeyError, match="there is no outcome 'vote'"):
+        results["vote"]
+
+
+def test_outcomes_pair_up_by_name():
+    p, q = (x.drop(columns="vote") for x in (P, Q))
+    expected = estimate_effect(p, q, ["pay", "hours"], ["pay", "hours"]).table
+    pd.testing.assert_frame_equal(
+        estimate_effect(p, q, ["hours", "pay"], ["pay", "hours"]).table, expected
+    )
+    with pytest.raises(ValueError, match="must pair up"):
+        estimate_effect(p, q, ["pay"], ["pay", "hours"])
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_a_categorical_answer_gives_its_weighted_shares(dtype):
+    q = Q[["a", "b", "vote"]].astype({"vote": dtype})
+    shares = estimate_mean(P[["a", "b"]], q, "vote")
+    expected = pd.Series(shares.weights).groupby(Q.vote.to_numpy()).sum() / len(Q)
+    np.testing.assert_allclose(shares.table.estimate, expected, atol=1e-4)
+
+
+def without_some(rows, seed):
+    """Blank the pay more often where a is high, which is where the pay is."""
+    is_missing = np.random.default_rng(seed).random(len(rows)) < expit(rows.a - 1)
+    return rows.assign(pay=rows.pay.mask(is_missing))[["a", "b", "pay"]]
+
+
+@pytest.mark.parametrize("target", ["mean", "treated", "all"])
+def test_missing_outcomes_are_weighted_for(target):
+    a = np.linspace(-8, 8, 1001)
+    treated_a = np.average(a, weights=stats.norm.pdf(a) * expit(0.7 * a))
+    truth = {"mean": 2 * treated_a, "treated": 1 + treated_a, "all": 1}[target]
+    covered = []
+    for seed in range(30):
+        p, q = (without_some(x, [seed, i]) for i, x in enumerate(study(seed), 1))
+        if target == "mean":
+            result = estimate_mean(p[["a", "b"]], q, "pay")
+        else:
+            result = estimate_effect(p, q, "pay", "pay", on=target)
+        covered.append(result.low < truth < result.high)
+    assert sum(covered) >= stats.binom.ppf(0.001, len(covered), 0.95)
+    assert result.missing_outcomes[1] == q.pay.isna().sum()
+    assert not result.weights[q.pay.isna()].any()
+
+
+def test_crossed_margins_are_met_in_every_cell():
+    q = pd.DataFrame({"sex": np.where(Q.a > 0, "f", "m"), "age": np.where(Q.b > 0, "old", "young")})
+    cells = {("f", "old"): 0.4, ("f", "young"): 0.1, ("m", "old"): 0.1, ("m", "young"): 0.4}
+    result = estimate_mean(Margins({("sex", "age"): cells}), q, Q.pay.to_numpy())
+    shares = pd.Series(result.weights, q.index).groupby([q.sex, q.age]).sum() / len(q)
+    assert shares.to_dict() == pytest.approx(cells, abs=1e-5)
+    ratios = result.model.predict(q)
+    np.testing.assert_allclose(ratios / ratios.mean(), result.weights, rtol=1e-3)
+
+
+def test_a_result_calls_the_samples_by_their_names():
+    p, q = (x[["a", "b", "pay"]] for x in (P, Q))
+    for on in ("treated", "all"):
+        text = str(estimate_effect(p, q, "pay", "pay", on=on, names=("trainees", "the others")))
+        assert "numerator" not in text
+        assert "denominator" not in text
+        assert "trainees" in text
+    with pytest.raises(TypeError, match="names must be two words"):
+        estimate_effect(p, q, "pay", "pay", names="ab")
