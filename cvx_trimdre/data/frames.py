@@ -76,7 +76,7 @@ def with_pandas_types(table: Any) -> Any:
         name, column = table.field(j).name, table.column(j)
         is_category = stored.get("pandas_type") == "categorical"
         if str(stored.get("numpy_type")).startswith("period"):
-            periods = table.select([j]).to_pandas().reset_index()[name]
+            periods = table.select([j]).to_pandas().reset_index().iloc[:, -1]
             table = table.set_column(j, name, pa.array(periods.dt.to_timestamp()))
         elif is_category and pa.types.is_primitive(column.type):
             table = table.set_column(j, name, column.dictionary_encode())
@@ -90,10 +90,13 @@ def _values(column: Any) -> Any:
 
     if column.dtype.is_nested() or column.dtype == nw.Object:
         return pd.Series(column.to_list(), dtype=object)
-    if column.dtype in (nw.Int128, nw.UInt128) or column.dtype.is_decimal():  # Not in NumPy.
-        column = column.cast(nw.Float64)
     if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-        return column.to_numpy()
+        is_wide = column.dtype in (nw.Int128, nw.UInt128) or column.dtype.is_decimal()
+        values = (column.cast(nw.Float64) if is_wide else column).to_numpy()
+        is_rounded = values.dtype.kind == "f" and not column.dtype.is_float()
+        if is_rounded and (np.abs(values) >= 2**53).any():  # Such long numbers are labels.
+            return pd.Series([x if x is None else int(x) for x in column.to_list()], dtype=object)
+        return values
     if column.dtype in (nw.Categorical, nw.Enum):
         return pd.Categorical(column.to_list())
     return pd.arrays.ArrowExtensionArray(column.to_arrow())

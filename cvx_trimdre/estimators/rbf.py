@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.arrays import Floats, Rows
@@ -15,7 +15,7 @@ from ..weighting.features.kernels import KernelOptions, gaussian_kernels
 from .arguments import CHECKING
 
 
-class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Gaussian kernels ``exp(−‖x − c‖² / (2·bandwidth²))``, centred on numerator rows c.
 
     ``features="rbf"`` means this transformer with its defaults.
@@ -65,5 +65,9 @@ class RBFFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Return ``rbf0, rbf1, …``."""
-        check_is_fitted(self)
-        return np.array([f"rbf{j}" for j in range(len(self.centers_))], dtype=object)
+        names = super().get_feature_names_out(input_features)  # It checks the input's names.
+        return np.array([f"rbf{j}" for j in range(len(names))], dtype=object)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.centers_)

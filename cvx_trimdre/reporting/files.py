@@ -1,16 +1,48 @@
-"""Writing a file whole or not at all."""
+"""Writing files whole or not at all."""
 
 from __future__ import annotations
 
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from tempfile import mkdtemp
+from secrets import token_hex
+from typing import NamedTuple
 
-_scratch_folders: set[str] = set()
+#: On Windows, 0o700 gives a folder an access list for its owner alone. Files made in it inherit
+#: that list and keep it when they are moved, so there the folder takes its parent's.
+FOLDER_MODE = 0o777 if os.name == "nt" else 0o700
+
+
+class _Draft(NamedTuple):
+    """A finished file, the path that it was asked for by, and the file that this leads to."""
+
+    file: Path
+    path: str | PathLike[str]
+    target: Path
+
+
+_scratch_folders: set[Path] = set()
+#: The folders and the drafts of the outermost `all_or_none` block.
+_batch: ContextVar[tuple[ExitStack, list[_Draft]]] = ContextVar("batch")
+
+
+@contextmanager
+def all_or_none() -> Iterator[None]:
+    """Put the drafts of `replacing` in place only once this whole block has succeeded."""
+    if _batch.get(None) is not None:
+        yield
+        return
+    drafts: list[_Draft] = []
+    with ExitStack() as folders:
+        token = _batch.set((folders, drafts))
+        folders.callback(_batch.reset, token)
+        yield
+        _move(drafts)
 
 
 @contextmanager
@@ -21,24 +53,46 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
         raise FileNotFoundError(f"{path} is in a folder that does not exist")
     if os.path.lexists(target) and not target.is_file():
         raise OSError(f"{path} must name a file")
+    with all_or_none(), _naming(path):
+        folders, drafts = _batch.get()
+        draft = folders.enter_context(_scratch_folder(target.parent)) / Path(path).name
+        yield draft
+        if target.exists():
+            _copy_permissions(target, draft)
+        drafts.append(_Draft(draft, path, target))
+
+
+def _move(drafts: list[_Draft]) -> None:
+    """Move all drafts or none. A move fails on Windows if a program has the old file open."""
+    with ExitStack() as undo:
+        for draft in drafts:
+            old = draft.file.with_name(token_hex(8))
+            with _naming(draft.path):
+                if draft is not drafts[-1] and draft.target.exists():
+                    shutil.copy2(draft.target, old)
+                draft.file.replace(draft.target)
+            undo.callback(
+                partial(old.replace, draft.target) if old.exists() else draft.target.unlink
+            )
+        undo.pop_all()
+
+
+@contextmanager
+def _naming(path: str | PathLike[str]) -> Iterator[None]:
     try:
-        with _scratch_folder(target.parent) as folder:
-            draft = folder / Path(path).name
-            yield draft
-            if target.exists():
-                _copy_permissions(target, draft)
-            draft.replace(target)
+        yield
     except OSError as error:
         raise type(error)(f"{path} was not written: {error.strerror or error}") from None
 
 
 @contextmanager
 def _scratch_folder(parent: Path) -> Iterator[Path]:
-    """Yield a private folder, which is removed after the block."""
-    folder = mkdtemp(prefix="cvx-trimdre-", dir=parent)
+    """Yield a new folder, which is removed after the block."""
+    folder = parent / f"cvx-trimdre-{token_hex(8)}"
+    folder.mkdir(FOLDER_MODE)
     _scratch_folders.add(folder)
     try:
-        yield Path(folder)
+        yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         _scratch_folders.remove(folder)

@@ -17,6 +17,7 @@ from ..data.frames import column_names
 from .faults import Fault, Remedy, UnusableColumnError
 from .storage import as_text, reduced
 from .text import (
+    DOT,
     LOOKS_LIKE,
     PARSERS,
     TRIAL,
@@ -27,6 +28,7 @@ from .text import (
     matches,
     parse,
     plain_numbers,
+    split_units,
 )
 
 #: A number that other decimal or thousands marks would make readable.
@@ -107,7 +109,18 @@ class Cells:
     def missing_words(self) -> Mask:
         """Mark the words for a missing value. A category has only blanks, so NA can be a level."""
         words = self.words.trimmed
-        return np.asarray(pc.equal(words, "")) if self.is_category else is_missing(words)
+        if self.is_category:
+            return np.asarray(pc.equal(words, ""))
+        missing, is_dot = is_missing(words), np.asarray(pc.equal(words, DOT))
+        return missing | is_dot if is_dot.any() and self.infer() else missing
+
+    @property
+    def unit(self) -> str:
+        """The currency or percent sign of the first number, which `read` requires of all."""
+        if self._plain is not None:
+            return ""
+        first = self.words.trimmed.filter(matches(self.words.trimmed, r".*\d.*"))[:1]
+        return "".join(split_units(first)[1].to_pylist())
 
     def missing(self) -> Mask:
         """Mark the missing cells."""
@@ -159,6 +172,10 @@ class Cells:
     def error(self, problem: str, *remedies: Remedy) -> UnusableColumnError:
         return UnusableColumnError(Fault(self.label, problem, remedies))
 
+    def unit_error(self, row: int, unit: str) -> UnusableColumnError:
+        others = f"are in {unit}" if unit else "have no unit"
+        return self.error(f"{self.describe(row)}, but its other numbers {others}", "category")
+
     @cached_property
     def _stored(self) -> Any:
         try:
@@ -182,7 +199,14 @@ class Cells:
     def _unreadable(self, row: int, kind: Quantity) -> UnusableColumnError:
         problem = f"{self.describe(row)}, which is not a {kind}"
         word = self.words.trimmed.take([self.words.codes[row]])
-        if kind == "number" and matches(word, MARKED_NUMBER)[0]:
+        bare, units = split_units(word)
+        if (
+            kind == "number"
+            and matches(bare, LOOKS_LIKE[kind])[0]
+            and units[0].as_py() != self.unit
+        ):
+            return self.unit_error(row, self.unit)
+        if kind == "number" and matches(bare, MARKED_NUMBER)[0]:
             return self.error(f"{problem} with these marks", "marks", "category")
         if kind == "date":
             return self.error(f"{problem} such as 2024-01-31", "date format", "category")

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.arrays import Floats
@@ -15,11 +16,13 @@ from ..data.validation import LARGEST_VALUE
 from .cells import Cells
 from .levels import find_levels, positions
 from .rounding import in_common_precision
-from .text import LOOKS_LIKE, SECONDS_PER_DAY, Quantity, matches
+from .text import DOT, LOOKS_LIKE, SECONDS_PER_DAY, Quantity, matches
 
 Kind: TypeAlias = Literal["number", "date", "duration", "category"]
 
 DAY, EPOCH = pd.Timedelta(days=1), pd.Timestamp("1970-01-01", tz="UTC")
+#: Seasons and financial years, some of which are spelt as months are: 2010-11.
+SEASONS = pa.array([f"{year}-{(year + 1) % 100:02}" for year in range(1900, 2100)])
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,14 @@ class Column:
     """A column's name and kind. Dates count days since 1970, and durations days.
 
     A category has `levels`, and `spellings` pairs each other spelling found with its level.
+    Numbers may have a `unit`, the currency or percent sign that each is written with.
     """
 
     label: Hashable
     kind: Kind = "number"
     levels: tuple[Any, ...] = ()
     spellings: tuple[tuple[Any, Any], ...] = ()
+    unit: str = ""
 
     @classmethod
     def learn(
@@ -45,8 +50,10 @@ class Column:
         label = cells[0].label
         if not any(x.is_category for x in cells) and (found := _quantities(cells)):
             kind, values = found
-            checked = [_in_range(x, own) for x, own in zip(cells, values, strict=True)]
-            return cls(label, kind), in_common_precision(checked)
+            units = [x.unit for x in cells if kind == "number"]
+            column = cls(label, kind, unit=max(units, default=""))
+            checked = [column._checked(x, own) for x, own in zip(cells, values, strict=True)]
+            return column, in_common_precision(checked)
         levels = find_levels(cells, repeats)
         if not levels:
             return cls(label), [np.full(len(x), np.nan) for x in cells]
@@ -73,7 +80,7 @@ class Column:
     def encode(self, cells: Cells) -> Floats:
         """Return numbers, days or the levels' positions, with NaN for missing cells."""
         if self.kind != "category":
-            return _in_range(cells, cells.read(self.kind))
+            return self._checked(cells, cells.read(self.kind))
         words, codes = cells.words
         return positions(words.to_pylist(), self.levels)[codes]
 
@@ -95,6 +102,14 @@ class Column:
         is_whole = float(value).is_integer() and abs(value) < 2**53
         return f"{value:.0f}" if is_whole and float(text) != value else text
 
+    def _checked(self, cells: Cells, values: Floats) -> Floats:
+        if self.kind == "number" and cells.unit != self.unit and not np.isnan(values).all():
+            raise cells.unit_error(int(np.isnan(values).argmin()), self.unit)
+        if (huge := np.abs(values) > np.float64(LARGEST_VALUE)).any():
+            place = cells.describe(int(huge.argmax()))
+            raise cells.error(f"{place}, which is infinite or beyond ±{LARGEST_VALUE:g}")
+        return values
+
 
 def _quantities(cells: Sequence[Cells]) -> tuple[Quantity, list[Floats]] | None:
     """Return the kind and the values of a column, or None if it is text.
@@ -104,11 +119,20 @@ def _quantities(cells: Sequence[Cells]) -> tuple[Quantity, list[Floats]] | None:
     found = [x.infer() for x in cells]
     read = [x for x in found if x is not None]
     kinds = [kind for kind, values in read if not np.isnan(values).all()]
+    if "number" not in kinds and all(map(_are_seasons, cells)):
+        return None
     if len(read) == len(cells) and len(set(kinds)) <= 1:
         return kinds[0] if kinds else "number", [values for _, values in read]
     kinds.sort(key=lambda kind: kind == "number")  # Beside dates, numbers are the ones at fault.
     meant = kinds[0] if kinds and not _share_words(cells) else _mostly(cells)
     return None if meant is None else (meant, [x.read(meant) for x in cells])
+
+
+def _are_seasons(cells: Cells) -> bool:
+    if cells.is_typed or cells.notation.date_format is not None:
+        return False
+    words = cells.words.trimmed.filter(~cells.missing_words)
+    return bool(len(words) and pc.all(pc.is_in(words, SEASONS)).as_py())
 
 
 def _share_words(cells: Sequence[Cells]) -> bool:
@@ -121,16 +145,12 @@ def _share_words(cells: Sequence[Cells]) -> bool:
 
 def _mostly(cells: Sequence[Cells]) -> Quantity | None:
     """Return the kind that over half of the cells look like, if there is one."""
-    present = sum(np.count_nonzero(~x.missing_words[x.words.codes]) for x in cells)
+    absent = (x.missing_words | np.asarray(pc.equal(x.words.trimmed, DOT)) for x in cells)
+    present = sum(
+        np.count_nonzero(~own[x.words.codes]) for x, own in zip(cells, absent, strict=True)
+    )
     for kind, pattern in LOOKS_LIKE.items():
         alike = (matches(x.words.trimmed, pattern)[x.words.codes] for x in cells)
         if 2 * sum(map(np.count_nonzero, alike)) > present:
             return kind
     return None
-
-
-def _in_range(cells: Cells, values: Floats) -> Floats:
-    if (huge := np.abs(values) > np.float64(LARGEST_VALUE)).any():
-        place = cells.describe(int(huge.argmax()))
-        raise cells.error(f"{place}, which is infinite or beyond ±{LARGEST_VALUE:g}")
-    return values

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from ast import literal_eval
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -10,6 +11,7 @@ from typing import TypeAlias
 from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 
 from ..data.arrays import Floats
 from .cells import Cells
@@ -24,6 +26,10 @@ FEW_LEVELS = 10
 #: What programs add to a whole number that they hold as a float, and to a date.
 PADDED = re.compile(r"([+-]?\d+)\.0+|([\d-]{10})[ t]00:00:00")
 CODE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
+#: A duration as Python or pandas writes it, within the range of pandas: 1 day, 0:05:00.
+CLOCK = re.compile(r"(-?\d{1,4} days?,? )?\+?\d\d?:[0-5]\d:[0-5]\d(\.\d{1,9})?", re.ASCII)
+#: Bytes as Python shows them, which is how saved models and CSV files may have them: b'AS'.
+BYTES = re.compile(r"b'((?:[ -&(-\[\]-~]|\\x[0-9a-f]{2})*)'")
 
 
 def tidy(text: str) -> str:
@@ -52,7 +58,11 @@ def _value(text: str) -> object:
 
     A fraction has the digits that a spreadsheet keeps, or fewer if it is one of single precision.
     """
+    if BYTES.fullmatch(text):
+        text = literal_eval(text).decode(errors="backslashreplace")
     key = spelling(text)
+    if CLOCK.fullmatch(key):
+        return pd.Timedelta(key)
     if not CODE.fullmatch(key):
         return ANSWERS.get(key, key)
     if not float(key) % 1 > 0:

@@ -6,7 +6,8 @@ for categories.
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def reduced(data: Any) -> Any:
     if dtype.kind == "c":
         raise TypeError("complex numbers")
     if isinstance(dtype, pd.CategoricalDtype):
-        return _coded(data.cat.codes.to_numpy(), [str(level) for level in dtype.categories])
+        return _coded(data.cat.codes.to_numpy(), dtype.categories)
     if isinstance(dtype, pd.PeriodDtype):
         return data.dt.to_timestamp().to_numpy()
     if isinstance(dtype, pd.ArrowDtype | pd.StringDtype) or dtype.kind in "biufM":
@@ -44,10 +45,12 @@ def reduced(data: Any) -> Any:
 
 def as_text(data: Any) -> Any:
     """Return a column of any type as Arrow text, with all its digits, and null where missing."""
-    if isinstance(data, pa.Array | pa.ChunkedArray) and pa.types.is_integer(data.type):
+    if isinstance(data, pd.Series) and (
+        data.dtype.kind in "iu" or isinstance(data.dtype, pd.ArrowDtype)
+    ):
+        data = pa.array(data.array if isinstance(data.dtype, pd.ArrowDtype) else data)
+    if isinstance(data, pa.Array | pa.ChunkedArray) and _is_exact(data.type):
         return data.cast(TEXT)
-    if isinstance(data, pd.Series) and data.dtype.kind in "iu":
-        return as_text(pa.array(data.array if isinstance(data.dtype, pd.ArrowDtype) else data))
     if isinstance(data, pd.Series) and isinstance(data.dtype, pd.PeriodDtype | pd.DatetimeTZDtype):
         data = data.astype("category")  # As in a level, the text keeps its period or zone.
     data = reduced(data)
@@ -60,19 +63,21 @@ def as_text(data: Any) -> Any:
     return pa.array(data, from_pandas=True).cast(TEXT)
 
 
+def _is_exact(kind: Any) -> bool:
+    """Whether an Arrow type holds numbers with more digits than a float may keep."""
+    return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
 def _from_arrow(data: Any) -> Any:
     kind, types = data.type, pa.types
     if types.is_string(kind) or types.is_large_string(kind):
         return data
     if types.is_string_view(kind) or types.is_null(kind):
         return data.cast(TEXT)
-    if types.is_binary(kind) or types.is_large_binary(kind):
-        with suppress(pa.ArrowInvalid):  # Hive and Impala store text so. Other bytes are no text.
-            return data.cast(TEXT)
     if types.is_dictionary(kind):
-        whole = data.combine_chunks() if isinstance(data, pa.ChunkedArray) else data
-        codes = np.asarray(whole.indices.cast(pa.int64()).fill_null(-1))
-        return _coded(codes, [x if x is None else str(x) for x in whole.dictionary.to_pylist()])
+        wide = data.cast(pa.dictionary(pa.int64(), kind.value_type))  # Chunks add up their levels.
+        whole = wide.combine_chunks() if isinstance(wide, pa.ChunkedArray) else wide
+        return _coded(np.asarray(whole.indices.fill_null(-1)), whole.dictionary.to_pylist())
     if types.is_floating(kind) or types.is_integer(kind) or types.is_duration(kind):
         return np.asarray(data)
     if types.is_boolean(kind) and not data.null_count:
@@ -97,16 +102,18 @@ def _from_objects(values: Any) -> Any:
         codes, distinct = pd.factorize(values)
     except TypeError:
         raise TypeError("lists or other collections") from None
-    return _coded(codes, [_written(value) for value in distinct]).cast(TEXT)
+    if any(isinstance(x, complex) for x in distinct):
+        raise TypeError("complex numbers")
+    starts = (x.to_timestamp() if isinstance(x, pd.Period) else x for x in distinct)
+    return _coded(codes, starts).cast(TEXT)
+
+
+def _coded(codes: Any, levels: Iterable[object]) -> Any:
+    words = pa.array([x if x is None else _written(x) for x in levels], TEXT)
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), words)
 
 
 def _written(value: object) -> str:
-    if isinstance(value, complex):
-        raise TypeError("complex numbers")
-    if isinstance(value, pd.Period):
-        return str(value.to_timestamp())
-    return str(pd.Timedelta(value) if isinstance(value, np.timedelta64) else value)
-
-
-def _coded(codes: Any, words: list[Any]) -> Any:
-    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(words, TEXT))
+    if isinstance(value, bytes):  # HDF5, SAS and Hive store text so.
+        return value.decode(errors="backslashreplace")
+    return str(pd.Timedelta(value) if isinstance(value, timedelta | np.timedelta64) else value)

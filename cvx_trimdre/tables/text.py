@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -25,10 +26,23 @@ Quantity: TypeAlias = Literal["number", "date", "duration"]
 UNREADABLE = np.inf
 #: How R, pandas, Excel and databases write a missing value. Any letter case will do.
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "NULL", "<NA>", "NaT")
+#: How Stata and SAS write a missing number or date. Among other text it is a level.
+DOT = "."
 ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 #: Dates that have one reading, beside ISO 8601. 01/02/2024 has two, and needs a format.
-DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y")
-TIME_FORMATS = ("", " %H:%M:%S", "T%H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %H:%M:%S %Z")
+DATE_FORMATS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y"]
+DATE_FORMATS += ["%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%b %d %Y"]
+DATE_FORMATS += [form.replace("%b", "%B") for form in DATE_FORMATS if "%b" in form]
+#: A month stands for its first day, as a period does.
+MONTH_FORMATS = ("%Y-%m", "%b %Y", "%B %Y")
+TIME_FORMATS = ["", " %H:%M:%S", "T%H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %H:%M:%S %Z"]
+TIME_FORMATS += [" %I:%M:%S %p", " %I:%M %p", " %I:%M:%S%p", " %I:%M%p"]
+#: A percent sign, a currency's sign such as ₹ or R$, or the code of a much traded currency. Any
+#: three letters would also take in levels such as "Lot 12".
+SIGN = (
+    r"%|[a-z]{0,2}\p{Sc}|usd|eur|jpy|gbp|cny|aud|cad|chf|hkd|sgd|sek|krw|nok|nzd|inr|mxn|twd|zar"
+    r"|brl|dkk|pln|thb|ils|idr|czk|aed|huf|kr|zł"
+)
 SECONDS_PER_DAY = 86_400
 #: The seconds in each unit of time. Single letters have other meanings, as in 1990s and 5 m.
 UNITS = {
@@ -44,7 +58,9 @@ UNITS = {
 TRIAL = 50
 
 _TIME = r"([ t]\d{1,2}:\d\d.*)?"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 ISO_DATE = r"\d{4}-\d\d-\d\d" + _TIME
+ISO_ZONE = r".*:\d\d(\.\d*)? ?(z|[+-][\d:]+)"
 #: As clocks, Excel, R and pandas write them: 9:30 pm, 36:00:05, 2.5 mins, -1 days +23:59:55.
 DURATION = (
     rf"(?:(?P<amount>-?\d+(?:\.\d+)?) ?(?P<unit>{'|'.join(UNITS)})s?,? ?)?"
@@ -55,11 +71,11 @@ DURATION = (
 LOOKS_LIKE: dict[Quantity, str] = {
     "date": r"(\d{1,4}(\.\d{1,2}\.|/\d{1,2}/|-\d{1,2}-)\d{1,4}"
     r"|\d{1,2}[ .-]+[^ -@]{3,9}[ .-]+\d{2,4}|[^ -@]{3,9}\.? \d{1,2},? \d{4}"
-    r"|\d\d(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\d{4})" + _TIME,
+    rf"|\d\d{_MONTH}\d{{4}}){_TIME}|(19|20)\d\d-(0[1-9]|1[0-2])|{_MONTH} \d{{4}}",
     "duration": r"(-?\d+ days?,? )?[+-]?\d+(:\d\d){1,3}([.,]\d+)? ?([ap]m|z|[+-][\d:]+)?"
     r"|-?p(\d+d)?t([\d.]+[hms])+|\d+\.\d\d:\d\d:[\d.]+|([\d.]+ ?(d|h|min|m|sec|s) ?){2,4}",
-    "number": r"[-+−(]?[\s\pZ]*[$€£¥]?[\s\pZ]*[-+−]?[.,]?\d+([.,'’\s\pZ]\d+)*\.?(e[-+]?\d+)?"
-    r"[\s\pZ]*[%$€£¥)]?",
+    "number": rf"[-+−(]?[\s\pZ]*({SIGN})?[\s\pZ]*[-+−]?[.,]?\d+([.,'’\s\pZ]\d+)*\.?(e[-+]?\d+)?"
+    rf"[\s\pZ]*({SIGN})?\)?",
 }
 
 _MISSING = pa.array([*MISSING, *(word.lower() for word in MISSING)])
@@ -94,8 +110,11 @@ class Notation:
     @property
     def date_formats(self) -> list[str]:
         """The forms that a date may have, with or without a time."""
-        dates = DATE_FORMATS if self.date_format is None else (self.date_format,)
-        return [date + time for date in dates for time in ([""] if "%M" in date else TIME_FORMATS)]
+        if self.date_format is None:
+            return [*MONTH_FORMATS, *map("".join, product(DATE_FORMATS, TIME_FORMATS))]
+        if re.search("%[HIMSfpXczZ]", self.date_format):  # It has its own time or zone.
+            return [self.date_format]
+        return [self.date_format + time for time in TIME_FORMATS]
 
 
 def matches(words: Any, pattern: str) -> Mask:
@@ -106,6 +125,15 @@ def matches(words: Any, pattern: str) -> Mask:
 
 def is_missing(words: Any) -> Mask:
     return np.asarray(pc.is_in(pc.ascii_lower(words), _MISSING))
+
+
+def split_units(words: Any) -> tuple[Any, Any]:
+    """Return each word without a currency or percent sign at one end, and that sign or ""."""
+    lower, space = pc.ascii_lower(words), r"[\s\pZ]*"
+    before = rf"^([+−-]?)({SIGN}){space}(.*\d)$"
+    sign_last = pc.replace_substring_regex(lower, before, r"\1\3\2")
+    parts = pc.extract_regex(sign_last, rf"(?s)^(?P<rest>.*?){space}(?P<unit>{SIGN}|)$")
+    return parts.field("rest"), pc.ascii_upper(parts.field("unit"))
 
 
 def plain_numbers(text: Any, notation: Notation) -> Floats | None:
@@ -127,16 +155,23 @@ def _cast(text: Any) -> Floats | None:
 
 def parse(words: Any, kind: Quantity, notation: Notation) -> Floats:
     """Return the words as numbers or days, with NaN for missing values."""
-    values, present = np.full(len(words), np.nan), ~is_missing(words)
+    values, present = (
+        np.full(len(words), np.nan),
+        ~is_missing(words) & np.asarray(pc.not_equal(words, DOT)),
+    )
     if present.any():
         values[present] = PARSERS[kind](words.filter(present), notation)
     return values
 
 
 def _numbers(words: Any, notation: Notation) -> Floats:
-    """Read numbers. Yes and no are 1 and 0, unless they stand among other numbers."""
+    """Read numbers in the unit of the first. Yes and no are 1 and 0, unless among other numbers."""
     values, found = np.full(len(words), UNREADABLE), notation.is_number(words)
     digits = words.filter(found)
+    if not found[0] and (unit := split_units(words[:1])[1][0].as_py()):
+        bare, units = split_units(words)
+        found = notation.is_number(bare) & np.asarray(pc.equal(units, unit))
+        digits = bare.filter(found)
     if notation.thousands:
         digits = pc.replace_substring_regex(digits, notation.thousands_pattern, "")
     digits = pc.replace_substring(digits, notation.decimal, ".")
@@ -156,7 +191,9 @@ def _dates(words: Any, notation: Notation) -> Floats:
     if notation.date_format is not None:  # It comes first, since it may be year, day and month.
         _read_dates(text, values, notation.date_formats)
     is_iso = matches(words, ISO_DATE) & np.isinf(values)
-    values[is_iso] = _days(text[is_iso], "ISO8601")
+    has_zone = matches(words, ISO_ZONE)
+    for alike in (is_iso & has_zone, is_iso & ~has_zone):  # pandas 2.2 carries a zone downwards.
+        values[alike] = _days(text[alike], "ISO8601")
     _read_dates(text, values, notation.date_formats)
     return values
 
@@ -165,7 +202,9 @@ def _read_dates(text: Any, values: Floats, formats: list[str]) -> None:
     """Fill in the unread values, in the format of the first of them, while it has one."""
     while (unread := np.flatnonzero(np.isinf(values))).size:
         first = text[unread[:1]]
-        fitting = next((x for x in formats if np.isfinite(_days(first, x)).all()), None)
+        colons = first[0].count(":")  # Each try costs a millisecond, so likely ones come first.
+        likely = sorted(formats, key=lambda form: form.count(":") != colons)
+        fitting = next((x for x in likely if np.isfinite(_days(first, x)).all()), None)
         if fitting is None:
             return
         values[unread] = _days(text[unread], fitting)

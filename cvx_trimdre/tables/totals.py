@@ -1,19 +1,30 @@
-"""Last rows that sum up the others, known by what they hold."""
+"""Rows that sum up the others, known by what they hold."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..data.arrays import Floats, Indices
+from ..data.arrays import Floats, Indices, Mask
 from ..data.validation import LARGEST_VALUE
+from ..reporting.documents import listed
 from .cells import Cells
 from .faults import UnusableColumnError
 from .text import matches
 
+#: A last row needs no more than this label.
 LABEL = r"(grand )?totals?:?"
+#: Any row that has such a cell, or a blank one as SQL's ROLLUP leaves, is tried as a subtotal.
+SUBTOTAL = (
+    r".*\b((sub)?total[es]?|totaal|sum|(zwischen)?summe|gesamt|ergebnis)\b.*|all|.*[合小][計计]"
+)
+#: Subtotals show among the first such rows, so that a table with blank cells is not read whole.
+FIRST_MARKS = 20
 #: With fewer values that are not 0, a row can be their sum by chance.
 SUMMANDS = 5
 #: Among small whole numbers of both signs, a value that is only just the largest is often their
@@ -29,25 +40,121 @@ FIRST_ROWS, MORE_ROWS = 1000, 50_000
 PRECISION, ROUNDING = 1e-6, 1e-3
 #: A mean is often shown with few digits.
 MEAN_ROUNDING = 1e-2
+IF_DATA = "if they are data, shuffle the rows"
 
 
-def count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
+class Totals(NamedTuple):
+    """The positions of rows that sum up others, and of rows that go with those but may be data."""
+
+    sure: Indices
+    doubtful: Indices
+
+
+def find_totals(columns: Sequence[Cells], rows: Indices) -> Totals:
+    """Find the totals at either end of these rows, and the subtotals between them."""
+    drawn = _ends(rows, FIRST_ROWS)
+    amounts = [x for x in columns if not np.isnan(_amounts(x, drawn)).all()]
+    texts = [x for x in columns if x not in amounts]
+    within = _subtotals(amounts, rows, _marked(texts, rows, SUBTOTAL))
+    if not len(within.sure):
+        within = _subtotals(amounts, rows, _marked(texts, rows, ""))
+    found = [within, *_at_ends(columns, rows)]
+    if len(within.sure):  # They hide a total of all rows, whose column they double.
+        found += _at_ends(columns, np.setdiff1d(rows, within.sure))
+    sure, doubtful = (np.unique(np.concatenate(x)) for x in zip(*found, strict=True))
+    return Totals(sure, np.setdiff1d(doubtful, sure))
+
+
+def check_no_totals(columns: Sequence[Cells], rows: Indices, weights: Floats | None = None) -> None:
+    """Refuse totals, unless they have weight 0. Uneven weights are a column like the others."""
+    if weights is not None and np.ptp(weights):
+        columns = [*columns, Cells(columns[0].table, "sample_weight", weights)]
+    found = np.union1d(*find_totals(columns, rows))
+    if weights is not None:
+        found = found[weights[found] > 0]
+    if len(found):
+        places = listed(columns[0].place(row) for row in found.tolist())
+        raise ValueError(
+            f"{columns[0].table} has totals in {places}, which would count as data; remove those "
+            f"rows, or {IF_DATA}"
+        )
+
+
+def _at_ends(columns: Sequence[Cells], rows: Indices) -> Iterator[Totals]:
+    """Yield the totals in the last rows and in the first. Rows beside a sum may be data."""
+    none, upwards = rows[:0], rows[::-1]
+    size = len(rows) - 1 if _is_labelled(columns, rows) else _count_data_rows(columns, rows)
+    for end in (rows[size:], upwards[_count_data_rows(columns, upwards) :]):
+        yield Totals(end, none) if len(end) == 1 else Totals(none, end)
+    # The label is not enough in a first row, since it is also a firm's name.
+    is_extreme = (_ends_beyond_range(_amounts(x, upwards), 1) for x in columns)
+    if _is_labelled(columns, upwards) and any(is_extreme):
+        yield Totals(none, rows[:1])
+
+
+def _marked(texts: Sequence[Cells], rows: Indices, pattern: str) -> Mask:
+    """Mark the rows in which some cell of text matches."""
+    marked = np.zeros(len(rows), dtype=bool)
+    for cells in texts:
+        with suppress(UnusableColumnError):
+            if cells.is_typed:
+                continue
+            if (found := matches(cells.words.trimmed, pattern)).any() and not found.all():
+                marked |= found[cells.words.codes[rows]]
+    return marked
+
+
+def _subtotals(columns: Sequence[Cells], rows: Indices, marked: Mask) -> Totals:
+    """Find the marked rows that sum up their groups, then those that sum up groups of groups."""
+    sure = rows[:0]
+    while marked.any():
+        size = np.append(np.flatnonzero(marked), len(rows))[: FIRST_MARKS + 1][-1]
+        shown = (x for x in columns if _group_sums(_amounts(x, rows[:size]), marked[:size]).any())
+        sums = (_group_sums(_amounts(x, rows), marked) for x in shown)
+        is_sum = reduce(np.logical_or, sums, np.zeros_like(marked))
+        if not is_sum.any():
+            break
+        sure = np.union1d(sure, rows[is_sum])
+        rows, marked = rows[~is_sum], marked[~is_sum]
+    return Totals(sure, rows[marked] if len(sure) else sure)
+
+
+def _group_sums(x: Floats, marked: Mask) -> Mask:
+    """Mark the sums of the rows up to the mark above, or else down to the mark below."""
+    above = _sums_of_rows_above(x, marked)
+    return above if above.any() else _sums_of_rows_above(x[::-1], marked[::-1])[::-1]
+
+
+def _sums_of_rows_above(x: Floats, marked: Mask) -> Mask:
+    """Mark none unless half of the groups with several values end in a sum beyond those."""
+    groups = marked.cumsum() - marked
+    values = np.where(marked, 0.0, np.nan_to_num(x))
+    totals, n = x[marked], np.count_nonzero(marked)
+    sums, sizes, summands = (np.bincount(groups, w)[:n] for w in (values, ~marked, values != 0))
+    largest = np.zeros(n + 1)
+    np.maximum.at(largest, groups, np.abs(values))
+    is_sum = _is_close(sums, totals, _last_digit(values) * np.sqrt(sizes)) & (sizes > 0)
+    is_clear = is_sum & (summands > 1) & (np.abs(totals) > largest[:n])
+    found = np.zeros_like(marked)
+    if summands[is_clear].sum() >= SUMMANDS and np.mean(is_clear[summands > 1]) >= 0.5:
+        found[marked] = is_sum
+    return found
+
+
+def _count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
     """Return how many of these rows stand above any that sum them up.
 
-    The last row does so if it is labelled as totals. One of the last few does if some value is the
-    sum of its column and outside its range, and at least half of its numbers are sums or means.
-    Rows without a number, such as footnotes, may follow those.
+    One of the last few does if some value is the sum of its column and outside its range, and at
+    least half of its numbers are sums or means. Rows without a number may follow those.
     """
     n = len(rows)
-    if n > 1 and _is_labelled(columns, rows):
-        return n - 1
     if n <= SUMMANDS:
         return n
     ends = _ends(rows, FIRST_ROWS)
     drawn = [_amounts(x, ends) for x in columns]
     above = _to_last_number(columns, drawn, rows) if all(np.isnan(x[-1]) for x in drawn) else n
     if above < n:
-        size = count_data_rows(columns, rows[:above])
+        size = _count_data_rows(columns, rows[:above])
         return size if size < above else n
     doubtful = [x for x, own in zip(columns, drawn, strict=True) if _ends_beyond_range(own)]
     ends = _ends(rows, MORE_ROWS)
@@ -62,21 +169,8 @@ def count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
     return n
 
 
-def check_no_totals(columns: Sequence[Cells], rows: Indices, weights: Floats | None = None) -> None:
-    """Refuse totals, unless they have weight 0. Uneven weights are a column like the others."""
-    if weights is not None and not weights[rows[-1]]:
-        return
-    if weights is not None and np.ptp(weights):
-        columns = [*columns, Cells(columns[0].table, "sample_weight", weights)]
-    if (size := count_data_rows(columns, rows)) < len(rows):
-        raise ValueError(
-            f"{columns[0].table} ends in totals, from {columns[0].place(int(rows[size]))} on, "
-            "which would count as data; remove those rows, or if they are data, move them up"
-        )
-
-
 def _is_labelled(columns: Sequence[Cells], rows: Indices) -> bool:
-    """Whether the row's first filled cell says "Total", and no other in its column does."""
+    """Whether the last row's first filled cell says "Total", and no other in its column does."""
     with suppress(UnusableColumnError):
         for cells in columns:
             last = cells.take(rows[-1:])
@@ -84,16 +178,18 @@ def _is_labelled(columns: Sequence[Cells], rows: Indices) -> bool:
                 if last.is_typed or not matches(last.words.trimmed, LABEL)[0]:
                     return False
                 is_label = matches(cells.words.trimmed, LABEL)[cells.words.codes[rows]]
-                return bool(np.count_nonzero(is_label) == 1)
+                return bool(np.count_nonzero(is_label) == 1 < len(rows))
     return False
 
 
 def _amounts(cells: Cells, rows: Indices) -> Floats:
     """Return the values in these rows, which are all NaN unless they can be added up."""
     with suppress(UnusableColumnError):
-        found = (cells if len(rows) == len(cells) else cells.take(rows)).infer()
+        is_whole = len(rows) == len(cells)
+        found = (cells if is_whole else cells.take(rows)).infer()
         if found is not None and found[0] != "date":
-            return np.where(np.abs(found[1]) < np.float64(LARGEST_VALUE), found[1], np.nan)
+            values = found[1][rows] if is_whole else found[1]
+            return np.where(np.abs(values) < np.float64(LARGEST_VALUE), values, np.nan)
     return np.full(len(rows), np.nan)
 
 
@@ -110,8 +206,8 @@ def _ends(rows: Indices, first: int) -> Indices:
     return np.append(rows[:-LAST_ROWS][:first], rows[-LAST_ROWS:])
 
 
-def _ends_beyond_range(x: Floats) -> bool:
-    first, last = x[:-LAST_ROWS], x[-LAST_ROWS:]
+def _ends_beyond_range(x: Floats, n_last: int = LAST_ROWS) -> bool:
+    first, last = x[:-n_last], x[-n_last:]
     within = (last >= np.fmin.reduce(first)) & (last <= np.fmax.reduce(first))
     return not (within | np.isnan(last)).all()
 
@@ -132,10 +228,13 @@ def _is_clear_sum(x: Floats) -> bool:
 
 
 def _is_sum(x: Floats) -> bool:
-    error, size = abs(x[:-1].sum() - x[-1]), abs(x[-1])
-    if error > ROUNDING * size:
-        return False
-    return bool(error <= max(PRECISION * size, _last_digit(x[:-1]) * np.sqrt(len(x))))
+    return bool(_is_close(x[:-1].sum(), x[-1], _last_digit(x[:-1]) * np.sqrt(len(x))))
+
+
+def _is_close(sums: NDArray[Any], totals: Floats, rounding: Floats) -> Mask:
+    """Mark the totals that are these sums, of cells whose rounding adds up to this much."""
+    size = np.abs(totals)
+    return np.asarray(np.abs(sums - totals) <= np.clip(rounding, PRECISION * size, ROUNDING * size))
 
 
 def _is_mean(x: Floats) -> bool:

@@ -52,7 +52,7 @@ def test_dropped_rows_are_reported_and_keep_their_place(run):
     [
         ("", [], "p.csv is empty"),
         (HEADER, [], "no rows"),
-        (f"{PLAIN},,{P.score.sum()}\n,,{P.score.mean()}\n", [], "totals, from line 122 on"),
+        (f"{PLAIN},,{P.score.sum()}\n,,{P.score.mean()}\n", [], "totals in line 122, line 123"),
         (PLAIN + "1,2,3,4\n", [], "line 122 of p.csv has more cells"),
         (PLAIN + "1,2\n", [], "line 122 of p.csv has fewer cells"),
         (PLAIN + '1,"2,3\n4,5,6\n', [], "line 122 of p.csv has a quote that is not closed"),

@@ -1,9 +1,14 @@
+import datetime as dt
 import gzip
 import json
+from decimal import Decimal
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from cli.tables import (
     EXPECTED,
@@ -19,6 +24,9 @@ from cli.tables import (
     csv,
     fitted,
 )
+
+from cvx_trimdre.cli.reading.dialect import Dialect
+from cvx_trimdre.cli.reading.files import read_table
 
 GROUPED = P.assign(**{"net pay": P["net pay"].map("{:,.2f}".format)})
 SAME = {
@@ -42,6 +50,15 @@ SAME = {
     "totals": (PLAIN + "Total,360000,9999\n", []),
     "unlabelled sums": (f"{PLAIN},{P['net pay'].sum():.2f},\n", []),
     "sums in German": (f"{PLAIN}Summe,{P['net pay'].sum()},{P.score.sum()}\n", []),
+    "sums first": ("".join([HEADER, f",{P['net pay'].sum():.2f},\n", *LINES]), []),
+    "wide title": ("Staff survey,May\n\n" + PLAIN, []),
+    "title as wide as the table": ("Staff, by age, 2024\n" + PLAIN, []),
+    "footer": (PLAIN + "Source: payroll,,\nAll figures are rounded,,\n", []),
+    "totals and a footer": (PLAIN + "Total,360000,9999\n,,\nPrinted in May,,\n", []),
+    "rows that end in a comma": (HEADER + "".join(LINES).replace("\n", ",\n"), []),
+    "header that ends in a comma": (PLAIN.replace("\n", ",\n", 1), []),
+    "spaces in the header": (PLAIN.replace(",", ", ", 2), []),
+    "utf-16": (csv(sep="\t").encode("utf-16"), []),
     "row numbers": (csv(index=True), []),
     "extra column": (csv(P.assign(note="x")), []),
 }
@@ -49,19 +66,24 @@ NOTES = {
     "empty rows": "rows of empty cells",
     "title": "the title 'Staff survey'",
     "padded title": "the title 'Staff survey'",
-    "totals": "holds totals",
-    "unlabelled sums": "(line 122) holds totals",
-    "sums in German": "holds totals",
+    "totals": "has totals in line 122,",
+    "unlabelled sums": "has totals in line 122,",
+    "sums in German": "has totals in line 122,",
+    "sums first": "has totals in line 2,",
+    "wide title": "the title 'Staff survey'",
+    "title as wide as the table": "the title 'Staff'",
+    "footer": "the footer 'Source: payroll' (line 122)",
+    "totals and a footer": "the footer 'Printed in May' (line 124)",
     "row numbers": "['1'] of p.csv are row labels",
     "extra column": "only p.csv has the columns ['note']",
 }
 #: Each is refused with a message that names the first option, and read right with the options.
 WITH_OPTIONS = {
-    "wide title": ("Staff survey,May\n\n" + PLAIN, ["--skip-rows", "1", "--skip-rows", "0"]),
+    "two headers": ("1,2,3\n" + PLAIN, ["--skip-rows", "1", "--skip-rows", "0"]),
     "decimal commas": (csv(sep=";", decimal=","), ["--decimal", ",", "--decimal", "."]),
     "thousands": (csv(GROUPED), ["--thousands", ","]),
     "cp1252": (PLAIN.encode("cp1252"), ["--encoding", "cp1252", "--encoding", "utf-8"]),
-    "utf-16": (PLAIN.encode("utf-16"), ["--encoding", "utf-16", "--encoding", "utf-8"]),
+    "unmarked": (PLAIN.encode("utf-16-le"), ["--encoding", "utf-16-le", "--encoding", "utf-8"]),
     "spaces": (csv(sep=" ").replace(" ", "   "), ["--sep", " ", "--sep", ","]),
 }
 
@@ -203,12 +225,27 @@ def test_a_faulty_cell_of_a_workbook_is_named(run, cell, value, message):
     [
         ("x.parquet", PLAIN.encode(), "x.parquet cannot be read as a Parquet file"),
         ("x.xlsx", PLAIN.encode(), "x.xlsx cannot be read as an Excel workbook"),
+        ("x.ods", PLAIN.encode(), "x.ods cannot be read as"),
+        ("x.dta", PLAIN.encode(), "x.dta cannot be read as a Stata or SAS file"),
+        ("x.sas7bdat", PLAIN.encode(), "x.sas7bdat cannot be read as a Stata or SAS file"),
+        ("x.xpt", PLAIN.encode(), "x.xpt cannot be read as a Stata or SAS file"),
         ("x.csv.gz", PLAIN.encode(), "x.csv.gz is not a whole gzip file"),
         ("x.csv.gz", gzip.compress(PLAIN.encode())[:-20], "x.csv.gz is not a whole gzip file"),
         ("x.csv", P.to_parquet(), "x.csv cannot be read as text"),
         ("x.csv", "a,b\n1,2\n".encode("utf-16-le"), "x.csv has zero bytes"),
     ],
-    ids=["parquet", "xlsx", "gzip", "cut gzip", "binary", "utf-16"],
+    ids=[
+        "parquet",
+        "xlsx",
+        "ods",
+        "dta",
+        "sas7bdat",
+        "xpt",
+        "gzip",
+        "cut gzip",
+        "binary",
+        "utf-16",
+    ],
 )
 def test_a_file_of_the_wrong_kind_exits_2(run, tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
@@ -287,3 +324,106 @@ def test_parquet_keeps_periods_and_the_units_of_durations(run):
     p.to_parquet("p.pq")
     q.assign(month=q.month.dt.to_timestamp(), wait=q.wait.dt.as_unit("ms")).to_parquet("q.pq")
     assert coefficients(run("fit", "p.pq", "q.pq", "--json")) == fitted(p, q)
+
+
+TOWNS_P, TOWNS_Q = (
+    x.assign(town=np.where(x.index < 50, "Bern", "Chur"))[["town", *NAMES]] for x in (P, Q)
+)
+
+
+def test_subtotals_are_skipped_and_the_other_rows_keep_their_lines(run):
+    TOWNS_Q.to_csv("q.csv", index=False)
+    text = "town," + HEADER
+    for town, rows in TOWNS_P.groupby("town"):
+        text += csv(rows, header=False) + f"{town} Total,,{rows['net pay'].sum():.2f},\n"
+    result = run("fit", "p.csv", "q.csv", "--json", p=text)
+    assert coefficients(result) == fitted(TOWNS_P, TOWNS_Q)
+    assert "has totals in line 52, line 123," in result[2]
+    assert "(line 124)" in run("fit", "p.csv", "q.csv", p=text + "Chur,?,1,1\n")[2]
+
+
+@pytest.mark.parametrize("row", ["Bern,,,\n", "\nBern,,,\n", "Zug,,,\n", "St. Gallen,,,\n"])
+def test_a_last_row_with_one_cell_is_data(run, row):
+    TOWNS_Q.to_csv("q.csv", index=False)
+    summary = json.loads(run("fit", "p.csv", "q.csv", "--json", p=csv(TOWNS_P) + row)[1])
+    assert summary["numerator_rows"] == len(P) + 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (csv(TOWNS_P) + "Made by payroll,,,\n", "has only 'Made by payroll' (line 122)"),
+        (HEADER + "".join(LINES).replace("\n", ",\n") + "1,2,3,4\n", "line 122 of p.csv has more"),
+        ("town,pay\n" + "a,Bern,1\n" * 9, "line 2 of p.csv has more"),
+    ],
+    ids=["note or data", "cell after the last comma", "header without the row names"],
+)
+def test_rows_with_two_readings_are_named(run, text, message):
+    assert message in run("fit", "p.csv", "q.csv", p=text)[2]
+
+
+def test_parquet_keeps_long_decimals_late_timestamps_and_each_row_groups_levels(tmp_path):
+    parts = [
+        {
+            "id": [Decimal(10**20 + k) for k in range(100)],
+            "end": pa.array([dt.datetime(9999, 12, 31)] * 100, pa.timestamp("us")),
+            "shop": pa.array(pd.Categorical([f"{letter}{k}" for k in range(100)])),
+        }
+        for letter in "ab"
+    ]
+    table, path = pa.concat_tables(map(pa.table, parts)), tmp_path / "p.parquet"
+    pq.write_table(table, path, 100, use_deprecated_int96_timestamps=True)
+    file = read_table(path, Dialect())
+    assert file.cells("id").text()[1].as_py() == f"{10**20 + 1}"
+    assert file.cells("end").read("date")[0] == (dt.date(9999, 12, 31) - dt.date(1970, 1, 1)).days
+    assert file.cells("shop").text().to_pylist() == table["shop"].to_pylist()
+
+
+@pytest.mark.parametrize("levels", [1, 2])
+def test_parquet_keeps_a_category_of_durations_and_leaves_out_a_period_index(run, levels):
+    p, q = (x.assign(wait=pd.Categorical(pd.to_timedelta(x.index % 3, "min"))) for x in (P, Q))
+    months = pd.period_range("2020-01", periods=len(p), freq="M")
+    p.set_index([months] * levels).to_parquet("p.parquet")
+    q.to_csv("q.csv", index=False)
+    assert coefficients(run("fit", "p.parquet", "q.csv", "--json")) == fitted(p, q)
+
+
+def test_a_workbook_with_other_names_for_its_parts_keeps_its_guard(run, monkeypatch):
+    P.to_excel("plain.xlsx", index=False)
+    with ZipFile("plain.xlsx") as source, ZipFile("p.xlsx", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name.replace("/", "\\").replace("sheet1", "Sheet1"), source.read(name))
+    assert coefficients(run("fit", "p.xlsx", "q.csv", "--json")) == fitted(P, Q)
+    monkeypatch.setattr("cvx_trimdre.cli.reading.extent.MAX_CELLS", 100)
+    assert "reaches to A121 and C1" in run("fit", "p.xlsx", "q.csv")[2]
+
+
+def test_an_opendocument_sheet(run, monkeypatch):
+    cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell.format, line.split(',')))}</table:table-row>"
+        for line in PLAIN.splitlines()
+    )
+    with ZipFile("p.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Staff">{rows}</table:table>')
+    assert coefficients(run("fit", "p.ods", "q.csv", "--json")) == fitted(P, Q)
+    monkeypatch.setattr("cvx_trimdre.cli.reading.extent.MAX_CELLS", 100)
+    assert "reaches to C121" in run("fit", "p.ods", "q.csv")[2]
+
+
+def test_text_that_is_named_as_a_workbook(run):
+    P.to_csv("p.xls", sep="\t", index=False)
+    assert coefficients(run("fit", "p.xls", "q.csv", "--json")) == fitted(P, Q)
+
+
+def test_stata_keeps_its_dates_gaps_and_labels(run):
+    p, q = (x[["score", "joined"]].assign(grade=x.index % 3) for x in (RAW_P, RAW_Q))
+    names = {0: "low", 1: "mid", 2: "top"}
+    p.to_stata("p.dta", write_index=False, value_labels={"grade": names})
+    p.to_stata("partly.dta", write_index=False, value_labels={"grade": {2: "refused"}})
+    p, q = (x.assign(grade=x.grade.map(names)) for x in (p, q))
+    q.to_csv("q.csv", index=False)
+    assert coefficients(run("fit", "p.dta", "q.csv", "--json")) == fitted(p, q)
+    assert "'refused' in column 'grade' (data row 3)" in run("fit", "partly.dta", "partly.dta")[2]

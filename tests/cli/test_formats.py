@@ -29,7 +29,18 @@ KINDS = {
     "timestamp": lambda z: (START + dt.timedelta(seconds=round(1e5 * z)), round(1e5 * z)),
     "duration": lambda z: (dt.timedelta(seconds=round(9e4 + 1e4 * z)), round(1e4 * z)),
     "time": lambda z: (dt.time(*divmod(round(720 + 90 * z), 60)), round(90 * z)),
+    "price": lambda z: (f"₹{z:.2f}", float(f"{z:.2f}")),
+    "price with a code": lambda z: (f"EUR {z:.2f}", float(f"{z:.2f}")),
+    "percent": lambda z: (f"{z:.1f} %", float(f"{z:.1f}")),
+    "number or dot": lambda z: (f"{z:.3f}", float(f"{z:.3f}")) if z % 0.1 < 0.09 else (".", None),
+    "month": lambda z: spelt(dt.datetime(2024 + round(z), 1 + round(99 * z) % 12, 1), "%Y-%m"),
+    "month in full": lambda z: spelt(START + dt.timedelta(round(60 * z)), "%d %B %Y"),
+    "am or pm": lambda z: spelt(START + dt.timedelta(minutes=round(999 * z)), "%Y-%m-%d %I:%M %p"),
 }
+
+
+def spelt(time, form):
+    return time.strftime(form), (time - START) / dt.timedelta(1)
 
 
 def random_tables(random):
@@ -55,10 +66,21 @@ def write_workbook(table, path):
     book.save(path)
 
 
+def as_bytes(table):
+    kinds = [pa.binary() if kind == pa.string() else kind for kind in table.schema.types]
+    return table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))
+
+
+def write_old_parquet(table, path):
+    pq.write_table(as_bytes(table), path, 50, use_deprecated_int96_timestamps=True)
+
+
 FILES = {
     "csv": lambda x, path: x.to_pandas().to_csv(path, index=False),
     "tsv.gz": lambda x, path: x.to_pandas().to_csv(path, sep="\t", na_rep="NA", quoting=1),
+    "txt": lambda x, path: x.to_pandas().to_csv(path, sep="\t", index=False, encoding="utf-16"),
     "parquet": pq.write_table,
+    "pq": write_old_parquet,
     "xlsx": write_workbook,
 }
 FRAMES = {
@@ -68,6 +90,7 @@ FRAMES = {
     "pandas on arrow": lambda x: x.to_pandas(types_mapper=pd.ArrowDtype),
     "nullable": lambda x: x.to_pandas().convert_dtypes(),
     "objects": lambda x: pd.DataFrame(x.to_pydict(), dtype=object),
+    "bytes": lambda x: as_bytes(x).to_pandas(),
     "read from csv": lambda _: pd.read_csv("q.csv"),
 }
 

@@ -47,7 +47,9 @@ def test_a_series_of_arrays_is_rows():
     np.testing.assert_array_equal(Problem(pl.Series(P.to_numpy()), Q).numerator, P)
 
 
-def test_decimals_are_numbers():
+def test_decimals_and_wide_integers_are_numbers():
+    wide = pl.Series([1, 2**70], dtype=pl.Int128)
+    assert Problem(wide, wide).denominator.tolist() == [[1], [2**70]]
     rows = pl.DataFrame({"x": [Decimal("1.25"), Decimal("2.5")]})
     assert Problem(rows, rows["x"]).denominator.tolist() == [[1.25], [2.5]]
 

@@ -1,4 +1,6 @@
 import datetime as dt
+import re
+from decimal import Decimal
 from fractions import Fraction
 from uuid import UUID
 
@@ -8,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from cvx_trimdre.data.frames import as_pandas
 from cvx_trimdre.tables.cells import Cells
 from cvx_trimdre.tables.faults import UnusableColumnError
 from cvx_trimdre.tables.samples import Reading
@@ -41,6 +44,20 @@ def encoded(p, q=None):
         ([dt.date(1970, 1, 2), dt.datetime(1970, 1, 2, 12)], "date", [1, 1.5]),
         ([pd.Period("1970-02"), pd.NaT], "date", [31, NAN]),
         (["02jan1970", "01FEB1970 12:00:00"], "date", [1, 31.5]),
+        (["1.5", ".", "."], "number", [1.5, NAN, NAN]),
+        (["", "₹12", "-₹1.5", "₹ -2", "."], "number", [NAN, 12, -1.5, -2, NAN]),
+        (["EUR 12", "3\xa0eur", "EUR1e2"], "number", [12, 3, 100]),
+        (["12.5%", "−3 %"], "number", [12.5, -3]),
+        (["R$ 5", "R$.5"], "number", [5, 0.5]),
+        ([b"1.5", b"NA"], "number", [1.5, NAN]),
+        (["1970-02", "March 1970", "Jan 1970", "."], "date", [31, 59, 0, NAN]),
+        (["1 May 1970", "2 January 1970", "February 1, 1970"], "date", [120, 1, 31]),
+        (
+            ["1970-01-01 06:00:00 PM", "1970-01-02 12:00 am", "2 Jan 1970 6:00AM"],
+            "date",
+            [0.75, 1, 1.25],
+        ),
+        (["1970-01-01 03:00+02:00", "1970-01-01 06:00", "1970-01-02"], "date", [HOUR, 0.25, 1]),
         (["90 min", "1.5 hours", "864 secs", "0.5 days"], "duration", [0.0625, 0.0625, 0.01, 0.5]),
         (["6:00 a.m.", "6:00 p.m."], "duration", [0.25, 0.75]),
         (["6:00", "36:00", "-0:30"], "duration", [0.25, 1.5, -HOUR / 2]),
@@ -67,6 +84,11 @@ def test_what_cells_mean(values, kind, expected):
         ("02/01/1970", {"date_format": "%d/%m/%Y"}, 1),
         ("1970-02-01", {"date_format": "%Y-%d-%m"}, 1),
         ("02011970", {"date_format": "%d%m%Y"}, 1),
+        ("1970010206", {"date_format": "%Y%m%d%H"}, 1.25),
+        ("Fri Jan  2 06:00:00 1970", {"date_format": "%c"}, 1.25),
+        ("02/01/1970 +0600", {"date_format": "%d/%m/%Y %z"}, 0.75),
+        ("1/2/1970 6:00 PM", {"date_format": "%m/%d/%Y"}, 1.75),
+        ("1.234,5 €", {"decimal": ",", "thousands": "."}, 1234.5),
         ("1970", {"date_format": "%d%m%Y"}, 1970),
     ],
 )
@@ -81,6 +103,11 @@ def test_a_notation_settles_what_is_ambiguous(word, notation, expected):
         ("2", "inf", "not a number"),
         ("2", "0x10", "not a number"),
         ("2", "1,5", "decimal and thousands"),
+        ("$2", "$1,500", "decimal and thousands"),
+        ("$2", "€2", r"are in \$"),
+        ("2%", "2", "are in %"),
+        ("2", "EUR 2", "have no unit"),
+        ("2024-01", "2024-13", "not a date"),
         ("2024-01-31", "2024-02-30", "not a date"),
         ("2024-01-31", "today", "not a date"),
         ("31.01.2024", "now", "not a date"),
@@ -89,7 +116,8 @@ def test_a_notation_settles_what_is_ambiguous(word, notation, expected):
     ],
 )
 def test_a_cell_unlike_its_column_is_named_however_late_it_comes(ordinary, odd, message):
-    with pytest.raises(UnusableColumnError, match=rf"'{odd}' .*\(row {TRIAL + 1}\).*{message}"):
+    pattern = rf"'{re.escape(odd)}' .*\(row {TRIAL + 1}\).*{message}"
+    with pytest.raises(UnusableColumnError, match=pattern):
         encoded([ordinary] * (TRIAL + 1) + [odd])
 
 
@@ -147,6 +175,14 @@ def test_unusual_types_are_used(values):
         (ZONED.astype("category"), ZONED, ("2024-01-01 00:00:00+01:00",), [0]),
         (["é", "a"] * 2, pd.array(["é".encode()], pd.ArrowDtype(pa.binary())), ("a", "é"), [1]),
         (pd.Categorical(["NA", "DE"]), ["NA", "null", " "], ("DE", "NA"), [1, NAN, NAN]),
+        ([b"AS", "é".encode()] * 2, ["é", "AS"], ("AS", "é"), [1, 0]),
+        (pd.Categorical([b"AS", b"EU"]), ["EU"], ("AS", "EU"), [1]),
+        (["b'AS'", "b'EU'"] * 2, [b"EU"], ("b'AS'", "b'EU'"), [1]),
+        (pd.Categorical(["0:05:00"]), pd.to_timedelta([5], "min"), ("0:05:00",), [0]),
+        (["a", "."] * 2, ["."], (".", "a"), [0]),
+        (["Lot 1", "Lot 2"] * 2, ["Lot 2"], ("Lot 1", "Lot 2"), [1]),
+        (["2010-11", "2011-12"] * 2, ["2011-12"], ("2010-11", "2011-12"), [1]),
+        (["2011-12"] * 3, ["2012-13"] * 2, ("2011-12", "2012-13"), [1, 1]),
         (["FR", "DE"] * 2, ["NA", "de"], ("DE", "FR"), [NAN, 0]),
         (["1", "x", "y"] * 2, ["1", "1.0"], ("1", "x", "y"), [0, 0]),
     ],
@@ -155,3 +191,27 @@ def test_levels_match_by_value_unless_a_sample_tells_them_apart(p, q, levels, co
     column, values = encoded(p, q)
     assert column.levels == levels
     np.testing.assert_array_equal(values, codes)
+
+
+@pytest.mark.parametrize("other", [["€1", "€2"], ["1", "2"], [1, 2]])
+def test_a_unit_must_be_the_same_in_both_samples_and_in_new_rows(other):
+    with pytest.raises(UnusableColumnError, match="but its other numbers are in"):
+        encoded(["$1", "$2"], other)
+    column, _ = encoded(["$1", "$2"])
+    assert column.encode(cells(["$3"])).tolist() == [3]
+    with pytest.raises(UnusableColumnError, match=r"are in \$"):
+        column.encode(cells(other))
+
+
+def test_a_dot_is_missing_only_where_the_other_cells_are_not_text():
+    assert cells(["1", "."]).missing().tolist() == [False, True]
+    assert cells(["a", "."]).missing().tolist() == [False, False]
+    with pytest.raises(UnusableColumnError, match="'12 kg'"):
+        encoded(["."] * 9 + ["1", "2", "12 kg"])
+
+
+@pytest.mark.parametrize("kind", [pl.Decimal(38, 0), pl.Int128])
+def test_long_numbers_keep_their_digits_as_labels(kind):
+    labels = pl.Series([Decimal(10**20 + 1), Decimal(10**20 + 2)]).cast(kind)
+    text = Cells("p", "c", as_pandas("p", labels)).text()
+    assert text.to_pylist() == [f"{10**20 + 1}", f"{10**20 + 2}"]

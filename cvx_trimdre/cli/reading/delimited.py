@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from pyarrow import csv as arrow_csv
 from ...data.arrays import Indices
 from ..printing import note
 from .dialect import HEAD_ROWS, Dialect
-from .table import TableFile, without_empty_rows
+from .table import TableFile, data_rows
 
 KINDS = "text such as CSV, or end in .csv.gz, .parquet or .xlsx"
 #: Bytes that Arrow parses at a time, which is also the limit on a row.
@@ -42,13 +43,18 @@ def read_delimited(path: Path, dialect: Dialect) -> TableFile:
             dialect = replace(dialect, sep=dialect.sep or declared[1])
             head[0] = "\n"
         sep = dialect.separator(head)
-        first_row, above = _first_row(head, sep, path, dialect)
+        first_row, width, above = _first_row(head, sep, path, dialect)
         above += dialect.skip_rows
         start = sum(map(len, lines[:above]))
-        columns, numbers = _rows(data, start, sep, len(first_row), path, above + 1)
+        columns, numbers = _rows(data, start, sep, width, path, above + 1)
     del data  # A command's memory peaks about here.
-    columns, numbers = without_empty_rows(columns, numbers, path)
-    labels = None if dialect.header is False else first_row
+    columns, numbers = data_rows(columns, numbers, path)
+    if width > len(first_row):
+        extra = np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(columns.pop())))
+        if extra.any():
+            line = numbers[np.flatnonzero(extra)[0]]
+            raise ValueError(f"line {line} of {path} {_misfit(width, width - 1, sep)}")
+    labels = None if dialect.header is False else first_row[:width]
     return TableFile(path, labels, columns, dialect.notation, lambda i, _: f"line {numbers[i]}")
 
 
@@ -79,12 +85,12 @@ def _utf8(path: Path, dialect: Dialect) -> bytes:
     if path.suffix.lower() == ".gz":
         data = gzip.decompress(data)
     if codecs.lookup(dialect.encoding).name != "utf-8" or not data.isascii():
-        data = data.decode(dialect.encoding).encode()
+        data = dialect.decode(data).encode()
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if dialect.sep == " ":
         data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
-    return data.removeprefix(codecs.BOM_UTF8)
+    return data
 
 
 def _head(data: bytes, path: Path, skip_rows: int) -> list[bytes]:
@@ -103,14 +109,17 @@ def _head(data: bytes, path: Path, skip_rows: int) -> list[bytes]:
     return lines
 
 
-def _first_row(head: list[str], sep: str, path: Path, dialect: Dialect) -> tuple[list[str], int]:
-    """Return the header or the first data row, and the number of lines above the data."""
+def _first_row(
+    head: list[str], sep: str, path: Path, dialect: Dialect
+) -> tuple[list[str], int, int]:
+    """Return the header or the first data row, the rows' width, and the lines above the data."""
     reader = csv.reader(head, delimiter=sep, skipinitialspace=True)
     rows, starts = [], [0]
     for row in reader:
         rows.append(row)
         starts.append(reader.line_num)
-    first = dialect.first_row(rows, path)
+    prose = len(list(takewhile(lambda line: line.count(sep) == line.count(", "), head)))
+    first = dialect.first_row(rows, path, prose)
     if len(rows[first]) == 1 and dialect.sep is None:
         if all(len(cell.split()) != 1 for row in rows for cell in row):
             raise ValueError(
@@ -119,7 +128,16 @@ def _first_row(head: list[str], sep: str, path: Path, dialect: Dialect) -> tuple
             )
         if "," in rows[first][0]:
             note(f"{path} is read as one column; if commas separate its cells, pass --sep ','")
-    return rows[first], starts[first if dialect.header is False else first + 1]
+    above = starts[first if dialect.header is False else first + 1]
+    return rows[first], _width(rows[first], rows[first + 1 :]), above
+
+
+def _width(header: list[str], rows: list[list[str]]) -> int:
+    """Return the header's width, or the rows' if only it or only they end in a separator."""
+    width = median_low([len(row) for row in rows if len(row) > 1] or [len(header)])
+    longer = [row for row in [header, *rows] if len(row) == max(width, len(header))]
+    is_padding = abs(width - len(header)) == 1 and not any(row[-1] for row in longer)
+    return width if is_padding else len(header)
 
 
 def _rows(

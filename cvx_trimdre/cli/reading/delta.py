@@ -35,7 +35,7 @@ def read_delta(path: Path, names: list[str]) -> Floats:
 
 def _read_rows(path: Path) -> list[list[str]]:
     try:
-        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+        lines = [line for line in Dialect().decode(path.read_bytes()).splitlines() if line.strip()]
         rows = [row for row in csv.reader(lines, delimiter=Dialect().separator(lines)) if any(row)]
     except (UnicodeError, csv.Error) as error:
         raise ValueError(f"{path} is not a CSV file in UTF-8 ({error})") from None

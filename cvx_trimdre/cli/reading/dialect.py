@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import re
 from collections import Counter
@@ -11,8 +12,9 @@ from pathlib import Path
 from statistics import median_high
 
 import pandas as pd
+import pyarrow as pa
 
-from ...tables.text import ANSWERS, Notation
+from ...tables.text import ANSWERS, Notation, is_missing, matches
 from ..printing import note
 
 #: Of two that fit equally well the earlier is taken, since commas are common inside cells.
@@ -56,6 +58,12 @@ class Dialect:
     def notation(self) -> Notation:
         return Notation(self.decimal, self.thousands, self.date_format)
 
+    def decode(self, data: bytes) -> str:
+        """Return a file's text. Spreadsheets and PowerShell mark theirs as UTF-16."""
+        is_marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding = "utf-16" if is_marked and self.encoding == Dialect.encoding else self.encoding
+        return data.decode(encoding).removeprefix("\ufeff")
+
     def separator(self, lines: Sequence[str]) -> str:
         """Return the separator that splits the most of a file's first lines into equal rows."""
         if self.sep is not None:
@@ -66,9 +74,12 @@ class Dialect:
             scores[","] = -1  # A lone column, whose commas are part of its numbers.
         return max(scores, key=scores.__getitem__)
 
-    def first_row(self, rows: Sequence[Sequence[str]], path: Path) -> int:
-        """Return the position of the header, or of the first data row if there is none."""
-        first = self._below_title(rows, path)
+    def first_row(self, rows: Sequence[Sequence[str]], path: Path, prose: int = 0) -> int:
+        """Return the position of the header, or of the first data row if there is none.
+
+        The first `prose` rows are split only at commas that a space follows, unlike the table's.
+        """
+        first = self._below_title(rows, path, prose)
         if title := [cell for row in rows[:first] for cell in row if cell.strip()]:
             note(f"{path} has the title {title[0]!r} above its header, which is skipped")
         cells = (cell.strip() for cell in rows[first])
@@ -81,8 +92,8 @@ class Dialect:
             )
         return first
 
-    def _below_title(self, rows: Sequence[Sequence[str]], path: Path) -> int:
-        """Skip empty rows, and those with one filled cell above a table whose rows have more."""
+    def _below_title(self, rows: Sequence[Sequence[str]], path: Path, prose: int) -> int:
+        """Skip empty rows, and those above a table that have one cell or are narrower than it."""
         filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
         if not any(filled):
             raise ValueError(f"{path} is empty")
@@ -92,7 +103,20 @@ class Dialect:
         names_one_column = width == len(rows[first]) == 2 and not rows[first][0]
         if width == 1 or names_one_column or self.header is False:
             return first
-        return next(i for i, count in enumerate(filled) if count > 1)
+        first = next(i for i, count in enumerate(filled) if count > 1)
+        ends = [max((j for j, x in enumerate(row) if x.strip()), default=0) for row in rows]
+        end = median_high(filter(None, ends))
+        full = [row for row in range(max(first, prose), len(rows)) if ends[row] >= end]
+        # A header may stop short too, so the row that takes its place must clearly be one.
+        return full[0] if len(full) > 1 and _names_numbers(rows[full[0]], rows[full[1]]) else first
+
+
+def _names_numbers(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether the row below has numbers, and this one a word above each."""
+    pairs = zip(row, below, strict=False)
+    names = [name.strip() for name, cell in pairs if NUMERAL.fullmatch(cell.strip())]
+    is_word = ~is_missing(pa.array(names, pa.string())) & matches(names, r"[^\pN]*\pL.*")
+    return bool(names) and bool(is_word.all())
 
 
 def _check_date_format(form: str) -> None:

@@ -7,15 +7,15 @@ from pathlib import Path
 from .delimited import read_delimited
 from .dialect import Dialect
 from .parquet import read_parquet
+from .statistical import read_statistical
 from .table import TableFile
 from .workbook import read_workbook
 
 #: Any other extension means delimited text.
 READERS = {
-    ".parquet": read_parquet,
-    ".pq": read_parquet,
-    ".xlsx": read_workbook,
-    ".xlsm": read_workbook,
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
+    **dict.fromkeys((".dta", ".sas7bdat", ".xpt"), read_statistical),
 }
 
 

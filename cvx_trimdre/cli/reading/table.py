@@ -12,14 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.arrays import Indices, Mask
+from ...reporting.documents import listed
 from ...tables.cells import Cells
 from ...tables.levels import folded, tidy
-from ...tables.text import Notation
-from ...tables.totals import count_data_rows
+from ...tables.text import Notation, matches
+from ...tables.totals import IF_DATA, find_totals
 from ..printing import note
+from .dialect import HEAD_ROWS
 
 #: Rows from which a column is worth handing back to the system. Arrow would keep its memory.
 MANY_ROWS = 100_000
+#: How a note below a table starts.
+FOOTNOTE = r"(?s)((data )?sources?|(foot)?notes?|copyright)\b.*|[*†©].*"
+#: A last row's only cell may be a note if it has this many words, and more than any cell above.
+SENTENCE = 3
 
 
 class TableFile:
@@ -29,7 +35,7 @@ class TableFile:
     ----------
     labels : list of str, or None for a file without a header
         A column without a label is named by its position, from 1.
-    columns : list of Arrow arrays
+    columns : list of Arrow arrays or pandas series
     place : callable
         Takes the positions of a row and of a column, and says where that cell is in the file.
     index : list of str
@@ -106,16 +112,18 @@ class TableFile:
             )
 
     def drop_totals(self) -> None:
-        """Leave out a last row of totals."""
-        columns = sorted(chain.from_iterable(self._positions.values()))
-        size = count_data_rows([self._cells(j) for j in columns], np.arange(len(self)))
-        if size == len(self):
-            return
-        place = self._place(size, columns[0])
-        if size < len(self) - 1:  # The rows beside the sums may or may not be data.
-            raise ValueError(f"{self.path} ends in rows with totals, from {place} on; remove them")
-        note(f"the last row of {self.path} ({place}) holds totals, and is not counted")
-        self._n_rows = size
+        """Leave out the rows of totals and subtotals."""
+        kept = sorted(chain.from_iterable(self._positions.values()))
+        rows, place = np.arange(len(self)), self._place
+        sure, doubtful = find_totals([self._cells(j) for j in kept], rows)
+        places = listed(place(row, kept[0]) for row in (doubtful if len(doubtful) else sure))
+        if len(doubtful):
+            raise ValueError(f"{self.path} may have totals in {places}; remove them, or {IF_DATA}")
+        if len(sure):
+            note(f"{self.path} has totals in {places}, which are not counted")
+            rows = np.delete(rows, sure)
+            self._columns = [column.take(rows) for column in self._columns]
+            self._n_rows, self._place = len(rows), lambda i, j: place(rows[i], j)
 
     def _name(self, j: int) -> str:
         return self._labels[j] or self._numbers[j]
@@ -127,25 +135,47 @@ class TableFile:
         return first
 
     def _cells(self, j: int, name: str | None = None, declared: bool = False) -> Cells:
-        data, label, place = self._columns[j][: len(self)], name or self._name(j), self._place
+        data, label, place = self._columns[j], name or self._name(j), self._place
         return Cells(str(self.path), label, data, self._notation, lambda i: place(i, j), declared)
 
 
-def without_empty_rows(
-    columns: Sequence[Any], numbers: Indices, path: Path
-) -> tuple[Sequence[Any], Indices]:
-    """Return columns of text, and the rows' numbers in the file, without the rows of blanks."""
+def data_rows(columns: Sequence[Any], numbers: Indices, path: Path) -> tuple[list[Any], Indices]:
+    """Return columns of text, and the rows' numbers in the file, without blank rows or a footer."""
     empty = np.flatnonzero(_is_blank(columns[0]))
     for column in columns[1:]:
         if len(empty):
             empty = empty[_is_blank(column.take(empty))]
-    if not len(empty):
-        return columns, numbers
     filled = np.delete(np.arange(len(numbers)), empty)
+    filled = filled[: len(filled) - _footer_rows(columns, filled, numbers, path)]
     if between := np.count_nonzero(empty < filled.max(initial=0)):
         note(f"{path} has {between:,} rows of empty cells, which are not counted")
         return [column.take(filled) for column in columns], numbers[filled]
-    return [column[: len(filled)] for column in columns], numbers[filled]
+    return [column[: len(filled)] for column in columns], numbers[: len(filled)]
+
+
+def _footer_rows(columns: Sequence[Any], filled: Indices, numbers: Indices, path: Path) -> int:
+    """Count the last rows that are notes: each has only its first cell, unlike any cell above."""
+    tail = filled[-HEAD_ROWS:]
+    used = [x for x in columns if not _is_blank(x.take(tail)).all()]
+    is_lone = np.all([_is_blank(x.take(tail)) for x in used[1:]], axis=0)
+    if len(used) < 2 or not is_lone[-1]:
+        return 0
+    words = [x.strip() for x in used[0].take(tail).to_pylist()]
+    is_note, steps = matches(words, FOOTNOTE), np.diff(numbers[tail])
+    for i in range(np.flatnonzero(~is_lone)[-1] + 1, len(tail)):
+        if words[i] in words[:i] or Cells("", "", pa.array([words[i]])).infer():
+            continue
+        found = f"{words[i][:80]!r} (line {numbers[tail[i]]})"
+        is_set_off = steps[i - 1] > np.median(steps)
+        if is_set_off or (is_note[i] and not is_note[:i].any()):
+            note(f"{path} has the footer {found} below its table, which is skipped")
+            return len(tail) - int(i)
+        if len(words[i].split()) > max(SENTENCE - 1, *(len(x.split()) for x in words[:i])):
+            raise ValueError(
+                f"{path} ends in a row that has only {found}; remove it if it is a note, or move "
+                "it up if it is data"
+            )
+    return 0
 
 
 def _is_blank(text: Any) -> Mask:
