@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -139,7 +139,7 @@ class Cells:
         first = "" if self.is_typed else self._stored[0].as_py() or ""
         return not any(map(str.isdigit, first)) and bool(self.missing().all())
 
-    def infer(self) -> tuple[Quantity, Floats] | None:
+    def infer(self, kinds: Iterable[Quantity] = PARSERS) -> tuple[Quantity, Floats] | None:
         """Return the first kind that every cell is of, with their values, or None for text."""
         if self.notation.has_numeric_dates:
             with suppress(UnusableColumnError):
@@ -147,7 +147,7 @@ class Cells:
         if self._plain is not None:
             return self._plain
         words = self.words.trimmed
-        for kind in PARSERS:
+        for kind in kinds:
             if len(words) > TRIAL and np.isinf(parse(words[:TRIAL], kind, self.notation)).any():
                 continue
             if not np.isinf(values := parse(words, kind, self.notation)).any():

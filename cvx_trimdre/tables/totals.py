@@ -54,13 +54,14 @@ def find_totals(columns: Sequence[Cells], rows: Indices) -> Totals:
     """Find the totals at either end of these rows, and the subtotals between them."""
     drawn = _ends(rows, FIRST_ROWS)
     amounts = [x for x in columns if not np.isnan(_amounts(x, drawn)).all()]
-    texts = [x for x in columns if x not in amounts]
+    summable = set(amounts)
+    texts = [x for x in columns if x not in summable]
     within = _subtotals(amounts, rows, _marked(texts, rows, SUBTOTAL))
     if not len(within.sure):
         within = _subtotals(amounts, rows, _marked(texts, rows, ""))
-    found = [within, *_at_ends(columns, rows)]
+    found = [within, *_at_ends(columns, amounts, rows)]
     if len(within.sure):  # They hide a total of all rows, whose column they double.
-        found += _at_ends(columns, np.setdiff1d(rows, within.sure))
+        found += _at_ends(columns, amounts, np.setdiff1d(rows, within.sure))
     sure, doubtful = (np.unique(np.concatenate(x)) for x in zip(*found, strict=True))
     return Totals(sure, np.setdiff1d(doubtful, sure))
 
@@ -80,14 +81,17 @@ def check_no_totals(columns: Sequence[Cells], rows: Indices, weights: Floats | N
         )
 
 
-def _at_ends(columns: Sequence[Cells], rows: Indices) -> Iterator[Totals]:
+def _at_ends(columns: Sequence[Cells], amounts: Sequence[Cells], rows: Indices) -> Iterator[Totals]:
     """Yield the totals in the last rows and in the first. Rows beside a sum may be data."""
     none, upwards = rows[:0], rows[::-1]
     size = len(rows) - 1 if _is_labelled(columns, rows) else _count_data_rows(columns, rows)
-    for end in (rows[size:], upwards[_count_data_rows(columns, upwards) :]):
-        yield Totals(end, none) if len(end) == 1 else Totals(none, end)
+    last = rows[size:]
+    yield Totals(last, none) if len(last) == 1 else Totals(none, last)
+    # Sorted tables start with their extremes, so among several first rows a sum is often chance.
+    if _count_data_rows(amounts, upwards) == len(rows) - 1:
+        yield Totals(rows[:1], none)
     # The label is not enough in a first row, since it is also a firm's name.
-    is_extreme = (_ends_beyond_range(_amounts(x, upwards), 1) for x in columns)
+    is_extreme = (_ends_beyond_range(_amounts(x, upwards), 1) for x in amounts)
     if _is_labelled(columns, upwards) and any(is_extreme):
         yield Totals(none, rows[:1])
 
@@ -186,7 +190,7 @@ def _amounts(cells: Cells, rows: Indices) -> Floats:
     """Return the values in these rows, which are all NaN unless they can be added up."""
     with suppress(UnusableColumnError):
         is_whole = len(rows) == len(cells)
-        found = (cells if is_whole else cells.take(rows)).infer()
+        found = (cells if is_whole else cells.take(rows)).infer(("number", "duration"))
         if found is not None and found[0] != "date":
             values = found[1][rows] if is_whole else found[1]
             return np.where(np.abs(values) < np.float64(LARGEST_VALUE), values, np.nan)

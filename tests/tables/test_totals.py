@@ -91,6 +91,7 @@ def test_a_label_without_its_sum_is_in_doubt_beside_subtotals_or_an_extreme_firs
         pd.DataFrame({"kind": ["Part", "Total"] * 50, "year": np.arange(100) // 2 + 1950}),
         X.assign(town=RANDOM.choice(["Total", "Shell", None], 1500), n=RANDOM.poisson(1, 1500)),
         with_row(town="Total", age=30, pay=30)[::-1],
+        pd.DataFrame({"faults": [5, 2, 1, 1, 1, 1, 1, 0]}),
     ],
 )
 def test_other_rows_are_data(table):
