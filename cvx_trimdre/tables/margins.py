@@ -109,7 +109,7 @@ class Margins:
         columns, values = [], np.empty((len(weights), len(cells)), order="F")
         for j, (label, own) in enumerate(zip(self.labels, cells, strict=True)):
             if label in self.means:
-                columns.append(Column(label))
+                columns.append(Column(label, unit=own.unit))
                 values[:, j] = columns[j].encode(own)
                 continue
             columns.append(Column(own.label, "category", tuple(map(joined, self.shares[label]))))

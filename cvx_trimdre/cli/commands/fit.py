@@ -13,6 +13,7 @@ from ...inference.effects.result import Estimate, Estimates
 from ...model_file.saving import save_model
 from ...plots.sections import model_section
 from ...reporting.documents import listed
+from ...reporting.files import all_or_none
 from ...reporting.names import named
 from ...weighting.features.options import FEATURE_MAPS
 from ...weighting.model import FittedModel
@@ -79,7 +80,8 @@ def run(args: Namespace) -> int:
         estimate = chosen_estimate(args, settings, inputs)
         model = estimate.record
     if not (overlap := model.summary.overlap):
-        _write(args, model, estimate, inputs)
+        with all_or_none():
+            _write(args, model, estimate, inputs)
     print_findings(args, model.summary, inputs, estimate)
     if overlap:
         unwritten = "no weights were written. " if any(outputs.values()) else ""

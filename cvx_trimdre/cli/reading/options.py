@@ -19,7 +19,7 @@ from .selection import Selection
 from .table import TableFile
 from .treatment import parted
 
-TABLE = "a table: CSV or other delimited text, .csv.gz, .parquet or .xlsx"
+TABLE = "a table: delimited text such as CSV, Parquet, a workbook, or a Stata or SAS file"
 #: Bytes from which a file may take seconds to read, as a workbook does.
 LARGE = 5_000_000
 

@@ -88,7 +88,8 @@ def complete_rows(table: TableFile, blanks: dict[str, Mask], drop: bool) -> Mask
 
 
 def _weights(table: TableFile, name: str, counted: bool) -> Floats:
-    weights = Column(name).encode(table.cells(name)).astype(float)
+    cells = table.cells(name)
+    weights = Column(name, unit=cells.unit).encode(cells).astype(float)
     faults = {"a weight must be at least 0": weights < 0}
     if counted:
         faults["--counts takes whole numbers; leave it out for design weights"] = weights % 1 > 0
