@@ -165,9 +165,9 @@ def test_few_and_very_uneven_clusters_cover_the_truth():
 
 def test_too_few_clusters_and_a_missing_stratum_are_named():
     p, q = P[["one"]], Q[["one", "y"]]
-    assert estimate_mean(p, q, "y", clusters=(None, Q.school % 4)).n_clusters == 4
-    with pytest.raises(InsufficientDataError, match="too few clusters: the denominator has 3,"):
-        estimate_mean(p, q, "y", clusters=(None, Q.school % 3))
+    assert estimate_mean(p, q, "y", clusters=(None, Q.school % 3)).n_clusters == 3
+    with pytest.raises(InsufficientDataError, match="too few clusters: the denominator has 2,"):
+        estimate_mean(p, q, "y", clusters=(None, Q.school % 2))
     with pytest.raises(ValueError, match="strata is missing in 1 of the denominator's 500 rows"):
         estimate_mean(p, q, "y", strata=(None, Q.region.mask(Q.index == 3)))
 
