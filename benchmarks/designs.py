@@ -95,7 +95,7 @@ def coverage(name: str, estimate: Callable[..., Estimate], truth: float, runs: i
     for seed in trange(runs, leave=False, disable=None):
         try:
             result = estimate(np.random.default_rng(seed))
-        except dre.InsufficientDataError:
+        except ValueError:  # Too few rows, or none that reach a margin.
             continue
         covered.append(result.low <= truth <= result.high)
     print(f"{name}: {np.mean(covered):.1%} covered, {runs - len(covered)} of {runs} refused")
@@ -105,7 +105,7 @@ if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 200
     for n in (15, 40):
         coverage(f"{n} schools", partial(some_schools, n), PUPILS.MathAch.mean(), runs)
-    for n in (4, 8, 15, 40):
+    for n in (3, 8, 15, 40):
         authorities, lecturers = (RESULTS, "gcsescore"), (RATINGS, "service")
         coverage(f"{n} authorities", partial(uneven, *authorities, n), RESULTS.y.mean(), runs)
         coverage(f"{n} lecturers", partial(uneven, *lecturers, n), RATINGS.y.mean(), runs)

@@ -1,4 +1,4 @@
-"""Measure the false alarms and power in docs/inference.md.
+"""Measure the false alarms and power in docs/coverage.md.
 
 python benchmarks/error_rates.py                    everything: about ten minutes
 python benchmarks/error_rates.py samples networks   only these parts

@@ -11,8 +11,12 @@ import matplotlib.pyplot as plt
 DOCS = Path(__file__).parent.parent / "docs"
 
 if __name__ == "__main__":
-    for name in ("shape", "screening"):
-        page = (DOCS / f"{name}.md").read_text("utf-8")
-        before_the_figure = page[: page.index(f"({name}.png)")]
+    for guide, name in (
+        ("solving", "trimming"),
+        ("weighting", "shape"),
+        ("weighting", "screening"),
+    ):
+        page = (DOCS / "guides" / f"{guide}.md").read_text("utf-8")
+        before_the_figure = page[: page.index(f"/{name}.png)")]
         exec("".join(re.findall(r"```python\n(.*?)```", before_the_figure, re.DOTALL)), {})
-        plt.savefig(DOCS / f"{name}.png", dpi=90)
+        plt.savefig(DOCS / "images" / f"{name}.png", dpi=90)

@@ -1,4 +1,4 @@
-"""Whether the intervals hold the truth on real tables and on ACIC 2016, for docs/inference.md.
+"""Whether the intervals hold the truth on real tables and on ACIC 2016, for docs/coverage.md.
 
 python benchmarks/real_coverage.py             everything: about ten minutes
 python benchmarks/real_coverage.py acic tail   only these cases

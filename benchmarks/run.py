@@ -38,7 +38,7 @@ from peers import commands, missing, trees
 from real_data import real
 from reliability import reliability
 
-FIGURE = Path(__file__).parent.parent / "docs" / "scaling.png"
+FIGURE = Path(__file__).parent.parent / "docs" / "images" / "scaling.png"
 RIDGE = dre.SquaredL2(0.01)
 
 

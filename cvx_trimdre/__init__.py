@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from .tables.margins import Margins
     from .weighting.plan import Plan
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "L1",

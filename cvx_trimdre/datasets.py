@@ -14,6 +14,8 @@ DIAGONAL, EDGE = 2.0, 0.45
 #: Graphs are drawn again until both precision matrices have no eigenvalue below this.
 LEAST_EIGENVALUE, MAX_DRAWS = 0.05, 100
 
+__all__ = ["make_markov_networks", "make_outlier_setting", "make_truncation_setting"]
+
 
 class Dataset(NamedTuple):
     """Two samples, the true δ of linear features, and the numerator rows that should be trimmed."""

@@ -5,9 +5,11 @@ anything. ``pytest tests/test_docs.py --refresh-outputs`` rewrites those that ar
 """
 
 import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
+from pkgutil import resolve_name
 
 import matplotlib.pyplot as plt
 import pytest
@@ -16,7 +18,9 @@ import cvx_trimdre
 from cvx_trimdre.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PATHS = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = {path: path.read_text("utf-8") for path in PATHS}
+MODULES = ("datasets", "inference", "plots", "testing")
 BLOCK = re.compile(r"^```(?P<language>\w+)\n(?P<body>.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -25,7 +29,7 @@ def run(block, names, page):
         for framework in re.findall(r"^import (jax|torch)\b", block["body"], re.MULTILINE):
             pytest.importorskip(framework)
         exec(compile(block["body"], page.name, "exec"), names)
-    else:
+    elif block["language"] == "sh":
         for command in re.findall(r"^cvx-trimdre (.*)", block["body"], re.MULTILINE):
             assert main(shlex.split(command)) == 0
 
@@ -36,7 +40,7 @@ def shows(shown, printed):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in PAGES[p]], ids=lambda p: p.name
+    "page", [p for p in PAGES if "```python" in PAGES[p]], ids=lambda p: p.stem
 )
 def test_examples_print_what_is_shown(page, tmp_path, monkeypatch, capsys, pytestconfig):
     monkeypatch.chdir(tmp_path)
@@ -61,12 +65,32 @@ def test_examples_print_what_is_shown(page, tmp_path, monkeypatch, capsys, pytes
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    for page, text in PAGES.items():
-        for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+    for page in [*PAGES, ROOT / "CHANGELOG.md", *ROOT.glob("notebooks/*.ipynb")]:
+        for target in re.findall(
+            r"\]\((?!http)([\w./-]+\.(?:md|png|ipynb))", page.read_text("utf-8")
+        ):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
-        assert page.name == "README.md" or f"docs/{page.name}" in PAGES[ROOT / "README.md"]
+    pages = [x.relative_to(ROOT).as_posix() for x in PATHS[1:] if x.name != "index.md"]
+    assert [x for x in pages if x not in PAGES[PATHS[0]]] == []
 
 
-def test_the_manual_has_every_public_name():
-    page = "".join(text for path, text in PAGES.items() if path.parent.name == "docs")
-    assert [name for name in cvx_trimdre.__all__ if not re.search(rf"`{name}[`(]", page)] == []
+def public_names():
+    own = [name for name in cvx_trimdre.__all__ if name not in MODULES]
+    yield from own
+    for name in MODULES:
+        exported = resolve_name(f"cvx_trimdre.{name}").__all__
+        yield from (f"{name}.{x}" for x in exported if x not in own)
+
+
+@pytest.mark.parametrize("name", list(public_names()))
+def test_a_public_name_has_its_parameters_result_and_an_example(name):
+    reference = "".join(text for path, text in PAGES.items() if path.parent.name == "reference")
+    assert f"## `{name}`\n\n```python" in reference
+    value = resolve_name(f"cvx_trimdre.{name}")
+    text = inspect.getdoc(value)
+    if inspect.isfunction(value):
+        assert "Returns\n---" in text or inspect.signature(value).return_annotation == "None"
+    if inspect.isfunction(value) or "Attributes\n---" not in text or "Parameters\n---" in text:
+        parameters = inspect.signature(value if inspect.isfunction(value) else value.__init__)
+        names = set(parameters.parameters) - {"self", "args", "kwargs"}
+        assert [x for x in sorted(names) if not re.search(rf"\b{x}\b", text)] == []

@@ -1,0 +1,45 @@
+"""Sphinx's settings for the manual: ``sphinx-build docs build/site``."""
+
+import inspect
+import re
+from pkgutil import resolve_name
+
+import cvx_trimdre
+
+project = "cvx-trimdre"
+release = cvx_trimdre.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+html_theme = "furo"
+html_show_copyright = False
+myst_heading_anchors = 3
+toc_object_entries = False
+
+default_role = "code"
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+napoleon_use_ivar = True
+
+#: A heading that is one name in code type. The pages have no directives, so a git host shows them.
+NAME = re.compile(r"^## `([\w.]+)`$", re.MULTILINE)
+#: What estimators inherit from these is described by scikit-learn and by Python.
+FOREIGN = "BaseEstimator, BaseException, Sequence, tuple"
+ROUTING = "get_metadata_routing, set_fit_request, set_output, set_score_request"
+
+
+def with_docstring(heading):
+    name = f"cvx_trimdre.{heading[1]}"
+    directive = f".. autofunction:: {name}"
+    if inspect.isclass(resolve_name(name)):
+        options = ":members:", f":inherited-members: {FOREIGN}", f":exclude-members: {ROUTING}"
+        directive = "\n   ".join([f".. autoclass:: {name}", *options])
+    return f"{heading[0]}\n\n```{{eval-rst}}\n{directive}\n```\n\n**Example**"
+
+
+def add_docstrings(app, page, source):
+    if page.startswith("reference/") and page != "reference/command-line":
+        source[0] = NAME.sub(with_docstring, source[0])
+
+
+def setup(app):
+    app.connect("source-read", add_docstrings)
