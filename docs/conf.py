@@ -8,7 +8,7 @@ import cvx_trimdre
 
 project = "cvx-trimdre"
 release = cvx_trimdre.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
 
 html_theme = "furo"
 html_show_copyright = False
@@ -18,7 +18,7 @@ toc_object_entries = False
 default_role = "code"
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
-napoleon_use_ivar = True
+numpydoc_show_class_members = False
 
 #: A heading that is one name in code type. The pages have no directives, so a git host shows them.
 NAME = re.compile(r"^## `([\w.]+)`$", re.MULTILINE)
