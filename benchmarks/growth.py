@@ -45,7 +45,7 @@ def growth() -> None:
             if size != "10 × levels":
                 jobs.append(_solvers(p, q, 1 if size == "Small" else THINNING))
             for name, work in (job for own in jobs for job in own):
-                times.setdefault(name, {})[size] = _seconds(work)
+                times.setdefault(name, {})[size] = least_seconds(work)
     print(f"| Work | {' | '.join(SIZES)} |\n|---|{'---|' * len(SIZES)}")
     for name, own in times.items():
         cells = [f"{1e3 * own[size]:,.1f} ms" for size in list(SIZES)[:2]]
@@ -95,7 +95,7 @@ def _solvers(p: pd.DataFrame, q: pd.DataFrame, thinning: int) -> Iterator[Job]:
     for name, table in zip("pq", (p, q), strict=True):
         table.drop(columns="place")[::thinning].to_csv(f"{name}.csv", index=False)
     arguments = "cross-validate p.csv q.csv --penalty ridge --lam 0.1"
-    yield "cvx-trimdre cross-validate", partial(_command, *arguments.split())
+    yield "cvx-trimdre cross-validate", partial(command, *arguments.split())
 
 
 def _commands(p: pd.DataFrame, q: pd.DataFrame) -> Iterator[Job]:
@@ -106,10 +106,10 @@ def _commands(p: pd.DataFrame, q: pd.DataFrame) -> Iterator[Job]:
         "apply": "model.json q.csv --out out.csv",
         "compare": "p.csv q.csv",
     }.items():
-        yield f"cvx-trimdre {name}", partial(_command, name, *arguments.split())
+        yield f"cvx-trimdre {name}", partial(command, name, *arguments.split())
 
 
-def _command(*arguments: str) -> None:
+def command(*arguments: str) -> None:
     with redirect_stdout(io.StringIO()):
         status = main(arguments)
     if status > 1:  # The status 1 says that samples differ.
@@ -121,7 +121,7 @@ def _plot(name: str, subject: Any) -> None:
     plt.close("all")
 
 
-def _seconds(work: Callable[[], Any]) -> float:
+def least_seconds(work: Callable[[], Any]) -> float:
     times: list[float] = []
     while sum(times) < ENOUGH and len(times) < 5:
         started = time.perf_counter()

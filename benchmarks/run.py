@@ -37,6 +37,7 @@ from inference import inference
 from peers import commands, missing, trees
 from real_data import real
 from reliability import reliability
+from studies import studies
 
 FIGURE = Path(__file__).parent.parent / "docs" / "images" / "scaling.png"
 RIDGE = dre.SquaredL2(0.01)
@@ -250,7 +251,7 @@ def limit() -> None:
 
 def main(names: list[str]) -> None:
     usual = real, small, hard, tall, estimator, inference, wide, path, scaling
-    usual += commands, trees, missing, growth
+    usual += commands, trees, missing, growth, studies
     sections = {f.__name__: f for f in (*usual, reliability, cluster, limit, gpu)}
     if set(names) - set(sections):
         raise SystemExit(f"{__doc__}\nThe sections are {', '.join(sections)}.")
