@@ -9,7 +9,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from ...data.arrays import Floats
-from ...reporting.documents import Grid, listed
+from ...reporting.documents import MAX_LINES, Grid, listed
 from ...reporting.names import SampleNames, named
 from ...tables.samples import SAMPLES
 from ...weighting.diagnostics.summary import MissingShare
@@ -27,8 +27,8 @@ METHODS = {
     "all": "It is the average effect (ATE): the numerator's mean less the denominator's, each "
     "weighted to match both",
 }
-#: The text names this many covariates, in lines of this many characters.
-MAX_COVARIATES, LINE = 60, 92
+#: The characters in a line of text.
+LINE = 92
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +44,8 @@ class Analysis:
     sample_names : pair of str or None
     plan : Plan
         The decisions about the data, with their evidence. Pass it back to repeat the analysis.
+    weights_for : tuple of str
+        The outcomes that share these weights, since they are missing in the same rows.
     weights, numerator_weights : ndarrays of shapes (n_q,) and (n_p,)
         The denominator's weights, and the numerator's, each with mean 1. `Margins` have None.
     effective_sample_size, numerator_effective_size : float
@@ -63,6 +65,7 @@ class Analysis:
     level: float
     sample_names: SampleNames | None
     plan: Plan
+    weights_for: tuple[str, ...]
     weights: Floats
     numerator_weights: Floats | None
     effective_sample_size: float
@@ -113,8 +116,8 @@ class Analysis:
     @property
     def assumes(self) -> str:
         """What was done, and what must be true for the interval to hold, in words."""
-        columns = listed(self.covariates, MAX_COVARIATES)
-        if len(self.covariates) > MAX_COVARIATES:
+        columns = listed(self.covariates, MAX_LINES)
+        if len(self.covariates) > MAX_LINES:
             columns += ", which `covariates` lists in Python and in the JSON"
         sentences = [
             f"{named(METHODS[self.on], self.sample_names)}, on {columns}.",
@@ -123,7 +126,7 @@ class Analysis:
         return "\n".join(fill(text, LINE, break_on_hyphens=False) for text in sentences)
 
     def _assumptions(self) -> Iterator[str]:
-        outcome = getattr(self, "outcome", None) or "the outcome"
+        outcome = self.weights_for[0] if len(self.weights_for) == 1 else "the outcome"
         if self.kind == "mean":
             cause = f"nothing else that bears on {outcome} differs between the two"
         else:

@@ -49,7 +49,7 @@ def estimate_mean(
     outcome : str, array-like of shape (n_q,), or list of str
         A column's name, or its numbers, yes and no, or levels. That column is left out of the
         features, as is one with a series' name and values. A list names several. A row that lacks
-        any gets no weight.
+        an outcome gets no weight in that outcome's estimate.
     sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
         Either may be None.
     weight_type : {"design", "counts"}, optional
@@ -79,7 +79,7 @@ def estimate_mean(
     Raises
     ------
     InsufficientDataError
-        If the samples barely overlap, or either has under 20 effective rows or 4 clusters after
+        If the samples barely overlap, or either has under 20 effective rows or 3 clusters after
         weighting; or if an amount is the same in all but 10 rows.
     ValueError
         If the outcome or the labels have the wrong length or index; if a label is missing; if the

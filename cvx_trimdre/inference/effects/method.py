@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from ...data.arrays import Floats, Mask
 from ...data.matrices.blocks import blas_threads_released
 from ...data.weights import effective_size, normalised
+from ...reporting.documents import listed
 from ...reporting.names import SampleNames, check_names
 from ...tables.samples import SAMPLES
 from ...weighting.plan import Plan
@@ -50,13 +50,36 @@ def estimate(
     if isinstance(settings.plan, Plan):
         settings = replace(settings, plan=settings.plan.for_estimate())
 
+    found: dict[Outcome, Estimate] = {}
+    for part in study.parts():
+        try:
+            found |= _estimates(part, settings, level, real_values, names, on)
+        except InsufficientDataError as refusal:
+            if len(part.outcomes) == len(study.outcomes):
+                raise
+            labels = listed(repr(x.label) for x in part.outcomes)
+            raise InsufficientDataError(f"for the outcome {labels}, {refusal}") from None
+    results = tuple(found[outcome] for outcome in study.outcomes)
+    if all(x.note for x in results):
+        raise InsufficientDataError(results[0].note)
+    shared = {x.name: getattr(results[0], x.name) for x in fields(Analysis)}
+    return Estimates(**shared, estimates=results) if study.is_list else results[0]
+
+
+def _estimates(
+    study: Study,
+    settings: RobustSettings,
+    level: float,
+    real_values: Collection[float],
+    names: SampleNames | None,
+    on: str,
+) -> Iterator[tuple[Outcome, Estimate]]:
+    """Yield the estimates of outcomes that share their weights."""
     plan, ways = readings(study.samples, settings, on)
     answers, weights = _answers(study, ways, level)
+    counts = [own * (w > 0) for own, w in zip(study.sampling.counts, weights, strict=True)]
     for outcome in study.outcomes:
-        counts = [own * (w > 0) for own, w in zip(study.sampling.counts, weights, strict=True)]
         check_no_codes(outcome.label, outcome.values, counts, real_values)
-    if all(x.note for x in answers):
-        raise InsufficientDataError(answers[0].note)
 
     def in_group(members: dict[int, Mask]) -> list[Answer]:
         try:
@@ -69,15 +92,21 @@ def estimate(
             return _answers(part, own, level)[0]
         except ValueError as refusal:
             shares = {side: weights[side] * rows for side, rows in members.items()}
-            return [Answer(_difference(x, shares), note=str(refusal)) for x in study.outcomes]
+            return [Answer("", _difference(x, shares), note=str(refusal)) for x in study.outcomes]
 
     tables = study.groups and study.groups.tables(in_group, settings.progress)
     shared = vars(_analysis(study, plan, ways[0], weights, on, level, names))
-    results = [
-        _result(study, outcome, answers[j], tables[j] if tables else None, shared, weights)
-        for j, outcome in enumerate(study.outcomes)
-    ]
-    return Estimates(**shared, estimates=tuple(results)) if study.is_list else results[0]
+    kept = {i: study.samples.weights[i] * (weights[i] > 0) for i in study.outcomes[0].values}
+    for j, outcome in enumerate(study.outcomes):
+        result = Estimate(
+            **shared,
+            **{name: x for name, x in vars(answers[j]).items() if name != "assumption"},
+            outcome=None if outcome.label == UNNAMED else str(outcome.label),
+            means=tuple(_means(outcome, dict(enumerate(weights)))) if 0 in kept else None,
+            unweighted=_difference(outcome, kept),
+            groups=tables[j] if tables else None,
+        )
+        yield outcome, result
 
 
 def _answers(
@@ -133,25 +162,6 @@ def _difference(outcome: Outcome, weights: Mapping[int, Floats]) -> float:
     return first - sum(others)
 
 
-def _result(
-    study: Study,
-    outcome: Outcome,
-    found: Answer,
-    groups: Any,
-    shared: dict[str, Any],
-    weights: Sequence[Floats],
-) -> Estimate:
-    kept = {side: study.samples.weights[side] * (weights[side] > 0) for side in outcome.values}
-    return Estimate(
-        **shared,
-        **found._asdict(),
-        outcome=None if outcome.label == UNNAMED else str(outcome.label),
-        means=tuple(_means(outcome, dict(enumerate(weights)))) if 0 in kept else None,
-        unweighted=_difference(outcome, kept),
-        groups=groups,
-    )
-
-
 def _analysis(
     study: Study,
     plan: Plan,
@@ -170,6 +180,7 @@ def _analysis(
         level=level,
         sample_names=names,
         plan=plan,
+        weights_for=tuple(str(x.label) for x in study.outcomes if x.label != UNNAMED),
         weights=weights[1] * len(weights[1]),
         numerator_weights=weights[0] * len(present[0]) if len(present[0]) else None,
         numerator_rows=int(present[0].sum()),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,30 @@ from .groups import MAX_GROUPS
 UNNAMED = "outcome"
 
 
-class Outcome(NamedTuple):
-    """A number, or the indicator of a level, in each sample that has it. NaN is a missing one."""
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A number, or the indicator of a level, in each sample that has it. NaN is a missing one.
+
+    Its `limits`, and whether it has any value between them, are those of all the groups together.
+    """
 
     label: Hashable
     values: Mapping[int, Floats]
-    is_level: bool = False
+    limits: tuple[float, float]
+    is_binary: bool
+    is_level: bool
+
+    @classmethod
+    def of(cls, label: Hashable, values: Mapping[int, Floats], is_level: bool) -> Outcome:
+        """Find the limits. An outcome that is always 0, or always 1, is a yes or no."""
+        if empty := [SAMPLES[side] for side, y in values.items() if np.isnan(y).all()]:
+            raise ValueError(f"the outcome {label!r} is missing in every row of the {empty[0]}")
+        y = np.concatenate(list(values.values()))
+        least, most = float(np.nanmin(y)), float(np.nanmax(y))
+        if least == most and least in (0, 1):
+            least, most = 0.0, 1.0
+        is_binary = least < most and not np.any((y > least) & (y < most))
+        return cls(label, values, (least, most), is_binary, is_level)
 
     @classmethod
     def all_in(cls, cells: Mapping[int, Cells], weights: Sequence[Floats]) -> Iterator[Outcome]:
@@ -46,9 +65,10 @@ class Outcome(NamedTuple):
         for side, own in zip(cells, values, strict=True):
             whole[side][weights[side] > 0] = own
         if column.kind == "number":
-            yield cls(label, whole)
+            yield cls.of(label, whole, is_level=False)
         for k, name in enumerate(column.outputs if column.levels else ()):
-            yield cls(name, {i: np.where(x >= 0, x == k, np.nan) for i, x in whole.items()}, True)
+            marks = {side: np.where(x >= 0, x == k, np.nan) for side, x in whole.items()}
+            yield cls.of(name, marks, is_level=True)
 
 
 def _is_yes_or_no(cells: Cells) -> bool:

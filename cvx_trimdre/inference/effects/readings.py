@@ -84,15 +84,16 @@ def _weightings(samples: Samples, settings: RobustSettings, on: str) -> list[Wei
         found.append(Weighting(side, fit.prepared, fit.influence, FittedModel.of(settings, fit)))
     tables = [found[0].rows.tables[len(found) - 1], found[-1].rows.tables[1]]
     require_answers(samples.encoding, tables, fits[-1].imputed)
-    for weighting in found:
-        _require_overlap(weighting, on)
+    for weighting in reversed(found):  # What the denominator lacks is set aside in both.
+        _require_overlap(weighting, samples.weights[weighting.side], on)
     return found
 
 
-def _require_overlap(weighting: Weighting, on: str) -> None:
+def _require_overlap(weighting: Weighting, given: Floats, on: str) -> None:
+    """Refuse a weighting, given the design weights of all its side's rows."""
     influence, sample = weighting.influence, SAMPLES[weighting.side]
-    if on == "treated" and weighting.side == 0:
-        sample = "numerator's part that has the outcome"
+    if np.any(weighting.rows.samples.weights[1] != given):
+        sample = f"part of the {sample} that has the outcome"
     if overlap := weighting.record.summary.overlap:
         names = "the study" if on == "all" else "the numerator", f"the {sample}"
         whom = " for on='all'" if on == "all" else ""

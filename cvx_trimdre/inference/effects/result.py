@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...plots.axes import MAX_LABELS, axes_or_new, literal
-from ...reporting.documents import Document, Grid
+from ...reporting.documents import Document, Grid, listed
 from ...reporting.names import named
 from ...reporting.page import Plot, Section
 from ...reporting.plain import plain
 from ..result import Result, format_share
 from .analysis import Analysis
-from .answers import Alternative
+from .answers import Answer
 from .groups import as_frame
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Estimate(Analysis, Result):
     high: float
     means: tuple[float, ...] | None
     unweighted: float
-    readings: tuple[Alternative, ...]
+    readings: tuple[Answer, ...]
     is_rare: bool
     note: str
     groups: Any
@@ -135,10 +135,11 @@ class Estimate(Analysis, Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates(Analysis, Result):
-    """Several outcomes' means or effects under one set of weights, which `Analysis` describes.
+    """Several outcomes' means or effects, with the `Analysis` of the first.
 
     ``results["wage"]`` is a number's `Estimate`, and ``results["region=south"]`` a level's. The
-    intervals hold one by one, not all at once.
+    intervals hold one by one, not all at once. All share one set of weights, unless they are
+    missing in different rows. Each `Estimate` has the weights behind it.
 
     Attributes
     ----------
@@ -163,14 +164,21 @@ class Estimates(Analysis, Result):
 
     def to_dict(self) -> dict[str, Any]:
         shared = self._plain(*NOT_PLAIN, "estimates") | self._shared_values()
-        own = [x.name for x in fields(Estimate) if x.name not in (*shared, *NOT_PLAIN)]
-        estimates = [{name: x[name] for name in own} for x in map(Estimate.to_dict, self)]
+        estimates = [
+            {name: x for name, x in own.items() if name not in shared or x != shared[name]}
+            for own in map(Estimate.to_dict, self)
+        ]
         return shared | {"estimates": estimates}
 
     def document(self) -> Document:
-        table = _table("outcome", self.kind, [(str(x.outcome), x, x) for x in self])
-        details = (part for x in self for part in x._details())
-        return [*table, *self._method(), *details, *self._decisions()]
+        parts = list(_table("outcome", self.kind, [(str(x.outcome), x, x) for x in self]))
+        analyses = {x.weights_for: x for x in self}
+        for outcomes, analysis in analyses.items():
+            if len(analyses) > 1:
+                parts.append(f"A separate set of weights serves {listed(outcomes)}.")
+            details = (part for name in outcomes for part in self[name]._details())
+            parts += [*analysis._method(), *details, *analysis._decisions()]
+        return parts
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw up to 25 estimates with their intervals, on one scale."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Mask
 from ...data.frames import column_names
 from ...data.weights import WeightPair, normalised, split_pair
 from ...tables.cells import Cells
@@ -26,8 +26,7 @@ from .sampling import Sampling
 class Study:
     """Both samples, how they were drawn, and the outcomes of side 1, or for an effect of both.
 
-    The samples have the outcomes' values too, as columns. `is_list` says that the result is a
-    table, even of one outcome.
+    `is_list` says that the result is a table, even of one outcome.
     """
 
     samples: Samples
@@ -49,27 +48,30 @@ class Study:
         """Take the cells of the outcomes and groups, and which samples came with weights."""
         groups = Groups.read(by, samples.weights) if by else None
         outcomes = [x for own in paired(cells) for x in Outcome.all_in(own, samples.weights)]
-        y: list[Floats | None] = [None, None]
         for side in cells:
-            y[side] = values = np.column_stack([x.values[side] for x in outcomes])
-            if np.isnan(values).any(axis=1).all():
-                raise ValueError(
-                    f"no row of the {SAMPLES[side]} has a value of every outcome; estimate those "
-                    "that were asked of different rows apart"
-                )
             for outcome in outcomes:
                 check_not_a_feature(outcome, samples, side)
         sampling, weights = Sampling.of(samples, *labels, is_effect=0 in cells), samples.weights
         if not samples.counted and not all(weighted):  # Their scale must not outweigh the other's.
             weights = [normalised(w) * np.count_nonzero(w) for w in weights]
-        samples = samples._replace(weights=weights, clusters=sampling.clusters.codes, outcomes=y)
-        return cls(
-            samples,
-            outcomes,
-            sampling,
-            groups,
-            is_list or len(outcomes) > 1 or outcomes[0].is_level,
-        )
+        samples = samples._replace(weights=weights, clusters=sampling.clusters.codes)
+        is_list = is_list or len(outcomes) > 1 or outcomes[0].is_level
+        return cls(samples, outcomes, sampling, groups, is_list)
+
+    def parts(self) -> Iterator[Study]:
+        """Yield a study of each set of outcomes that are missing in the same rows.
+
+        Weights for only the rows that have every outcome would be wrong for one whose answer
+        decides who is asked another.
+        """
+        sets: dict[bytes, list[Outcome]] = {}
+        for outcome in self.outcomes:
+            is_missing = np.isnan(np.concatenate(list(outcome.values.values())))
+            sets.setdefault(is_missing.tobytes(), []).append(outcome)
+        for outcomes in sets.values():
+            y = {i: np.column_stack([x.values[i] for x in outcomes]) for i in outcomes[0].values}
+            samples = self.samples._replace(outcomes=(y.get(0), y[1]))
+            yield replace(self, samples=samples, outcomes=outcomes)
 
     def within(self, members: Sequence[Mask]) -> Study:
         """Return the study of a group, given which rows of each sample are in it.
@@ -89,7 +91,7 @@ class Study:
             outcomes=[y if y is None else y[i] for y, i in zip(old.outcomes, rows, strict=True)],
         )
         outcomes = [
-            x._replace(values={i: y[rows[i]] for i, y in x.values.items()}) for x in self.outcomes
+            replace(x, values={i: y[rows[i]] for i, y in x.values.items()}) for x in self.outcomes
         ]
         return replace(self, samples=samples, outcomes=outcomes, sampling=sampling)
 

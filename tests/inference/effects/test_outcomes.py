@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from cvx_trimdre import Margins, estimate_effect, estimate_mean
+from cvx_trimdre import InsufficientDataError, Margins, estimate_effect, estimate_mean
 
 
 def study(seed, n=400):
@@ -100,3 +100,32 @@ def test_a_result_calls_the_samples_by_their_names():
         assert "trainees" in text
     with pytest.raises(TypeError, match="names must be two words"):
         estimate_effect(p, q, "pay", "pay", names="ab")
+
+
+def test_a_question_that_only_some_were_asked_leaves_the_other_answers_alone():
+    p, q = P[["a", "b"]], Q[["a", "b", "pay"]].assign(hours=Q.hours.where(Q.pay > -1))
+    results = estimate_mean(p, q, ["pay", "hours"])
+    for name in ("pay", "hours"):
+        alone = estimate_mean(p, q[["a", "b", name]], name)
+        assert results[name].to_dict() == alone.to_dict()
+    assert results.weights is results["pay"].weights
+    assert "A separate set of weights serves hours." in str(results)
+    assert results.to_dict()["estimates"][1]["missing_outcomes"] == [0, q.hours.isna().sum()]
+
+
+def test_a_refusal_names_the_outcome_and_the_sample_that_lacks_it():
+    p, q = (x.assign(vote=x.b > 0) for x in (P, Q))
+    names, words = ["pay", "hours"], "for the outcome 'hours', .* the part of the {} that has"
+    with pytest.raises(InsufficientDataError, match=words.format("denominator")):
+        estimate_effect(p, q.assign(hours=q.hours.where(q.vote)), names, names)
+    with pytest.raises(InsufficientDataError, match=words.format("numerator")):
+        estimate_effect(p.assign(hours=p.hours.where(p.vote)), q, names, names)
+    with pytest.raises(ValueError, match="'hours' is missing in every row of the denominator"):
+        estimate_effect(p, q.assign(hours=np.nan), names, names)
+
+
+def test_an_amount_that_is_0_throughout_a_group_is_not_taken_for_a_yes_or_no():
+    p, q = (pd.DataFrame({"a": x.a, "insured": x.b > 0}) for x in (P, Q))
+    groups = estimate_mean(p, q, 1000 * Q.pay.abs() * q.insured, by="insured").groups
+    assert np.isnan(groups.high[False])
+    assert "the outcome is 0 in all but 0" in groups.note[False]
