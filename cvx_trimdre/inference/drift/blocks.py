@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from ...data.arrays import Floats, Indices, Mask
+from ...data.arrays import Floats, Indices
 from ...data.weights import effective_size
 from ...tables.table import Table
 
@@ -78,36 +77,20 @@ class RowBlocks:
             [np.append(x.weights * effective_draws(x, clusters), 0)[own] for x, own in pairs]
         )
         weighted = any(np.ptp(x.weights) for x in tables)
-        least_size, labels = (
-            min(x.size for x in tables),
-            None if clusters is None else clusters[rows],
-        )
+        least_size = min(x.size for x in tables)
+        labels = None if clusters is None else clusters[rows]
         return cls(rows, weights, len(places[0]), least_size, units, labels, weighted, wide)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
-    def exchangeable(self) -> bool:
-        """Whether the blocks have one distribution if the samples have."""
-        return self.clusters is None and not self.weighted
-
-    @property
     def sides(self) -> tuple[slice, slice]:
         return slice(None, self.n_numerator), slice(self.n_numerator, None)
-
-    @property
-    def in_numerator(self) -> Mask:
-        return np.arange(len(self)) < self.n_numerator
 
     @cached_property
     def masses(self) -> Floats:
         return np.asarray(self.weights.sum(axis=1))
-
-    @property
-    def membership(self) -> sparse.csr_array:
-        """The matrix that adds up each unit's blocks."""
-        return sparse.csr_array((np.ones(len(self)), (self.units, np.arange(len(self)))))
 
     def chunks(self) -> Iterator[slice]:
         step = math.ceil(min(ROWS_AT_ONCE / self.rows.shape[1], WIDE_BLOCKS))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,12 +23,11 @@ from ..outliers import Outliers
 from ..result import is_significant
 from .bins import BinnedColumn
 from .blocks import WIDE, RowBlocks
-from .differences import ColumnTest, Difference, PairFactor
+from .differences import ColumnTest, PairFactor
 from .one_sided import far_value_changes, new_levels
-from .pairs import PairTest
+from .pairs import joint_shift, pair_changes, scored_pairs
 from .resampling import MAX_LEVEL, Resampler
 from .result import JOINT_SHIFT, ColumnChange, SampleComparison
-from .shift import joint_shift
 
 #: Two columns lack much the same rows if both lack this share of those that either does.
 SAME_ROWS = 2 / 3
@@ -77,6 +78,10 @@ def compare_samples(
     progress : bool
         Show progress bars over the columns and their pairs.
 
+    Returns
+    -------
+    SampleComparison
+
     Raises
     ------
     InsufficientDataError
@@ -87,9 +92,8 @@ def compare_samples(
     if labels.columns:
         tables = [without_columns(*x, labels.columns) for x in zip(SAMPLES, tables, strict=True)]
     samples = Reading.of(weight_type).pair(tables[0], tables[1], sample_weight)
-    return compare_encoded(
-        samples, labels, level, min_size, check_names(names), random_state, progress
-    )
+    names = check_names(names)
+    return compare_encoded(samples, labels, level, min_size, names, random_state, progress)
 
 
 def compare_encoded(
@@ -109,26 +113,22 @@ def compare_encoded(
     far = list(far_value_changes(samples, ends, _numbered(samples), clusters))
     levels = list(new_levels(samples, _numbered(samples, kept), clusters))
     outlier_rows, set_aside = outliers.rows, outliers.counts(samples)
-    outlier_columns = _commonest(samples, ends[ends >= 0] // 2)
+    farthest = Counter(np.sort(ends[ends >= 0] // 2).tolist()).most_common()
     del outliers, ends  # Each takes as much memory as a column.
 
-    random = np.random.default_rng(random_state)
-    blocks = RowBlocks.of(
-        *_numbered(samples, kept), clusters, len(samples.encoding.columns) > WIDE, random
+    columns, random = samples.encoding.columns, np.random.default_rng(random_state)
+    blocks = RowBlocks.of(*_numbered(samples, kept), clusters, len(columns) > WIDE, random)
+    binned, found = _tested(
+        samples, kept, blocks, Resampler(blocks, level, random), level, progress
     )
-    resampler = Resampler(blocks, level, random)
-    binned, found = _tested(samples, kept, blocks, resampler, level, progress)
-    for j, change in (
-        *far,
-        *((j, x.as_change(binned[j].size_with(x.numerator, x.denominator))) for j, x in levels),
-    ):
+    for j, change in far:
         found[j].append(change)
-    changes = tuple(
-        _with_shared_blanks([_reported(own, level) for own in found], binned, blocks, level)
-    )
-    drawn = (
-        x for x, own in zip(binned, changes, strict=True) if is_significant(own.p_value, level)
-    )
+    for j, x in levels:
+        detail, shares = f"{x.column}={x.level}", (x.numerator, x.denominator)
+        size = binned[j].size_with(*shares)
+        found[j].append(ColumnChange(x.column, "share", detail, *shares, size, p_value=x.p_value))
+    changes = tuple(_reported(found, binned, blocks, level))
+    drawn = compress(binned, (is_significant(x.p_value, level) for x in changes))
     return SampleComparison(
         p_value=min(change.p_value for change in changes),
         level=level,
@@ -141,7 +141,7 @@ def compare_encoded(
         denominator_rows=int(np.count_nonzero(samples.weights[1])),
         numerator_outliers=outlier_rows[0],
         denominator_outliers=outlier_rows[1],
-        outlier_columns=outlier_columns,
+        outlier_columns=tuple(columns[j].name for j, _ in farthest),
         n_clusters=None if clusters is None else labels.count(samples.weights),
         distributions=tuple(x.as_shares() for x in drawn if len(x.grid)),
     )
@@ -175,12 +175,6 @@ def _clusters(labels: Labels, samples: Samples) -> Indices | None:
     return np.concatenate(clusters)
 
 
-def _commonest(samples: Samples, columns: Indices) -> tuple[str, ...]:
-    places, counts = np.unique(columns, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    return tuple(samples.encoding.columns[j].name for j in places[order])
-
-
 def _numbered(samples: Samples, among: Sequence[Mask] | None = None) -> tuple[Table, Table]:
     """Return tables of the rows' numbers, counted through both samples, so that none is copied."""
     n_p, n_q = map(len, samples.values)
@@ -200,7 +194,7 @@ def _tested(
     d = len(samples.encoding.columns)
     binned: list[BinnedColumn] = []
     factors: list[PairFactor] = []
-    found: list[list[Difference]] = []
+    found: list[list[ColumnChange]] = []
     sizes = np.array([x.size for x in _numbered(samples)])
     parts = zip(samples.values, samples.weights, kept, strict=True)
     both_moments = [moments(x, weights * rows) for x, weights, rows in parts]
@@ -211,45 +205,37 @@ def _tested(
             found.append(test.differences())
             factors.extend(test.factors())
             bar.update()
-    pairs = PairTest.of(factors, blocks, resampler, progress)
+    pairs = scored_pairs(factors, blocks, resampler, progress)
     joint_shift(factors, found, blocks, resampler)
-    scores = np.array([max(x.score for x in own) for own in found])
-    has_changed = [is_significant(resampler.p_value(score), level) for score in scores]
-    # A pair is of no interest if it is neither significant nor its column's clearest difference.
-    limits = np.where(has_changed, scores, -np.inf), np.where(has_changed, -np.inf, scores)
-    for j, difference in pairs.differences(*limits):
-        found[j].append(difference)
-    changes = [
-        [x.as_change(column.name, resampler) for x in sorted(own, key=lambda x: -x.score)]
-        for column, own in zip(samples.encoding.columns, found, strict=True)
-    ]
-    return binned, changes
+    alone = np.array([max(x.score for x in own) for own in found])
+    changed = is_significant(np.array([resampler.p_value(score) for score in alone]), level)
+    for j, change in pair_changes(*pairs, alone, changed, blocks):
+        found[j].append(change)
+    return binned, [[replace(x, p_value=resampler.p_value(x.score)) for x in own] for own in found]
 
 
-def _with_shared_blanks(
-    changes: Sequence[ColumnChange], binned: Sequence[BinnedColumn], blocks: RowBlocks, level: float
+def _reported(
+    found: Sequence[Sequence[ColumnChange]],
+    binned: Sequence[BinnedColumn],
+    blocks: RowBlocks,
+    level: float,
 ) -> Iterator[ColumnChange]:
-    """Give each change in blanks, as its partner, the first column that lost much the same rows."""
+    """Yield the largest of each column's significant changes, or if it has none, the clearest.
+
+    The partner of a change in blanks is the first column that lacks much the same rows.
+    """
     leaders: dict[str, Mask] = {}
-    for change, column in zip(changes, binned, strict=True):
-        if change.kind == "missing share" and is_significant(change.p_value, level):
+    for changes, column in zip(found, binned, strict=True):
+        ordered = sorted(changes, key=lambda x: (x.p_value, -x.score))
+        significant = [x for x in ordered if is_significant(x.p_value, level)]
+        clearest = next(x for x in ordered if x.kind != JOINT_SHIFT)
+        change = max(significant, key=lambda x: (x.kind != JOINT_SHIFT, x.size), default=clearest)
+        if change.kind == "missing share" and significant:
             own = (column.codes == len(column.values)) & (blocks.weights > 0)
             shared = (
-                x
-                for x, rows in leaders.items()
-                if (own & rows).sum() >= SAME_ROWS * (own | rows).sum()
+                x for x, y in leaders.items() if (own & y).sum() >= SAME_ROWS * (own | y).sum()
             )
             change = replace(change, partner=next(shared, None))
             if change.partner is None:
                 leaders[change.name] = own
-        yield change
-
-
-def _reported(changes: Sequence[ColumnChange], level: float) -> ColumnChange:
-    """Return the largest of a column's significant changes, or if it has none, the clearest."""
-    ordered = sorted(changes, key=lambda x: x.p_value)
-    significant = [x for x in ordered if is_significant(x.p_value, level)]
-    own = [x for x in significant if x.kind != JOINT_SHIFT] or significant
-    clearest = next(x for x in ordered if x.kind != JOINT_SHIFT)
-    largest = max(own, key=lambda x: x.size, default=clearest)
-    return replace(largest, p_value=ordered[0].p_value)
+        yield replace(change, p_value=ordered[0].p_value)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Floats, Indices
 from ...data.rounding import TINY
+from ...reporting.plain import plain
 from ...tables.encoding import Encoding
 from ...tables.table import Moments
 from ...weighting.terms.basis import ColumnBasis
@@ -16,7 +18,7 @@ from ...weighting.terms.dictionary import DISTINCT_SHAPES
 from .bins import COMMON_SHARE, WIDE_STRIDE, BinnedColumn
 from .blocks import RowBlocks
 from .resampling import AT_ONCE, Resampler
-from .result import DATE, ColumnChange, PairMeans
+from .result import DATE, ColumnChange
 
 #: The shapes that are compared, and the kind of change that each shows. The others add little.
 KINDS = {"rank": "location", "squared rank": "spread", "above": "share", "hat": "share"}
@@ -27,27 +29,11 @@ PLAINER = 2
 RARE_ROWS = 2.5
 
 
-class Difference(NamedTuple):
-    """A score, and what it is of. A p-value has to wait until all differences are scored."""
-
-    score: float
-    kind: str
-    detail: str | None
-    figures: list[float | None]
-    size: float
-    partner: str | None = None
-    picture: PairMeans | None = None
-
-    def as_change(self, name: str, resampler: Resampler) -> ColumnChange:
-        p, q = self.figures
-        p_value = resampler.p_value(self.score)
-        return ColumnChange(
-            name, p_value, self.kind, self.detail, p, q, self.size, self.partner, self.picture
-        )
-
-
 class PairFactor(NamedTuple):
-    """A basis function that enters pairs: its standardised height in each bin, and 0 if missing."""
+    """A basis function that enters pairs: its standardised height in each bin, and 0 if missing.
+
+    A level has two bins of its own, for no and yes.
+    """
 
     binned: BinnedColumn
     name: str
@@ -84,7 +70,7 @@ class ColumnTest:
             encoding, binned.place, values, self._pooled, 0, stride, not blocks.wide
         )
 
-    def differences(self) -> list[Difference]:
+    def differences(self) -> list[ColumnChange]:
         """Return the difference in missing cells, and the clearest among the others, if any."""
         is_missing = self._binned.codes == len(self._binned.values)
         lost = np.einsum("gk,gk->g", self._blocks.weights, is_missing)
@@ -103,27 +89,28 @@ class ColumnTest:
             is_curved = shape.kind == "squared rank" and not self._blocks.wide
             if not (is_curved or shape.kind in ("rank", "level") or _is_only_step(basis, row)):
                 continue
-            heights = np.nan_to_num(basis.values(basis.heights[row]))
-            mean = self._shares @ heights
-            if shape.kind == "level" and min(mean, 1 - mean) <= COMMON_SHARE:
-                continue
-            name = self._binned.column.name
-            if is_curved or shape.kind == "level":
-                name = basis.name(row, self._encoding)
+            binned, heights = self._binned, np.nan_to_num(basis.values(basis.heights[row]))
+            mean, name = self._shares @ heights, basis.name(row, self._encoding)
             deviation = np.sqrt(self._shares @ (heights - mean) ** 2)
+            if shape.kind == "level":
+                if min(mean, 1 - mean) <= COMMON_SHARE:
+                    continue
+                codes = np.append(heights, 2).astype(np.uint8).take(binned.codes)
+                heights = np.arange(2.0)
+                binned = replace(binned, values=heights, codes=codes)
+            elif not is_curved:
+                name = binned.column.name
             heights = np.append((heights - mean) / (deviation or np.inf), 0)
-            yield PairFactor(self._binned, name, heights, is_curved)
+            yield PairFactor(binned, name, heights, is_curved)
 
-    def _missing(self, lost: Floats) -> Difference:
-        masses = self._blocks.masses
-        if not lost.any():
-            return Difference(0.0, "missing share", None, [0.0, 0.0], 0.0)
+    def _missing(self, lost: Floats) -> ColumnChange:
+        name, masses = self._binned.column.name, self._blocks.masses
         sums = lost - masses * (lost.sum() / masses.sum())
-        score = self._resampler.scores(sums[:, None])[0]
+        score = self._resampler.scores(sums[:, None])[0] if lost.any() else 0.0
         p, q = (self._blocks.by_sample(lost) / self._blocks.by_sample(masses)).tolist()
-        return Difference(score, "missing share", None, [p, q], abs(p - q))
+        return ColumnChange(name, "missing share", None, p, q, abs(p - q), score=score)
 
-    def _levels(self, masses: Floats) -> Iterator[Difference]:
+    def _levels(self, masses: Floats) -> Iterator[ColumnChange]:
         """Yield the clearest of each batch of levels. Even the rare ones count."""
         is_rare = self._shares * self._blocks.least_size < RARE_ROWS
         tests: list[Indices] = list(np.flatnonzero(~is_rare)[:, None])
@@ -144,7 +131,7 @@ class ColumnTest:
                 detail = self._binned.column.outputs[levels[0]]
             yield self._share(scores.max(), detail, levels)
 
-    def _number(self, basis: ColumnBasis) -> Difference:
+    def _number(self, basis: ColumnBasis) -> ColumnChange:
         rows = [row for row, shape in enumerate(basis.shapes) if shape.kind in KINDS]
         kinds = [KINDS[basis.shapes[row].kind] for row in rows]
         if _is_only_step(basis, rows[0]):
@@ -170,28 +157,26 @@ class ColumnTest:
             low, high = map(column.format_cell, self._binned.values[[bins[0] - 1, bins[-1]]])
             is_step = best < len(rows) and basis.shapes[rows[best]].kind == "above"
             detail = f"{column.name} > {low}" if is_step else f"{low} < {column.name} ≤ {high}"
+            if len(bins) == 1 and self._binned.are_values:
+                detail = f"{column.name}={high}"
             return self._share(scores.max(), detail, np.arange(bins[0], bins[-1] + 1))
-        unit = DATE if kinds[best] == "location" and column.kind == "date" else None
-        figures = [self._moment(side, kinds[best]) for side in (0, 1)]
-        return Difference(scores.max(), kinds[best], unit, figures, self._binned.size)
+        kind, size = kinds[best], self._binned.size
+        unit = DATE if kind == "location" and column.kind == "date" else None
+        figures = [x.mean if kind == "location" else np.sqrt(x.variance) for x in self._moments]
+        p, q = (plain(x[self._binned.place]) for x in figures)
+        return ColumnChange(column.name, kind, unit, p, q, size, score=scores.max())
 
     def _common_values(self) -> Indices:
         """Return the bins of a number's values that many rows have. A step tests either end."""
         is_common = self._shares * self._blocks.least_size >= RARE_ROWS
         return 1 + np.flatnonzero(is_common[1:-1] & self._binned.are_values)
 
-    def _share(self, score: float, detail: str, bins: Indices) -> Difference:
+    def _share(self, score: float, detail: str, bins: Indices) -> ColumnChange:
         p, q = (float(x[bins].sum() / x.sum()) if x.any() else None for x in self._totals)
-        size = self._binned.size
-        if self._binned.column.kind == "category":
+        column, size = self._binned.column, self._binned.size
+        if column.kind == "category":
             size = self._binned.size_with(p or 0.0, q or 0.0)
-        return Difference(score, "share", detail, [p, q], size)
-
-    def _moment(self, side: int, kind: str) -> float | None:
-        """Return a sample's mean or standard deviation."""
-        mean, variance = (x[self._binned.place] for x in self._moments[side])
-        found = float(mean if kind == "location" else np.sqrt(variance))
-        return None if np.isnan(found) else found
+        return ColumnChange(column.name, "share", detail, p, q, size, score=score)
 
 
 def _is_only_step(basis: ColumnBasis, row: int) -> bool:

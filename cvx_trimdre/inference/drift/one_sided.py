@@ -86,7 +86,10 @@ def far_value_changes(
     sizes = np.abs(by_end.shares[0] - by_end.shares[1]).reshape(d, 2).max(axis=1)
     for j in np.flatnonzero(p_values < 1).tolist():
         name, (p, q) = samples.encoding.columns[j].name, shares[:, j].tolist()
-        yield j, ColumnChange(name, float(p_values[j]), "far values", None, p, q, float(sizes[j]))
+        yield (
+            j,
+            ColumnChange(name, "far values", None, p, q, sizes.item(j), p_value=p_values.item(j)),
+        )
 
 
 def _chances_of_many(tally: Tally) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.arrays import Floats, Mask
+from ...data.rounding import SOLVED_ROUNDING
 from ...plots.axes import MAX_LABELS, axes_or_new, literal, panels
 from ...plots.columns import MAX_PANELS, SAMPLE_STYLES, draw_histogram, draw_levels
 from ...plots.sections import panel_rows
@@ -38,8 +40,6 @@ WORDING = {
     "far values": ("share of far values", 1, "%"),
     JOINT_SHIFT: ("the largest of many small shifts", 0, "f"),
 }
-#: Figures that would read the same get up to this many more digits.
-MORE_DIGITS = 3
 #: The detail of a location whose figures are dates.
 DATE = "days since 1970"
 #: A distribution shows these kinds of change badly or not at all, so their figures go below it.
@@ -57,9 +57,10 @@ class PairMeans(NamedTuple):
     means: Floats
 
     def draw(self, ax: Axes) -> None:
-        used = ~np.isnan(self.places)
         for own, (sample, style) in zip(self.means, SAMPLE_STYLES.items(), strict=False):
-            ax.plot(self.places[used], own[used], ".-", color=style["color"], label=sample)
+            ax.plot(self.places, own, ".-", color=style["color"], label=sample)
+        if self.places.tolist() == [0, 1]:
+            ax.set_xticks([0, 1], ["no", "yes"])
         ax.set_ylabel(literal(self.label), fontsize="small")
         ax.set_title(f"by {literal(self.along)}", fontsize="medium")
         ax.tick_params(labelsize="small")
@@ -71,17 +72,18 @@ class ColumnChange:
 
     `detail` names the level or range of a share, or the two terms of a correlation. For the
     location of dates, it gives their unit. The `partner` is the other column of a pair, or an
-    earlier one that lacks much the same rows.
+    earlier one that lacks much the same rows. A `score` gets its p-value once all are known.
     """
 
     name: str
-    p_value: float
+    p_value: float = field(default=math.nan, kw_only=True)
     kind: str
     detail: str | None
     numerator: float | None
     denominator: float | None
     size: float
     partner: str | None = None
+    score: float = field(default=0.0, repr=False, compare=False)
     picture: PairMeans | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -90,15 +92,10 @@ class ColumnChange:
 
     @property
     def figures(self) -> list[str]:
-        """Both samples' figures, with as many more digits as it takes to tell them apart."""
-        pair, (_, digits, form) = (self.numerator, self.denominator), WORDING[self.kind]
+        pair = self.numerator, self.denominator
         if self.kind == "location" and self.detail == DATE:
             return ["" if x is None else Column(self.name, "date").format(x) for x in pair]
-        for more in range(MORE_DIGITS + 1):
-            p, q = ("" if x is None else format(x, f"z.{digits + more}{form}") for x in pair)
-            if p != q or pair[0] == pair[1]:
-                break
-        return [p, q]
+        return _told_apart(*pair, *WORDING[self.kind][1:])
 
 
 @dataclass(frozen=True)
@@ -110,10 +107,6 @@ class NewLevel:
     numerator: float
     denominator: float
     p_value: float
-
-    def as_change(self, size: float) -> ColumnChange:
-        detail, shares = f"{self.column}={self.level}", (self.numerator, self.denominator)
-        return ColumnChange(self.column, self.p_value, "share", detail, *shares, size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,8 +175,7 @@ class SampleComparison(Result):
 
         A size is the largest gap between a number's two distribution functions, or a category's
         total variation net of chance, times the share of rows with a value. For missing or far
-        values it is the gap between their shares, and for a pair
-        the most by which a joint share moved.
+        values it is the gap between their shares, and for a pair the most that a joint share moved.
         """
         return pd.DataFrame(self._rows()).set_index("name")
 
@@ -193,13 +185,14 @@ class SampleComparison(Result):
         return tuple(x.name for x in self._ordered() if self._counts(x))
 
     def to_dict(self) -> dict[str, Any]:
-        values = self._plain(
-            "changes", "numerator_outliers", "denominator_outliers", "distributions"
-        )
+        masks = "numerator_outliers", "denominator_outliers"
+        values = self._plain("changes", "distributions", *masks)
         return values | {"changed": list(self.changed), "columns": self._rows()}
 
     def document(self) -> Document:
-        return [*self._outliers(), self._verdict(), *self._tables()]
+        parts = [self._verdict(), *self._tables()]
+        note = "These outliers were set aside before the other rows were compared."
+        return [note, set_aside_table(self.set_aside), *parts] if self.set_aside else parts
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the sizes of up to 25 columns, the changed ones first."""
@@ -216,13 +209,11 @@ class SampleComparison(Result):
         return ax
 
     def section(self) -> Section:
-        plots = [
-            Plot("How much each column differs.", self.plot, min(len(self.changes), MAX_LABELS))
-        ]
+        rows = min(len(self.changes), MAX_LABELS)
+        plots = [Plot("How much each column differs.", self.plot, rows)]
         known = {x.column.name: x for x in self.distributions}
-        leading = (x for x, *_ in self._findings() if self._counts(x) and x.name in known)
-        shown = [(x, x.picture or known[x.name]) for x in leading]
-        if shown := shown[:MAX_PANELS]:
+        leading = [x for x, *_ in self._findings() if self._counts(x) and x.name in known]
+        if shown := [(x, x.picture or known[x.name]) for x in leading[:MAX_PANELS]]:
             caption = (
                 "The changed columns, without their missing cells. A histogram's end bars include "
                 "all that lies beyond them. A pair shows one column along the other."
@@ -253,32 +244,25 @@ class SampleComparison(Result):
         significant = (x for x in self._ordered() if is_significant(x.p_value, self.level))
         small = listed(repr(x.name) for x in significant if not self._counts(x))
         if changed := listed(map(repr, self.changed)):
-            verdict = f"The samples differ ({p_value}), in {changed}"
-            if all(x.kind == JOINT_SHIFT for x in self.changes if self._counts(x)):
-                verdict = (
-                    f"The samples differ ({p_value}) a little in many columns, most in {changed}"
-                )
+            is_joint = all(x.kind == JOINT_SHIFT for x in self.changes if self._counts(x))
+            where = " a little in many columns, most in" if is_joint else ", in"
+            verdict = f"The samples differ ({p_value}){where} {changed}"
         elif small:
             verdict = f"No change of a size over {self.min_size:g} was found"
         else:
             verdict = f"No change was found ({p_value})"
-        lines = [f"{verdict}{self._far_values()}."]
+        if far := listed(repr(x) for x in self.outlier_columns if x not in self.changed):
+            verdict += f", {'and' if changed else 'but'} far values in {far} were set aside"
+        lines = [f"{verdict}."]
         if small:
             lines.append(f"Changes of a size up to {self.min_size:g} were found in {small}.")
         clusters = "" if self.n_clusters is None else f" in {self.n_clusters:,} clusters,"
         lines.append(
-            f"{self.numerator_rows:,} numerator rows were compared with {self.denominator_rows:,} "
-            f"denominator rows,{clusters} at the {format_share(self.level)} level."
+            f"{self.numerator_rows:,} rows of the numerator were compared with "
+            f"{self.denominator_rows:,} rows of the denominator,{clusters} at the "
+            f"{format_share(self.level)} level."
         )
         return "\n".join(lines)
-
-    def _far_values(self) -> str:
-        """Name the columns of the outliers that are too few to be a change."""
-        names = [name for name in self.outlier_columns if name not in self.changed]
-        if not names:
-            return ""
-        link = "and" if self.changed else "but"
-        return f", {link} far values in {listed(map(repr, names))} were set aside"
 
     def _tables(self) -> Iterator[str | Grid]:
         header = ["column", "difference", "numerator", "denominator", "size", "p-value"]
@@ -291,20 +275,19 @@ class SampleComparison(Result):
             "A size is the share of rows that moved, from 0 to 1. Correlations are of ranks.\n"
             "The p-values are adjusted for the number of columns."
         )
-        if self.new_levels:
-            rows = [
-                (
-                    [f"{x.column}={x.level}", f"{x.numerator:.2%}", f"{x.denominator:.2%}"],
-                    x.numerator + x.denominator,
-                )
-                for x in self.new_levels
-            ]
+        rows = []
+        for x in self.new_levels:
+            shares = _told_apart(x.numerator, x.denominator, 2, "%")
+            rows.append(([f"{x.column}={x.level}", *shares], x.numerator + x.denominator))
+        if rows:
             yield shortened(["level in one sample only", "numerator", "denominator"], rows)
 
-    def _outliers(self) -> Iterator[str | Grid]:
-        if self.set_aside:
-            yield "These outliers were set aside before the other rows were compared."
-            yield set_aside_table(self.set_aside)
+
+def _told_apart(p: float | None, q: float | None, digits: int, form: str) -> list[str]:
+    """Write two figures, with as many more digits as it takes to tell them apart."""
+    texts = ["" if x is None else format(x, f"z.{digits}{form}") for x in (p, q)]
+    is_same = math.isclose(p or 0, q or 0, abs_tol=SOLVED_ROUNDING)
+    return texts if is_same or texts[0] != texts[1] else _told_apart(p, q, digits + 1, form)
 
 
 def _cells(finding: Sequence[ColumnChange]) -> list[str]:
