@@ -32,15 +32,8 @@ LEAST_CLUSTERS = 6
 class Labels:
     """Each row's cluster or stratum. A label that both samples have gets the same code in both.
 
-    Attributes
-    ----------
-    argument : str
-        The argument that gave them.
-    codes : pair
-        For each sample, every row's place in `names`, or None if the sample has no labels.
-    names : tuple of str
-    columns : tuple
-        The tables' columns that hold the labels, and so are no features.
+    `codes` has each row's place in `names`, or None for a sample with no labels. The `columns` of
+    the tables that hold them are no features.
     """
 
     argument: str

@@ -28,8 +28,6 @@ WIDE_STRIDE = 5
 MOST_VALUES = 1000
 #: Chance is taken out of a category's size for the levels with under this share of the rows.
 COMMON_SHARE = 0.1
-#: A column's range is cut into this many equal stretches, of which few hold the end of a bin.
-STRETCHES = 2**15
 
 
 @dataclass(frozen=True)
@@ -61,15 +59,13 @@ class BinnedColumn:
         is_category = column.kind == "category"
         ordered = list(map(np.sort, cells))
         grid = np.arange(float(column.width)) if is_category else _grid(cells, ordered, kept)
-        totals = np.array(
-            [_totals(*x, grid) for x in zip(cells, ordered, samples.weights, strict=True)]
-        )
-        are_values = is_category or len(grid) <= np.clip(
-            sizes.sum() / FEW_ROWS, NARROW_BINS, MOST_VALUES
-        )
+        parts = zip(cells, ordered, samples.weights, strict=True)
+        totals = np.array([_totals(*own, grid) for own in parts])
+        most_values = np.clip(sizes.sum() / FEW_ROWS, NARROW_BINS, MOST_VALUES)
+        are_values = is_category or len(grid) <= most_values
         values = grid if are_values else _ends(grid, (sizes @ totals)[:-1], blocks.wide)
         empty_place = np.full(1, len(values), np.min_scalar_type(len(values)))
-        codes = np.concatenate([*(_codes(x, values) for x in cells), empty_place])
+        codes = np.concatenate([*(_codes(x, values) for x in cells), empty_place])[blocks.rows]
 
         shares = totals / totals.sum(axis=1, keepdims=True).clip(TINY)
         running, present = shares.cumsum(axis=1), totals.sum(axis=1)
@@ -77,9 +73,7 @@ class BinnedColumn:
         if is_category and size:
             size = _beyond_chance(size, shares, sizes * present)
         least = float(present.min())
-        return cls(
-            j, column, values, codes[blocks.rows], are_values, least, least * size, grid, shares
-        )
+        return cls(j, column, values, codes, are_values, least, least * size, grid, shares)
 
     def as_shares(self) -> ColumnShares:
         """Return what a report draws of a column that has values."""
@@ -107,9 +101,8 @@ def _beyond_chance(variation: float, shares: Floats, sizes: Floats) -> float:
     log_ways = gammaln(rows + 1) - gammaln(k) - gammaln(rows - k + 1)
     log_chances = xlogy(k, chance) + xlogy(rows - k + 1, 1 - chance)
     expected = float(np.exp(log_ways + log_chances).sum() * np.sum(1 / sizes))
-    return (
-        (variation - expected) / (1 - expected) if variation > expected + SOLVED_ROUNDING else 0.0
-    )
+    is_beyond = variation > expected + SOLVED_ROUNDING
+    return (variation - expected) / (1 - expected) if is_beyond else 0.0
 
 
 def _grid(cells: Sequence[Floats], ordered: Sequence[Floats], kept: Sequence[Mask]) -> Floats:
@@ -142,25 +135,19 @@ def _ends(grid: Floats, totals: Floats, wide: bool) -> Floats:
 
 
 def _codes(x: Floats, ends: Floats) -> NDArray[Any]:
-    """Return ``ends.searchsorted(x)``, in a quarter of its time and less of its memory.
+    """Return ``ends.searchsorted(x)``, which would make a comparison a sixth slower.
 
-    A table gives the bin of each stretch that lies within one. Only the other cells are searched.
+    A table gives the bin of each equal stretch that lies within one. Other cells are searched.
     """
-    codes = np.zeros(len(x), np.min_scalar_type(len(ends)))
-    if len(x) < STRETCHES / 8 or not len(ends):  # The table would take longer than the search.
-        return ends.searchsorted(x).astype(codes.dtype)
-    width = float(ends[-1] - ends[0]) or 1.0
+    if len(x) < ROWS_AT_ONCE or len(ends) < 2:
+        return ends.searchsorted(x).astype(np.min_scalar_type(len(ends)))
 
     def stretches(values: Floats) -> Indices:  # NaN gets the last, like the last end.
         inside = np.fmin(values, ends[-1]).clip(ends[0])
-        return np.asarray((inside - ends[0]) / width * STRETCHES, np.intp)
+        return np.asarray((inside - ends[0]) / np.ptp(ends) * ROWS_AT_ONCE, np.intp)
 
     n_ends = np.bincount(stretches(ends))
-    bins = np.where(n_ends, -1, n_ends.cumsum())
-    for start in range(0, len(x), ROWS_AT_ONCE):
-        cells = x[start : start + ROWS_AT_ONCE]
-        found = bins.take(stretches(cells))
-        unknown = np.flatnonzero(found < 0)
-        found[unknown] = ends.searchsorted(cells[unknown])
-        codes[start : start + ROWS_AT_ONCE] = found
-    return codes
+    codes = np.where(n_ends, -1, n_ends.cumsum()).take(stretches(x))
+    unknown = np.flatnonzero(codes < 0)
+    codes[unknown] = ends.searchsorted(x[unknown])
+    return codes.astype(np.min_scalar_type(len(ends)))

@@ -32,22 +32,11 @@ ROWS_AT_ONCE = 16_384
 class RowBlocks:
     """g blocks of k places, the numerator's blocks first.
 
-    Attributes
-    ----------
-    rows, weights : ndarrays of shape (g, k)
-        Each place's row, counted through both samples, and its weight. An empty place has the
-        row −1 and the weight 0. A sample's weights add up to its effective number of rows or
-        clusters, so that a pooled mean leans on the sample that knows it better.
-    n_numerator : int
-    least_size : float
-        The smaller effective number of rows.
-    units : ndarray of shape (g,)
-        Blocks of different units are independent. A cluster lies within one unit.
-    clusters : ndarray of shape (g, k), or None
-    weighted : bool
-        Whether the rows have design weights.
-    wide : bool
-        Whether the table is, so that fewer of its statistics are tested.
+    Each place has one of the `rows`, counted through both samples, or else −1 and no weight. A
+    sample's `weights` add up to its effective number of rows or clusters, so that a pooled mean
+    leans on the sample that knows it better. `least_size` is the smaller effective number of rows.
+    Blocks of different `units` are independent, and each of the places' `clusters` is in one unit.
+    `weighted` says that the rows have design weights.
     """
 
     rows: Indices

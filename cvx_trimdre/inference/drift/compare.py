@@ -118,9 +118,8 @@ def compare_encoded(
 
     columns, random = samples.encoding.columns, np.random.default_rng(random_state)
     blocks = RowBlocks.of(*_numbered(samples, kept), clusters, len(columns) > WIDE, random)
-    binned, found = _tested(
-        samples, kept, blocks, Resampler(blocks, level, random), level, progress
-    )
+    resampler = Resampler(blocks, level, random)
+    binned, found = _tested(samples, kept, blocks, resampler, level, progress)
     for j, change in far:
         found[j].append(change)
     for j, x in levels:
@@ -150,9 +149,7 @@ def compare_encoded(
 def _checked(level: float, min_size: float) -> tuple[float, float]:
     level, min_size = check_level(level), check_number("min_size", min_size)
     if level > MAX_LEVEL:
-        raise ValueError(
-            f"level must be at most {MAX_LEVEL}, the most that the permutations resolve"
-        )
+        raise ValueError(f"level must be at most {MAX_LEVEL}, the most that permutations resolve")
     if min_size >= 1:
         raise ValueError(
             f"min_size is a share of the rows and must be under 1, such as 0.05, not {min_size:g}"

@@ -12,7 +12,7 @@ import numpy as np
 from ...data.arrays import Floats, Mask
 from ...data.rounding import TINY
 from ...solvers.run import progress_bar
-from .blocks import BLOCKS, ROWS_AT_ONCE, RowBlocks
+from .blocks import ROWS_AT_ONCE, RowBlocks
 from .differences import PairFactor
 from .resampling import AT_ONCE, CONSTANT, Resampler
 from .result import JOINT_SHIFT, ColumnChange, PairMeans
@@ -66,7 +66,7 @@ def _scores(
     n, columns = len(factors), np.array([x.binned.place for x in factors])
     counts = np.array([CURVED_COUNT if x.is_curved else 1.0 for x in factors])
     scores = np.full((n, n), -np.inf, np.float32)
-    starts = range(0, n, step := max(1, AT_ONCE * BLOCKS // (len(blocks) * n or 1)))
+    starts = range(0, n, step := max(1, AT_ONCE // max(n, 1)))
     with progress_bar("Comparing pairs", "batch", len(starts), progress) as bar:
         for start in starts:
             band, later = slice(start, start + step), slice(start, None)

@@ -144,3 +144,26 @@ def with_tail(rows: Prepared, mean: Contrast, outcome: Floats) -> Contrast:
             mean.influences[1] + with_absent_rows(of_q, rows.kept[1]),
         ),
     )
+
+
+def on_treated(y: Floats, counts: Floats, mean: Contrast) -> Contrast:
+    """Take the denominator's weighted mean from the numerator's own."""
+    weights, y = mean.weights[0], np.nan_to_num(y)
+    own = float(weights @ y)
+    moves = weights * (y - own) / (1 - weights / counts.clip(1))
+    influences = moves - mean.influences[0], -mean.influences[1]
+    return mean._replace(estimate=own - mean.estimate, influences=influences, bias=-mean.bias)
+
+
+def difference(treated: Contrast, controls: Contrast) -> Contrast:
+    """A row moves the target of both means, and its own sample's mean as a weighted row too."""
+    n_p, n_q = len(treated.weights[1]), len(controls.weights[1])
+    of_target = treated.influences[0] - controls.influences[0]
+    p, q = np.split(np.pad(of_target, (0, n_p + n_q - len(of_target))), [n_p])
+    return Contrast(
+        treated.estimate - controls.estimate,
+        (treated.weights[1], controls.weights[1]),
+        (p + treated.influences[1], q - controls.influences[1]),
+        treated.bias - controls.bias,
+        math.hypot(treated.remainder, controls.remainder) / 2,  # Each counts both searches' terms.
+    )

@@ -5,22 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
 
-from ...data.arrays import Floats
+from ...data.rounding import SOLVED_ROUNDING
 from ...data.weights import effective_size
 from ...tables.samples import SAMPLES
 from ...weighting.thresholds import FEW_ROWS
 from ..arguments import InsufficientDataError
 from .adjustment import Contrast
-from .intervals import RareShare, interval
 from .outcomes import Outcome
 from .readings import Reading
-from .sampling import Sampling
+from .sampling import Error, Sampling
 
 #: A reading that moves the estimate by under this share of its standard error is not stated.
 MATERIAL = 0.25
+#: The long side gains at most this many standard errors for each that the short side reaches.
+#: Hall's transformation has a pole, near which a misjudged skewness would throw it far out.
+MOST_ALLOWANCE = 0.6
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,30 @@ class Answer:
     note: str = field(default="", repr=False)
     readings: tuple[Answer, ...] = field(default=(), repr=False)
     is_rare: bool = field(default=False, repr=False)
+
+
+class RareShare(NamedTuple):
+    """A sample's weighted share of a value that few of its rows have, or lack.
+
+    A rise of 1 in it would move the estimate by `effect`. Its rows add `variance` to the
+    estimate's, and it rests on no more than `size` independent units.
+    """
+
+    share: float
+    effect: float
+    variance: float
+    size: float
+
+    def reaches(self, level: float, degrees_of_freedom: float) -> tuple[float, float]:
+        """Return how far the estimate may be too high and too low, by Korn and Graubard (1998)."""
+        p, tail, n = self.share, (1 - level) / 2, self.size
+        if 0 < p < 1 and self.variance:
+            n = p * (1 - p) * self.effect**2 / self.variance
+            n = min(n * (ndtri(tail) / stdtrit(degrees_of_freedom, tail)) ** 2, self.size)
+        low = betaincinv(n * p, n * (1 - p) + 1, tail) if p > 0 else 0.0
+        high = betaincinv(n * p + 1, n * (1 - p), 1 - tail) if p < 1 else 1.0
+        down, up = sorted(self.effect * (end - p) for end in (low, high))
+        return -float(down), float(up)
 
 
 def answer(
@@ -87,6 +115,38 @@ def _answer_under(
     return Answer(reading.assumption, contrast.estimate, std_error, low, high, is_rare=bool(rare))
 
 
+def interval(
+    estimate: float, std_error: float, error: Error, level: float, rare: Sequence[RareShare]
+) -> tuple[float, float]:
+    """Return Student's interval, made longer on the side to which the estimate is skewed.
+
+    The other side is not shortened. Where tails are heavy on both sides the skewness is mostly
+    noise, and that would cost two points of coverage. Each rare share has an exact binomial
+    interval in place of its part of the error, and the reaches add in squares (Zou and Donner).
+    """
+    share = (1 + level) / 2
+    reach = float(stdtrit(error.degrees_of_freedom, share))
+    if rare:
+        rest = reach * math.sqrt(max(std_error**2 - sum(x.variance for x in rare), 0))
+        downs, ups = zip(*(x.reaches(level, error.degrees_of_freedom) for x in rare), strict=True)
+        return estimate - math.hypot(rest, *downs), estimate + math.hypot(rest, *ups)
+    longer = reach + _allowance(abs(error.skewness), float(ndtri(share)))
+    below, above = (reach, longer) if error.skewness > 0 else (longer, reach)
+    return estimate - below * std_error, estimate + above * std_error
+
+
+def _allowance(skewness: float, z: float) -> float:
+    """Return how much further than z the long side reaches, by Hall's (1992) transformation.
+
+    With the estimate's skewness γ and its studentised error T, T + γT²/3 + γ²T³/27 + γ/6 is nearly
+    normal.
+    """
+    if skewness < SOLVED_ROUNDING:
+        return 0.0
+    allowance = 3 / skewness * (1 - math.cbrt(1 - skewness * (z + skewness / 6))) - z
+    return MOST_ALLOWANCE * z * math.tanh(allowance / (MOST_ALLOWANCE * z))
+
+
 def _rare_shares(outcome: Outcome, sampling: Sampling, contrast: Contrast) -> Iterator[RareShare]:
     """Yield each sample in which one of two values is rare. Refuse other nearly constant ones."""
     least, most = outcome.limits
@@ -97,7 +157,9 @@ def _rare_shares(outcome: Outcome, sampling: Sampling, contrast: Contrast) -> It
         usual = np.quantile(y, 0.5, weights=counts, method="inverted_cdf")
         if counts @ (y == usual) < counts.sum() / 2:
             continue
-        size = min(_size_of(own, weights, counts) for own in (y != usual, y == usual))
+        # Some rows' own effective size is too large if no heavy row is among them.
+        units, parts = effective_size(weights, counts), (y != usual, y == usual)
+        size = min(min(effective_size(weights * x, counts), units * weights @ x) for x in parts)
         if round(size, 6) >= FEW_ROWS:  # Rounding keeps whole numbers whole.
             continue
         if not outcome.is_binary:
@@ -110,13 +172,6 @@ def _rare_shares(outcome: Outcome, sampling: Sampling, contrast: Contrast) -> It
         variance = sampling.error(own, contrast.weights).variance
         effect = least - most if side == 1 and 0 in outcome.values else most - least
         share = float(weights @ (y == most)) if (y < most).any() else 1.0
-        units = effective_size(weights, counts)
         if not size:  # With no case, nothing shows how far cases go together in clusters.
             units = sampling.effective_units(side, contrast.weights[side])
         yield RareShare(share, effect, variance, units)
-
-
-def _size_of(rows: Floats, weights: Floats, counts: Floats) -> float:
-    """Return some rows' effective size. Their own is too large if no heavy row is among them."""
-    expected = float(weights @ rows) * effective_size(weights, counts)
-    return min(effective_size(weights * rows, counts), expected)

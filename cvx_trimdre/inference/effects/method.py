@@ -24,7 +24,7 @@ from .answers import Answer, answer
 from .codes import check_no_codes
 from .outcomes import UNNAMED, Outcome
 from .readings import Reading, readings
-from .result import Estimate, Estimates
+from .result import Estimate, Estimates, as_frame
 from .study import Study
 
 #: Whose average effect it may be: the ATT and the ATE. A mean is for the numerator.
@@ -94,7 +94,10 @@ def _estimates(
             shares = {side: weights[side] * rows for side, rows in members.items()}
             return [Answer("", _difference(x, shares), note=str(refusal)) for x in study.outcomes]
 
-    tables = study.groups and study.groups.tables(in_group, settings.progress)
+    tables = [None] * len(answers)
+    if groups := study.groups:
+        by_outcome = zip(*map(in_group, groups.members(settings.progress)), strict=True)
+        tables = [as_frame(x, list(groups.levels.values()), groups.label) for x in by_outcome]
     shared = vars(_analysis(study, plan, ways[0], weights, on, level, names))
     kept = {i: study.samples.weights[i] * (weights[i] > 0) for i in study.outcomes[0].values}
     for j, outcome in enumerate(study.outcomes):
@@ -104,7 +107,7 @@ def _estimates(
             outcome=None if outcome.label == UNNAMED else str(outcome.label),
             means=tuple(_means(outcome, dict(enumerate(weights)))) if 0 in kept else None,
             unweighted=_difference(outcome, kept),
-            groups=tables[j] if tables else None,
+            groups=tables[j],
         )
         yield outcome, result
 

@@ -16,10 +16,11 @@ from ...tables.cells import Cells, table_cells
 from ...tables.columns import Column
 from ...tables.samples import SAMPLES, Samples
 from ...tables.totals import check_no_totals
-from .groups import MAX_GROUPS
 
 #: What results call an outcome that came without a name.
 UNNAMED = "outcome"
+#: A column with more values than this is a measurement, and makes no groups or levels.
+MAX_GROUPS = 200
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from ...data.arrays import Floats
 from ...reporting.names import named
+from ...tables.encoding import Encoding
 from ...tables.samples import SAMPLES, Samples
+from ...tables.table import Table
 from ...weighting.diagnostics.summarise import count_set_aside
 from ...weighting.influence import Influence
 from ...weighting.model import FittedModel
@@ -19,10 +21,12 @@ from ...weighting.plan import INFORMATIVE, Plan
 from ...weighting.prepared import Prepared
 from ...weighting.robust import fit_robust
 from ...weighting.settings import RobustSettings
+from ...weighting.thresholds import LEAST_ROWS, NEGLIGIBLE_SHARE, ROUGH_ROWS, SIGNIFICANCE
 from ..arguments import InsufficientDataError, require_rows
-from .adjustment import Contrast, weighted_mean, with_tail
-from .missing import informative_columns, require_answers
+from .adjustment import Contrast, difference, on_treated, weighted_mean, with_tail
 
+#: Values that nothing predicts may be this share of a sample, which moves a mean but little.
+UNPREDICTED = 0.05
 TAIL = "The numerator's rows that lie beyond the denominator's are"
 
 
@@ -50,8 +54,8 @@ class Reading(NamedTuple):
             mean = weighted_mean(rows, influence, outcomes[side])
             means.append(with_tail(rows, mean, outcomes[side]) if self.counts_tail else mean)
         if len(means) == 2:
-            return _difference(*means)
-        return _on_treated(outcomes[0], counts[0], means[0]) if 0 in outcomes else means[0]
+            return difference(*means)
+        return on_treated(outcomes[0], counts[0], means[0]) if 0 in outcomes else means[0]
 
 
 def readings(samples: Samples, settings: RobustSettings, on: str) -> tuple[Plan, list[Reading]]:
@@ -83,7 +87,7 @@ def _weightings(samples: Samples, settings: RobustSettings, on: str) -> list[Wei
         assert fit.influence is not None
         found.append(Weighting(side, fit.prepared, fit.influence, FittedModel.of(settings, fit)))
     tables = [found[0].rows.tables[len(found) - 1], found[-1].rows.tables[1]]
-    require_answers(samples.encoding, tables, fits[-1].imputed)
+    _require_answers(samples.encoding, tables, fits[-1].imputed)
     for weighting in reversed(found):  # What the denominator lacks is set aside in both.
         _require_overlap(weighting, samples.weights[weighting.side], on)
     return found
@@ -104,10 +108,56 @@ def _require_overlap(weighting: Weighting, given: Floats, on: str) -> None:
     require_rows(f"weighted {sample}", influence.denominator.size, advice)
 
 
+def _require_answers(encoding: Encoding, tables: Sequence[Table], imputed: Sequence[int]) -> None:
+    """Refuse values that only one sample lacks throughout a level. Nothing predicts them."""
+    if not imputed or len(tables[0]) == 1:  # As for margins.
+        return
+    drawn = [table.draw(ROUGH_ROWS) for table in tables]
+    blanks = [np.isnan(x.values[:, list(imputed)]) for x in drawn]
+    least = np.array([[max(UNPREDICTED, LEAST_ROWS / x.size)] for x in drawn])
+    for k, column in enumerate(encoding.columns):
+        levels = np.unique(np.concatenate([x.values[:, k] for x in drawn]))
+        levels = levels[~np.isnan(levels)]
+        if len(levels) > (LEAST_ROWS if column.levels else 2):  # A line reaches a number's others.
+            continue
+        for level in levels.tolist():
+            members = [x.weights * (x.values[:, k] == level) for x in drawn]
+            shares = np.array([[rows.sum()] for rows in members])
+            lacking = np.array([rows @ own for rows, own in zip(members, blanks, strict=True)])
+            is_empty = (lacking >= (1 - NEGLIGIBLE_SHARE) * shares) & (lacking > least)
+            for side, j in np.argwhere(is_empty & (lacking < shares / 2)[::-1]).tolist():
+                name = column.levels[int(level)] if column.levels else column.format(level)
+                raise InsufficientDataError(
+                    f"there is no honest interval: column {encoding.columns[imputed[j]].label!r} "
+                    f"is empty in the {SAMPLES[side]} where {column.name}={name}, so those rows "
+                    "cannot be matched in it; leave out that column, or that level in both samples"
+                )
+
+
+def _informative_columns(rows: Prepared, influence: Influence) -> Iterator[int]:
+    """Yield the imputed columns whose rows with a blank have other outcomes than predicted.
+
+    The weights can match only blanks that both samples have.
+    """
+    table, outcome = rows.tables[1], rows.samples.outcomes[1]
+    if not (columns := set(rows.imputed_columns) - set(rows.one_sided)) or outcome is None:
+        return
+    errors = np.column_stack([influence.regression(y)[1] for y in outcome[rows.kept[1]].T])
+    errors -= table.weights @ errors
+    for j in columns:
+        is_blank = np.isnan(table.values[:, j])
+        contrast = table.weights * (is_blank - table.weights @ is_blank)
+        # A few rows may happen to agree with each other, so their variance is at least the rest's.
+        squares = contrast**2 / table.counts
+        variance = np.maximum(squares @ errors**2, squares.sum() * (table.weights @ errors**2))
+        if np.any((contrast @ errors) ** 2 > chdtri(1, SIGNIFICANCE / len(variance)) * variance):
+            yield j
+
+
 def _with_doubts(weightings: Sequence[Weighting], weights: Sequence[Floats]) -> Plan:
     """Return the fit's plan, with the doubts about its guesses that only the outcome can raise."""
     rows, decisions = weightings[-1].rows, []
-    columns = {j for x in weightings for j in informative_columns(x.rows, x.influence)}
+    columns = {j for x in weightings for j in _informative_columns(x.rows, x.influence)}
     for x in rows.decisions:
         is_open = x.subject == "missing" and x.is_guess and x.alternative is None
         if is_open and rows.samples.encoding.place(x.column) in columns:
@@ -116,26 +166,3 @@ def _with_doubts(weightings: Sequence[Weighting], weights: Sequence[Floats]) -> 
     reasons = weightings[0].rows.reasons[len(weightings) - 1], rows.reasons[1]
     set_aside = count_set_aside(reasons, weightings[0].record.ratio.reason_texts, weights)
     return Plan.of(decisions, rows.design.terms, set_aside)
-
-
-def _on_treated(y: Floats, counts: Floats, mean: Contrast) -> Contrast:
-    """Take the denominator's weighted mean from the numerator's own."""
-    weights, y = mean.weights[0], np.nan_to_num(y)
-    own = float(weights @ y)
-    moves = weights * (y - own) / (1 - weights / counts.clip(1))
-    influences = moves - mean.influences[0], -mean.influences[1]
-    return mean._replace(estimate=own - mean.estimate, influences=influences, bias=-mean.bias)
-
-
-def _difference(treated: Contrast, controls: Contrast) -> Contrast:
-    """A row moves the target of both means, and its own sample's mean as a weighted row too."""
-    n_p, n_q = len(treated.weights[1]), len(controls.weights[1])
-    of_target = treated.influences[0] - controls.influences[0]
-    p, q = np.split(np.pad(of_target, (0, n_p + n_q - len(of_target))), [n_p])
-    return Contrast(
-        treated.estimate - controls.estimate,
-        (treated.weights[1], controls.weights[1]),
-        (p + treated.influences[1], q - controls.influences[1]),
-        treated.bias - controls.bias,
-        math.hypot(treated.remainder, controls.remainder) / 2,  # Each counts both searches' terms.
-    )

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from ...plots.axes import MAX_LABELS, axes_or_new, literal
 from ...reporting.documents import Document, Grid, listed
@@ -15,7 +17,6 @@ from ...reporting.plain import plain
 from ..result import Result, format_share
 from .analysis import Analysis
 from .answers import Answer
-from .groups import as_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -190,6 +191,12 @@ class Estimates(Analysis, Result):
     def section(self) -> Section:
         plots = [plot for x in self.estimates[:MAX_LABELS] for plot in x.section().plots]
         return Section(f"The {self.kind}s", self.document(), plots)
+
+
+def as_frame(answers: Sequence[Answer | Estimate], index: list[Any], name: Hashable) -> Any:
+    figures = ["estimate", "std_error", "low", "high", "note"]
+    lines = [[getattr(x, figure) for figure in figures] for x in answers]
+    return pd.DataFrame(lines, pd.Index(index, name=name), figures)
 
 
 def _table(

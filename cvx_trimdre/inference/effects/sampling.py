@@ -9,8 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +34,6 @@ class Error(NamedTuple):
     degrees_of_freedom: float
 
 
-@dataclass(frozen=True)
 class SampleDesign:
     """The units of one sample or of both, drawn by one design.
 
@@ -44,24 +41,13 @@ class SampleDesign:
     which is 0 outside the design, and its stratum.
     """
 
-    sizes: Floats
-    strata: Indices
-
-    @cached_property
-    def stratum_sizes(self) -> Floats:
-        return _sums(self.strata, self.sizes)
-
-    @cached_property
-    def inflation(self) -> Floats:
-        """Each unit's n / (n − 1), which is 1 in a lone stratum."""
-        n = self.stratum_sizes
-        return np.asarray((n / (n - 1).clip(1))[self.strata])
-
-    @property
-    def degrees_of_freedom(self) -> float:
-        """The units less the strata, of which the lone ones share one mean."""
-        n = self.stratum_sizes
-        return float(n.sum() - np.count_nonzero(n > 1) - np.any(n == 1))
+    def __init__(self, sizes: Floats, strata: Indices) -> None:
+        self.sizes, self.strata = sizes, strata
+        self.stratum_sizes = n = _sums(strata, sizes)
+        #: Each unit's n / (n − 1), which is 1 in a lone stratum.
+        self.inflation = (n / (n - 1).clip(1))[strata]
+        #: The units less the strata, of which the lone ones share one mean.
+        self.degrees_of_freedom = float(n.sum() - np.count_nonzero(n > 1) - np.any(n == 1))
 
     def centred(self, totals: Floats) -> Floats:
         """Take its stratum's mean from each unit's total. A lone unit keeps all of its own."""
@@ -70,7 +56,6 @@ class SampleDesign:
         return np.asarray(totals - self.sizes * means[self.strata])
 
 
-@dataclass(frozen=True)
 class Sampling:
     """Both samples' clusters and strata.
 
@@ -79,10 +64,19 @@ class Sampling:
     `joint` says that one design drew both samples, as when a survey is split by a treatment.
     """
 
-    clusters: Labels
-    strata: Labels
-    counts: Sequence[Floats]
-    joint: bool
+    def __init__(
+        self, clusters: Labels, strata: Labels, counts: Sequence[Floats], joint: bool
+    ) -> None:
+        self.clusters, self.strata, self.counts, self.joint = clusters, strata, counts, joint
+        self._units, n_units = [], len(clusters.names)
+        for codes, own in zip(clusters.codes, counts, strict=True):
+            self._units.append(n_units + np.arange(len(own)) if codes is None else codes.clip(0))
+            n_units += len(own) * (codes is None)
+        if joint:
+            self._designs = dict.fromkeys((0, 1), self._design((0, 1), n_units))
+        else:
+            self._designs = {i: self._design((i,), n_units) for i in (0, 1) if counts[i].any()}
+        self._sizes = np.max([x.sizes for x in self._designs.values()], axis=0).clip(1)
 
     @classmethod
     def of(cls, samples: Samples, clusters: Labels, strata: Labels, is_effect: bool) -> Sampling:
@@ -102,7 +96,7 @@ class Sampling:
     @property
     def n_lone_strata(self) -> int:
         """The strata in which only one unit was drawn."""
-        designs = (x for side, x in self._distinct if self.strata.codes[side] is not None)
+        designs = {x for side, x in self._designs.items() if self.strata.codes[side] is not None}
         return sum(int(np.count_nonzero(x.stratum_sizes == 1)) for x in designs)
 
     def effective_units(self, side: int, weights: Floats) -> float:
@@ -154,36 +148,10 @@ class Sampling:
         if not any(variances):
             return math.inf
         shares = np.array(variances) / sum(variances)
-        most = sum(design.degrees_of_freedom for _, design in self._distinct)
+        most = sum(design.degrees_of_freedom for design in set(self._designs.values()))
         return float(min(1 / (shares**2 / freedoms).sum(), most))
 
-    @cached_property
-    def _units(self) -> list[Indices]:
-        """Each row's unit, by sample. A cluster that both samples have is one unit."""
-        units, first = [], len(self.clusters.names)
-        for codes, counts in zip(self.clusters.codes, self.counts, strict=True):
-            units.append(first + np.arange(len(counts)) if codes is None else codes.clip(0))
-            first += len(counts) * (codes is None)
-        return units
-
-    @cached_property
-    def _sizes(self) -> Floats:
-        """How many independent units each one counts as, and 1 if it is in no design."""
-        return np.asarray(np.max([x.sizes for x in self._designs.values()], axis=0).clip(1))
-
-    @cached_property
-    def _designs(self) -> dict[int, SampleDesign]:
-        """The design of each sample that has rows."""
-        if self.joint:
-            return dict.fromkeys((0, 1), self._design((0, 1)))
-        return {side: self._design((side,)) for side in (0, 1) if self.counts[side].any()}
-
-    @property
-    def _distinct(self) -> list[tuple[int, SampleDesign]]:
-        return list(self._designs.items())[: 1 if self.joint else None]
-
-    def _design(self, sides: tuple[int, ...]) -> SampleDesign:
-        n = max(units.max(initial=0) for units in self._units) + 1
+    def _design(self, sides: tuple[int, ...], n: int) -> SampleDesign:
         sizes, strata = np.zeros(n), np.zeros(n, dtype=np.intp)
         for side in sides:
             rows = np.flatnonzero(self.counts[side])
@@ -215,26 +183,20 @@ def _present(labels: Labels, counts: Sequence[Floats]) -> list[Indices]:
     return [x[own > 0] for x, own in zip(labels.codes, counts, strict=True) if x is not None]
 
 
-def _filled(labels: Labels, counts: Sequence[Floats]) -> list[Indices]:
-    """Return every row's code. A sample without labels gets a code of its own."""
-    pairs = zip(labels.codes, counts, strict=True)
-    return [np.full(len(own), len(labels.names)) if x is None else x for x, own in pairs]
-
-
 def _nested(clusters: Labels, strata: Labels, counts: Sequence[Floats]) -> Labels:
     """Tell clusters apart by their stratum, if their labels start anew in each, as is common."""
     if not clusters.names or not strata.names:
         return clusters
-    n = len(clusters.names)
+    n, unstratified = len(clusters.names), len(strata.names)
+    places = [unstratified if x is None else x for x in strata.codes]
     keys = [
-        None if own is None else np.where(count > 0, stratum * n + own, 0)
-        for own, stratum, count in zip(clusters.codes, _filled(strata, counts), counts, strict=True)
+        None if x is None else n * own + x for x, own in zip(clusters.codes, places, strict=True)
     ]
     found = np.unique(np.concatenate(_present(Labels("", keys), counts)))
-    stratified = found[found < n * len(strata.names)]
+    stratified = found[found < n * unstratified]
     if len(np.unique(stratified % n)) == len(stratified):
         return clusters
-    codes = [None if own is None else found.searchsorted(own) for own in keys]
+    codes = [None if own is None else found[:-1].searchsorted(own) for own in keys]
     return Labels(clusters.argument, codes, tuple(clusters.names[i] for i in found % n))
 
 

@@ -4,22 +4,57 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
-from ...data.arrays import Mask
+from ...data.arrays import Floats, Mask
 from ...data.frames import column_names
 from ...data.weights import WeightPair, normalised, split_pair
 from ...tables.cells import Cells
+from ...tables.columns import Column
 from ...tables.margins import Margins
 from ...tables.samples import SAMPLES, Samples
 from ...weighting.settings import RobustSettings
 from ..clusters import GivenLabels, Labels, without_columns
-from .groups import Groups
-from .outcomes import Outcome, check_not_a_feature, paired, read_outcomes
+from .outcomes import MAX_GROUPS, Outcome, check_not_a_feature, paired, read_outcomes
 from .sampling import Sampling
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A column's levels by their encoded values, and its values in each sample that has it."""
+
+    label: Hashable
+    levels: dict[float, Any]
+    values: dict[int, Floats]
+
+    @classmethod
+    def read(cls, cells: dict[int, Cells], weights: Sequence[Floats]) -> Groups:
+        """Find the levels of the rows whose weight is not 0. A missing value is in no group."""
+        column, encoded = Column.learn(list(cells.values()), [np.sign(weights[i]) for i in cells])
+        values = {
+            i: np.where(weights[i] > 0, x, np.nan) for i, x in zip(cells, encoded, strict=True)
+        }
+        found = np.unique(np.concatenate(list(values.values())))
+        found = found[~np.isnan(found)]
+        if not 0 < len(found) <= MAX_GROUPS:
+            raise ValueError(
+                f"by names {column.label!r}, which has {len(found):,} values, but there must be "
+                f"from 1 to {MAX_GROUPS} groups; put its values in bands"
+            )
+        levels = {x: _level(column, x, cells, values) for x in found.tolist()}
+        if all(isinstance(level, Real) for level in levels.values()):  # Categories sort as text.
+            levels = dict(sorted(levels.items(), key=lambda item: item[1]))
+        return cls(column.label, levels, values)
+
+    def members(self, progress: bool) -> Iterator[dict[int, Mask]]:
+        """Yield which rows of each sample are in each group."""
+        for value in tqdm(self.levels, "Groups", unit="group", disable=not progress):
+            yield {side: x == value for side, x in self.values.items()}
 
 
 @dataclass(frozen=True)
@@ -140,3 +175,11 @@ def _cells_of_groups(
     if lacking := [i for i in needed if i not in sides]:
         raise ValueError(f"by is {by!r}, but the {SAMPLES[lacking[0]]} has no such column")
     return {i: Cells(SAMPLES[i], by, tables[i][by]) for i in sides}
+
+
+def _level(column: Column, value: float, cells: dict[int, Cells], values: dict[int, Floats]) -> Any:
+    """Return a level as the tables have it: a number as a number, and text in its main spelling."""
+    side = next(side for side, x in values.items() if value in x)
+    row, data = int(np.argmax(values[side] == value)), cells[side].data
+    cell = data.iloc[row] if isinstance(data, pd.Series) else cells[side].text()[row].as_py()
+    return column.levels[int(value)] if column.levels and isinstance(cell, str) else cell

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -64,6 +65,10 @@ def compare_networks(
     progress : bool
         Show a progress bar over the edges.
 
+    Returns
+    -------
+    NetworkComparison
+
     Raises
     ------
     InsufficientDataError
@@ -76,24 +81,24 @@ def compare_networks(
     samples = Reading.of(weight_type).pair(numerator, denominator, sample_weight)
     _check_columns(samples.encoding)
     columns = tuple(column.name for column in samples.encoding.columns)
-    is_binary = _binary_columns(samples)
-    is_shifted = _shifted_columns(samples, is_binary)
+    is_binary, is_shifted = _binary_and_shifted(*samples.tables())
     centred = _less_medians(samples, is_shifted)
     outliers = _unusable_rows(centred)
     _check_rows(samples, outliers)
     p, q, scale = _standardised(*centred.tables([~x for x in outliers.rows]), is_shifted, columns)
 
     edges = estimate_edges(p, q, linear=~is_shifted, square=~is_binary, progress=progress)
-    units = np.outer(scale, scale)
-    change = _symmetric(0.0 - edges.values, len(columns)) / units
-    std_errors = _symmetric(edges.std_errors, len(columns)) / units
+    coefficients, std_errors = edges / np.outer(scale, scale)
+    n_edges = math.comb(len(columns), 2)  # Bonferroni's factor.
+    p_values = np.minimum(2 * ndtr(-np.abs(coefficients) / std_errors) * n_edges, 1.0)
+    np.fill_diagonal(p_values, 1.0)
     return NetworkComparison(
         names=columns,
         sample_names=sample_names,
         level=level,
-        change_matrix=change,
+        change_matrix=0.0 - coefficients,
         std_errors=std_errors,
-        p_values=_adjusted_p_values(change, std_errors),
+        p_values=p_values,
         centred=tuple(columns[j] for j in np.flatnonzero(is_shifted)),
         set_aside=outliers.counts(samples),
         numerator_rows=int(np.count_nonzero(samples.weights[0])),
@@ -112,22 +117,17 @@ def _check_columns(encoding: Encoding) -> None:
             )
 
 
-def _binary_columns(samples: Samples) -> Mask:
-    x = np.vstack([table.values for table in samples.tables()])
-    return np.asarray(~np.any((x > np.fmin.reduce(x)) & (x < np.fmax.reduce(x)), axis=0))
-
-
-def _shifted_columns(samples: Samples, is_binary: Mask) -> Mask:
-    """Mark the columns to centre in each sample apart: none, unless the overlap needs it.
+def _binary_and_shifted(p: Table, q: Table) -> tuple[Mask, Mask]:
+    """Mark the columns of two values, and those that the overlap needs centred in each sample.
 
     Centring changes the edges of data that are neither Gaussian nor merely translated, and a linear
     term does not. Centring a column that has not shifted would also move the samples apart by
     chance, which a column derived from others shows as a clear change.
     """
-    p, q = samples.tables()
     weights = np.concatenate([p.weights * p.size, q.weights * q.size])
-    columns = np.vstack([p.values, q.values]).T
-    scores = standardised(np.column_stack([_normal_scores(x, weights) for x in columns]), weights)
+    x = np.vstack([p.values, q.values])
+    is_binary = ~np.any((x > np.fmin.reduce(x)) & (x < np.fmax.reduce(x)), axis=0)
+    scores = standardised(np.column_stack([_normal_scores(own, weights) for own in x.T]), weights)
     scores[:, is_binary] = 0
     own, other = scores[: len(p)], scores[len(p) :]
     means = p.weights @ own, q.weights @ other
@@ -135,7 +135,7 @@ def _shifted_columns(samples: Samples, is_binary: Mask) -> Mask:
     differences, chance = means[0] - means[1], 1 / p.size + 1 / q.size
     squared_distance = np.square(differences @ whitening(within, weights)).sum()
     is_far = squared_distance - chance * np.count_nonzero(~is_binary) > FAR_APART**2
-    return np.asarray(is_far & (np.abs(differences) > SHIFTED * np.sqrt(chance)))
+    return is_binary, is_far & (np.abs(differences) > SHIFTED * np.sqrt(chance))
 
 
 def _less_medians(samples: Samples, is_shifted: Mask) -> Samples:
@@ -192,21 +192,6 @@ def _standardised(
     p = replace(p, values=(p.values - np.where(is_shifted, own.mean, common)) / scale)
     q = replace(q, values=(q.values - np.where(is_shifted, other.mean, common)) / scale)
     return p, q, scale
-
-
-def _symmetric(upper: Floats, d: int) -> Floats:
-    matrix, (i, j) = np.empty((d, d)), np.triu_indices(d)
-    matrix[i, j] = matrix[j, i] = upper
-    return matrix
-
-
-def _adjusted_p_values(change: Floats, std_errors: Floats) -> Floats:
-    """Return two-sided p-values, times the number of edges (Bonferroni). The diagonal has none."""
-    d = len(change)
-    sizes = np.abs(change) / std_errors
-    p_values: Floats = np.minimum(2 * ndtr(-sizes) * (d * (d - 1) / 2), 1.0)
-    np.fill_diagonal(p_values, 1.0)
-    return p_values
 
 
 def _normal_scores(x: Floats, weights: Floats) -> Floats:

@@ -21,21 +21,25 @@ from ...problem import Problem
 from ...solvers.automatic import solve
 from ...solvers.run import progress_bar
 from ...tables.table import MANY_CELLS, Distribution, Table
+from ...weighting.logistic import logistic_regression, ridge_hessian
 from ...weighting.screening.scores import whitening
-from ...weighting.thresholds import ROUGH_TOL
-from .logistic import Coefficients, Logistic
+from ...weighting.thresholds import MAX_LEVERAGE, ROUGH_TOL
+from ..arguments import InsufficientDataError
 
 #: Rows lose weight beyond this multiple of the squared distance that all but a tenth are within.
 #: Of Gaussian rows in eight dimensions or more, under one in a thousand lies there.
 FAR = 2.0
-#: The ℓ1 fit stays in a ball of this radius for each variable, so that it always has an optimum.
-RADIUS = 1.0
 #: The refit has at most one product for this many rows of the smaller sample.
 ROWS_PER_PRODUCT = 5
+#: A normal prior of standard deviation 10, which only redundant or separating columns feel.
+#: Its spread counts in the standard errors, so that such a column is not significant.
+RIDGE = 0.01
+#: A fit that leaves under this share of the labels' variance has all but separated the samples.
+LEAST_OVERLAP = 0.1
 
 
-def estimate_edges(p: Table, q: Table, linear: Mask, square: Mask, progress: bool) -> Coefficients:
-    """Estimate each product i ≤ j's coefficient, from complete and standardised samples.
+def estimate_edges(p: Table, q: Table, linear: Mask, square: Mask, progress: bool) -> Floats:
+    """Return d × d coefficients and their standard errors, from complete and standardised samples.
 
     The masks say which variables have a linear term, and which a square. One without gets NaN.
     """
@@ -52,8 +56,8 @@ def estimate_edges(p: Table, q: Table, linear: Mask, square: Mask, progress: boo
         purpose = f"Fitting {len(chosen):,} edges to {len(x):,} rows"
         require_memory(4 * len(x) * len(fitted), purpose, "use fewer of either")
         design = np.column_stack([products.block(columns=fitted), x[:, linear], np.ones(len(x))])
-        regression = Logistic.fit(design, labels, weights, counts)
-        edges[:, fitted] = np.array(regression.fitted())[:, : len(fitted)]
+        regression = Logistic(design, labels, weights, counts)
+        edges[:, fitted] = regression.fitted()[:, : len(fitted)]
         bar.update(len(diagonal) + len(chosen))
 
         others = np.setdiff1d(np.arange(products.shape[1]), np.concatenate([diagonal, chosen]))
@@ -62,7 +66,45 @@ def estimate_edges(p: Table, q: Table, linear: Mask, square: Mask, progress: boo
             columns = others[start : start + step]
             edges[:, columns] = regression.one_step(products.block(columns=columns))
             bar.update(len(columns))
-    return Coefficients(*edges)
+    matrices, (i, j) = np.empty((2, len(linear), len(linear))), products.pairs
+    matrices[:, i, j] = matrices[:, j, i] = edges
+    return matrices
+
+
+class Logistic:
+    """The regression of labels 0 and 1. A row's weight is spread over its `counts` repeats."""
+
+    def __init__(self, design: Floats, labels: Floats, weights: Floats, counts: Floats) -> None:
+        start, least_gain = np.zeros(design.shape[1]), SOLVED_ROUNDING * weights.sum()
+        fit = logistic_regression(design, labels, weights, RIDGE, start, least_gain=least_gain)
+        share = np.average(labels, weights=weights)
+        if fit.curvatures.sum() < LEAST_OVERLAP * weights.sum() * share * (1 - share):
+            raise InsufficientDataError(
+                "the samples barely overlap, so no edge can be tested; check that both have the "
+                "same units, or use more rows or fewer columns"
+            )
+        self._design, self._fit = design, fit
+        self._inverse = np.linalg.inv(ridge_hessian(design, fit.curvatures, RIDGE))
+        leverage = fit.curvatures / counts * np.vecdot(design @ self._inverse, design)
+        # The observed residuals allow for a wrong model. But they vanish for a rare combination of
+        # values that one sample lacks by chance, so the model's own variance counts if larger.
+        observed = (fit.residuals / (1 - leverage.clip(None, MAX_LEVERAGE))) ** 2
+        self._variances = np.array([observed, weights * fit.curvatures]) / counts
+
+    def fitted(self) -> Floats:
+        """Return the coefficients of the design's columns, and their standard errors."""
+        variances = (self._variances @ (self._design @ self._inverse) ** 2).max(axis=0)
+        prior = RIDGE * np.square(self._inverse).sum(axis=0)
+        return np.array([self._fit.coefficients, np.sqrt(variances + prior)])
+
+    def one_step(self, columns: Floats) -> Floats:
+        """Return the same of each further column, if it alone were added."""
+        explained = self._inverse @ (self._design.T @ (self._fit.curvatures[:, None] * columns))
+        squares = (columns - self._design @ explained) ** 2
+        prior = RIDGE * (1 + np.square(explained).sum(axis=0))
+        noise = np.sqrt((self._variances @ squares).max(axis=0) + prior)
+        curvature = self._fit.curvatures @ squares + prior
+        return np.array([self._fit.residuals @ columns / curvature, noise / curvature])
 
 
 def _damping(x: Floats, weights: Floats) -> Floats:
@@ -87,7 +129,7 @@ def _chosen_edges(p: Table, q: Table, a: Floats, b: Floats) -> Indices:
     variances = (_variances(f_p, a / a.sum()) + _variances(f_q, b / b.sum())) / 2
     deviations = np.sqrt(variances.clip(SOLVED_ROUNDING))
     lam = math.sqrt(2 * math.log(len(deviations)) * (1 / p.size + 1 / q.size))
-    penalty = L1(lam, deviations, radius=RADIUS * p.values.shape[1])
+    penalty = L1(lam, deviations, radius=p.values.shape[1])  # In a ball, there is an optimum.
     problem = Problem(f_p, f_q, 1, penalty, sample_weight=(a, b))
     effects = np.abs(solve(problem, tol=ROUGH_TOL).delta) * deviations
     effects[np.equal(*f_p.pairs)] = 0

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from cvx_trimdre import InsufficientDataError, estimate_effect, estimate_mean
-from cvx_trimdre.inference.effects.intervals import interval
+from cvx_trimdre.inference.effects.answers import interval
 from cvx_trimdre.inference.effects.sampling import Error
 
 
