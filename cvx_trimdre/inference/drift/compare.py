@@ -86,6 +86,8 @@ def compare_samples(
     ------
     InsufficientDataError
         If a sample has too few clusters.
+    ValueError
+        If a table cannot be read, or an argument is out of its range.
     """
     tables = [as_table(*x) for x in zip(SAMPLES, (numerator, denominator), strict=True)]
     labels = Labels.read("clusters", clusters, tables)
@@ -106,7 +108,15 @@ def compare_encoded(
     progress: bool = False,
 ) -> SampleComparison:
     """Do the work of `compare_samples` on samples that are already encoded."""
-    (level, min_size), samples = _checked(level, min_size), samples.in_order()
+    level, min_size = check_level(level), check_number("min_size", min_size)
+    if level > MAX_LEVEL:
+        raise ValueError(f"level must be at most {MAX_LEVEL}, the most that permutations resolve")
+    if min_size >= 1:
+        raise ValueError(
+            f"min_size is a share of the rows and must be under 1, such as 0.05, not {min_size:g}"
+        )
+
+    samples = samples.in_order()
     clusters, outliers = _clusters(labels, samples), Outliers.find(samples, lenient=True)
     kept = [~rows & (w > 0) for rows, w in zip(outliers.rows, samples.weights, strict=True)]
     ends = outliers.ends(samples)
@@ -144,17 +154,6 @@ def compare_encoded(
         n_clusters=None if clusters is None else labels.count(samples.weights),
         distributions=tuple(x.as_shares() for x in drawn if len(x.grid)),
     )
-
-
-def _checked(level: float, min_size: float) -> tuple[float, float]:
-    level, min_size = check_level(level), check_number("min_size", min_size)
-    if level > MAX_LEVEL:
-        raise ValueError(f"level must be at most {MAX_LEVEL}, the most that permutations resolve")
-    if min_size >= 1:
-        raise ValueError(
-            f"min_size is a share of the rows and must be under 1, such as 0.05, not {min_size:g}"
-        )
-    return level, min_size
 
 
 def _clusters(labels: Labels, samples: Samples) -> Indices | None:
@@ -229,9 +228,8 @@ def _reported(
         change = max(significant, key=lambda x: (x.kind != JOINT_SHIFT, x.size), default=clearest)
         if change.kind == "missing share" and significant:
             own = (column.codes == len(column.values)) & (blocks.weights > 0)
-            shared = (
-                x for x, y in leaders.items() if (own & y).sum() >= SAME_ROWS * (own | y).sum()
-            )
+            overlaps = {x: (own & rows).sum() / (own | rows).sum() for x, rows in leaders.items()}
+            shared = (name for name, overlap in overlaps.items() if overlap >= SAME_ROWS)
             change = replace(change, partner=next(shared, None))
             if change.partner is None:
                 leaders[change.name] = own

@@ -142,7 +142,9 @@ class ColumnTest:
             for row, kind in zip(rows, kinds, strict=True)
         ]
         heights = basis.all_values(rows)
-        if len(common := self._common_values()):  # Steps and hats miss one value's own change.
+        # Steps and hats miss a common value's own change, unless it lies at either end.
+        is_common = self._shares * self._blocks.least_size >= RARE_ROWS
+        if len(common := 1 + np.flatnonzero(is_common[1:-1] & self._binned.are_values)):
             heights = np.hstack([heights, np.arange(len(heights))[:, None] == common])
             kinds += ["share"] * len(common)
             counts += [DISTINCT_SHAPES * len(common)] * len(common)
@@ -165,11 +167,6 @@ class ColumnTest:
         figures = [x.mean if kind == "location" else np.sqrt(x.variance) for x in self._moments]
         p, q = (plain(x[self._binned.place]) for x in figures)
         return ColumnChange(column.name, kind, unit, p, q, size, score=scores.max())
-
-    def _common_values(self) -> Indices:
-        """Return the bins of a number's values that many rows have. A step tests either end."""
-        is_common = self._shares * self._blocks.least_size >= RARE_ROWS
-        return 1 + np.flatnonzero(is_common[1:-1] & self._binned.are_values)
 
     def _share(self, score: float, detail: str, bins: Indices) -> ColumnChange:
         p, q = (float(x[bins].sum() / x.sum()) if x.any() else None for x in self._totals)

@@ -58,10 +58,11 @@ class Tally(NamedTuple):
         chances = (sizes / sizes.sum(axis=1, keepdims=True)).max(axis=0)
         return cls(totals / sizes[0, :, None], draws, chances)
 
-    def excess_chances(self) -> Floats:
-        """Return the binomial chance that so many of a group's draws fall in each sample."""
+    def chances_of_many(self) -> Floats:
+        """Return the binomial chance of so many draws in each sample, or 1 for a small share."""
+        is_many = self.shares.round(9) > NEGLIGIBLE_SHARE  # Rounding keeps exactly 1% from passing.
         chances = betainc(self.draws, self.draws[::-1] + 1, self.chances[:, None])
-        return np.where(self.draws > 0, chances, 1.0)
+        return np.where(is_many, chances, 1.0)
 
 
 def far_value_changes(
@@ -79,22 +80,15 @@ def far_value_changes(
     shares = by_end.shares.reshape(2, d, 2).sum(axis=2)
     excesses = shares - shares[::-1]
     is_blamed = (excesses > 0) & (excesses >= BLAMED * excesses.max(axis=1, keepdims=True))
-    alone = _chances_of_many(by_end).reshape(2, d, 2).min(axis=2)
-    together = np.where(is_blamed, _chances_of_many(in_all), 1.0)
+    alone = by_end.chances_of_many().reshape(2, d, 2).min(axis=2)
+    together = np.where(is_blamed, in_all.chances_of_many(), 1.0)
     n_tests = 2 * (2 * (d - len(samples.encoding.categories)) + 1)
     p_values = np.minimum(alone, together).min(axis=0) * n_tests / ERROR_SHARE
     sizes = np.abs(by_end.shares[0] - by_end.shares[1]).reshape(d, 2).max(axis=1)
     for j in np.flatnonzero(p_values < 1).tolist():
-        name, (p, q) = samples.encoding.columns[j].name, shares[:, j].tolist()
-        yield (
-            j,
-            ColumnChange(name, "far values", None, p, q, sizes.item(j), p_value=p_values.item(j)),
-        )
-
-
-def _chances_of_many(tally: Tally) -> Floats:
-    is_many = tally.shares.round(9) > NEGLIGIBLE_SHARE  # Rounding keeps exactly 1% from passing.
-    return np.where(is_many, tally.excess_chances(), 1.0)
+        name, p_value = samples.encoding.columns[j].name, float(p_values[j])
+        (p, q), size = shares[:, j].tolist(), float(sizes[j])
+        yield j, ColumnChange(name, "far values", None, p, q, size, p_value=p_value)
 
 
 def new_levels(

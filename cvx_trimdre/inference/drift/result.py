@@ -87,10 +87,6 @@ class ColumnChange:
     picture: PairMeans | None = field(default=None, repr=False, compare=False)
 
     @property
-    def description(self) -> str:
-        return WORDING[self.kind][0].format(self.detail)
-
-    @property
     def figures(self) -> list[str]:
         pair = self.numerator, self.denominator
         if self.kind == "location" and self.detail == DATE:
@@ -292,7 +288,8 @@ def _told_apart(p: float | None, q: float | None, digits: int, form: str) -> lis
 
 def _cells(finding: Sequence[ColumnChange]) -> list[str]:
     first, name = finding[0], listed((x.name for x in finding), 2 if len(finding) == 2 else 1)
-    return [name, first.description, *first.figures, f"{first.size:.3f}", format_p(first.p_value)]
+    words = WORDING[first.kind][0].format(first.detail)
+    return [name, words, *first.figures, f"{first.size:.3f}", format_p(first.p_value)]
 
 
 def _draw_panels(shown: Sequence[tuple[ColumnChange, ColumnShares | PairMeans]], ax: Axes) -> None:

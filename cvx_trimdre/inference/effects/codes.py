@@ -10,7 +10,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats
 from ...data.rounding import SINGLE_EPSILON
 from ...weighting.screening.fences import REPEATS
 from ...weighting.thresholds import NEGLIGIBLE_SHARE
@@ -70,7 +70,9 @@ def far_codes(outcome: Floats, counts: Floats) -> Iterator[tuple[float, int]]:
     """Yield each code with its number of rows, given how many rows each row counts as."""
     values, places = np.unique(outcome, return_inverse=True)
     counts = np.bincount(places, counts).astype(float)
-    has_digits = has_code_digits(values)
+    sizes = np.abs(values)
+    nearest = CODES[CODES[:-1].searchsorted(sizes * (1 - SINGLE_EPSILON))]
+    has_digits = np.abs(nearest - sizes) <= SINGLE_EPSILON * sizes  # In any precision.
     for i in np.flatnonzero(has_digits):
         if _stands_alone(values[i], counts[i], values[~has_digits], counts[~has_digits]):
             yield float(values[i]), int(counts[i])
@@ -79,13 +81,6 @@ def far_codes(outcome: Floats, counts: Floats) -> Iterator[tuple[float, int]]:
         may_be_code = count >= REPEATS and value != 0 and not has_digits[end] and len(others) > 1
         if may_be_code and np.abs(others - value).min() > CODE_GAP * np.ptp(others):
             yield value, count
-
-
-def has_code_digits(values: Floats) -> Mask:
-    """Mark the values that are one of the usual codes, or its negative, in any precision."""
-    sizes = np.abs(values)
-    nearest = CODES[CODES.searchsorted(sizes * (1 - SINGLE_EPSILON)).clip(None, len(CODES) - 1)]
-    return np.asarray(np.abs(nearest - sizes) <= SINGLE_EPSILON * sizes)
 
 
 def _stands_alone(value: float, count: float, others: Floats, counts: Floats) -> bool:

@@ -83,7 +83,10 @@ def _estimates(
 
     def in_group(members: dict[int, Mask]) -> list[Answer]:
         try:
-            _require_members(study, weights, members)
+            for side, rows in members.items():
+                given = study.samples.weights[side] if 0 in members else weights[side]
+                size = effective_size(given * rows, study.sampling.counts[side].clip(1))
+                require_rows(SAMPLES[side], size, "merge the group with another")
             if 0 not in members:
                 with blas_threads_released():  # Waking threads costs more than these short sums.
                     return _answers(study, ways, level, members[1])[0]
@@ -124,13 +127,6 @@ def _answers(
             contrasts = [_in_domain(way, outcome.values[1], members, counts) for way in ways]
         found.append(answer(outcome, study.sampling, ways, contrasts, level))
     return found, contrasts[0].weights
-
-
-def _require_members(study: Study, weights: Sequence[Floats], members: Mapping[int, Mask]) -> None:
-    for side, rows in members.items():
-        own = study.samples.weights[side] if 0 in members else weights[side]
-        size = effective_size(own * rows, study.sampling.counts[side].clip(1))
-        require_rows(SAMPLES[side], size, "merge the group with another")
 
 
 def _in_domain(reading: Reading, y: Floats, members: Mask, counts: Sequence[Floats]) -> Contrast:

@@ -18,7 +18,7 @@ from ...tables.samples import SAMPLES, Reading, Samples
 from ...tables.table import Distribution, Table, moments, standardised
 from ...weighting.screening.scores import whitening
 from ...weighting.screening.screen import KEPT
-from ...weighting.thresholds import LEAST_ROWS
+from ...weighting.thresholds import LEAST_ROWS, SIGNIFICANCE
 from ..arguments import check_level, require_rows
 from ..outliers import Outliers
 from .edges import estimate_edges
@@ -26,9 +26,6 @@ from .result import NetworkComparison
 
 #: Each sample needs this many rows for each variable, whose own terms are always fitted.
 ROWS_PER_VARIABLE = 3
-#: A column has shifted if its samples lie this many standard errors apart. Chance does that to
-#: one table of a hundred columns in 150.
-SHIFTED = 4.0
 #: Means this many deviations apart (Mahalanobis) overlap poorly: linear terms alone then take up
 #: over half of the labels' variance, and a row tells that much less about an edge.
 FAR_APART = 2.0
@@ -135,7 +132,8 @@ def _binary_and_shifted(p: Table, q: Table) -> tuple[Mask, Mask]:
     differences, chance = means[0] - means[1], 1 / p.size + 1 / q.size
     squared_distance = np.square(differences @ whitening(within, weights)).sum()
     is_far = squared_distance - chance * np.count_nonzero(~is_binary) > FAR_APART**2
-    return is_binary, is_far & (np.abs(differences) > SHIFTED * np.sqrt(chance))
+    p_values = 2 * ndtr(-np.abs(differences) / np.sqrt(chance)) * len(differences)
+    return is_binary, is_far & (p_values < SIGNIFICANCE)
 
 
 def _less_medians(samples: Samples, is_shifted: Mask) -> Samples:

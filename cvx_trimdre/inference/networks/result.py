@@ -69,7 +69,7 @@ class NetworkComparison(Result):
         edges, d = np.argwhere(np.triu(self.changed)).tolist(), len(self.names)
         parts.append(
             f"{len(edges):,} of {d * (d - 1) // 2:,} edges changed between {self.numerator_rows:,} "
-            f"numerator rows and {self.denominator_rows:,} denominator rows.\n"
+            f"rows of the numerator and {self.denominator_rows:,} rows of the denominator.\n"
             f"The chance of any false edge is at most {format_share(1 - self.level)}."
         )
         if self.centred:

@@ -142,7 +142,8 @@ def test_a_change_of_shape_is_told_as_the_share_of_a_range():
     p, q = (random.choice(5, 2000, p=x) for x in ([0.24, 0.04, 0.44, 0.04, 0.24], None))
     row = compare_samples(p, q).columns.loc["x0"]
     assert row.kind == "share"
-    shares = [pd.DataFrame({"x0": x}).eval(row.detail.replace("≤", "<=")).mean() for x in (p, q)]
+    condition = row.detail.replace("=", "==").replace("≤", "<=")
+    shares = [pd.DataFrame({"x0": x}).eval(condition).mean() for x in (p, q)]
     assert [row.numerator, row.denominator] == pytest.approx(shares)
     assert row.changed
 
@@ -296,7 +297,7 @@ def test_a_small_shift_in_every_column_is_found_together():
 def test_a_whole_number_that_became_its_neighbour_is_named(n_values):
     p, q = np.random.default_rng(0).integers(n_values, size=(2, 100 * n_values))
     row = compare_samples(np.where(p == 21, 22, p), q).columns.loc["x0"]
-    assert (row.changed, row.detail, row.numerator) == (True, "20 < x0 ≤ 21", 0)
+    assert (row.changed, row.detail, row.numerator) == (True, "x0=21", 0)
 
 
 @pytest.mark.parametrize("m", [75, 76, 151])
@@ -330,3 +331,57 @@ def test_the_size_of_many_levels_is_net_of_chance(moved):
 def test_one_columns_shift_is_not_told_as_that_of_many():
     tables = np.random.default_rng(0).normal([[[0.17, 0]], [[0, 0]]], 1, (20, 2, 500, 2))
     assert not any("many columns" in str(compare_samples(*x)) for x in tables)
+
+
+def test_a_level_of_one_row_in_many_is_not_shown_as_none():
+    q = pd.DataFrame({"town": np.resize(["north", "south"], 25_000)})
+    text = str(compare_samples(first(1, "town", "west", q), q, names=("March", "May")))
+    assert ["town=west", "0.004%", "0.000%"] in map(str.split, text.splitlines())
+    assert "25,000 rows of March were compared with 25,000 rows of May," in text
+
+
+def test_columns_that_lack_the_same_rows_are_one_finding():
+    p = first(100, "b", np.nan, first(90, "a", np.nan)).assign(c=P.c.mask(P.index >= 500))
+    result = compare_samples(p, Q)
+    assert set(result.changed) == {"a", "b", "c"}
+    assert [x.partner for x in result.changes[:3]] == [None, "a", None]
+    lines = [line.split("  ")[0] for line in str(result).splitlines() if "share missing" in line]
+    assert lines[:2] == ["b, a", "c"]
+    assert "Much the same rows are missing in 'b', 'a'." in str(result)
+
+
+def pair_panel(result, ax):
+    figure = ax.figure
+    result.section().plots[1].draw(ax)
+    (panel,) = figure.axes
+    return panel
+
+
+def test_a_pair_is_drawn_as_one_column_along_the_other(ax):
+    x, noise, u, v = np.random.default_rng(0).normal(size=(4, 5000))
+    panel = pair_panel(compare_samples(np.c_[x, 0.8 * x + 0.6 * noise], np.c_[u, v]), ax)
+    assert (panel.get_title(), panel.get_ylabel()) == ("by x0", "mean x1")
+    for line, slope in zip(panel.lines, (0.8, 0), strict=True):
+        assert len(line.get_xdata()) == 10
+        assert line.get_ydata() == pytest.approx(slope * line.get_xdata(), abs=0.2)
+
+
+def test_a_pair_along_a_level_is_drawn_at_no_and_yes(ax):
+    p, q = (x[["town", "flag"]] for x in (P, Q))
+    p = p.assign(flag=(p.town == "north") | (p.index % 4 == 0))
+    panel = pair_panel(compare_samples(p, q), ax)
+    assert panel.get_title() == "by town=north"
+    assert [x.get_text() for x in panel.get_xticklabels()] == ["no", "yes"]
+    for line, x in zip(panel.lines, (p, q), strict=True):
+        assert line.get_ydata() == pytest.approx(x.flag.groupby(x.town == "north").mean())
+
+
+@pytest.mark.parametrize(("correlations", "changed"), [((0.993, 0.997), 0), ((0.976, 0.984), 2)])
+def test_correlations_that_would_read_the_same_are_no_change_or_get_more_digits(
+    correlations, changed
+):
+    random = np.random.default_rng(0)
+    p, q = (random.multivariate_normal([0, 0], [[1, r], [r, 1]], 20_000) for r in correlations)
+    result = compare_samples(p, q)
+    assert len(result.changed) == changed
+    assert not changed or result.changes[0].figures == ["0.976", "0.984"]
