@@ -174,9 +174,14 @@ class Estimates(Analysis, Result):
     def document(self) -> Document:
         parts = list(_table("outcome", self.kind, [(str(x.outcome), x, x) for x in self]))
         analyses = {x.weights_for: x for x in self}
+        if len(analyses) > 1:
+            parts.append(
+                f"The outcomes are missing in different rows, so there are {len(analyses)} sets of "
+                "weights.\nAny that are written out, saved or drawn are the first set."
+            )
         for outcomes, analysis in analyses.items():
             if len(analyses) > 1:
-                parts.append(f"A separate set of weights serves {listed(outcomes)}.")
+                parts.append(f"For {listed(outcomes)}:")
             details = (part for name in outcomes for part in self[name]._details())
             parts += [*analysis._method(), *details, *analysis._decisions()]
         return parts

@@ -109,7 +109,7 @@ def test_a_question_that_only_some_were_asked_leaves_the_other_answers_alone():
         alone = estimate_mean(p, q[["a", "b", name]], name)
         assert results[name].to_dict() == alone.to_dict()
     assert results.weights is results["pay"].weights
-    assert "A separate set of weights serves hours." in str(results)
+    assert "there are 2 sets of weights" in str(results)
     assert results.to_dict()["estimates"][1]["missing_outcomes"] == [0, q.hours.isna().sum()]
 
 
