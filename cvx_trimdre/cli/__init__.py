@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from io import TextIOWrapper
 
+from ..reporting.files import temporary_files
 from .commands import parse
-from .interrupts import INTERRUPTED, exiting_on_signals
 from .printing import say
 
 BAD_INPUT = 2
+#: Shells report this, plus the signal's number, for a program that a signal ended.
+SIGNALLED = 128
+#: Windows has no SIGHUP, which a closed terminal sends.
+SIGNALS = [x for x in signal.Signals if x.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,8 +29,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _run(argv)
     if isinstance(sys.stdout, TextIOWrapper):  # The terminal may lack a letter of some name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    with exiting_on_signals():
+    for number in SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As in a background job, or under nohup.
+            signal.signal(number, _exit)
+    try:
         return _run(sys.argv[1:])
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # While Python shuts down.
+
+
+def _exit(number: int, _: object) -> None:
+    """End at once. Modules that are loading would turn a KeyboardInterrupt into other errors."""
+    for path in temporary_files:
+        with suppress(OSError):
+            path.unlink()
+    os._exit(SIGNALLED + number)
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -38,6 +58,6 @@ def _run(argv: Sequence[str]) -> int:
     except (ValueError, OSError, MemoryError, ConvergenceError) as error:
         message = str(error) or "out of memory"
     except KeyboardInterrupt:  # Some solvers catch the signal themselves, and then raise this.
-        return INTERRUPTED
+        return SIGNALLED + signal.SIGINT
     say(f"cvx-trimdre: error: {message}", sys.stderr)
     return BAD_INPUT

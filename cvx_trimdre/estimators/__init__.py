@@ -1,6 +1,6 @@
 """Density ratio estimators with scikit-learn's interface."""
 
-from ..model_file.envelope import ModelFileError
+from ..model_file.saving import ModelFileError
 from ..weighting.diagnostics.summary import Summary
 from .loading import load
 from .rbf import RBFFeatures

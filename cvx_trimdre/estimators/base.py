@@ -6,6 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from dataclasses import fields, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +20,9 @@ from ..data.arrays import Floats, Rows
 from ..data.frames import as_pandas
 from ..data.weights import WeightPair
 from ..errors import OverlapWarning
-from ..model_file.saving import is_code, save_model
+from ..model_file.saving import is_code, model_file
 from ..penalties import Penalty, SquaredL2
+from ..reporting.files import write_files
 from ..tables.samples import Samples, as_table
 from ..tables.table import Table
 from ..weighting.diagnostics.summary import Summary
@@ -146,7 +148,7 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         if not type(self).__module__.startswith(f"{__package__}."):
             raise is_code(f"the subclass {type(self).__name__}", "fit one of our own estimators")
-        save_model(path, self.record_)
+        write_files({Path(path): [model_file(self.record_)]})
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``penalty__lam`` and the like replace the penalty with a changed copy."""

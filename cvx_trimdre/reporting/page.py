@@ -7,11 +7,9 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from io import BytesIO
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from .documents import Document, as_html
-from .files import replacing
 from .names import SampleNames, named
 
 STYLE = """
@@ -54,10 +52,10 @@ class Section(NamedTuple):
     names: SampleNames | None = None
 
 
-def write_report(
-    path: Path, title: str, inputs: Document, sections: Iterable[Section], footer: str, command: str
-) -> None:
-    """Write the page, with all text escaped."""
+def as_page(
+    title: str, inputs: Document, sections: Iterable[Section], footer: str, command: str
+) -> bytes:
+    """Return the page, with all text escaped."""
     lines = [
         "<!DOCTYPE html>",
         '<html lang="en"><head><meta charset="utf-8">',
@@ -73,8 +71,7 @@ def write_report(
         lines += [_figure(plot, section.names) for plot in section.plots]
     lines.append(f"<footer>{escape(footer)} <code>{escape(command)}</code></footer>")
     lines.append("</body></html>\n")
-    with replacing(path) as draft:
-        draft.write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
+    return "\n".join(lines).encode(errors="backslashreplace")
 
 
 def _figure(plot: Plot, names: SampleNames | None) -> str:

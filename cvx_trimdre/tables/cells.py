@@ -75,11 +75,12 @@ class Cells:
 
     def take(self, rows: Indices) -> Cells:
         """Return the cells of some rows, which keep their places."""
-        try:
-            data = self._stored[rows] if self.is_typed else self._stored.take(rows)
-        except UnusableColumnError:  # It is raised again when the cells are used.
-            return self
-        return replace(self, data=data, place=lambda i: self.place(int(rows[i])))
+        place, data = self.place, self.data
+        if not isinstance(data, pa.Array | pa.ChunkedArray):
+            with suppress(UnusableColumnError):  # It is raised again when the cells are used.
+                data = self._stored
+        data = data[rows] if isinstance(data, np.ndarray) else data.take(rows)
+        return replace(self, data=data, place=lambda i: place(int(rows[i])))
 
     @property
     def has_category_type(self) -> bool:

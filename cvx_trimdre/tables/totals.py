@@ -32,9 +32,8 @@ SUMMANDS = 5
 FEW_UNITS, BEYOND = 100, 1.5
 #: The sums may share the end of a table with rows of means or counts.
 LAST_ROWS = 3
-#: The first rows show at little cost that a last value is within its column's range. The few
-#: columns that they leave in doubt are tried on more, before all rows are read.
-FIRST_ROWS, MORE_ROWS = 1000, 50_000
+#: The first rows show at little cost that a last value is within its column's range.
+FIRST_ROWS = 2000
 #: A sum may be off by this share through single precision, and by at most the second because
 #: the cells were rounded after it was taken.
 PRECISION, ROUNDING = 1e-6, 1e-3
@@ -52,18 +51,21 @@ class Totals(NamedTuple):
 
 def find_totals(columns: Sequence[Cells], rows: Indices) -> Totals:
     """Find the totals at either end of these rows, and the subtotals between them."""
-    drawn = _ends(rows, FIRST_ROWS)
+    drawn = _ends(rows)
     amounts = [x for x in columns if not np.isnan(_amounts(x, drawn)).all()]
     summable = set(amounts)
     texts = [x for x in columns if x not in summable]
-    within = _subtotals(amounts, rows, _marked(texts, rows, SUBTOTAL))
+    labelled = _marked(texts, rows, SUBTOTAL)
+    within = _subtotals(amounts, rows, labelled)
     if not len(within.sure):
         within = _subtotals(amounts, rows, _marked(texts, rows, ""))
     found = [within, *_at_ends(columns, amounts, rows)]
     if len(within.sure):  # They hide a total of all rows, whose column they double.
         found += _at_ends(columns, amounts, np.setdiff1d(rows, within.sure))
     sure, doubtful = (np.unique(np.concatenate(x)) for x in zip(*found, strict=True))
-    return Totals(sure, np.setdiff1d(doubtful, sure))
+    is_left = ~np.isin(rows, sure)
+    large = _large_at_an_end(amounts, rows[is_left], labelled[is_left])
+    return Totals(sure, np.setdiff1d(np.union1d(doubtful, large), sure))
 
 
 def check_no_totals(columns: Sequence[Cells], rows: Indices, weights: Floats | None = None) -> None:
@@ -83,17 +85,22 @@ def check_no_totals(columns: Sequence[Cells], rows: Indices, weights: Floats | N
 
 def _at_ends(columns: Sequence[Cells], amounts: Sequence[Cells], rows: Indices) -> Iterator[Totals]:
     """Yield the totals in the last rows and in the first. Rows beside a sum may be data."""
-    none, upwards = rows[:0], rows[::-1]
     size = len(rows) - 1 if _is_labelled(columns, rows) else _count_data_rows(columns, rows)
-    last = rows[size:]
+    last, none = rows[size:], rows[:0]
     yield Totals(last, none) if len(last) == 1 else Totals(none, last)
     # Sorted tables start with their extremes, so among several first rows a sum is often chance.
-    if _count_data_rows(amounts, upwards) == len(rows) - 1:
+    if _count_data_rows(amounts, rows[::-1]) == len(rows) - 1:
         yield Totals(rows[:1], none)
-    # The label is not enough in a first row, since it is also a firm's name.
-    is_extreme = (_ends_beyond_range(_amounts(x, upwards), 1) for x in amounts)
-    if _is_labelled(columns, upwards) and any(is_extreme):
-        yield Totals(none, rows[:1])
+
+
+def _large_at_an_end(columns: Sequence[Cells], rows: Indices, marked: Mask) -> Indices:
+    """Return the marked rows if they stand together at one end, and dwarf a column's others."""
+    if np.count_nonzero(np.diff(marked)) == 1:
+        for x in (np.abs(np.nan_to_num(_amounts(cells, rows))) for cells in columns):
+            others = x[~marked]
+            if np.count_nonzero(others) >= SUMMANDS and x[marked].min() > BEYOND * others.max():
+                return rows[marked]
+    return rows[:0]
 
 
 def _marked(texts: Sequence[Cells], rows: Indices, pattern: str) -> Mask:
@@ -130,18 +137,16 @@ def _group_sums(x: Floats, marked: Mask) -> Mask:
 
 
 def _sums_of_rows_above(x: Floats, marked: Mask) -> Mask:
-    """Mark none unless half of the groups with several values end in a sum beyond those."""
+    """Mark none unless half of the groups with several values end in sums, and one stands out."""
     groups = marked.cumsum() - marked
     values = np.where(marked, 0.0, np.nan_to_num(x))
     totals, n = x[marked], np.count_nonzero(marked)
     sums, sizes, summands = (np.bincount(groups, w)[:n] for w in (values, ~marked, values != 0))
-    largest = np.zeros(n + 1)
-    np.maximum.at(largest, groups, np.abs(values))
     is_sum = _is_close(sums, totals, _last_digit(values) * np.sqrt(sizes)) & (sizes > 0)
-    is_clear = is_sum & (summands > 1) & (np.abs(totals) > largest[:n])
-    found = np.zeros_like(marked)
+    found, is_clear = np.zeros_like(marked), is_sum & (summands > 1)
     if summands[is_clear].sum() >= SUMMANDS and np.mean(is_clear[summands > 1]) >= 0.5:
-        found[marked] = is_sum
+        total, added = np.abs(totals[is_clear]).max(), values[np.append(summands, 0)[groups] > 1]
+        found[marked] = is_sum & (total > np.abs(added).max()) & _is_beyond_chance(total, added)
     return found
 
 
@@ -151,26 +156,18 @@ def _count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
     One of the last few does if some value is the sum of its column and outside its range, and at
     least half of its numbers are sums or means. Rows without a number may follow those.
     """
-    n = len(rows)
+    n = _to_last_number(columns, rows)
     if n <= SUMMANDS:
-        return n
-    ends = _ends(rows, FIRST_ROWS)
-    drawn = [_amounts(x, ends) for x in columns]
-    above = _to_last_number(columns, drawn, rows) if all(np.isnan(x[-1]) for x in drawn) else n
-    if above < n:
-        size = _count_data_rows(columns, rows[:above])
-        return size if size < above else n
-    doubtful = [x for x, own in zip(columns, drawn, strict=True) if _ends_beyond_range(own)]
-    ends = _ends(rows, MORE_ROWS)
-    whole = (_amounts(x, rows) for x in doubtful if _ends_beyond_range(_amounts(x, ends)))
-    suspects = list(filter(_ends_beyond_range, whole))
+        return len(rows)
+    ends = _ends(rows[:n])
+    suspects = [_amounts(x, rows[:n]) for x in columns if _ends_beyond_range(_amounts(x, ends))]
     for size in range(n - 1, n - 1 - LAST_ROWS, -1):
         for row in range(size, n):
             if any(_is_clear_sum(x) for x in _with_total(suspects, size, row)):
-                filled = _with_total((_amounts(x, rows) for x in columns), size, row)
+                filled = _with_total((_amounts(x, rows[:n]) for x in columns), size, row)
                 if np.mean([_is_sum(x) or _is_mean(x) for x in filled]) >= 0.5:
                     return size
-    return n
+    return len(rows)
 
 
 def _is_labelled(columns: Sequence[Cells], rows: Indices) -> bool:
@@ -197,21 +194,21 @@ def _amounts(cells: Cells, rows: Indices) -> Floats:
     return np.full(len(rows), np.nan)
 
 
-def _to_last_number(columns: Sequence[Cells], drawn: Sequence[Floats], rows: Indices) -> int:
-    """Count the rows down to the last with a number, in the columns whose draw has any."""
-    has_number = np.zeros(len(rows), dtype=bool)
-    for cells, own in zip(columns, drawn, strict=True):
-        if not np.isnan(own).all():
-            has_number |= ~np.isnan(_amounts(cells, rows))
-    return len(np.trim_zeros(has_number, "b"))
+def _to_last_number(columns: Sequence[Cells], rows: Indices) -> int:
+    """Count the rows down to the last with a number."""
+    if any(np.isfinite(_amounts(x, rows[-1:])).all() for x in columns):
+        return len(rows)
+    filled = (x for x in columns if np.isfinite(_amounts(x, _ends(rows))).any())
+    counts = (len(np.trim_zeros(np.isfinite(_amounts(x, rows)), "b")) for x in filled)
+    return max(counts, default=0)
 
 
-def _ends(rows: Indices, first: int) -> Indices:
-    return np.append(rows[:-LAST_ROWS][:first], rows[-LAST_ROWS:])
+def _ends(rows: Indices) -> Indices:
+    return np.append(rows[:-LAST_ROWS][:FIRST_ROWS], rows[-LAST_ROWS:])
 
 
-def _ends_beyond_range(x: Floats, n_last: int = LAST_ROWS) -> bool:
-    first, last = x[:-n_last], x[-n_last:]
+def _ends_beyond_range(x: Floats) -> bool:
+    first, last = x[:-LAST_ROWS], x[-LAST_ROWS:]
     within = (last >= np.fmin.reduce(first)) & (last <= np.fmax.reduce(first))
     return not (within | np.isnan(last)).all()
 
@@ -227,8 +224,11 @@ def _is_clear_sum(x: Floats) -> bool:
     values, total = x[:-1], x[-1]
     if values.min() <= total <= values.max() or np.count_nonzero(values) < SUMMANDS:
         return False
-    largest = np.abs(values).max()
-    return _is_sum(x) and bool(abs(total) > min(FEW_UNITS * _last_digit(values), BEYOND * largest))
+    return _is_sum(x) and _is_beyond_chance(total, values)
+
+
+def _is_beyond_chance(total: float, values: Floats) -> bool:
+    return bool(abs(total) > min(FEW_UNITS * _last_digit(values), BEYOND * np.abs(values).max()))
 
 
 def _is_sum(x: Floats) -> bool:

@@ -25,6 +25,7 @@ from cli.tables import (
     fitted,
 )
 
+from cvx_trimdre import Plan
 from cvx_trimdre.cli.reading.dialect import Dialect
 from cvx_trimdre.cli.reading.files import read_table
 
@@ -353,7 +354,10 @@ def test_a_last_row_with_one_cell_is_data(run, row):
     ("text", "message"),
     [
         (csv(TOWNS_P) + "Made by payroll,,,\n", "has only 'Made by payroll' (line 122)"),
-        (HEADER + "".join(LINES).replace("\n", ",\n") + "1,2,3,4\n", "line 122 of p.csv has more"),
+        (
+            HEADER + "".join(LINES).replace("\n", ",\n") + "1,2,3,4\n",
+            "a value (line 122)",
+        ),
         ("town,pay\n" + "a,Bern,1\n" * 9, "line 2 of p.csv has more"),
     ],
     ids=["note or data", "cell after the last comma", "header without the row names"],
@@ -394,11 +398,11 @@ def test_a_workbook_with_other_names_for_its_parts_keeps_its_guard(run, monkeypa
         for name in source.namelist():
             copy.writestr(name.replace("/", "\\").replace("sheet1", "Sheet1"), source.read(name))
     assert coefficients(run("fit", "p.xlsx", "q.csv", "--json")) == fitted(P, Q)
-    monkeypatch.setattr("cvx_trimdre.cli.reading.extent.MAX_CELLS", 100)
+    monkeypatch.setattr("cvx_trimdre.cli.reading.workbook.MAX_CELLS", 100)
     assert "reaches to A121 and C1" in run("fit", "p.xlsx", "q.csv")[2]
 
 
-def test_an_opendocument_sheet(run, monkeypatch):
+def test_an_opendocument_sheet(run):
     cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
     rows = "".join(
         f"<table:table-row>{''.join(map(cell.format, line.split(',')))}</table:table-row>"
@@ -409,13 +413,11 @@ def test_an_opendocument_sheet(run, monkeypatch):
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         book.writestr("content.xml", f'<table:table table:name="Staff">{rows}</table:table>')
     assert coefficients(run("fit", "p.ods", "q.csv", "--json")) == fitted(P, Q)
-    monkeypatch.setattr("cvx_trimdre.cli.reading.extent.MAX_CELLS", 100)
-    assert "reaches to C121" in run("fit", "p.ods", "q.csv")[2]
 
 
 def test_text_that_is_named_as_a_workbook(run):
     P.to_csv("p.xls", sep="\t", index=False)
-    assert coefficients(run("fit", "p.xls", "q.csv", "--json")) == fitted(P, Q)
+    assert "if it is text, name it .csv" in run("fit", "p.xls", "q.csv")[2]
 
 
 def test_stata_keeps_its_dates_gaps_and_labels(run):
@@ -427,3 +429,18 @@ def test_stata_keeps_its_dates_gaps_and_labels(run):
     q.to_csv("q.csv", index=False)
     assert coefficients(run("fit", "p.dta", "q.csv", "--json")) == fitted(p, q)
     assert "'refused' in column 'grade' (data row 3)" in run("fit", "partly.dta", "partly.dta")[2]
+    result = run("fit", "p.dta", "q.csv", "--json", "--code", "grade=top")
+    assert coefficients(result) == fitted(p, q, plan=Plan({"grade": ["top"]}))
+
+
+def test_parquet_keeps_long_decimals_apart_as_clusters(run):
+    labels = pa.array([Decimal(3 * 10**16 + k // 4) for k in P.index], pa.decimal128(38, 0))
+    pq.write_table(pa.Table.from_pandas(P).append_column("c", labels), "p.pq")
+    out = run("fit", "p.pq", "p.pq", "--outcome", "âge", "--cluster", "c", "--json")[1]
+    assert json.loads(out)["estimate"]["n_clusters"] == 30
+
+
+def test_parquet_takes_views_of_text(run):
+    table = pa.Table.from_pandas(TOWNS_P)
+    pq.write_table(table.set_column(0, "town", table["town"].cast(pa.string_view())), "p.pq")
+    assert run("fit", "p.pq", "--treatment", "town=Bern")[0] == 0

@@ -23,8 +23,8 @@ from cvx_trimdre import (
     plots,
 )
 from cvx_trimdre.model_file.codec import decode
-from cvx_trimdre.model_file.envelope import write_model_file
 from cvx_trimdre.model_file.migrations import from_version_1, from_version_2
+from cvx_trimdre.model_file.saving import checksum
 from cvx_trimdre.weighting.model import FittedModel
 
 
@@ -57,9 +57,14 @@ def path(tmp_path):
     return tmp_path / "model.json"
 
 
+@pytest.fixture(scope="module")
+def fitted():
+    return RobustDensityRatio().fit_samples(P, Q)
+
+
 @pytest.fixture
-def saved(path):
-    RobustDensityRatio().fit_samples(P, Q).save(path)
+def saved(fitted, path):
+    fitted.save(path)
     return path
 
 
@@ -177,14 +182,14 @@ def test_a_replaced_file_keeps_its_permissions(saved):
 
 
 def test_a_failed_write_leaves_the_old_file(saved, monkeypatch):
-    def full_disk(self, text, encoding):
-        self.write_bytes(text[:50].encode())
+    def full_disk(*_):
         raise OSError("No space left on device")
 
     before, model = saved.read_bytes(), load(saved)
-    monkeypatch.setattr(Path, "write_text", full_disk)
+    monkeypatch.setattr(Path, "open", full_disk)
     with pytest.raises(OSError, match="No space"):
         model.save(saved)
+    monkeypatch.undo()
     assert list(saved.parent.iterdir()) == [saved]
     assert saved.read_bytes() == before
     with pytest.raises(FileNotFoundError, match="folder that does not exist"):
@@ -250,12 +255,13 @@ def test_a_bad_file_is_named(saved, change, message):
     ],
 )
 def test_content_that_makes_no_sense_is_damage_under_a_right_checksum(saved, place, value):
-    part = content = json.loads(saved.read_text())["model"]
+    content = json.loads(saved.read_text())
+    part = content["model"]
     *outer, last = (int(key) if key.isdigit() else key for key in place.split("."))
     for key in outer:
         part = part[key]
     part[last] = value
-    write_model_file(saved, content)
+    saved.write_text(json.dumps(content | {"sha256": checksum(content["model"])}))
     with pytest.raises(ModelFileError, match="is damaged"):
         load(saved)
 

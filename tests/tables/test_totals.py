@@ -79,6 +79,13 @@ def test_a_label_without_its_sum_is_in_doubt_beside_subtotals_or_an_extreme_firs
     assert totals(with_row(town="Total", pay=999)[::-1]) == [[], [0]]
 
 
+def test_subtotals_that_are_gathered_at_the_end_are_in_doubt():
+    table = with_subtotals().sort_values("age", kind="stable")
+    assert totals(table) == [[], [len(X), len(X) + 1]]
+    table = with_row(table, town="Grand Total", pay=X.pay.sum())
+    assert totals(table) == [[len(X) + 2], [len(X), len(X) + 1]]
+
+
 @pytest.mark.parametrize(
     "table",
     [

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from ...data.weights import effective_size
 from ...model_file.saving import load_model
+from ...reporting.files import write_files
 from ...weighting.prediction import predict, weights_of
 from ..printing import say
 from ..reading.options import TABLE, add_dialect, read_tables, selection
 from ..reading.samples import read_new_rows
 from ..writing.paths import check_outputs
-from ..writing.rows import RowResults, add_rows_file, write_rows
+from ..writing.rows import RowResults, add_rows_file, rows_file
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -33,7 +34,7 @@ def add_options(command: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Write the weights of a table's rows, unless too many are unlike the fitted ones."""
-    check_outputs({"--out": args.out}, [args.model, args.table])
+    check_outputs(args)
     if not args.model.is_file():
         raise ValueError(f"{args.model} is not a file; MODEL is one that fit --save wrote")
     model = load_model(args.model)
@@ -46,7 +47,8 @@ def run(args: Namespace) -> int:
     if doubt:
         raise ValueError(f"no weights were written. {doubt}, or fit again")
     weights = weights_of(model, prediction, rows.weights)
-    write_rows(args, [RowResults("denominator", rows, log_ratios, weights, outliers)])
+    lines = RowResults("denominator", rows, log_ratios, weights, outliers)
+    write_files({args.out: rows_file(args, [lines])})
     say(
         f"Weighted {len(weights):,} rows, with {outliers.sum():,} set aside as outliers. Their "
         f"effective sample size is {effective_size(weights):,.0f}."

@@ -22,7 +22,7 @@ from ..reading.options import add_pair, read_pair, selection
 from ..reading.rows import FileRows
 from ..reading.samples import FileSamples
 from ..reading.selection import Selection
-from ..writing.findings import add_json, print_findings
+from ..writing.findings import add_findings, print_findings
 from .model_options import add_model, chosen_penalty
 
 #: Cells from which a linear check takes long enough for a progress bar.
@@ -50,7 +50,7 @@ def add_options(command: ArgumentParser) -> None:
         "NUMERATOR's features or labelled with their names",
     )
     add("--no-size-limit", action="store_true", help="run CVXPY even on a large problem")
-    add_json(command)
+    add_findings(command, has_report=False)
     add_model(command, list(FEATURE_MAPS), ["none"], "features as they are")
     add_pair(command, optional=SAMPLES)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,21 +11,21 @@ import numpy as np
 
 from ...data.validation import check_nu
 from ...inference.effects.result import Estimate, Estimates
-from ...model_file.saving import save_model
+from ...model_file.saving import model_file
 from ...plots.sections import model_section
 from ...reporting.documents import listed
-from ...reporting.files import all_or_none
+from ...reporting.files import write_files
 from ...reporting.names import named
 from ...weighting.features.options import FEATURE_MAPS
 from ...weighting.model import FittedModel
 from ...weighting.robust import fit_robust
 from ...weighting.settings import RobustSettings
 from ..printing import shows_progress
-from ..reading.options import add_counts, add_pair, paths_of, read_pair
+from ..reading.options import add_counts, add_pair, read_pair
 from ..reading.samples import FileSamples
-from ..writing.findings import add_json, add_report, print_findings, sample_names, write_page
+from ..writing.findings import add_findings, print_findings, report, sample_names
 from ..writing.paths import check_outputs
-from ..writing.rows import RowResults, add_rows_file, write_rows
+from ..writing.rows import RowResults, add_rows_file, rows_file
 from .estimate_options import add_estimate, check_estimate, chosen_estimate
 from .model_options import add_model, add_plan, chosen_penalty, chosen_plan
 
@@ -48,8 +49,7 @@ def add_options(command: ArgumentParser) -> None:
     add_counts(command)
     add_rows_file(command, required=False)
     add("--save", type=Path, metavar="MODEL", help="write the model, for apply")
-    add_report(command)
-    add_json(command)
+    add_findings(command)
     add_estimate(command)
     add_plan(command)
     add("--max-weight", type=float, metavar="CAP", help="cap the weights, and keep the balance")
@@ -61,8 +61,7 @@ def run(args: Namespace) -> int:
     """Print the summary of a robust fit and any estimate, and write the files asked for."""
     nu, penalty = check_nu(args.nu), chosen_penalty(args)
     check_estimate(args)
-    outputs = {"--out": args.out, "--save": args.save, "--report": args.report}
-    check_outputs(outputs, paths_of(args))
+    check_outputs(args)
     settings = RobustSettings(
         nu,
         "auto" if args.penalty in (None, "auto") else penalty,
@@ -79,40 +78,34 @@ def run(args: Namespace) -> int:
     else:
         estimate = chosen_estimate(args, settings, inputs)
         model = estimate.record
-    if not (overlap := model.summary.overlap):
-        with all_or_none():
-            _write(args, model, estimate, inputs)
+    overlap = model.summary.overlap
+    files: dict[Path, Iterable[bytes]] = {}
+    if args.report and not overlap:
+        files[args.report] = [_report(args, model, estimate, inputs)]
+    if args.save and not overlap:
+        files[args.save] = [model_file(model)]
+    if args.out and not overlap:
+        files[args.out] = rows_file(args, _row_results(model, estimate, inputs))
+    write_files(files)
     print_findings(args, model.summary, inputs, estimate)
     if overlap:
-        unwritten = "no weights were written. " if any(outputs.values()) else ""
+        unwritten = "no weights were written. " if args.out or args.save or args.report else ""
         overlap = named(overlap, sample_names(args))
         raise ValueError(f"{unwritten}{overlap} --exclude leaves columns out.")
     return 0
 
 
-def _write(
+def _report(
     args: Namespace, model: FittedModel, estimate: Estimate | Estimates | None, inputs: FileSamples
-) -> None:
-    if args.report is not None:
-        _write_report(args, model, estimate, inputs)
-    if args.save is not None:
-        save_model(args.save, model)
-    if args.out is not None:
-        write_rows(args, _row_results(model, estimate, inputs))
-
-
-def _write_report(
-    args: Namespace, model: FittedModel, estimate: Estimate | Estimates | None, inputs: FileSamples
-) -> None:
+) -> bytes:
     if estimate is None:
-        write_page(args, "Reweighting", inputs, [model_section(model)])
-        return
+        return report(args, "Reweighting", inputs, [model_section(model)])
     sections = [
         model_section(own)._replace(heading="The weights of the denominator", names=names)
         for own, names in estimate.fits
     ]
     title = f"The {'mean of' if estimate.kind == 'mean' else 'effect on'} {listed(args.outcome)}"
-    write_page(args, title, inputs, [estimate.section(), *sections])
+    return report(args, title, inputs, [estimate.section(), *sections])
 
 
 def _row_results(
@@ -131,9 +124,8 @@ def _row_results(
     if estimate is not None and estimate.numerator_record is not None:
         own = estimate.numerator_record.rows
         assert own is not None
-        return [
-            RowResults("numerator", p, own.log_ratios[1], own.denominator_weights, own.outliers[1]),
-            *lines,
-        ]
-    kept = np.where(outliers[0], 0, p.weights)
-    return [RowResults("numerator", p, log_ratios[0], kept / kept.mean(), outliers[0]), *lines]
+        results = own.log_ratios[1], own.denominator_weights, own.outliers[1]
+    else:
+        kept = np.where(outliers[0], 0, p.weights)
+        results = log_ratios[0], kept / kept.mean(), outliers[0]
+    return [RowResults("numerator", p, *results), *lines]

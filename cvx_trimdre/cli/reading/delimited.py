@@ -49,13 +49,9 @@ def read_delimited(path: Path, dialect: Dialect) -> TableFile:
         columns, numbers = _rows(data, start, sep, width, path, above + 1)
     del data  # A command's memory peaks about here.
     columns, numbers = data_rows(columns, numbers, path)
-    if width > len(first_row):
-        extra = np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(columns.pop())))
-        if extra.any():
-            line = numbers[np.flatnonzero(extra)[0]]
-            raise ValueError(f"line {line} of {path} {_misfit(width, width - 1, sep)}")
     labels = None if dialect.header is False else first_row[:width]
-    return TableFile(path, labels, columns, dialect.notation, lambda i, _: f"line {numbers[i]}")
+    cells = dict(enumerate(columns))
+    return TableFile(path, labels, cells, dialect.notation, lambda _, i: f"line {numbers[i]}")
 
 
 @contextmanager

@@ -14,10 +14,10 @@ from ...tables.samples import SAMPLES, Reading
 from ..printing import note, with_progress
 from .dialect import Dialect
 from .files import read_table
+from .rows import parted
 from .samples import FileSamples, read_samples, read_with_margins
 from .selection import Selection
 from .table import TableFile
-from .treatment import parted
 
 TABLE = "a table: delimited text such as CSV, Parquet, a workbook, or a Stata or SAS file"
 #: Bytes from which a file may take seconds to read, as a workbook does.
@@ -64,7 +64,7 @@ def add_dialect(group: Any) -> None:
         help="say whether the first row holds names; without them, columns are 1, 2, ...",
     )
     add("--skip-rows", type=int, action="append", metavar="N", help="lines above the header")
-    add("--sep", type=_separator, action="append", metavar="CHAR", help="default: detected")
+    add("--sep", action="append", metavar="CHAR", help="default: detected")
     add("--decimal", choices=".,", action="append", metavar="CHAR", help="decimal mark")
     add("--thousands", action="append", metavar="CHAR", help="thousands separator")
     add("--date-format", action="append", metavar="FORMAT", help="such as %%d/%%m/%%Y")
@@ -86,10 +86,6 @@ def by_column(args: Namespace, option: str) -> dict[str, list[str]]:
             raise ValueError(f"--{option} takes a column, = and a value, not {given!r}")
         found.setdefault(spellings.setdefault(folded(name), name), []).extend(filter(None, [value]))
     return found
-
-
-def _separator(text: str) -> str:
-    return "\t" if text == r"\t" else text
 
 
 def read_pair(args: Namespace, reading: Reading, keep_emptied: bool = False) -> FileSamples:
@@ -139,4 +135,6 @@ def _dialect(args: Namespace, table: int, n_tables: int) -> Dialect:
             raise ValueError(f"--{name.replace('_', '-')} can be given once, or once per table")
         if values:
             given[name] = values[0] if table == 0 else values[-1]
+    if given.get("sep") == r"\t":
+        given["sep"] = "\t"
     return Dialect(header=args.header, **given)

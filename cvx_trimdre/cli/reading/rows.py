@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ...data.arrays import Floats, Indices, Mask
 from ...tables.cells import Cells
@@ -71,6 +72,28 @@ def read_rows(
     return FileRows(used, weights[used], ids, table.numbers, found, clusters, strata, cells[2])
 
 
+def parted(table: TableFile, treatment: str, drop_missing: bool) -> list[TableFile]:
+    """Return the treated rows and the others, given COLUMN of yes and no, or COLUMN=LEVEL."""
+    name, equals, level = (treatment, "", "") if treatment in table else treatment.partition("=")
+    cells = table.cells(name)
+    column, (values,) = Column.learn([cells], [np.ones(len(table))])
+    known = complete_rows(table, {name: np.isnan(values)}, drop_missing)
+    if not known.all():
+        note(f"{np.sum(~known):,} rows of {table.path} lack {name!r}, and are left out")
+    if equals:
+        is_treated = values == column.encode(Cells("--treatment", name, pa.array([level])))
+    elif not column.levels and np.isin(values[known], (0, 1)).all():
+        is_treated = values == 1
+    else:
+        raise ValueError(
+            f"--treatment {name!r} is not yes and no, or 1 and 0; name the treated level, as in "
+            f"--treatment '{name}={cells.text()[int(known.argmax())].as_py()}'"
+        )
+    if not is_treated.any() or is_treated[known].all():
+        raise ValueError(f"--treatment {treatment!r} marks all or none of the rows of {table.path}")
+    return [table.part(np.flatnonzero(rows), name) for rows in (is_treated, known & ~is_treated)]
+
+
 def complete_rows(table: TableFile, blanks: dict[str, Mask], drop: bool) -> Mask:
     """Return the rows with no cell missing in these columns. Others are refused, unless dropped."""
     complete = np.ones(len(table), dtype=bool)
@@ -80,10 +103,10 @@ def complete_rows(table: TableFile, blanks: dict[str, Mask], drop: bool) -> Mask
         return complete
     name = max(blanks, key=lambda name: blanks[name].sum())
     remedy = "pass --drop-missing to leave such rows out" if complete.any() else "leave it out"
+    place = table.cells(name).place(int(blanks[name].argmax()))
     raise ValueError(
         f"{table.path} has empty or NA cells in column {name!r} ({blanks[name].sum():,} of "
-        f"{len(table):,}, first in {table.place(name, int(blanks[name].argmax()))}); fill them, or "
-        f"{remedy}"
+        f"{len(table):,}, first in {place}); fill them, or {remedy}"
     )
 
 
@@ -95,5 +118,5 @@ def _weights(table: TableFile, name: str, counted: bool) -> Floats:
         faults["--counts takes whole numbers; leave it out for design weights"] = weights % 1 > 0
     for rule, broken in faults.items():
         if broken.any():
-            raise ValueError(f"{table.cells(name).describe(int(broken.argmax()))}, but {rule}")
+            raise ValueError(f"{cells.describe(int(broken.argmax()))}, but {rule}")
     return weights

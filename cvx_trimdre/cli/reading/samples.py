@@ -17,7 +17,7 @@ from ...tables.samples import Reading, Samples
 from ..printing import note, with_progress
 from .margins import read_margins
 from .rows import FileRows, complete_rows, read_rows
-from .selection import Selection, require_columns
+from .selection import Selection
 from .table import TableFile
 
 OPTIONS: dict[Remedy, str] = {
@@ -92,7 +92,7 @@ def read_with_margins(
         names = [
             x for label in margins.labels for x in (label if isinstance(label, tuple) else [label])
         ]
-        require_columns(table, names)
+        table.require(names)
         rows = read_rows(table, selection, reading.counted, _dropped(table, names, selection))
         used = np.flatnonzero(rows.used)
         cells = margins.cells(names, lambda name: table.cells(name).take(used))
@@ -104,7 +104,7 @@ def read_new_rows(
     table: TableFile, selection: Selection, encoding: Encoding, complete: bool
 ) -> tuple[Floats, FileRows]:
     """Encode the rows of a table as a model's were. A `complete` model takes only known cells."""
-    require_columns(table, (name for _, name in selection.special))
+    table.require(name for _, name in selection.special)
     names = _fitted_names(table, selection, encoding)
 
     def columns() -> Iterator[Cells]:
@@ -198,5 +198,4 @@ def _fitted_names(table: TableFile, selection: Selection, encoding: Encoding) ->
                 f"the model's {len(encoding.columns)} columns have no names and go by position, "
                 f"but {table.path} has {len(names)}"
             )
-    require_columns(table, (str(x) for name in names for x in sources(name, table)))
     return names

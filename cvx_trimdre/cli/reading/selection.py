@@ -44,7 +44,7 @@ class Selection:
             wanted = [folded(name) for name in self.columns]
             features = [spellings[key] for key in dict.fromkeys(wanted) if key not in left_out]
             for table in tables:
-                require_columns(table, features)
+                table.require(features)
             if _unshared(filter(None, [self.weight, *self.outcome]), tables):
                 self._check_spelling(tables)
         else:
@@ -65,9 +65,8 @@ class Selection:
                 raise ValueError(f"{option} names {name!r}, but the columns are {names}")
         for i, (option, name) in enumerate(self.special):
             for other, taken in [*features, *self.special[i + 1 :]]:
-                if (option, other) != ("--outcome", "--categorical") and folded(taken) == folded(
-                    name
-                ):
+                is_allowed = (option, other) == ("--outcome", "--categorical")
+                if folded(taken) == folded(name) and not is_allowed:
                     raise ValueError(f"{option} and {other} both name {name!r}; choose one")
 
     def _shared(self, tables: Sequence[TableFile], left_out: set[str]) -> list[str]:
@@ -76,8 +75,7 @@ class Selection:
         usable = [[x for x in table.names if folded(x) not in left_out] for table in tables]
         for table, names in zip(tables, usable, strict=True):
             for name in names:
-                if name not in table.index:
-                    table.check_named(name)
+                table.check_named(name)
         self._check_spelling(tables)
         for table, names in zip(tables, usable, strict=True):
             if labels := [name for name in names if name in table.index]:
@@ -107,12 +105,6 @@ class Selection:
                 f"{', and '.join(found)}. If a name is misspelt, rename the column; if not, "
                 "leave one table's out with --exclude"
             )
-
-
-def require_columns(table: TableFile, names: Iterable[str]) -> None:
-    """Refuse a table that lacks any of these columns."""
-    if absent := [name for name in names if name not in table]:
-        raise ValueError(f"{table.path} has no column {absent[0]!r}; it has {table.names}")
 
 
 def _unshared(names: Iterable[str], tables: Sequence[TableFile]) -> list[str]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
-from itertools import chain
+from dataclasses import replace
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -31,101 +33,93 @@ SENTENCE = 3
 
 
 class TableFile:
-    """The data rows of a file.
+    """The data rows of a file, given Arrow arrays by their positions in it, and any labels.
 
-    Parameters
-    ----------
-    labels : list of str, or None for a file without a header
-        A column without a label is named by its position, from 1.
-    columns : list of Arrow arrays or pandas series
-    place : callable
-        Takes the positions of a row and of a column, and says where that cell is in the file.
-    index : list of str
-        The labels of the columns that the file marks as row labels.
-    positions : list of int, optional
-        Where the columns are in the file, if empty ones between them are left out.
+    `place` takes the positions of a column and of a row, and says where that cell is.
 
     Attributes
     ----------
     names : list of str
-        Every column but the empty ones without a label, such as a trailing separator makes.
+        A column without a label is named by its position, from 1, or left out if it is empty.
     index : list of str
         The columns of row labels. R and pandas write them first in a CSV file, without a label.
+    numbers : array of int or None
+        The rows' positions among the file's, if they are a `part` of those.
     """
 
     def __init__(
         self,
         path: Path,
         labels: Sequence[str] | None,
-        columns: Sequence[Any],
+        columns: Mapping[int, Any],
         notation: Notation,
-        place: Callable[[int, int], str],
+        place: Callable[[int, int], str] = lambda _, i: f"data row {i + 1}",
         index: Sequence[str] = (),
-        positions: Sequence[int] = (),
     ) -> None:
         self.path, self.has_header = path, labels is not None
-        self._columns, self._notation, self._place = list(columns), notation, place
-        self._n_rows = len(columns[0]) if columns else 0
         self.numbers: Indices | None = None
+        self._n_rows = max(map(len, columns.values()), default=0)
         if not self._n_rows:
             raise ValueError(f"{path} has a header and no rows")
-
-        self._labels = [tidy(label) for label in labels or [""] * len(columns)]
-        self._numbers = [str(j + 1) for j in positions or range(len(columns))]
-        kept = [j for j, x in enumerate(self._labels) if x or not self._cells(j).is_empty()]
-        if not kept:
+        self._columns: dict[str, list[Cells]] = {}
+        self._unnamed = set()
+        for label, (j, data) in zip_longest(map(tidy, labels or ()), columns.items()):
+            cells = Cells(str(path), label or str(j + 1), data, notation, partial(place, j))
+            if label or not cells.is_empty():
+                self._columns.setdefault(folded(str(cells.label)), []).append(replace(cells))
+            if not label and self.has_header:
+                self._unnamed.add(cells.label)
+        if not self._columns:
             raise ValueError(f"{path} is empty")
-        self.names = [self._name(j) for j in kept]
-        self._positions: dict[str, list[int]] = {}
-        for name, j in zip(self.names, kept, strict=True):
-            self._positions.setdefault(folded(name), []).append(j)
-
-        self.index = [tidy(label) for label in index]
-        if self.has_header and not self._labels[kept[0]]:
-            self.index.append(self.names[0])
+        self.index = [*map(tidy, index), *self._unnamed.intersection(self.names[:1])]
 
     def __len__(self) -> int:
         return self._n_rows
 
     def __contains__(self, name: object) -> bool:
-        return folded(str(name)) in self._positions
+        return folded(str(name)) in self._columns
+
+    @property
+    def names(self) -> list[str]:
+        return [str(cells.label) for alike in self._columns.values() for cells in alike]
 
     def cells(self, name: str, declared: bool = False) -> Cells:
         """Return a column, labelled as it is asked for. `declared` makes it a category."""
-        return self._cells(self._position(name), name, declared)
+        self.require([name])
+        cells, *others = self._columns[folded(name)]
+        if others:
+            raise ValueError(f"{self.path} has more than one column named {name!r}; rename them")
+        return replace(cells, label=name, declared=declared)
 
-    def place(self, name: str, row: int) -> str:
-        """Say where a cell is in the file."""
-        return self._place(row, self._position(name))
+    def require(self, names: Iterable[str]) -> None:
+        if absent := [name for name in names if name not in self]:
+            raise ValueError(f"{self.path} has no column {absent[0]!r}; it has {self.names}")
 
     def blank(self, name: str, codes: Collection[Any]) -> int:
         """Make a column's codes missing, if the table has it, and return their number."""
         if name not in self:
             return 0
-        j, is_code = self._position(name), has_code(self.cells(name), codes)
-        rows = pa.array(np.arange(len(self)), mask=is_code)
-        self._columns[j] = self._columns[j].take(rows)
+        is_code = has_code(self.cells(name), codes)
+        self._store(name, self.cells(name).data.take(pa.array(np.arange(len(self)), mask=is_code)))
         return int(is_code.sum())
+
+    def release(self, name: str) -> None:
+        """Free the memory of a column that will not be asked for again."""
+        self._store(name, None)
+        if len(self) > MANY_ROWS:
+            pa.default_memory_pool().release_unused()
 
     def part(self, rows: Indices, without: str) -> TableFile:
         """Return some of the rows, without the column that chose them."""
         part = copy(self)
-        part._columns = [column.take(rows) for column in self._columns]
-        part._place = lambda i, j: self._place(int(rows[i]), j)
-        part._positions = {key: x for key, x in self._positions.items() if key != folded(without)}
-        part.names = [name for name in self.names if name in part]
-        part.numbers, part._n_rows = rows, len(rows)
+        part._keep(rows)
+        part.numbers = rows
+        del part._columns[folded(without)]
         return part
-
-    def release(self, name: str) -> None:
-        """Free the memory of a column that will not be asked for again."""
-        self._columns[self._position(name)] = None
-        if len(self) > MANY_ROWS:
-            pa.default_memory_pool().release_unused()
 
     def check_named(self, name: str) -> None:
         """Refuse a column that has cells but no label, as a row with a cell too many makes."""
-        if self.has_header and not self._labels[self._position(name)]:
+        if name in self._unnamed and name not in self.index:
             cells = self.cells(name)
             raise ValueError(
                 f"column {name} of {self.path} has no name, but a value "
@@ -135,30 +129,21 @@ class TableFile:
 
     def drop_totals(self) -> None:
         """Leave out the rows of totals and subtotals."""
-        kept = sorted(chain.from_iterable(self._positions.values()))
-        rows, place = np.arange(len(self)), self._place
-        sure, doubtful = find_totals([self._cells(j) for j in kept], rows)
-        places = listed(place(row, kept[0]) for row in (doubtful if len(doubtful) else sure))
+        columns = [replace(cells) for alike in self._columns.values() for cells in alike]
+        sure, doubtful = find_totals(columns, np.arange(len(self)))
+        places = listed(map(columns[0].place, doubtful if len(doubtful) else sure))
         if len(doubtful):
             raise ValueError(f"{self.path} may have totals in {places}; remove them, or {IF_DATA}")
         if len(sure):
             note(f"{self.path} has totals in {places}, which are not counted")
-            rows = np.delete(rows, sure)
-            self._columns = [column.take(rows) for column in self._columns]
-            self._n_rows, self._place = len(rows), lambda i, j: place(rows[i], j)
+            self._keep(np.delete(np.arange(len(self)), sure))
 
-    def _name(self, j: int) -> str:
-        return self._labels[j] or self._numbers[j]
+    def _store(self, name: str, data: Any) -> None:
+        self._columns[folded(name)] = [replace(x, data=data) for x in self._columns[folded(name)]]
 
-    def _position(self, name: str) -> int:
-        first, *others = self._positions[folded(name)]
-        if others:
-            raise ValueError(f"{self.path} has more than one column named {name!r}; rename them")
-        return first
-
-    def _cells(self, j: int, name: str | None = None, declared: bool = False) -> Cells:
-        data, label, place = self._columns[j], name or self._name(j), self._place
-        return Cells(str(self.path), label, data, self._notation, lambda i: place(i, j), declared)
+    def _keep(self, rows: Indices) -> None:
+        self._columns = {key: [x.take(rows) for x in own] for key, own in self._columns.items()}
+        self._n_rows = len(rows)
 
 
 def data_rows(columns: Sequence[Any], numbers: Indices, path: Path) -> tuple[list[Any], Indices]:

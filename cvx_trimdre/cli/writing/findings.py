@@ -11,7 +11,7 @@ from typing import Any
 from ... import __version__
 from ...reporting.documents import as_text, printable
 from ...reporting.names import SampleNames
-from ...reporting.page import Section, write_report
+from ...reporting.page import Section, as_page
 from ..printing import say
 from ..reading.options import paths_of
 from ..reading.samples import FileSamples
@@ -27,14 +27,11 @@ def sample_names(args: Namespace) -> SampleNames:
     return (p.name, q.name) if p.name != q.name else ("the first table", "the second table")
 
 
-def add_json(command: ArgumentParser) -> None:
-    command.add_argument("--json", action="store_true", help="print JSON in place of text")
-
-
-def add_report(command: ArgumentParser) -> None:
-    command.add_argument(
-        "--report", type=Path, metavar="FILE.html", help="write the findings and plots as one page"
-    )
+def add_findings(command: ArgumentParser, has_report: bool = True) -> None:
+    add = command.add_argument
+    if has_report:
+        add("--report", type=Path, metavar="FILE.html", help="write findings and plots as one page")
+    add("--json", action="store_true", help="print JSON in place of text")
 
 
 def print_findings(
@@ -53,12 +50,12 @@ def print_findings(
     say(json.dumps(values, indent=2))
 
 
-def write_page(args: Namespace, title: str, inputs: FileSamples, sections: list[Section]) -> None:
-    """Write --report. It names the files without their folders, since it may be passed on."""
+def report(args: Namespace, title: str, inputs: FileSamples, sections: list[Section]) -> bytes:
+    """Return the page. It names the files without their folders, since it may be passed on."""
     opening = [" and ".join(path.name for path in paths_of(args)), *_left_out(args, inputs)]
     footer = f"Made by cvx-trimdre {__version__}, with the command"
     sections = [x._replace(names=x.names or sample_names(args)) for x in sections]
-    write_report(args.report, title, opening, sections, footer, _command(args))
+    return as_page(title, opening, sections, footer, _command(args))
 
 
 def _command(args: Namespace) -> str:

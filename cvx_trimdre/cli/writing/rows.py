@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import gzip
+import zlib
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.arrays import Floats, Mask
-from ...reporting.files import replacing
 from ...tables.text import Notation, matches
 from ..printing import with_progress
 from ..reading.rows import FileRows
@@ -26,6 +25,8 @@ FORMULA = r"(?s)[\s\pZ\pC]*[=+@-].+"
 NEEDS_QUOTES = r'(?s).*[",;\p{Cc}\p{Zl}\p{Zp}].*'
 #: Rows that are written at a time.
 BLOCK = 2**17
+#: zlib's code for the format of gzip.
+GZIP = 16 + zlib.MAX_WBITS
 
 
 class RowResults(NamedTuple):
@@ -49,19 +50,21 @@ def add_rows_file(command: ArgumentParser, required: bool) -> None:
     command.add_argument("--id", metavar="COLUMN", help="copy this column into the output")
 
 
-def write_rows(args: Namespace, parts: Sequence[RowResults]) -> None:
-    """Write --out. The ids keep their column's name, unless a result has it."""
+def rows_file(args: Namespace, parts: Sequence[RowResults]) -> Iterator[bytes]:
+    """Yield the content of --out. The ids keep their column's name, unless a result has it."""
     headings = list(HEADINGS)
     if args.id is not None:
         name = "id" if args.id.lower() in HEADINGS else args.id
         headings += _escaped(pa.array([name])).to_pylist()
     table = pa.concat_tables(_table(part, has_ids=args.id is not None) for part in parts)
-    is_gzip = args.out.suffix.lower() == ".gz"
-    opened = partial(gzip.open, compresslevel=1) if is_gzip else open
-    with replacing(args.out) as draft, opened(draft, "wb") as file:
-        file.write(f"{','.join(headings)}\n".encode())
-        for block in with_progress(table.to_batches(BLOCK), "Writing", "block", args.progress):
-            file.write(_lines(block))
+    blocks = with_progress(table.to_batches(BLOCK), "Writing", "block", args.progress)
+    text = chain([f"{','.join(headings)}\n".encode()], map(_lines, blocks))
+    if args.out.suffix.lower() != ".gz":
+        yield from text
+        return
+    packer = zlib.compressobj(zlib.Z_BEST_SPEED, wbits=GZIP)
+    yield from map(packer.compress, text)
+    yield packer.flush()
 
 
 def _table(part: RowResults, has_ids: bool) -> Any:
