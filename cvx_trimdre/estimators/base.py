@@ -78,6 +78,10 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             must be for text.
         sample_weight : array-like of shape (n,), optional
             As in `fit_samples`.
+
+        Returns
+        -------
+        self
         """
         self._forget()
         table = as_stacked(X)
@@ -97,6 +101,15 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             of one column. For `RobustDensityRatio` the numerator may be `Margins`.
         sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
             Either may be None. A row of weight 0 has no part in the fit.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If a column cannot be used, or rows hold totals. The message names them.
         """
         self._forget()
         return self._fit(self.settings().reading.pair(numerator, denominator, sample_weight))
@@ -153,9 +166,8 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``penalty__lam`` and the like replace the penalty with a changed copy."""
         super().set_params(**{k: v for k, v in params.items() if not k.startswith(NESTED)})
-        if changes := {
-            k.removeprefix(NESTED): v for k, v in params.items() if k.startswith(NESTED)
-        }:
+        changes = {k.removeprefix(NESTED): v for k, v in params.items() if k.startswith(NESTED)}
+        if changes:
             penalty = SquaredL2(0.0) if self.penalty == "auto" else self.penalty
             if unknown := set(changes) - set(_parameters(penalty)):
                 raise ValueError(f"penalty={self.penalty!r} has no parameter {unknown.pop()!r}")
@@ -178,10 +190,8 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         X = as_pandas("X", X)
         if self.n_features_in_ == 1 and not isinstance(X, pd.DataFrame) and np.ndim(X) == 1:
-            X = as_table(
-                "X",
-                X.rename(self.record_.encoding.columns[0].label) if isinstance(X, pd.Series) else X,
-            )
+            label = self.record_.encoding.columns[0].label
+            X = as_table("X", X.rename(label) if isinstance(X, pd.Series) else X)
         table = as_stacked(X)
         if not isinstance(table, pd.DataFrame) and table.shape[1] != self.n_features_in_:
             raise ValueError(

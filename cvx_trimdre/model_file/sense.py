@@ -16,6 +16,8 @@ from ..weighting.prediction import predict
 from ..weighting.ratios import PaperRatio, ScreenedRatio
 from ..weighting.settings import RobustSettings
 
+FOR_EACH = "a vector does not have one finite number for each feature"
+
 
 def check_sense(model: FittedModel) -> None:
     """Raise ValueError, or the error of a trial prediction, if the parts contradict each other."""
@@ -33,64 +35,49 @@ def check_sense(model: FittedModel) -> None:
 def _conditions(model: FittedModel) -> Iterator[tuple[str, Any]]:
     """Yield each fault, and whether the model is free of it."""
     ratio, summary, columns = model.ratio, model.summary, model.encoding.columns
-    is_robust = isinstance(model.settings, RobustSettings)
+    is_robust, d = isinstance(model.settings, RobustSettings), len(columns)
     yield "its ratio is the other estimator's", is_robust == isinstance(ratio, ScreenedRatio)
     yield "its weights have no type", model.settings.reading is not None
     yield "it has no columns", columns
-    yield "two columns have one name", len({x.label for x in columns}) == len(columns)
+    yield "two columns have one name", len({x.label for x in columns}) == d
     for x in columns:
         is_sound = bool(x.levels) == (x.kind == "category") and len(set(x.levels)) == len(x.levels)
         yield f"column {x.name!r} has wrong levels", is_sound
     yield "nu is no share", 0 < model.settings.nu <= 1
     yield "its cap on the weights is not over 1", model.max_weight > 1
     yield "a figure is NaN", not _has_nan((ratio, model.threshold, model.optimum))
-    yield "a coefficient is infinite", np.isfinite([*ratio.delta, ratio.log_normalizer]).all()
+    yield "its normalizer is infinite", np.isfinite(ratio.log_normalizer)
     yield "its features are of other columns", list(ratio.features.inputs) == model.encoding.names
-    yield "its summary is of other columns", len(summary.balance) == len(columns)
-    for histogram in model.histograms:
-        yield (
-            "a histogram is of no column",
-            histogram.column < len(columns) and histogram.shares.ndim == 2,
-        )
+    yield "its summary is of other columns", len(summary.balance) == d
+    is_sound = all(x.column < d and x.shares.ndim == 2 for x in model.histograms)
+    yield "a histogram is of no column", is_sound
     yield "its summary is of other features", len(summary.coefficients) == len(ratio.features.names)
     if isinstance(ratio.features, Kernels):
         yield "its bandwidth is out of range", 0 < ratio.features.bandwidth < np.inf
-    centre = ratio.centre if isinstance(ratio, PaperRatio) else ratio.design.centre
-    yield "a centre is infinite", np.isfinite(centre).all()
     if isinstance(ratio, PaperRatio):
-        yield (
-            "δ has the wrong length",
-            _have_length(ratio.features.names, ratio.delta, ratio.centre),
-        )
+        yield FOR_EACH, _are_numbers_for(ratio.features.names, ratio.delta, ratio.centre)
         return
     design, screen = ratio.design, ratio.design.screen
-    yield (
-        "δ has the wrong length",
-        _have_length(design.names, ratio.delta, ratio.effects, design.centre, design.scale),
-    )
-    yield "the fences are of other columns", _have_length(columns, screen.low, screen.high)
-    yield (
-        "the means are of other columns",
-        _have_length(model.encoding.names, design.fills.means),
-    )
-    yield "an effect is infinite", np.isfinite(ratio.effects).all()
+    yield FOR_EACH, _are_numbers_for(design.names, ratio.delta, ratio.effects, design.centre)
+    yield FOR_EACH, _are_numbers_for(model.encoding.names, design.fills.means)
+    yield FOR_EACH, design.scale.shape == ratio.delta.shape
+    yield "the fences are of other columns", {screen.low.shape, screen.high.shape} == {(d,)}
     if ratio.bounds is not None:
-        yield "the bounds are of other columns", ratio.bounds.shape == (2, len(columns))
+        yield "the bounds are of other columns", ratio.bounds.shape == (2, d)
         yield "a range ends before it starts", np.all(ratio.bounds[0] <= ratio.bounds[1])
     for function in chain.from_iterable(term.factors for term in design.terms):
         yield "a term's knots are out of order", np.all(np.diff(function.knots) > 0)
         yield "a term is infinite", np.isfinite([*function.knots, *function.heights]).all()
     yield "a scale is not positive", np.all(design.scale > 0)
-    yield "a mean is infinite", np.isfinite(design.fills.means).all()
     regions = screen.regions + screen.leeway + screen.numerator_aside + screen.denominator_aside
-    yield "a region is of no column", all(x.column < len(columns) for x in regions)
+    yield "a region is of no column", all(x.column < d for x in regions)
     ranges: list[Any] = [ratio, screen, *regions, *(x.region for x in design.subgroups)]
     for x in filter(None, ranges):
         yield "a range ends before it starts", np.all(x.low <= x.high)
 
 
-def _have_length(items: Sequence[Any], *vectors: Floats) -> bool:
-    return all(vector.shape == (len(items),) for vector in vectors)
+def _are_numbers_for(items: Sequence[Any], *vectors: Floats) -> bool:
+    return all(x.shape == (len(items),) and np.isfinite(x).all() for x in vectors)
 
 
 def _has_nan(value: Any) -> bool:

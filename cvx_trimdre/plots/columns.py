@@ -45,9 +45,17 @@ def plot_distributions(
         The panels take its place.
     columns : sequence of str, optional
         The default is all, or the 12 that are furthest apart after weighting.
+
+    Returns
+    -------
+    list of Axes
+
+    Raises
+    ------
+    ValueError
+        If the model has no such column, or knows only means.
     """
-    model = record_of(estimator)
-    _require_distributions(model)
+    model = _with_distributions(estimator)
     balance, histograms = model.summary.balance, {x.column: x for x in model.histograms}
     known = [j for j, x in enumerate(balance) if x.levels or j in histograms]
     furthest = sorted(known, key=lambda j: -(balance[j].distance or 0))[:MAX_PANELS]
@@ -99,9 +107,17 @@ def plot_shape(
         As in `plot_distributions`.
     columns : sequence of str, optional
         The default is up to 12 that have terms, or if there are no terms, the first 12.
+
+    Returns
+    -------
+    list of Axes
+
+    Raises
+    ------
+    ValueError
+        If the model has no such column, or knows only means.
     """
-    model = record_of(estimator)
-    _require_distributions(model)
+    model = _with_distributions(estimator)
     names = [column.name for column in model.encoding.columns]
     terms = sorted(model.summary.terms, key=lambda term: -abs(term.per_deviation))
     products = [[names.index(name) for name in term.columns] for term in terms]
@@ -151,11 +167,13 @@ def _values(model: FittedModel, j: int, shares: Any) -> Floats:
     return np.full(len(shares), balance.numerator or 0.0)
 
 
-def _require_distributions(model: FittedModel) -> None:
+def _with_distributions(estimator: Fitted) -> FittedModel:
+    model = record_of(estimator)
     if model.summary.weight_range is None:
         raise ValueError("a model file of version 1 has no distributions to plot; fit it again")
     if not model.histograms and not model.encoding.categories:
         raise ValueError("only the columns' means are known, so there is no distribution to plot")
+    return model
 
 
 def _chosen(

@@ -39,6 +39,20 @@ def plot_log_ratios(estimator: Fitted, ax: Axes | None = None) -> Axes:
 
     Each row that was set aside is a tick below the axis, at its edge if it lies beyond. The label
     says how much of a sample is too far out for the histograms.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Raises
+    ------
+    ValueError
+        If the model was loaded from a file, which has no rows.
     """
     model = record_of(estimator)
     if (rows := model.rows) is None:
@@ -46,9 +60,7 @@ def plot_log_ratios(estimator: Fitted, ax: Axes | None = None) -> Axes:
     refuse_lazy("the estimator's log ratios", rows.log_ratios[0])
     ax = axes_or_new(ax)
     p, q = zip(rows.log_ratios, rows.outliers, rows.shares, strict=True)
-    samples = (
-        {"denominator": q, "numerator": p} if model.summary.numerator_rows else {"denominator": q}
-    )
+    samples = {"denominator": q} | ({"numerator": p} if model.summary.numerator_rows else {})
     low, high = _shown_range([(x[w > 0], aside[w > 0]) for x, aside, w in samples.values()])
     high = max(high, model.threshold)
     for row, (name, (scores, aside, shares)) in enumerate(samples.items()):
@@ -90,6 +102,15 @@ def plot_balance(estimator: Fitted, ax: Axes | None = None) -> Axes:
 
     A category shows its largest. Where numerator rows were set aside, a third mark compares the
     weighted denominator with the whole numerator.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
     """
     from ..weighting.diagnostics.summary import BALANCED
 
@@ -112,18 +133,25 @@ def plot_balance(estimator: Fitted, ax: Axes | None = None) -> Axes:
 
 
 def plot_change_matrix(
-    change: Fitted | ArrayLike,
-    ax: Axes | None = None,
-    *,
-    truth: ArrayLike | None = None,
+    change: Fitted | ArrayLike, ax: Axes | None = None, *, truth: ArrayLike | None = None
 ) -> Axes:
     """Draw Δ as a heat map.
 
     Parameters
     ----------
     change : estimator fitted with ``features="quadratic"``, or array-like of shape (d, d)
+    ax : Axes, optional
     truth : array-like of shape (d, d), optional
         Its non-zero entries are outlined.
+
+    Returns
+    -------
+    Axes
+
+    Raises
+    ------
+    ValueError
+        If the estimator has other features.
     """
     from matplotlib.patches import Rectangle
 

@@ -27,7 +27,17 @@ LEAST_GAP = 1e-12
 
 
 def plot_path(path: SolutionPath, ax: Axes | None = None) -> Axes:
-    """Draw each coefficient against λ. The ten largest are named."""
+    """Draw each coefficient against λ. The ten largest are named.
+
+    Parameters
+    ----------
+    path : SolutionPath
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     ax, lams, deltas = axes_or_new(ax), path.lams, path.deltas
     names = path.feature_names or [f"δ[{j}]" for j in range(deltas.shape[1])]
     sizes = np.abs(deltas).max(axis=0)
@@ -63,6 +73,17 @@ def plot_convergence(
     ax : matplotlib axes, optional
     problem : Problem, optional
         Needed for iterates. If no solution has a bound, it is solved for one.
+
+    Returns
+    -------
+    Axes
+
+    Raises
+    ------
+    ValueError
+        If no solution has a bound, and there is no `problem`.
+    TypeError
+        If iterates come without a name, or without `problem`.
     """
     pairs = solutions.items() if isinstance(solutions, Mapping) else map(_named, solutions)
     runs = list(pairs)

@@ -18,10 +18,10 @@ SAMPLE = re.compile(
 def check_names(names: object) -> SampleNames | None:
     if names is None:
         return None
-    is_pair = isinstance(names, tuple | list) and len(names) == 2
-    if not (isinstance(names, tuple | list) and is_pair and all(isinstance(x, str) for x in names)):
-        raise TypeError(f"names must be two words, such as ('March', 'January'), not {names!r}")
-    return names[0], names[1]
+    match names:
+        case (str(numerator), str(denominator)):
+            return numerator, denominator
+    raise TypeError(f"names must be two words, such as ('March', 'January'), not {names!r}")
 
 
 def named(text: str, names: SampleNames | None) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from ..data.arrays import Floats, Indices, Mask
 from ..data.frames import column_names
 from .faults import Fault, Remedy, UnusableColumnError
-from .storage import as_text, reduced
+from .storage import TEXT, as_text, reduced
 from .text import (
     DOT,
     LOOKS_LIKE,
@@ -33,6 +33,8 @@ from .text import (
 
 #: A number that other decimal or thousands marks would make readable.
 MARKED_NUMBER = r"[+−-]?\d*([.,'’\s\pZ]\d{3})*([.,]\d+|['’\s\pZ]\d{3})(e[+-]?\d+)?"
+#: Joins the names, and the levels, of columns that margins cross.
+CROSS = " × "
 
 
 class Words(NamedTuple):
@@ -48,19 +50,10 @@ class Words(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A column's cells, and where they are.
+    """A column's cells, as a pandas series or a NumPy or Arrow array, and where they are.
 
-    Parameters
-    ----------
-    table, label
-        The names of the table and of the column.
-    data : pandas series, NumPy array or Arrow array
-    notation
-        How its text writes numbers and dates.
-    place : callable
-        Returns the words for where a row's cell is, such as ``line 7``.
-    declared : bool
-        Whether the user has said that it holds categories.
+    `place` returns the words for a row, such as ``line 7``. A column is `declared` if the user has
+    said that it holds categories.
     """
 
     table: str
@@ -103,8 +96,7 @@ class Cells:
 
     def text(self) -> Any:
         """Return an Arrow array of the cells as typed."""
-        stored = self._stored
-        return as_text(self.data if self.is_typed else stored)
+        return as_text(self.data if self.is_typed else self._stored)
 
     @property
     def missing_words(self) -> Mask:
@@ -200,12 +192,8 @@ class Cells:
     def _unreadable(self, row: int, kind: Quantity) -> UnusableColumnError:
         problem = f"{self.describe(row)}, which is not a {kind}"
         word = self.words.trimmed.take([self.words.codes[row]])
-        bare, units = split_units(word)
-        if (
-            kind == "number"
-            and matches(bare, LOOKS_LIKE[kind])[0]
-            and units[0].as_py() != self.unit
-        ):
+        bare, (unit,) = split_units(word)
+        if kind == "number" and matches(bare, LOOKS_LIKE[kind])[0] and unit.as_py() != self.unit:
             return self.unit_error(row, self.unit)
         if kind == "number" and matches(bare, MARKED_NUMBER)[0]:
             return self.error(f"{problem} with these marks", "marks", "category")
@@ -218,7 +206,19 @@ class Cells:
 
 def table_cells(name: str, table: Any) -> list[Cells]:
     """Return the cells of each column of a pandas frame or of a two-dimensional array."""
-    labels = column_names(name, table)
-    if labels is None:
+    if column_names(name, table) is None:
         return [Cells(name, j, values) for j, values in enumerate(table.T)]
     return [Cells(name, label, series) for label, series in table.items()]
+
+
+def sources(label: Hashable, names: Container[Any]) -> list[Any]:
+    """Return the names of the columns that a column is made of, given those that a table has."""
+    return [label] if label in names or not isinstance(label, str) else label.split(CROSS)
+
+
+def crossed(label: Hashable, parts: list[Cells]) -> Cells:
+    """Return the cells of a column, given those of its `sources`."""
+    if len(parts) == 1:
+        return parts[0]
+    words = [*(x.text().cast(TEXT) for x in parts), pa.scalar(CROSS, TEXT)]
+    return replace(parts[0], label=label, data=pc.binary_join_element_wise(*words))

@@ -16,9 +16,8 @@ from ..data.frames import column_names
 from ..data.memory import require_memory
 from ..data.validation import check_table
 from ..reporting.documents import listed
-from .cells import Cells, table_cells
+from .cells import Cells, crossed, sources, table_cells
 from .columns import Column
-from .crossing import crossed, sources
 from .faults import Fault, UnusableColumnError
 from .levels import UNSEEN
 from .table import Moments, moments, zero_for_missing
@@ -102,8 +101,7 @@ class Encoding:
         labels = [column.label for column in self.columns]
         if isinstance(rows, pd.DataFrame) and self.named:
             names = set(column_names(name, rows) or ())
-            parts = [sources(label, names) for label in labels]
-            if absent := [label for own in parts for label in own if label not in names]:
+            if absent := [x for label in labels for x in sources(label, names) if x not in names]:
                 raise ValueError(f"{name} lacks the fitted columns {absent}")
         elif rows.shape[1] != len(labels):
             raise ValueError(
@@ -117,8 +115,7 @@ class Encoding:
         cells = table_cells(name, rows)
         if self.named:
             own = {x.label: x for x in cells}
-            pairs = zip(self.columns, parts, strict=True)
-            cells = [crossed(x.label, x.levels, [own[i] for i in part]) for x, part in pairs]
+            cells = [crossed(x, [own[part] for part in sources(x, own)]) for x in labels]
         values = self.encode_cells(cells, len(rows))
         if not missing:
             check_table(name, pd.DataFrame(values, columns=labels, copy=False))
@@ -132,12 +129,12 @@ class Encoding:
         return values
 
     def check_levels(
-        self, cells: Callable[[int], Cells], values: Floats, among: Mask | bool = True
+        self, cells: Callable[[int], Cells], values: Floats, among: Mask | bool
     ) -> None:
         """Refuse a level that no fitted row had. `cells` returns a column's, by its position."""
         for j in self.categories:
-            if (unseen := np.flatnonzero((values[:, j] == UNSEEN) & among)).size:
-                found = cells(j).describe(int(unseen[0]))
+            if (unseen := (values[:, j] == UNSEEN) & among).any():
+                found = cells(j).describe(int(unseen.argmax()))
                 raise ValueError(f"{found}, a category that neither sample had in fit")
 
     def one_hot(self, values: Floats, fill: Floats | None = None, dense: bool = False) -> Any:

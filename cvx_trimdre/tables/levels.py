@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from ast import literal_eval
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import TypeAlias
+from numbers import Real
+from typing import Any, TypeAlias
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from ..data.arrays import Floats
-from .cells import Cells
+from ..data.arrays import Floats, Mask
+from .cells import CROSS, Cells
 from .text import ANSWERS, MISSING
 
 Counts: TypeAlias = Mapping[str, float]
@@ -23,6 +24,7 @@ Counts: TypeAlias = Mapping[str, float]
 UNSEEN = -1.0
 #: Up to this many levels are categories however few rows each has, as in a table of totals.
 FEW_LEVELS = 10
+FREE_TEXT = "column {!r} looks like an id or free text, with {:,} different values in {:,.0f} cells"
 #: What programs add to a whole number that they hold as a float, and to a date.
 PADDED = re.compile(r"([+-]?\d+)\.0+|([\d-]{10})[ t]00:00:00")
 CODE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
@@ -30,6 +32,7 @@ CODE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 CLOCK = re.compile(r"(-?\d{1,4} days?,? )?\+?\d\d?:[0-5]\d:[0-5]\d(\.\d{1,9})?", re.ASCII)
 #: Bytes as Python shows them, which is how saved models and CSV files may have them: b'AS'.
 BYTES = re.compile(r"b'((?:[ -&(-\[\]-~]|\\x[0-9a-f]{2})*)'")
+_MISSING = {word.casefold() for word in MISSING}
 
 
 def tidy(text: str) -> str:
@@ -71,29 +74,38 @@ def _value(text: str) -> object:
     return Decimal(str(single) if float(single) == float(key) else f"{float(key):.15g}")
 
 
-#: Ways to compare two words, from the strictest.
-KEYS: tuple[Callable[[str], object], ...] = (str, spelling, _value)
-_MISSING = {folded(word) for word in MISSING}
-
-
 def positions(words: Iterable[str | None], levels: Sequence[object]) -> Floats:
     """Return the position of the one level that each word fits best.
 
     A word that fits none is NaN if it stands for a missing value, and otherwise `UNSEEN`.
     """
-    found: dict[tuple[object, object], float] = {}
-    for key in KEYS:
-        for i, level in enumerate(levels):
-            entry = key, key(str(level))
-            found[entry] = UNSEEN if entry in found else i
+    found: dict[object, float] = {}
+    for i, level in enumerate(levels):
+        for key in _keys(str(level)):
+            found[key] = UNSEEN if key in found else i
 
     def position(word: str) -> float:
-        for key in KEYS:
-            if (i := found.get((key, key(word)))) is not None:
-                return i
-        return np.nan if folded(word) in _MISSING else UNSEEN
+        for key in _keys(word):
+            if key in found:
+                return found[key]
+        return UNSEEN if _MISSING.isdisjoint(map(folded, word.split(CROSS))) else np.nan
 
     return np.array([np.nan if word is None else position(word) for word in words], dtype=float)
+
+
+def _keys(word: str) -> Iterator[object]:
+    """Yield what a word is compared by, from the strictest. Crossed levels go part by part."""
+    for key in (str, spelling, _value):
+        yield key, *map(key, word.split(CROSS))
+
+
+def has_code(cells: Cells, codes: Collection[Any]) -> Mask:
+    """Mark the cells that hold any of the codes, in any spelling."""
+    if cells.is_typed and all(isinstance(x, Real) for x in codes):  # This is far quicker.
+        _, values = cells.infer() or ("", np.zeros(0))
+        return np.isin(values, np.array(list(codes), values.dtype))
+    places = positions(cells.words.distinct.to_pylist(), [str(x) for x in dict.fromkeys(codes)])
+    return np.asarray((places >= 0)[cells.words.codes])
 
 
 def find_levels(cells: Sequence[Cells], repeats: Sequence[Floats]) -> dict[str, list[str]]:
@@ -104,12 +116,14 @@ def find_levels(cells: Sequence[Cells], repeats: Sequence[Floats]) -> dict[str, 
     is_category = any(x.is_category for x in cells)
     totals = [_totals(x, n) for x, n in zip(cells, repeats, strict=True)]
     largest = max(totals, key=np.sum)
-    if not is_category and np.count_nonzero(largest) > max(FEW_LEVELS, largest.sum() / 2):
-        raise _free_text(cells[0], int(np.count_nonzero(largest)), largest.sum())
+    n_values, n_cells = np.count_nonzero(largest), largest.sum()
+    if not is_category and n_values > max(FEW_LEVELS, n_cells / 2):
+        raise cells[0].error(FREE_TEXT.format(cells[0].label, n_values, n_cells), "category")
     counts = [_counts(x, n) for x, n in zip(cells, totals, strict=True)]
     pooled: Counter[str] = sum(counts, Counter())
     if not is_category and list(pooled.values()).count(1) > max(1, pooled.total() / 2):
-        raise _free_text(cells[0], len(pooled), pooled.total())
+        problem = FREE_TEXT.format(cells[0].label, len(pooled), pooled.total())
+        raise cells[0].error(problem, "category")
 
     levels = {}
     for group in _groups(pooled, _value):
@@ -152,11 +166,3 @@ def _counts(cells: Cells, totals: Floats) -> Counter[str]:
         if total:
             counts[word if cells.has_category_type else tidy(word)] += total
     return counts
-
-
-def _free_text(cells: Cells, values: float, total: float) -> Exception:
-    return cells.error(
-        f"column {cells.label!r} looks like an id or free text, with {values:,} different values "
-        f"in {total:,.0f} cells",
-        "category",
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,10 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ..data.arrays import Floats
-from ..data.frames import column_names
-from .cells import Cells
+from .cells import CROSS, Cells, crossed
 from .columns import Column
-from .crossing import CROSS, crossed, joined
 from .encoding import Encoding
 from .levels import UNSEEN, positions
 
@@ -48,11 +46,6 @@ class Margins:
     ------
     ValueError
         If a value is not a finite number, or shares do not add up but for rounding.
-
-    Examples
-    --------
-    >>> Margins({"region": {"north": 300, "south": 700}, "age": 41.2})
-    Margins({'region': {'north': 0.3, 'south': 0.7}, 'age': 41.2})
     """
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:
@@ -75,44 +68,19 @@ class Margins:
         values = self.means | self.shares
         return f"Margins({ {label: values[label] for label in self.labels} })"
 
-    def cells_in(self, table: Any) -> list[Cells]:
-        """Return the cells of a frame's columns that are to be matched."""
-        names = column_names("denominator", table)
-        if names is None:
-            raise TypeError(
-                "with Margins the denominator must be a data frame, to name its columns"
-            )
-        return self.cells(names, lambda label: Cells("denominator", label, table[label]))
-
-    def cells(self, names: Container[Hashable], read: Callable[[Any], Cells]) -> list[Cells]:
-        """Return the cells that are to be matched, given a table's names and a way to read it."""
-        found = []
-        for label in self.labels:
-            parts = label if isinstance(label, tuple) and label not in names else [label]
-            if absent := [part for part in parts if part not in names]:
-                raise ValueError(
-                    f"the margins have the column {absent[0]!r}, which the denominator lacks"
-                )
-            levels = [joined(level) for level in self.shares.get(label, ())]
-            if len(parts) > 1 and {x.count(CROSS) for x in levels} != {len(parts) - 1}:
-                raise ValueError(
-                    f"the margins of {label!r} need shares, each for a tuple of {len(parts)} levels"
-                )
-            found.append(crossed(joined(label), levels, [read(part) for part in parts]))
-        return found
-
-    def encode(self, cells: list[Cells], weights: Floats) -> tuple[Encoding, Floats]:
-        """Return the encoding of a sample's columns, and its values.
+    def encode(self, table: Mapping[Any, Cells], weights: Floats) -> tuple[Encoding, Floats]:
+        """Return the encoding of a sample's columns that are to be matched, and its values.
 
         A level that only one of the sample and the margins has is refused.
         """
+        cells = [self._cells(label, table) for label in self.labels]
         columns, values = [], np.empty((len(weights), len(cells)), order="F")
         for j, (label, own) in enumerate(zip(self.labels, cells, strict=True)):
             if label in self.means:
                 columns.append(Column(label, unit=own.unit))
                 values[:, j] = columns[j].encode(own)
                 continue
-            columns.append(Column(own.label, "category", tuple(map(joined, self.shares[label]))))
+            columns.append(Column(own.label, "category", tuple(map(_joined, self.shares[label]))))
             values[:, j] = columns[j].encode(own)
             if (unseen := (values[:, j] == UNSEEN) & (weights > 0)).any():
                 raise ValueError(
@@ -129,6 +97,19 @@ class Margins:
         """Return the mean of each column of that encoding's `one_hot`."""
         values = {label: list(own.values()) for label, own in self.shares.items()} | self.means
         return np.hstack([values[label] for label in self.labels])
+
+    def _cells(self, label: Hashable, table: Mapping[Any, Cells]) -> Cells:
+        parts = label if isinstance(label, tuple) and label not in table else [label]
+        if absent := [x for x in parts if x not in table]:
+            raise ValueError(
+                f"the margins have the column {absent[0]!r}, which the denominator lacks"
+            )
+        sizes = {_joined(level).count(CROSS) + 1 for level in self.shares.get(label, ())}
+        if len(parts) > 1 and sizes != {len(parts)}:
+            raise ValueError(
+                f"the margins of {label!r} need shares, each for a tuple of {len(parts)} levels"
+            )
+        return crossed(_joined(label), [table[part] for part in parts])
 
     def _check_reachable(self, label: Hashable, table: str, values: Floats) -> None:
         """Refuse a margin that no weights on a column's values could match."""
@@ -149,6 +130,11 @@ class Margins:
             )
 
 
+def _joined(parts: Hashable) -> str:
+    """Return the name of a crossed column or level, given a tuple, and otherwise its own."""
+    return CROSS.join(map(str, parts)) if isinstance(parts, tuple) else str(parts)
+
+
 def _number(name: str, value: object) -> float:
     if not isinstance(value, Real | Decimal) or not math.isfinite(value):
         raise ValueError(f"in the margins, {name} is {value!r}, which is not a finite number")
@@ -159,7 +145,7 @@ def _shares(label: Hashable, given: Any) -> dict[Any, float]:
     """Return shares, percentages or counts as shares that sum to 1."""
     levels = list(given.keys())
     values = [_number(f"the share of {x!r} in {label!r}", value) for x, value in given.items()]
-    places = positions(map(joined, levels), list(map(joined, levels)))
+    places = positions(map(_joined, levels), list(map(_joined, levels)))
     for level, value, place in zip(levels, values, places, strict=True):
         if value < 0:
             raise ValueError(f"in the margins, the share of {level!r} in {label!r} is negative")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ from ..data.frames import as_pandas, column_names, match_columns, row_labels
 from ..data.validation import check_table
 from ..data.weights import WeightPair, check_weights, split_pair, with_absent_rows
 from .cells import Cells, table_cells
-from .codes import Codes, blanked
 from .encoding import Encoding
+from .levels import has_code
 from .margins import Margins
 from .rounding import in_common_precision, without_near_ties
 from .table import Table, moments, pooled
@@ -57,7 +57,6 @@ class Samples(NamedTuple):
 
     def in_order(self) -> Samples:
         """Order the rows by what they hold, so that no draw depends on how a file lists them."""
-
         if self.orders[1] is not None:
             return self
 
@@ -98,7 +97,7 @@ class Reading(NamedTuple):
     complete: bool = False
     counted: bool = False
     takes_margins: bool = False
-    codes: Codes | None = None
+    codes: Mapping[Hashable, Collection[Any]] | None = None
 
     @classmethod
     def of(cls, weight_type: str) -> Reading:
@@ -109,7 +108,7 @@ class Reading(NamedTuple):
 
     def table(self, name: str, rows: Rows) -> Any:
         """Return `as_table`'s, with the codes made missing."""
-        return blanked(name, as_table(name, rows), self.codes)
+        return self._blanked(name, as_table(name, rows))
 
     def pair(
         self, numerator: Rows, denominator: Rows, sample_weight: WeightPair | None = None
@@ -120,8 +119,11 @@ class Reading(NamedTuple):
             if given[0] is not None:
                 raise ValueError("Margins have no rows to weight; pass sample_weight=(None, ...)")
             own = self._weights("the denominator", table, given[1])
-            check_no_totals(table_cells("denominator", table), np.arange(len(own)), own)
-            return self.with_margins(numerator, numerator.cells_in(table), own)
+            if not isinstance(table, pd.DataFrame):
+                raise TypeError("Margins go by name, so the denominator must be a data frame")
+            columns = table_cells("denominator", table)
+            check_no_totals(columns, np.arange(len(own)), own)
+            return self.with_margins(numerator, {x.label: x for x in columns}, own)
         tables = [self.table("numerator", numerator), self.table("denominator", denominator)]
         weights = [
             self._weights(f"the {name}", rows, given)
@@ -146,7 +148,9 @@ class Reading(NamedTuple):
         ]
         return self.samples(encoding, values, weights)
 
-    def with_margins(self, margins: Margins, cells: list[Cells], weights: Floats) -> Samples:
+    def with_margins(
+        self, margins: Margins, cells: Mapping[Any, Cells], weights: Floats
+    ) -> Samples:
         """Encode margins as the numerator, and the denominator's cells of their columns."""
         encoding, values = margins.encode(cells, weights)
         pairs = [values[:0], values], [weights[:0], weights]
@@ -165,7 +169,7 @@ class Reading(NamedTuple):
         for name, own in zip(SAMPLES, weights, strict=True):
             if not own.any():
                 raise ValueError(f"sample_weight is zero in every row of one class, the {name}")
-        cells = table_cells("X", table := blanked("X", table, self.codes))
+        cells = table_cells("X", table := self._blanked("X", table))
         for side in sides:
             check_no_totals(cells, np.flatnonzero(side), all_weights)
         if encoding is None and isinstance(table, pd.DataFrame):
@@ -191,13 +195,22 @@ class Reading(NamedTuple):
         self, encoding: Encoding, name: str, rows: Any, present: Mask | bool = True
     ) -> Floats:
         """Encode every row. The levels of those that are not present need not be known."""
-        values = encoding.encode(name, blanked(name, rows, self.codes), missing=not self.complete)
+        values = encoding.encode(name, self._blanked(name, rows), missing=not self.complete)
         if self.complete:
             labels = [column.label for column in encoding.columns]
             encoding.check_levels(
                 lambda j: Cells(name, labels[j], rows[labels[j]]), values, present
             )
         return values
+
+    def _blanked(self, name: str, table: Any) -> Any:
+        """Return a data frame with its codes made missing, and any other table as it is."""
+        if self.codes and isinstance(table, pd.DataFrame) and table.columns.is_unique:
+            table = table.copy(deep=False)
+            for label in filter(table.__contains__, self.codes):
+                is_code = has_code(Cells(name, label, table[label]), self.codes[label])
+                table[label] = table[label].mask(is_code)
+        return table
 
     def _weights(self, name: str, rows: Any, given: ArrayLike | None) -> Floats:
         weights = check_weights(name, given, len(rows), row_labels(rows))

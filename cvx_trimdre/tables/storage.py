@@ -19,13 +19,7 @@ TEXT = pa.large_string()
 
 
 def reduced(data: Any) -> Any:
-    """Return a pandas series or a NumPy or Arrow array in one of the three forms.
-
-    Raises
-    ------
-    TypeError
-        With a name for what the column holds, if that has no such form.
-    """
+    """Return a column in one of the three forms, or raise TypeError to name what it holds."""
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return _from_arrow(data)
     dtype = data.dtype
@@ -49,8 +43,9 @@ def as_text(data: Any) -> Any:
         data.dtype.kind in "iu" or isinstance(data.dtype, pd.ArrowDtype)
     ):
         data = pa.array(data.array if isinstance(data.dtype, pd.ArrowDtype) else data)
-    if isinstance(data, pa.Array | pa.ChunkedArray) and _is_exact(data.type):
-        return data.cast(TEXT)
+    is_arrow = isinstance(data, pa.Array | pa.ChunkedArray)
+    if is_arrow and (pa.types.is_integer(data.type) or pa.types.is_decimal(data.type)):
+        return data.cast(TEXT)  # They may have more digits than a float keeps.
     if isinstance(data, pd.Series) and isinstance(data.dtype, pd.PeriodDtype | pd.DatetimeTZDtype):
         data = data.astype("category")  # As in a level, the text keeps its period or zone.
     data = reduced(data)
@@ -63,11 +58,6 @@ def as_text(data: Any) -> Any:
     return pa.array(data, from_pandas=True).cast(TEXT)
 
 
-def _is_exact(kind: Any) -> bool:
-    """Whether an Arrow type holds numbers with more digits than a float may keep."""
-    return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind))
-
-
 def _from_arrow(data: Any) -> Any:
     kind, types = data.type, pa.types
     if types.is_string(kind) or types.is_large_string(kind):
@@ -78,18 +68,14 @@ def _from_arrow(data: Any) -> Any:
         wide = data.cast(pa.dictionary(pa.int64(), kind.value_type))  # Chunks add up their levels.
         whole = wide.combine_chunks() if isinstance(wide, pa.ChunkedArray) else wide
         return _coded(np.asarray(whole.indices.fill_null(-1)), whole.dictionary.to_pylist())
-    if types.is_floating(kind) or types.is_integer(kind) or types.is_duration(kind):
-        return np.asarray(data)
-    if types.is_boolean(kind) and not data.null_count:
-        return np.asarray(data)
-    if types.is_timestamp(kind) or types.is_date(kind):
-        return np.asarray(data)
     if types.is_time(kind):
         return np.asarray(data.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns")))
-    if types.is_decimal(kind):  # Arrow's direct cast can be wrong in the last digit.
-        return np.asarray(data.cast(TEXT).cast(pa.float64()))
     if types.is_nested(kind) or types.is_interval(kind):
         raise TypeError(f"values of the type {kind}")
+    if types.is_primitive(kind) and not (types.is_boolean(kind) and data.null_count):
+        return np.asarray(data)
+    if types.is_decimal(kind):  # Arrow's direct cast can be wrong in the last digit.
+        return np.asarray(data.cast(TEXT).cast(pa.float64()))
     values = data.to_pandas()
     return reduced(values) if isinstance(values.dtype, pd.PeriodDtype) else _from_objects(values)
 

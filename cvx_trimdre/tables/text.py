@@ -43,17 +43,9 @@ SIGN = (
     r"%|[a-z]{0,2}\p{Sc}|usd|eur|jpy|gbp|cny|aud|cad|chf|hkd|sgd|sek|krw|nok|nzd|inr|mxn|twd|zar"
     r"|brl|dkk|pln|thb|ils|idr|czk|aed|huf|kr|zł"
 )
-SECONDS_PER_DAY = 86_400
 #: The seconds in each unit of time. Single letters have other meanings, as in 1990s and 5 m.
-UNITS = {
-    "day": SECONDS_PER_DAY,
-    "hour": 3600,
-    "hr": 3600,
-    "minute": 60,
-    "min": 60,
-    "second": 1,
-    "sec": 1,
-}
+UNITS = {"day": 86_400, "hour": 3600, "hr": 3600, "minute": 60, "min": 60, "second": 1, "sec": 1}
+SECONDS_PER_DAY = UNITS["day"]
 #: A cast or a parser goes on to the end after it has failed, so it first tries this many cells.
 TRIAL = 50
 
@@ -155,10 +147,8 @@ def _cast(text: Any) -> Floats | None:
 
 def parse(words: Any, kind: Quantity, notation: Notation) -> Floats:
     """Return the words as numbers or days, with NaN for missing values."""
-    values, present = (
-        np.full(len(words), np.nan),
-        ~is_missing(words) & np.asarray(pc.not_equal(words, DOT)),
-    )
+    values = np.full(len(words), np.nan)
+    present = ~is_missing(words) & np.asarray(pc.not_equal(words, DOT))
     if present.any():
         values[present] = PARSERS[kind](words.filter(present), notation)
     return values

@@ -145,8 +145,10 @@ def _sums_of_rows_above(x: Floats, marked: Mask) -> Mask:
     is_sum = _is_close(sums, totals, _last_digit(values) * np.sqrt(sizes)) & (sizes > 0)
     found, is_clear = np.zeros_like(marked), is_sum & (summands > 1)
     if summands[is_clear].sum() >= SUMMANDS and np.mean(is_clear[summands > 1]) >= 0.5:
-        total, added = np.abs(totals[is_clear]).max(), values[np.append(summands, 0)[groups] > 1]
-        found[marked] = is_sum & (total > np.abs(added).max()) & _is_beyond_chance(total, added)
+        clear, added = totals[is_clear], values[np.append(summands, 0)[groups] > 1]
+        least = min(FEW_UNITS * _last_digit(added), BEYOND * np.abs(added).max())
+        stands_out = ((clear < added.min()) | (clear > added.max())) & (np.abs(clear) > least)
+        found[marked] = is_sum & stands_out.any()
     return found
 
 
@@ -163,7 +165,8 @@ def _count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
     suspects = [_amounts(x, rows[:n]) for x in columns if _ends_beyond_range(_amounts(x, ends))]
     for size in range(n - 1, n - 1 - LAST_ROWS, -1):
         for row in range(size, n):
-            if any(_is_clear_sum(x) for x in _with_total(suspects, size, row)):
+            tried = _with_total(suspects, size, row)
+            if any(_sums_of_rows_above(x, np.arange(len(x)) == len(x) - 1)[-1] for x in tried):
                 filled = _with_total((_amounts(x, rows[:n]) for x in columns), size, row)
                 if np.mean([_is_sum(x) or _is_mean(x) for x in filled]) >= 0.5:
                     return size
@@ -218,17 +221,6 @@ def _with_total(columns: Iterable[Floats], size: int, row: int) -> Iterator[Floa
     for x in columns:
         if not np.isnan(x[row]) and (present := ~np.isnan(x[:size])).any():
             yield np.append(x[:size][present], x[row]).astype(float, copy=False)
-
-
-def _is_clear_sum(x: Floats) -> bool:
-    values, total = x[:-1], x[-1]
-    if values.min() <= total <= values.max() or np.count_nonzero(values) < SUMMANDS:
-        return False
-    return _is_sum(x) and _is_beyond_chance(total, values)
-
-
-def _is_beyond_chance(total: float, values: Floats) -> bool:
-    return bool(abs(total) > min(FEW_UNITS * _last_digit(values), BEYOND * np.abs(values).max()))
 
 
 def _is_sum(x: Floats) -> bool:

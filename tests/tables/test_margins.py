@@ -138,3 +138,8 @@ def test_the_cap_holds_beside_a_share_of_zero():
     weights = RobustDensityRatio(max_weight=3).fit_samples(margins, survey).denominator_weights_
     assert weights.max() == pytest.approx(3)
     assert not weights[2::3].any()
+
+
+def test_counts_print_as_shares():
+    margins = Margins({"region": {"north": 300, "south": 700}, "age": 41.2})
+    assert repr(margins) == "Margins({'region': {'north': 0.3, 'south': 0.7}, 'age': 41.2})"

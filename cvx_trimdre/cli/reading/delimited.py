@@ -7,8 +7,6 @@ import csv
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from itertools import islice, takewhile
@@ -35,30 +33,9 @@ UNIT_SEPARATOR = "\x1f"
 
 def read_delimited(path: Path, dialect: Dialect) -> TableFile:
     """Read a text file. No cell is converted."""
-    with _explaining_failures(path):
-        data = _utf8(path, dialect)
-        lines = _head(data, path, dialect.skip_rows)
-        head = [line.decode() for line in lines[dialect.skip_rows :]]
-        if declared := re.match(r'"?sep=([^\w"\n])', head[0]):  # Excel's way to name it.
-            dialect = replace(dialect, sep=dialect.sep or declared[1])
-            head[0] = "\n"
-        sep = dialect.separator(head)
-        first_row, width, above = _first_row(head, sep, path, dialect)
-        above += dialect.skip_rows
-        start = sum(map(len, lines[:above]))
-        columns, numbers = _rows(data, start, sep, width, path, above + 1)
-    del data  # A command's memory peaks about here.
-    columns, numbers = data_rows(columns, numbers, path)
-    labels = None if dialect.header is False else first_row[:width]
-    cells = dict(enumerate(columns))
-    return TableFile(path, labels, cells, dialect.notation, lambda _, i: f"line {numbers[i]}")
-
-
-@contextmanager
-def _explaining_failures(path: Path) -> Iterator[None]:
-    limit = csv.field_size_limit(BLOCK)
+    csv.field_size_limit(BLOCK)
     try:
-        yield
+        labels, columns, lines = _read(path, dialect)
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise ValueError(f"{path} is not a whole gzip file ({error})") from None
     except (UnicodeError, LookupError) as error:
@@ -71,8 +48,26 @@ def _explaining_failures(path: Path) -> Iterator[None]:
             f"{path} is not a table ({str(error)[:200]}); check its quotes, and that no row is "
             f"longer than {BLOCK // 2**20} MiB"
         ) from None
-    finally:
-        csv.field_size_limit(limit)
+    columns, lines = data_rows(columns, lines, path)
+    cells = dict(enumerate(columns))
+    return TableFile(path, labels, cells, dialect.notation, lambda _, i: f"line {lines[i]}")
+
+
+def _read(path: Path, dialect: Dialect) -> tuple[list[str] | None, list[Any], Indices]:
+    """Return any header, the columns of text, and the line on which each row starts."""
+    data = _utf8(path, dialect)
+    lines = list(islice(BytesIO(data), dialect.skip_rows + HEAD_ROWS))
+    head = [line.decode() for line in lines[dialect.skip_rows :]]
+    _check_text("".join(head), path, dialect.skip_rows + 1)
+    if declared := re.match(r'"?sep=([^\w"\n])', head[0]):  # Excel's way to name it.
+        dialect = replace(dialect, sep=dialect.sep or declared[1])
+        head[0] = "\n"
+    sep = dialect.separator(head)
+    first_row, width, above = _first_row(head, sep, path, dialect)
+    above += dialect.skip_rows
+    data = data[sum(map(len, lines[:above])) :]
+    labels = None if dialect.header is False else first_row[:width]
+    return labels, *_rows(data, sep, width, path, above + 1)
 
 
 def _utf8(path: Path, dialect: Dialect) -> bytes:
@@ -89,20 +84,16 @@ def _utf8(path: Path, dialect: Dialect) -> bytes:
     return data
 
 
-def _head(data: bytes, path: Path, skip_rows: int) -> list[bytes]:
-    """Return the lines that are skipped, and the first that are not."""
-    lines = list(islice(BytesIO(data), skip_rows + HEAD_ROWS))
-    if len(lines) <= skip_rows:
+def _check_text(head: str, path: Path, line: int) -> None:
+    if not head:
         raise ValueError(f"{path} is empty")
-    head = b"".join(lines[skip_rows:]).decode()
     if "\0" in head:
         raise ValueError(
             f"{path} has zero bytes; if it is text, pass its --encoding, such as utf-16-le. "
             f"A table must be {KINDS}"
         )
     if re.match(r'\s*(\[?\{"|<\?xml|<!|[\[{]\s*\n)', head):
-        raise ValueError(f"line {skip_rows + 1} of {path} is JSON or markup; it must be {KINDS}")
-    return lines
+        raise ValueError(f"line {line} of {path} is JSON or markup; it must be {KINDS}")
 
 
 def _first_row(
@@ -136,34 +127,29 @@ def _width(header: list[str], rows: list[list[str]]) -> int:
     return width if is_padding else len(header)
 
 
-def _rows(
-    data: bytes, start: int, sep: str, width: int, path: Path, line: int
-) -> tuple[Any, Indices]:
-    """Return columns of text, and the line on which each row starts.
-
-    The first row is on `line`, at the byte `start`. Cutting off what is before it would copy all.
-    """
+def _rows(data: bytes, sep: str, width: int, path: Path, line: int) -> tuple[list[Any], Indices]:
+    """Return columns of text, and the line on which each row starts, given that of the first."""
     if not sep.isascii():
-        data = data[start:].replace(sep.encode(), UNIT_SEPARATOR.encode())
-        columns, numbers = _rows(data, 0, UNIT_SEPARATOR, width, path, line)
+        data = data.replace(sep.encode(), UNIT_SEPARATOR.encode())
+        columns, numbers = _rows(data, UNIT_SEPARATOR, width, path, line)
         return [pc.replace_substring(x, UNIT_SEPARATOR, sep) for x in columns], numbers
-    has_quotes = data.find(b'"', start) >= 0
+    has_quotes = b'"' in data
     if has_quotes and sep != " " and (b' "' in data or b'" ' in data):
-        data, start = _without_padding(data[start:], sep), 0
+        data = _without_padding(data, sep)
     try:
-        table, skipped = _parse(memoryview(data)[start:], sep, width)
+        table, skipped = _parse(data, sep, width)
     except pa.ArrowInvalid:
-        _checked_lines(data[start:], sep, width, path, line)
+        _checked_lines(data, sep, width, path, line)
         raise
     n_rows = len(table) + len(skipped)
     numbers = np.arange(line, line + n_rows, dtype=np.min_scalar_type(line + n_rows))
-    if has_quotes and n_rows == data.count(b"\n", start) + (not data.endswith(b"\n")):
+    if has_quotes and n_rows == data.count(b"\n") + (not data.endswith(b"\n")):
         last = data[data.rfind(b"\n", 0, -1) + 1 :]  # Arrow lets the file end within quotes.
         _checked_lines(last, sep, width, path, line + n_rows - 1)
     elif has_quotes:
-        numbers = _checked_lines(data[start:], sep, width, path, line)
+        numbers = _checked_lines(data, sep, width, path, line)
         note(f"{path} has rows that span several lines; check that none hides other rows")
-    return table.columns, np.delete(numbers, skipped) if skipped else numbers
+    return table.columns, np.delete(numbers, skipped)
 
 
 def _without_padding(data: bytes, sep: str) -> bytes:
@@ -172,7 +158,7 @@ def _without_padding(data: bytes, sep: str) -> bytes:
     return re.sub(rb'(?<!%s) *+("(?:[^"]++|"")*+") *+(?!%s)' % (other, other), rb"\1", data)
 
 
-def _parse(data: memoryview, sep: str, width: int) -> tuple[Any, list[int]]:
+def _parse(data: bytes, sep: str, width: int) -> tuple[Any, list[int]]:
     """Return a table of text, and the positions of the blank rows of another width."""
     names, skipped = [str(j) for j in range(width)], []
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats, Mask
-from ...tables.cells import Cells
-from ...tables.crossing import crossed, sources
+from ...tables.cells import Cells, crossed, sources
 from ...tables.encoding import Encoding
 from ...tables.faults import Remedy, UnusableColumnError
 from ...tables.samples import Reading, Samples
@@ -92,10 +91,8 @@ def read_with_margins(
         names = [
             x for label in margins.labels for x in (label if isinstance(label, tuple) else [label])
         ]
-        table.require(names)
         rows = read_rows(table, selection, reading.counted, _dropped(table, names, selection))
-        used = np.flatnonzero(rows.used)
-        cells = margins.cells(names, lambda name: table.cells(name).take(used))
+        cells = {name: table.cells(name).take(np.flatnonzero(rows.used)) for name in names}
         samples = reading.with_margins(margins, cells, rows.weights)
     return FileSamples(samples, [FileRows(np.zeros(0, dtype=bool), np.zeros(0)), rows])
 
@@ -109,7 +106,7 @@ def read_new_rows(
 
     def columns() -> Iterator[Cells]:
         for name, column in zip(names, encoding.columns, strict=True):
-            yield crossed(name, column.levels, [table.cells(str(x)) for x in sources(name, table)])
+            yield crossed(name, [table.cells(x) for x in sources(name, table)])
             if column.kind != "category":
                 table.release(name)
 

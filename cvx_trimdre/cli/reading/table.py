@@ -17,8 +17,7 @@ import pyarrow.compute as pc
 from ...data.arrays import Indices, Mask
 from ...reporting.documents import listed
 from ...tables.cells import Cells
-from ...tables.codes import has_code
-from ...tables.levels import folded, tidy
+from ...tables.levels import folded, has_code, tidy
 from ...tables.text import Notation, matches
 from ...tables.totals import IF_DATA, find_totals
 from ..printing import note
@@ -62,13 +61,14 @@ class TableFile:
         if not self._n_rows:
             raise ValueError(f"{path} has a header and no rows")
         self._columns: dict[str, list[Cells]] = {}
-        self._unnamed = set()
+        self._unnamed: set[str] = set()
         for label, (j, data) in zip_longest(map(tidy, labels or ()), columns.items()):
-            cells = Cells(str(path), label or str(j + 1), data, notation, partial(place, j))
-            if label or not cells.is_empty():
-                self._columns.setdefault(folded(str(cells.label)), []).append(replace(cells))
+            name = label or str(j + 1)
+            cells = Cells(str(path), name, data, notation, partial(place, j))
+            if label or not replace(cells).is_empty():  # The copy takes what is cached with it.
+                self._columns.setdefault(folded(name), []).append(cells)
             if not label and self.has_header:
-                self._unnamed.add(cells.label)
+                self._unnamed.add(name)
         if not self._columns:
             raise ValueError(f"{path} is empty")
         self.index = [*map(tidy, index), *self._unnamed.intersection(self.names[:1])]
