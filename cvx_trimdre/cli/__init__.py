@@ -10,6 +10,7 @@ from contextlib import suppress
 from io import TextIOWrapper
 
 from ..reporting.files import temporary_files
+from ..tables.faults import IN_COMMAND, UnusableColumnError
 from .commands import parse
 from .printing import say
 
@@ -55,6 +56,8 @@ def _run(argv: Sequence[str]) -> int:
         return int(args.run(args))
     except UnboundedProblemError as error:
         message = f"{error} (here: --penalty ridge --lam LAM, --radius or --nu)"
+    except UnusableColumnError as error:
+        message = error.worded("Fix the cells", IN_COMMAND)
     except (ValueError, OSError, MemoryError, ConvergenceError) as error:
         message = str(error) or "out of memory"
     except KeyboardInterrupt:  # Some solvers catch the signal themselves, and then raise this.

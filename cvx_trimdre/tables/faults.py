@@ -14,6 +14,10 @@ IN_PYTHON: dict[Remedy, str] = {
     "marks": "pandas.read_csv takes the decimal and thousands marks of numbers",
     "date format": "pandas.to_datetime takes the format of dates",
 }
+IN_COMMAND: dict[Remedy, str] = {
+    "marks": "--decimal and --thousands give the marks in numbers",
+    "date format": "--date-format gives the form of dates such as 01/02/2024",
+}
 
 
 class Fault(NamedTuple):

@@ -148,9 +148,7 @@ class Reading(NamedTuple):
         ]
         return self.samples(encoding, values, weights)
 
-    def with_margins(
-        self, margins: Margins, cells: Mapping[Any, Cells], weights: Floats
-    ) -> Samples:
+    def with_margins(self, margins: Margins, cells: dict[Any, Cells], weights: Floats) -> Samples:
         """Encode margins as the numerator, and the denominator's cells of their columns."""
         encoding, values = margins.encode(cells, weights)
         pairs = [values[:0], values], [weights[:0], weights]

@@ -162,10 +162,11 @@ def _count_data_rows(columns: Sequence[Cells], rows: Indices) -> int:
     if n <= SUMMANDS:
         return len(rows)
     ends = _ends(rows[:n])
-    suspects = [_amounts(x, rows[:n]) for x in columns if _ends_beyond_range(_amounts(x, ends))]
+    whole = (_amounts(x, rows[:n]) for x in columns if _ends_beyond_range(_amounts(x, ends)))
+    suspects = list(filter(_ends_beyond_range, whole))
     for size in range(n - 1, n - 1 - LAST_ROWS, -1):
         for row in range(size, n):
-            tried = _with_total(suspects, size, row)
+            tried = filter(_is_sum, _with_total(suspects, size, row))
             if any(_sums_of_rows_above(x, np.arange(len(x)) == len(x) - 1)[-1] for x in tried):
                 filled = _with_total((_amounts(x, rows[:n]) for x in columns), size, row)
                 if np.mean([_is_sum(x) or _is_mean(x) for x in filled]) >= 0.5:

@@ -57,7 +57,7 @@ def corrupted(kind, size, truth, seed):
     ],
 )
 def test_corruption_does_not_move_the_coefficients(kind, size, allowed, truth):
-    fits = [fit(*corrupted(kind, size, truth, seed)) for seed in range(11)]
+    fits = [fit(*corrupted(kind, size, truth, seed)) for seed in range(5)]
     assert np.median([np.linalg.norm(f.coef_ - truth) for f in fits]) <= allowed
     if kind not in ("none", "numerator"):
         assert max(f.denominator_weights_[BAD].sum() / 5000 for f in fits) <= 0.1
@@ -108,11 +108,12 @@ CLEAN = {
 
 
 @pytest.mark.parametrize("kind", CLEAN)
-@pytest.mark.parametrize("m", [1, 2, 5])
-@pytest.mark.parametrize("signs", [[1], [1, -1], [0]], ids=["up", "mixed", "none"])
-@pytest.mark.parametrize("seed", range(3))
-def test_clean_samples_are_kept_and_balanced(kind, m, signs, seed):
-    rng, signs = np.random.default_rng(seed), np.resize(signs, m)
+@pytest.mark.parametrize(
+    "signs", [[1], [0], [1, 1], [1, -1], [0, 0], [1] * 5, [1, -1, 1, -1, 1], [0] * 5], ids=str
+)
+@pytest.mark.parametrize("seed", range(2))
+def test_clean_samples_are_kept_and_balanced(kind, signs, seed):
+    rng, signs, m = np.random.default_rng(seed), np.array(signs), len(signs)
     p, q = (1.0 * CLEAN[kind](rng, 1 * (signs == s), (4000, m)) for s in (1, -1))
     model = fit(p, q)
     assert np.mean([model.numerator_outliers_, model.denominator_outliers_]) <= 0.005

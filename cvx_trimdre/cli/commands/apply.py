@@ -13,7 +13,7 @@ from ..printing import say
 from ..reading.options import TABLE, add_dialect, read_tables, selection
 from ..reading.samples import read_new_rows
 from ..writing.paths import check_outputs
-from ..writing.rows import RowResults, add_rows_file, rows_file
+from ..writing.rows import add_rows_file, row_results, rows_file
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -47,7 +47,7 @@ def run(args: Namespace) -> int:
     if doubt:
         raise ValueError(f"no weights were written. {doubt}, or fit again")
     weights = weights_of(model, prediction, rows.weights)
-    lines = RowResults("denominator", rows, log_ratios, weights, outliers)
+    lines = row_results("denominator", rows, log_ratios, weights, outliers)
     write_files({args.out: rows_file(args, [lines])})
     say(
         f"Weighted {len(weights):,} rows, with {outliers.sum():,} set aside as outliers. Their "

@@ -11,7 +11,7 @@ from ...inference.effects.result import Estimate, Estimates
 from ...inference.effects.study import Study
 from ...tables.levels import folded
 from ...weighting.settings import RobustSettings
-from ..reading.samples import FileSamples, explaining
+from ..reading.samples import FileSamples
 from ..writing.findings import sample_names
 
 
@@ -80,8 +80,7 @@ def chosen_estimate(
     clusters = Labels.read("--cluster", (p.clusters, q.clusters), samples.values)
     strata = Labels.read("--strata", (p.strata, q.strata), samples.values)
     weighted = [bool((rows.weights != 1).any()) for rows in inputs.rows]
-    with explaining(excludable=False):
-        study = Study.of(samples, outcomes, (clusters, strata), cells, weighted)
+    study = Study.of(samples, outcomes, (clusters, strata), cells, weighted)
     names, real = sample_names(args), args.real_value or ()
     level, on = 0.95 if args.level is None else args.level, args.on or "treated"
     try:

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from ..reading.options import add_counts, add_pair, read_pair
 from ..reading.samples import FileSamples
 from ..writing.findings import add_findings, print_findings, report, sample_names
 from ..writing.paths import check_outputs
-from ..writing.rows import RowResults, add_rows_file, rows_file
+from ..writing.rows import add_rows_file, row_results, rows_file
 from .estimate_options import add_estimate, check_estimate, chosen_estimate
 from .model_options import add_model, add_plan, chosen_penalty, chosen_plan
 
@@ -85,7 +86,7 @@ def run(args: Namespace) -> int:
     if args.save and not overlap:
         files[args.save] = [model_file(model)]
     if args.out and not overlap:
-        files[args.out] = rows_file(args, _row_results(model, estimate, inputs))
+        files[args.out] = rows_file(args, _lines(model, estimate, inputs))
     write_files(files)
     print_findings(args, model.summary, inputs, estimate)
     if overlap:
@@ -108,9 +109,9 @@ def _report(
     return report(args, title, inputs, [estimate.section(), *sections])
 
 
-def _row_results(
+def _lines(
     model: FittedModel, estimate: Estimate | Estimates | None, inputs: FileSamples
-) -> list[RowResults]:
+) -> list[Any]:
     """Return each sample's lines of output, with the weights behind any estimate.
 
     The numerator keeps its own weights, unless it was weighted too. Margins have no lines.
@@ -118,7 +119,7 @@ def _row_results(
     assert model.rows is not None
     (p, q), log_ratios, outliers = inputs.rows, model.rows.log_ratios, model.rows.outliers
     weights = model.rows.denominator_weights if estimate is None else estimate.weights
-    lines = [RowResults("denominator", q, log_ratios[1], weights, outliers[1])]
+    lines = [row_results("denominator", q, log_ratios[1], weights, outliers[1])]
     if inputs.samples.margins is not None:
         return lines
     if estimate is not None and estimate.numerator_record is not None:
@@ -128,4 +129,4 @@ def _row_results(
     else:
         kept = np.where(outliers[0], 0, p.weights)
         results = log_ratios[0], kept / kept.mean(), outliers[0]
-    return [RowResults("numerator", p, *results), *lines]
+    return [row_results("numerator", p, *results), *lines]

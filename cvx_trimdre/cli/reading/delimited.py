@@ -29,6 +29,12 @@ KINDS = "text such as CSV, or end in .csv.gz, .parquet or .xlsx"
 BLOCK = 2**24
 #: Stands in for a separator of several bytes, which Arrow does not take.
 UNIT_SEPARATOR = "\x1f"
+TOO_FEW = "fewer cells than the first row's {}; complete it, or remove any notes below the table"
+TOO_MANY = (
+    "more cells than the first row's {}; quote a cell that holds {!r}, name every column, or pass "
+    "--decimal ',' for decimal commas, --sep for another separator or --skip-rows for lines above "
+    "the header"
+)
 
 
 def read_delimited(path: Path, dialect: Dialect) -> TableFile:
@@ -50,7 +56,7 @@ def read_delimited(path: Path, dialect: Dialect) -> TableFile:
         ) from None
     columns, lines = data_rows(columns, lines, path)
     cells = dict(enumerate(columns))
-    return TableFile(path, labels, cells, dialect.notation, lambda _, i: f"line {lines[i]}")
+    return TableFile(path, labels, cells, dialect, lambda _, i: f"line {lines[i]}")
 
 
 def _read(path: Path, dialect: Dialect) -> tuple[list[str] | None, list[Any], Indices]:
@@ -187,7 +193,8 @@ def _checked_lines(data: bytes, sep: str, width: int, path: Path, line: int) -> 
     try:
         for row in reader:
             if len(row) != width and any(map(str.strip, row)):
-                raise ValueError(f"line {starts[-1]} of {path} {_misfit(len(row), width, sep)}")
+                misfit = TOO_FEW if len(row) < width else TOO_MANY
+                raise ValueError(f"line {starts[-1]} of {path} has {misfit.format(width, sep)}")
             starts.append(line + reader.line_num)
     except csv.Error:
         raise ValueError(
@@ -195,16 +202,3 @@ def _checked_lines(data: bytes, sep: str, width: int, path: Path, line: int) -> 
             f"or a cell longer than {BLOCK // 2**20} MiB"
         ) from None
     return np.array(starts[:-1])
-
-
-def _misfit(count: int, width: int, sep: str) -> str:
-    if count < width:
-        return (
-            f"has fewer cells than the first row's {width}; complete the row, or remove any "
-            "notes below the table"
-        )
-    return (
-        f"has more cells than the first row's {width}; quote a cell that holds {sep!r}, name "
-        "every column, or pass --decimal ',' for decimal commas, --sep for another separator or "
-        "--skip-rows for lines above the header"
-    )

@@ -26,15 +26,12 @@ NUMERAL = re.compile(r"[+-]?(?=[.,]*\d)[\d.,]+([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
-class Dialect:
+class Dialect(Notation):
     """The options of the same names. None leaves the choice to the reader."""
 
     header: bool | None = None
     skip_rows: int = 0
     sep: str | None = None
-    decimal: str = "."
-    thousands: str | None = None
-    date_format: str | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
 
@@ -54,10 +51,6 @@ class Dialect:
         if self.date_format is not None:
             _check_date_format(self.date_format)
 
-    @property
-    def notation(self) -> Notation:
-        return Notation(self.decimal, self.thousands, self.date_format)
-
     def decode(self, data: bytes) -> str:
         """Return a file's text. Spreadsheets and PowerShell mark theirs as UTF-16."""
         is_marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -69,7 +62,7 @@ class Dialect:
         if self.sep is not None:
             return self.sep
         scores = {sep: _equal_rows(lines, sep) for sep in SEPARATORS}
-        numbers = self.notation.is_number([line.strip() for line in lines])
+        numbers = self.is_number([line.strip() for line in lines])
         if 2 * numbers.sum() >= sum(bool(line.strip()) for line in lines):
             scores[","] = -1  # A lone column, whose commas are part of its numbers.
         return max(scores, key=scores.__getitem__)

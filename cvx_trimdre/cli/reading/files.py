@@ -50,7 +50,7 @@ def _read_parquet(path: Path, dialect: Dialect) -> TableFile:
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         raise ValueError(f"{path} cannot be read as a Parquet file ({error})") from None
     columns = dict(enumerate(x.cast(VIEWS[x.type]) if x.type in VIEWS else x for x in table))
-    return TableFile(path, table.column_names, columns, dialect.notation, index=stored_index(table))
+    return TableFile(path, table.column_names, columns, dialect, index=stored_index(table))
 
 
 def _with_categories(table: Any, metadata: Any) -> Any:
@@ -81,7 +81,7 @@ def _read_statistical(path: Path, dialect: Dialect) -> TableFile:
         columns = {j: pa.array(frame[name]) for j, name in enumerate(frame)}
     except (ValueError, LookupError, OverflowError, StopIteration, struct.error) as error:
         raise ValueError(f"{path} cannot be read as a Stata or SAS file ({error})") from None
-    return TableFile(path, list(frame), columns, dialect.notation)
+    return TableFile(path, list(frame), columns, dialect)
 
 
 #: Any other extension means delimited text.

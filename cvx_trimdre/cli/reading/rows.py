@@ -36,7 +36,7 @@ class FileRows:
 
 
 def read_rows(
-    table: TableFile, selection: Selection, counted: bool, blanks: Iterable[tuple[str, Mask]] = ()
+    table: TableFile, selection: Selection, counted: bool, blanks: Iterable[tuple[str, Mask]]
 ) -> FileRows:
     """Read a table's weights, ids, outcome and labels, and choose the rows to use.
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.arrays import Floats, Mask
+from ...data.weights import with_absent_rows
 from ...tables.cells import Cells, crossed, sources
+from ...tables.columns import Column
 from ...tables.encoding import Encoding
-from ...tables.faults import Remedy, UnusableColumnError
+from ...tables.faults import IN_COMMAND, UnusableColumnError
 from ...tables.samples import Reading, Samples
 from ..printing import note, with_progress
 from .margins import read_margins
@@ -19,10 +21,6 @@ from .rows import FileRows, complete_rows, read_rows
 from .selection import Selection
 from .table import TableFile
 
-OPTIONS: dict[Remedy, str] = {
-    "marks": "--decimal and --thousands give the marks in numbers",
-    "date format": "--date-format gives the form of dates such as 01/02/2024",
-}
 CATEGORICAL = "a column that does hold categories needs --categorical"
 
 
@@ -41,36 +39,34 @@ def read_samples(
     tables: Sequence[TableFile],
     selection: Selection,
     reading: Reading,
-    keep_emptied: bool = False,
-    progress: bool | None = False,
+    keep_emptied: bool,
+    progress: bool | None,
 ) -> FileSamples:
     """Learn the encoding of two tables, and encode them. Their features' cells are released.
 
     A column that is empty in either table is left out, or with `keep_emptied` one that is in both.
     """
-    with explaining(excludable=True):
+    with _offering_exclude():
         names = _filled(tables, selection, keep_emptied)
-    with explaining(excludable=False):
-        rows = [
-            read_rows(table, selection, reading.counted, _dropped(table, names, selection))
-            for table in tables
-        ]
-    repeats = [np.zeros(len(table)) for table in tables]
-    for counts, own in zip(repeats, rows, strict=True):
-        counts[own.used] = reading.repeats(own.weights)
-    markers: dict[str, list[list[str]]] = {}
+    rows = [
+        read_rows(table, selection, reading.counted, _dropped(table, names, selection))
+        for table in tables
+    ]
+    repeats = [with_absent_rows(reading.repeats(own.weights), own.used) for own in rows]
+    markers: dict[str, list[tuple[str, list[str]]]] = {}
 
     def columns() -> Iterator[list[Cells]]:
         for name in with_progress(names, "Encoding", "column", progress):
             cells = [table.cells(name, selection.is_categorical(name)) for table in tables]
             yield cells
-            markers[name] = [x.missing_markers() for x in cells]
+            markers[name] = [(x.table, x.missing_markers()) for x in cells]
             for table in tables:
                 table.release(name)
 
-    with explaining(excludable=True):
+    with _offering_exclude():
         encoding, values = Encoding.learn(columns(), len(names), repeats)
-    _note_levels(tables, encoding, markers, selection)
+    for j in encoding.categories:
+        _note_levels(encoding.columns[j], markers[names[j]], selection)
     if reading.complete:
         for table, x in zip(tables, values, strict=True):
             complete_rows(table, _blanks(names, x), selection.drop_missing)
@@ -86,14 +82,11 @@ def read_with_margins(
         raise ValueError("--margins chooses the columns, so leave out --columns and --exclude")
     table = tables[1]
     selection.check_options([table])
-    with explaining(excludable=False):
-        margins = read_margins(tables[0], table)
-        names = [
-            x for label in margins.labels for x in (label if isinstance(label, tuple) else [label])
-        ]
-        rows = read_rows(table, selection, reading.counted, _dropped(table, names, selection))
-        cells = {name: table.cells(name).take(np.flatnonzero(rows.used)) for name in names}
-        samples = reading.with_margins(margins, cells, rows.weights)
+    margins = read_margins(tables[0], table)
+    names = [x for label in margins.labels for x in np.atleast_1d(label).tolist()]
+    rows = read_rows(table, selection, reading.counted, _dropped(table, names, selection))
+    cells = {name: table.cells(name).take(np.flatnonzero(rows.used)) for name in names}
+    samples = reading.with_margins(margins, cells, rows.weights)
     return FileSamples(samples, [FileRows(np.zeros(0, dtype=bool), np.zeros(0)), rows])
 
 
@@ -110,11 +103,10 @@ def read_new_rows(
             if column.kind != "category":
                 table.release(name)
 
-    with explaining(excludable=False):
-        values = encoding.encode_cells(columns(), len(table))
-        blanks = _blanks(names, values)
-        required = blanks.items() if complete or selection.drop_missing else ()
-        rows = read_rows(table, selection, False, required)
+    values = encoding.encode_cells(columns(), len(table))
+    blanks = _blanks(names, values)
+    required = blanks.items() if complete or selection.drop_missing else ()
+    rows = read_rows(table, selection, False, required)
     for name in names:
         if blanks[name].all():
             note(f"column {name!r} is empty in {table.path}, so the weights cannot match it")
@@ -124,17 +116,15 @@ def read_new_rows(
 
 
 @contextmanager
-def explaining(excludable: bool) -> Iterator[None]:
-    """Say which options would help with a column that cannot be used."""
+def _offering_exclude() -> Iterator[None]:
+    """Say which options would help with features that cannot be used."""
     try:
         yield
     except UnusableColumnError as error:
-        if not excludable:
-            raise ValueError(error.worded("Fix the cells", OPTIONS)) from None
         labels = [str(fault.label) for fault in error.faults]
         names = ",".join(f'"{label}"' if "," in label else label for label in labels)
         advice = f"Fix the cells, or pass --exclude {names!r}"
-        raise ValueError(error.worded(advice, {**OPTIONS, "category": CATEGORICAL})) from None
+        raise ValueError(error.worded(advice, {**IN_COMMAND, "category": CATEGORICAL})) from None
 
 
 def _filled(tables: Sequence[TableFile], selection: Selection, keep_emptied: bool) -> list[str]:
@@ -167,22 +157,18 @@ def _blanks(names: Sequence[str], values: Floats) -> dict[str, Mask]:
 
 
 def _note_levels(
-    tables: Sequence[TableFile],
-    encoding: Encoding,
-    markers: dict[str, list[list[str]]],
-    selection: Selection,
+    column: Column, markers: list[tuple[str, list[str]]], selection: Selection
 ) -> None:
     """Point out words that may be meant as levels of their own, and are not."""
-    for column in (encoding.columns[j] for j in encoding.categories):
-        for table, words in zip(tables, markers[column.name], strict=True):
-            if words := [word for word in words if word not in column.levels]:
-                note(
-                    f"{words} in column {column.name!r} of {table.path} is taken as missing; "
-                    "with --categorical it is a level"
-                )
-        if column.spellings and selection.is_categorical(column.name):
-            merged = ", ".join(f"{word!r} as {level!r}" for word, level in column.spellings)
-            note(f"column {column.name!r} is read with {merged}")
+    for path, words in markers:
+        if words := [word for word in words if word not in column.levels]:
+            note(
+                f"{words} in column {column.name!r} of {path} is taken as missing; with "
+                "--categorical it is a level"
+            )
+    if column.spellings and selection.is_categorical(column.name):
+        merged = ", ".join(f"{word!r} as {level!r}" for word, level in column.spellings)
+        note(f"column {column.name!r} is read with {merged}")
 
 
 def _fitted_names(table: TableFile, selection: Selection, encoding: Encoding) -> list[str]:

@@ -60,7 +60,7 @@ def read_workbook(path: Path, dialect: Dialect) -> TableFile:
     def place(j: int, i: int) -> str:
         return f"cell {_column_letters(j)}{numbers[i]}"
 
-    return TableFile(path, labels, dict(zip(filled, arrays, strict=True)), dialect.notation, place)
+    return TableFile(path, labels, dict(zip(filled, arrays, strict=True)), dialect, place)
 
 
 def _rows(path: Path, dialect: Dialect) -> tuple[dict[int, list[Any]], int]:

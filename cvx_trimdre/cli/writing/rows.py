@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,16 +29,6 @@ BLOCK = 2**17
 GZIP = 16 + zlib.MAX_WBITS
 
 
-class RowResults(NamedTuple):
-    """A sample's name and rows, and the results of those that were used."""
-
-    sample: str
-    rows: FileRows
-    log_ratios: Floats
-    weights: Floats
-    outliers: Mask
-
-
 def add_rows_file(command: ArgumentParser, required: bool) -> None:
     command.add_argument(
         "--out",
@@ -50,13 +40,13 @@ def add_rows_file(command: ArgumentParser, required: bool) -> None:
     command.add_argument("--id", metavar="COLUMN", help="copy this column into the output")
 
 
-def rows_file(args: Namespace, parts: Sequence[RowResults]) -> Iterator[bytes]:
-    """Yield the content of --out. The ids keep their column's name, unless a result has it."""
+def rows_file(args: Namespace, parts: Sequence[Any]) -> Iterator[bytes]:
+    """Yield the file of these `row_results`. Ids keep their name, unless a result has it."""
     headings = list(HEADINGS)
     if args.id is not None:
         name = "id" if args.id.lower() in HEADINGS else args.id
         headings += _escaped(pa.array([name])).to_pylist()
-    table = pa.concat_tables(_table(part, has_ids=args.id is not None) for part in parts)
+    table = pa.concat_tables(parts).select(range(len(headings)))
     blocks = with_progress(table.to_batches(BLOCK), "Writing", "block", args.progress)
     text = chain([f"{','.join(headings)}\n".encode()], map(_lines, blocks))
     if args.out.suffix.lower() != ".gz":
@@ -67,20 +57,20 @@ def rows_file(args: Namespace, parts: Sequence[RowResults]) -> Iterator[bytes]:
     yield packer.flush()
 
 
-def _table(part: RowResults, has_ids: bool) -> Any:
-    """Return the columns of a sample's lines. A row that was not used has only a weight, of 0."""
-    used, ids, numbers = part.rows.used, part.rows.ids, part.rows.numbers
-    positions = pa.array(np.cumsum(used) - 1, mask=~used)
+def row_results(
+    sample: str, rows: FileRows, log_ratios: Floats, weights: Floats, outliers: Mask
+) -> Any:
+    """Return a table of a sample's lines. A row that was not used has only a weight, of 0."""
+    n, positions = len(rows.used), pa.array(np.cumsum(rows.used) - 1, mask=~rows.used)
     columns = [
-        pa.repeat(part.sample, len(used)),
-        pa.array(1 + (np.arange(len(used)) if numbers is None else numbers)),
-        pc.take(part.log_ratios, positions),
-        pc.take(part.weights, positions).fill_null(0),
-        pc.take(part.outliers.astype(np.int8), positions),
+        pa.repeat(sample, n),
+        pa.array(1 + (np.arange(n) if rows.numbers is None else rows.numbers)),
+        pc.take(log_ratios, positions),
+        pc.take(weights, positions).fill_null(0),
+        pc.take(outliers.astype(np.int8), positions),
+        pa.repeat("", n) if rows.ids is None else _escaped(rows.ids),
     ]
-    if has_ids:
-        columns.append(pa.repeat("", len(used)) if ids is None else _escaped(ids))
-    return pa.table({str(j): column for j, column in enumerate(columns)})
+    return pa.table(columns, names=[*HEADINGS, "id"])
 
 
 def _escaped(text: Any) -> Any:
