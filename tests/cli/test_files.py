@@ -381,6 +381,7 @@ def test_parquet_keeps_long_decimals_late_timestamps_and_each_row_groups_levels(
     assert file.cells("id").text()[1].as_py() == f"{10**20 + 1}"
     assert file.cells("end").read("date")[0] == (dt.date(9999, 12, 31) - dt.date(1970, 1, 1)).days
     assert file.cells("shop").text().to_pylist() == table["shop"].to_pylist()
+    assert file.cells("shop").take(np.array([0, 199])).text().to_pylist() == ["a0", "b99"]
 
 
 @pytest.mark.parametrize("levels", [1, 2])

@@ -18,7 +18,7 @@ from .dialect import Dialect
 from .table import TableFile
 from .workbook import read_workbook
 
-#: Arrow cannot choose among the rows of these types, which Polars uses.
+#: Types that Polars uses, and their plain forms.
 VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 #: What pandas makes of a zero in a SAS transport file: the least number of IBM's format.
 TRANSPORT_ZERO = 16.0**-65
@@ -49,8 +49,15 @@ def _read_parquet(path: Path, dialect: Dialect) -> TableFile:
         table = with_pandas_types(_with_categories(file.read(use_threads=False), file.metadata))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
         raise ValueError(f"{path} cannot be read as a Parquet file ({error})") from None
-    columns = dict(enumerate(x.cast(VIEWS[x.type]) if x.type in VIEWS else x for x in table))
+    columns = dict(enumerate(map(_widened, table.columns)))
     return TableFile(path, table.column_names, columns, dialect, index=stored_index(table))
+
+
+def _widened(column: Any) -> Any:
+    """Let Arrow choose among the rows. It cannot in views, or if row groups add up their levels."""
+    if pa.types.is_dictionary(column.type):
+        return column.cast(pa.dictionary(pa.int32(), column.type.value_type))
+    return column.cast(VIEWS[column.type]) if column.type in VIEWS else column
 
 
 def _with_categories(table: Any, metadata: Any) -> Any:
