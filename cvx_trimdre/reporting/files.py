@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from secrets import token_hex
 
@@ -30,13 +29,15 @@ def write_files(contents: Mapping[Path, Iterable[bytes]]) -> None:
             moves.append((path, draft, target))
         for path, draft, target in moves:
             with _naming(path):
-                old = cleanup.enter_context(_temporary_beside(target))
-                restore = partial(old.replace, target) if target.exists() else target.unlink
-                if target.exists():
-                    shutil.copy2(target, old)
+                is_new = not target.exists()
+                if not is_new:
                     _copy_permissions(target, draft)
+                if not is_new and path != moves[-1][0]:
+                    old = shutil.copy2(target, cleanup.enter_context(_temporary_beside(target)))
+                    undo.callback(os.replace, old, target)
                 draft.replace(target)
-                undo.callback(restore)
+                if is_new:
+                    undo.callback(target.unlink)
         undo.pop_all()
 
 
