@@ -6,6 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from dataclasses import fields, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +20,9 @@ from ..data.arrays import Floats, Rows
 from ..data.frames import as_pandas
 from ..data.weights import WeightPair
 from ..errors import OverlapWarning
-from ..model_file.saving import is_code, save_model
+from ..model_file.saving import is_code, model_file
 from ..penalties import Penalty, SquaredL2
+from ..reporting.files import write_files
 from ..tables.samples import Samples, as_table
 from ..tables.table import Table
 from ..weighting.diagnostics.summary import Summary
@@ -76,6 +78,10 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             must be for text.
         sample_weight : array-like of shape (n,), optional
             As in `fit_samples`.
+
+        Returns
+        -------
+        self
         """
         self._forget()
         table = as_stacked(X)
@@ -95,6 +101,15 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             of one column. For `RobustDensityRatio` the numerator may be `Margins`.
         sample_weight : pair of array-likes of shapes (n_p,) and (n_q,), optional
             Either may be None. A row of weight 0 has no part in the fit.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If a column cannot be used, or rows hold totals. The message names them.
         """
         self._forget()
         return self._fit(self.settings().reading.pair(numerator, denominator, sample_weight))
@@ -146,14 +161,13 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         if not type(self).__module__.startswith(f"{__package__}."):
             raise is_code(f"the subclass {type(self).__name__}", "fit one of our own estimators")
-        save_model(path, self.record_)
+        write_files({Path(path): [model_file(self.record_)]})
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``penalty__lam`` and the like replace the penalty with a changed copy."""
         super().set_params(**{k: v for k, v in params.items() if not k.startswith(NESTED)})
-        if changes := {
-            k.removeprefix(NESTED): v for k, v in params.items() if k.startswith(NESTED)
-        }:
+        changes = {k.removeprefix(NESTED): v for k, v in params.items() if k.startswith(NESTED)}
+        if changes:
             penalty = SquaredL2(0.0) if self.penalty == "auto" else self.penalty
             if unknown := set(changes) - set(_parameters(penalty)):
                 raise ValueError(f"penalty={self.penalty!r} has no parameter {unknown.pop()!r}")
@@ -176,10 +190,8 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         X = as_pandas("X", X)
         if self.n_features_in_ == 1 and not isinstance(X, pd.DataFrame) and np.ndim(X) == 1:
-            X = as_table(
-                "X",
-                X.rename(self.record_.encoding.columns[0].label) if isinstance(X, pd.Series) else X,
-            )
+            label = self.record_.encoding.columns[0].label
+            X = as_table("X", X.rename(label) if isinstance(X, pd.Series) else X)
         table = as_stacked(X)
         if not isinstance(table, pd.DataFrame) and table.shape[1] != self.n_features_in_:
             raise ValueError(

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import gzip
+import zlib
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.arrays import Floats, Mask
-from ...reporting.files import replacing
 from ...tables.text import Notation, matches
 from ..printing import with_progress
 from ..reading.rows import FileRows
@@ -26,16 +25,8 @@ FORMULA = r"(?s)[\s\pZ\pC]*[=+@-].+"
 NEEDS_QUOTES = r'(?s).*[",;\p{Cc}\p{Zl}\p{Zp}].*'
 #: Rows that are written at a time.
 BLOCK = 2**17
-
-
-class RowResults(NamedTuple):
-    """A sample's name and rows, and the results of those that were used."""
-
-    sample: str
-    rows: FileRows
-    log_ratios: Floats
-    weights: Floats
-    outliers: Mask
+#: zlib's code for the format of gzip.
+GZIP = 16 + zlib.MAX_WBITS
 
 
 def add_rows_file(command: ArgumentParser, required: bool) -> None:
@@ -49,35 +40,37 @@ def add_rows_file(command: ArgumentParser, required: bool) -> None:
     command.add_argument("--id", metavar="COLUMN", help="copy this column into the output")
 
 
-def write_rows(args: Namespace, parts: Sequence[RowResults]) -> None:
-    """Write --out. The ids keep their column's name, unless a result has it."""
+def rows_file(args: Namespace, parts: Sequence[Any]) -> Iterator[bytes]:
+    """Yield the file of these `row_results`. Ids keep their name, unless a result has it."""
     headings = list(HEADINGS)
     if args.id is not None:
         name = "id" if args.id.lower() in HEADINGS else args.id
         headings += _escaped(pa.array([name])).to_pylist()
-    table = pa.concat_tables(_table(part, has_ids=args.id is not None) for part in parts)
-    is_gzip = args.out.suffix.lower() == ".gz"
-    opened = partial(gzip.open, compresslevel=1) if is_gzip else open
-    with replacing(args.out) as draft, opened(draft, "wb") as file:
-        file.write(f"{','.join(headings)}\n".encode())
-        for block in with_progress(table.to_batches(BLOCK), "Writing", "block", args.progress):
-            file.write(_lines(block))
+    table = pa.concat_tables(parts).select(range(len(headings)))
+    blocks = with_progress(table.to_batches(BLOCK), "Writing", "block", args.progress)
+    text = chain([f"{','.join(headings)}\n".encode()], map(_lines, blocks))
+    if args.out.suffix.lower() != ".gz":
+        yield from text
+        return
+    packer = zlib.compressobj(zlib.Z_BEST_SPEED, wbits=GZIP)
+    yield from map(packer.compress, text)
+    yield packer.flush()
 
 
-def _table(part: RowResults, has_ids: bool) -> Any:
-    """Return the columns of a sample's lines. A row that was not used has only a weight, of 0."""
-    used, ids, numbers = part.rows.used, part.rows.ids, part.rows.numbers
-    positions = pa.array(np.cumsum(used) - 1, mask=~used)
+def row_results(
+    sample: str, rows: FileRows, log_ratios: Floats, weights: Floats, outliers: Mask
+) -> Any:
+    """Return a table of a sample's lines. A row that was not used has only a weight, of 0."""
+    n, positions = len(rows.used), pa.array(np.cumsum(rows.used) - 1, mask=~rows.used)
     columns = [
-        pa.repeat(part.sample, len(used)),
-        pa.array(1 + (np.arange(len(used)) if numbers is None else numbers)),
-        pc.take(part.log_ratios, positions),
-        pc.take(part.weights, positions).fill_null(0),
-        pc.take(part.outliers.astype(np.int8), positions),
+        pa.repeat(sample, n),
+        pa.array(1 + (np.arange(n) if rows.numbers is None else rows.numbers)),
+        pc.take(log_ratios, positions),
+        pc.take(weights, positions).fill_null(0),
+        pc.take(outliers.astype(np.int8), positions),
+        pa.repeat("", n) if rows.ids is None else _escaped(rows.ids),
     ]
-    if has_ids:
-        columns.append(pa.repeat("", len(used)) if ids is None else _escaped(ids))
-    return pa.table({str(j): column for j, column in enumerate(columns)})
+    return pa.table(columns, names=[*HEADINGS, "id"])
 
 
 def _escaped(text: Any) -> Any:
