@@ -39,8 +39,19 @@ class Proof(NamedTuple):
         return relative_gap(self.point.value, self.bound.value)
 
 
-def settled_weights(objective: Objective, delta: Floats, w: Floats, tol: float) -> Floats:
-    """Return w with the rows that are clear of the threshold at their bounds.
+def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float) -> Proof:
+    """Make the best proof that a nearly optimal δ, w and π allow."""
+    point = feasible_point(objective, delta)
+    w = objective.keep_set.nearest(w)
+    pi = point.pi if pi is None else pi / pi.sum()
+    return polished(objective, Proof(point, lower_bound(objective, w, pi, point.delta)), tol)
+
+
+@np.errstate(all="ignore")
+def prove_interior(
+    objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float
+) -> Proof:
+    """Try w with the rows that are clear of the threshold at their bounds, and then as it is.
 
     An interior point leaves every weight a little inside its bounds, which adds up in the gap.
     """
@@ -48,15 +59,10 @@ def settled_weights(objective: Objective, delta: Floats, w: Floats, tol: float) 
     clear = np.abs(point.log_ratios - point.threshold) > math.sqrt(tol) * magnitude(point.value)
     # The rows near the threshold share what is left in the same proportions as before.
     left, given = point.w[~clear].sum(), w[~clear].sum()
-    return np.where(clear, point.w, w * (left / given if given > 0 else 1))
-
-
-def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float) -> Proof:
-    """Make the best proof that a nearly optimal δ, w and π allow."""
-    point = feasible_point(objective, delta)
-    w = objective.keep_set.nearest(w)
-    pi = point.pi if pi is None else pi / pi.sum()
-    return polished(objective, Proof(point, lower_bound(objective, w, pi, point.delta)), tol)
+    settled = np.where(clear, point.w, w * (left / given if given > 0 else 1))
+    if (proof := prove(objective, delta, settled, pi, tol)).relative_gap <= tol:
+        return proof
+    return min(prove(objective, delta, w, pi, tol), proof, key=lambda x: x.relative_gap)
 
 
 def feasible_point(objective: Objective, delta: Floats) -> Evaluation:

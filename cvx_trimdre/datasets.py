@@ -55,6 +55,15 @@ def make_outlier_setting(
         How many standard deviations further along δ they lie. Negative values give outliers of
         low ratio, which trimming misses.
     random_state : int or None
+
+    Returns
+    -------
+    Dataset
+        `numerator`, `denominator`, the true `delta`, and which rows are `outliers`.
+
+    Raises
+    ------
+    ValueError, TypeError
     """
     random, shape = np.random.default_rng(random_state), (check_count("n", n), check_count("d", d))
     direction = (np.arange(d) < 4) / np.sqrt(min(d, 4))
@@ -79,6 +88,14 @@ def make_truncation_setting(
     n, d, random_state
         As in `make_outlier_setting`.
     nu : float
+
+    Returns
+    -------
+    Dataset
+
+    Raises
+    ------
+    ValueError, TypeError
     """
     from scipy.stats import truncnorm
 
@@ -108,6 +125,16 @@ def make_markov_networks(
         As in `make_outlier_setting`.
     edge_probabilities : pair of floats
         For the numerator's graph and the denominator's. The sparser is a subgraph of the other.
+
+    Returns
+    -------
+    Networks
+        `numerator`, `denominator`, and the `change` between their precision matrices.
+
+    Raises
+    ------
+    ValueError
+        If graphs so dense give no valid precision matrix.
     """
     random, shape = np.random.default_rng(random_state), (check_count("n", n), check_count("d", d))
     chances = [check_number("edge_probabilities", x, at_most=1) for x in edge_probabilities]

@@ -57,20 +57,20 @@ def trimmed_loss(
     ------
     ValueError, TypeError
         For bad input, as `Problem` does.
-
-    Examples
-    --------
-    >>> float(trimmed_loss([1.0, 2.0, 3.0, 900.0], [0.0, 0.0], nu=0.75))
-    -1.5
     """
     nu, (p_weights, q_weights) = check_nu(nu), split_pair(sample_weight)
-    if any(map(_is_expression, (numerator_scores, denominator_scores))):
+    if any(type(x).__module__.startswith("cvxpy") for x in (numerator_scores, denominator_scores)):
         from .core.conic.writing import write_loss
 
         return write_loss(numerator_scores, denominator_scores, nu, (p_weights, q_weights))
     p = _checked_scores("numerator_scores", numerator_scores)
     q = _checked_scores("denominator_scores", denominator_scores)
-    xp = _common_library(p, q)
+    xp = array_api_compat.array_namespace(p)
+    if array_api_compat.array_namespace(q) is not xp:
+        raise ValueError(
+            f"numerator_scores is a {type(p).__name__} and denominator_scores is a "
+            f"{type(q).__name__}; give both in the same library's arrays"
+        )
     dtype = xp.result_type(*(_precision(xp, scores) for scores in (p, q)))
     # NumPy's running sum adds one term at a time, which in single precision loses whole rows.
     working = xp.float64 if isinstance(p, np.ndarray) else dtype
@@ -92,10 +92,6 @@ def trimmed_loss(
     log_ratios = (p - top) - log_normalizer
     kept = xp.where((w == 0) & ~xp.isnan(p), 0.0, log_ratios)
     return xp.astype(-xp.sum(w * kept) / xp.sum(a), dtype, copy=False)
-
-
-def _is_expression(scores: Any) -> bool:
-    return type(scores).__module__.startswith("cvxpy")
 
 
 def _keep_weights(xp: Any, scores: Any, a: Any, nu: float) -> Any:
@@ -136,16 +132,6 @@ def _checked_scores(name: str, scores: Any) -> Any:
             "per row, such as rows @ delta"
         )
     return scores[:, 0]
-
-
-def _common_library(p: Any, q: Any) -> Any:
-    xp = array_api_compat.array_namespace(p)
-    if array_api_compat.array_namespace(q) is not xp:
-        raise ValueError(
-            f"numerator_scores is a {type(p).__name__} and denominator_scores is a "
-            f"{type(q).__name__}; give both in the same library's arrays"
-        )
-    return xp
 
 
 def _precision(xp: Any, scores: Any) -> Any:

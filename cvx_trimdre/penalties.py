@@ -28,6 +28,11 @@ class Penalty(ABC):
 
     A subclass needs only `expression`, and `solve` then takes it. With `regularizer` too, it is
     solved sooner, and by every solver.
+
+    Parameters
+    ----------
+    lam : float
+        At least 0.
     """
 
     lam: float
@@ -110,7 +115,12 @@ class L1(Penalty):
 
 @dataclass(frozen=True)
 class SquaredL2(Penalty):
-    """``lam·‖δ‖²``, the ridge, with no factor ½."""
+    """``lam·‖δ‖²``, the ridge, with no factor ½.
+
+    Parameters
+    ----------
+    lam : float
+    """
 
     def regularizer(self, n_features: int) -> Regularizer:
         return Regularizer(np.zeros(n_features), ridge=self.lam)
@@ -123,7 +133,13 @@ class SquaredL2(Penalty):
 
 @dataclass(frozen=True)
 class ElasticNet(Penalty):
-    """``lam·(l1_ratio·‖δ‖₁ + (1 − l1_ratio)·‖δ‖²)``."""
+    """``lam·(l1_ratio·‖δ‖₁ + (1 − l1_ratio)·‖δ‖²)``.
+
+    Parameters
+    ----------
+    lam : float
+    l1_ratio : float in [0, 1]
+    """
 
     l1_ratio: float = 0.5
 

@@ -15,16 +15,15 @@ from numpy.typing import ArrayLike
 
 from .core.objective import Objective
 from .core.sample import Sample
+from .core.streaming.planning import snapshot_at
 from .core.streaming.stream import Stream
 from .core.streaming.survey import surveyed
-from .core.streaming.value import snapshot_at
 from .data.arrays import Floats, Names, Rows
 from .data.foreign import is_lazy, on_host, refuse_lazy
 from .data.frames import check_index, check_labels, value_labels
 from .data.matrices.conditioning import condition
 from .data.matrices.quadratic import QuadraticFeatures
 from .data.matrices.reading import as_given, check_same_device, read_rows
-from .data.rounding import SOLVED_ROUNDING
 from .data.validation import check_nu, check_vector
 from .data.vectors import for_reading
 from .data.weights import WeightPair, split_pair, without_absent_rows
@@ -142,10 +141,8 @@ class Problem:
         self._rows = p.array, q.array
         self._input_names, self._feature_names = _names(p.names or q.names, names, m, False)
         blocks = [
-            LazyBlocks(name, rows.array, lazy_weights(name, own, rows))
-            for name, rows, own in zip(
-                ("the numerator", "the denominator"), (p, q), weights, strict=True
-            )
+            LazyBlocks("the numerator", p.array, lazy_weights("the numerator", weights[0], p)),
+            LazyBlocks("the denominator", q.array, lazy_weights("the denominator", weights[1], q)),
         ]
         self._stream, self._centre, self._weights = surveyed(blocks, self._feature_names, nu)
         return self._stream.drawn
@@ -258,15 +255,11 @@ class Problem:
         Where δ is worse than 0, the best t may be negative, as in the equivalent problem (9).
         """
         coefficients = check_coefficients(self, "delta", delta)
-        if self.violation(coefficients):
+        if self._centred.violation(coefficients):
             return math.inf
         if self._stream is not None:
             return snapshot_at(self._stream, coefficients).value
         return self._centred.evaluate(coefficients).value
-
-    def violation(self, delta: Floats, tol: float = SOLVED_ROUNDING) -> str | None:
-        """Say how δ lies outside the ball, or breaks the constraints by over `tol`."""
-        return self._centred.violation(delta, tol)
 
     def __repr__(self) -> str:
         p_rows, q_rows = (

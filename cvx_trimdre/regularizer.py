@@ -41,8 +41,7 @@ class Regularizer:
     """``g(δ) = Σ_G a_G·‖δ_G‖₂ + ridge·‖δ‖²`` on ``‖δ‖₁ ≤ radius``.
 
     `weights` holds a_G for each column, and `groups` its group's number. Without `groups`
-    every column is its own group. A radius goes with neither groups nor a ridge. Solvers use the
-    methods, and never these fields.
+    every column is its own group. A radius goes with neither groups nor a ridge.
 
     Raises
     ------
@@ -88,14 +87,6 @@ class Regularizer:
     def has_groups(self) -> bool:
         return self.groups is not None
 
-    def inequalities(self) -> tuple[Floats, Indices, float]:
-        """Return each column's weight and group, and the radius, to be written out as bounds."""
-        return (
-            self.weights,
-            np.arange(len(self)) if self.groups is None else self.groups,
-            self.radius,
-        )
-
     @property
     def curvature(self) -> float:
         """The second derivative of the ridge, in any direction."""
@@ -119,10 +110,6 @@ class Regularizer:
     def restricted(self, columns: Indices) -> Regularizer:
         groups = None if self.groups is None else self.groups[columns]
         return replace(self, weights=self.weights[columns], groups=groups)
-
-    def rescaled(self, factor: float, ridge: float) -> Regularizer:
-        """Return a multiple of the sum of norms, with no ball, plus another ridge."""
-        return Regularizer(factor * self.weights, ridge, groups=self.groups)
 
     def scale(self, spread: Floats, size: float = 1.0) -> Floats:
         """Return units in which a change of `size` in any coefficient changes P by about that."""
@@ -272,3 +259,49 @@ class Regularizer:
         inverse = 1 / rates[order]
         levels = (np.cumsum(excess[order] * inverse) - self.radius) / np.cumsum(inverse)
         return max(0.0, float(levels.max()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounded(Regularizer):
+    """g on ``lower ≤ δ ≤ upper``, with neither groups nor a ball.
+
+    Its conjugate leaves the bounds aside, so the proof is that of the user's cone program.
+    """
+
+    lower: Floats
+    upper: Floats
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return True
+
+    @property
+    def is_confined(self) -> bool:
+        return True
+
+    def restricted(self, columns: Indices) -> Regularizer:
+        lower, upper = self.lower[columns], self.upper[columns]
+        return replace(self, weights=self.weights[columns], lower=lower, upper=upper)
+
+    def contains(self, delta: Floats) -> bool:
+        return bool(np.all((self.lower <= delta) & (delta <= self.upper)))
+
+    def inside(self, delta: Floats) -> Floats:
+        return delta.clip(self.lower, self.upper)
+
+    def beyond(self, delta: Floats, scale: Floats) -> tuple[float, Floats]:
+        miss = delta - self.inside(delta)
+        return float(scale @ np.abs(miss)), scale * np.sign(miss)
+
+    def ray(self, direction: Floats) -> Floats:
+        is_open = np.isinf(np.where(direction > 0, self.upper, self.lower))
+        return np.where(is_open, direction, 0.0)
+
+    def split(self, point: Floats, rates: Floats) -> tuple[Floats, Floats]:
+        y = self.inside(super().split(point, rates)[0])
+        return y, point - rates * y
+
+    def split_hessian(self, point: Floats, rates: Floats) -> BlockHessian:
+        y = super().split(point, rates)[0]
+        is_free = (np.abs(point) >= self.weights) & (self.lower < y) & (y < self.upper)
+        return BlockHessian(np.where(is_free, 0.0, rates))

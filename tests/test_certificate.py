@@ -15,7 +15,7 @@ from cvx_trimdre import (
 )
 from cvx_trimdre.certificate import Proof, as_solution
 from cvx_trimdre.core.duality import lower_bound
-from cvx_trimdre.cross_validation.claims import false_claims
+from cvx_trimdre.cross_validation.answers import false_claims
 
 from instances import assert_optimal, dual_value, gaussians, objective, penalties
 

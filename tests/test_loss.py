@@ -206,3 +206,7 @@ def test_scores_that_do_not_go_together_are_refused():
     scores = pd.Series([1.0, 2, 3])
     with pytest.raises(ValueError, match="the index of sample_weight for the numerator differs"):
         trimmed_loss(scores, scores, sample_weight=(scores[::-1], None))
+
+
+def test_a_small_case_by_hand():
+    assert trimmed_loss([1.0, 2.0, 3.0, 900.0], [0.0, 0.0], nu=0.75) == -1.5

@@ -161,8 +161,10 @@ def _tilted(
     )
     if not np.isfinite(tilt).all():
         return w, pi
-    new_pi = _flushed(pi * (1 + deviations(part.q, pi, tilt)), pi)
-    new_w = _flushed(w - mobility * deviations(part.p, mobility, tilt), w)
+    new_pi = pi * (1 + deviations(part.q, pi, tilt))
+    new_pi = np.where(new_pi < VANISHED * pi, 0.0, new_pi)
+    new_w = w - mobility * deviations(part.p, mobility, tilt)
+    new_w = np.where(new_w < VANISHED * w, 0.0, new_w)
     return objective.keep_set.nearest(new_w), new_pi / new_pi.sum()
 
 
@@ -181,9 +183,8 @@ def repaired(objective: Objective, delta: Floats, bound: Bound, goal: float) -> 
         if best.value >= goal or not columns.any():
             break
         target = g.boundary(bound.v, level) + g.curvature * delta
-        bound = lower_bound(
-            objective, *_tilted(objective, bound, target, columns, g.curvature), delta
-        )
+        w, pi = _tilted(objective, bound, target, columns, g.curvature)
+        bound = lower_bound(objective, w, pi, delta)
         if bound.value > best.value or best.value == -math.inf:
             best = bound
         elif bound.value > -math.inf:
@@ -233,7 +234,3 @@ def _proximal_metrics(objective: Objective, bound: Bound) -> Iterator[Any]:
         scatter = objective.q.scatter(objective.nu * bound.pi)
         scatter += objective.p.scatter(TIE_FREEDOM * objective.keep_set.mobility(bound.w))
         yield scatter + np.diag(SOLVED_ROUNDING * scale**2)
-
-
-def _flushed(new: Floats, old: Floats) -> Floats:
-    return np.where(new < VANISHED * old, 0.0, new)

@@ -11,8 +11,7 @@ import numpy as np
 
 from ..data.arrays import Floats, Indices
 from ..data.rounding import SOLVED_ROUNDING, SUM_ROUNDING
-from ..regularizer import Regularizer
-from .bounded import Bounded
+from ..regularizer import Bounded, Regularizer
 from .sample import Sample
 from .trimming import KeepSet
 
@@ -21,6 +20,8 @@ if TYPE_CHECKING:
 
 #: Where |P| is well beyond this, solvers measure log ratios in a larger unit.
 LARGE = 5.0
+#: A row counts as far to the extent that its size in scaled columns exceeds this.
+NEAR = 3.0
 
 
 class Unbounded(Exception):
@@ -145,6 +146,15 @@ class Objective:
     def imbalance(self, w: Floats, pi: Floats) -> Floats:
         """Return ``v = F_pᵀw − ν·F_qᵀπ``, which is minus the loss's subgradient."""
         return self.p.total(w) - self.nu * self.q.total(pi)
+
+    def remoteness(self) -> Floats:
+        """Return 1 for an ordinary numerator row, and for a far row how many times farther."""
+        return np.maximum(self.p.row_sizes(self.scale) / NEAR, 1)
+
+    def cautious_weights(self, far: Floats | None = None) -> Floats:
+        """Return a first w, which keeps of each row in inverse proportion to its remoteness²."""
+        far = self.remoteness() if far is None else far
+        return self.keep_set.fill(np.zeros_like(far), self.p.weights / far**2, self.nu)[0]
 
     def slope(self, value: float, pi: Floats) -> float:
         """Return P's slope at infinity along δ, from P(δ) and the softmax there."""

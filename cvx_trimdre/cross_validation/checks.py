@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..certificate import DEFAULT_TOL
 from ..core.objective import Evaluation
 from ..data.foreign import on_host
-from ..data.rounding import magnitude
+from ..data.rounding import RESIDUAL_ROUNDING, VALUE_ROUNDING, magnitude
 from ..data.validation import check_number
 from ..problem import Problem, check_problem
 from ..solvers.automatic import solve
@@ -21,7 +21,6 @@ from ..solvers.reference.solver import MAX_SIZE, check_size, solve_reference
 from ..solvers.run import progress_bar
 from ..solvers.subgradient.solver import solve_subgradient
 from .answers import DEFAULT_CHECK_TOL, Solver, SolverAnswer, ask
-from .evidence import DEPTH_SHARE, Evidence
 from .flatness import explain_difference
 from .report import CrossValidationReport, SolverResult
 
@@ -31,6 +30,66 @@ HEADROOM = 0.1
 CLOSER_LOOKS = 2
 DEFAULT_SOLVERS: Mapping[str, Solver] = {"subgradient": solve_subgradient, "newton": solve_newton}
 OURS = (solve, solve_newton, solve_reference, solve_subgradient)
+#: The share of a shallow optimum's depth that a δ may miss. Near the optimum P is about
+#: quadratic, so this allows an error of a tenth in δ.
+DEPTH_SHARE = 0.01
+
+
+class Evidence(NamedTuple):
+    """The optimum lies between `bound` and `best`, unless it is proved not to exist."""
+
+    bound: float
+    best: float
+    #: P(0), from which the optimum's depth is measured.
+    origin: float
+    #: Differences in P of up to this are rounding.
+    noise: float
+    tol: float
+    unbounded: bool
+    infeasible: bool
+
+    @classmethod
+    def of(cls, problem: Problem, answers: Sequence[SolverAnswer], tol: float) -> Evidence:
+        origin = problem.objective(np.zeros(problem.n_features))
+        bound = max(answer.bound for answer in answers)
+        # A δ just outside the constraints may lie below the optimum, unless the bound is near.
+        model = problem.centred.user_model
+        values = [
+            point.value
+            for point in (answer.point for answer in answers if answer.point is not None)
+            if model is None
+            or point.value - bound <= tol * magnitude(point.value)
+            or model.is_plainly_feasible(point.delta)
+        ]
+        best = max(bound, min([origin, *filter(math.isfinite, values)]))
+        # A user's constraints hold only as nearly as a back end meets them.
+        rounding = VALUE_ROUNDING if problem.cone_program is None else RESIDUAL_ROUNDING
+        return cls(
+            bound=bound,
+            best=best,
+            origin=origin,
+            noise=rounding * magnitude(best),
+            tol=tol,
+            unbounded=any(answer.unbounded for answer in answers),
+            infeasible=any(answer.infeasible for answer in answers),
+        )
+
+    @property
+    def depth(self) -> float:
+        """How much better than δ = 0 the best δ is."""
+        return self.origin - self.best
+
+    @property
+    def is_shallow(self) -> bool:
+        """Whether δ = 0 is not optimal, yet within the tolerance."""
+        return self.noise < self.depth <= self.tol * magnitude(self.best)
+
+    @property
+    def allowed(self) -> float:
+        """The gap within which a δ counts as optimal."""
+        if self.is_shallow:
+            return max(DEPTH_SHARE * self.depth, self.noise)
+        return self.tol * magnitude(self.best if self.best < math.inf else 0.0)
 
 
 def cross_validate_solvers(
@@ -78,7 +137,8 @@ def cross_validate_solvers(
     """
     check_problem(problem, "cross_validate_solvers")
     tol = check_number("tol", tol, positive=True)
-    others = _default_solvers(problem) if solvers is None else _checked(solvers)
+    defaults = DEFAULT_SOLVERS if problem.centred.cones is None else {"newton": solve_newton}
+    others = defaults if solvers is None else _checked(solvers)
     check_size(problem, max_size)
     reference: Solver = partial(solve_reference, max_size=max_size)
     everyone = {"reference": reference, **others}
@@ -96,12 +156,6 @@ def cross_validate_solvers(
         rows = tuple(_judge(problem, answer, answers[0], evidence) for answer in answers)
         notes = tuple(_notes(problem, rows, evidence))
     return CrossValidationReport(repr(problem), rows, evidence.bound, notes, evidence.allowed)
-
-
-def _default_solvers(problem: Problem) -> Mapping[str, Solver]:
-    if problem.centred.cones is None:
-        return DEFAULT_SOLVERS
-    return {"newton": solve_newton}
 
 
 def _checked(solvers: Any) -> Mapping[str, Solver]:
@@ -162,8 +216,14 @@ def _judge(
         shortfalls = list(_objective_shortfalls(point, evidence))
         if reference.point is not None:
             figures |= _distances(problem, answer, reference, evidence)
-            distance = figures["probability_distance"]
-            shortfalls += _distribution_shortfalls(problem, distance, reference.point, evidence)
+            # Pinsker's inequality, with P(δ) − P* ≥ ν·KL(π* ‖ π_δ).
+            gaps = evidence.allowed, max(evidence.allowed, reference.point.value - evidence.bound)
+            limit = sum(math.sqrt(2 * gap / problem.nu) for gap in gaps)
+            if not (distance := figures["probability_distance"]) <= limit:
+                shortfalls.append(
+                    f"its fitted distribution is {distance:.2g} from the reference's, "
+                    f"and {limit:.2g} is allowed"
+                )
         if _is_refuted(point, evidence) and not answer.gave_up:
             faults = shortfalls + faults
         else:
@@ -205,26 +265,13 @@ def _objective_shortfalls(point: Evaluation, evidence: Evidence) -> Iterator[str
         )
 
 
-def _distribution_shortfalls(
-    problem: Problem, distance: float, reference: Evaluation, evidence: Evidence
-) -> Iterator[str]:
-    # Pinsker's inequality, with P(δ) − P* ≥ ν·KL(π* ‖ π_δ).
-    gaps = evidence.allowed, max(evidence.allowed, reference.value - evidence.bound)
-    limit = sum(math.sqrt(2 * gap / problem.nu) for gap in gaps)
-    if not distance <= limit:
-        yield (
-            f"its fitted distribution is {distance:.2g} from the reference's, "
-            f"and {limit:.2g} is allowed"
-        )
-
-
 def _distances(
     problem: Problem, answer: SolverAnswer, reference: SolverAnswer, evidence: Evidence
 ) -> dict[str, Any]:
     point, other = answer.point, reference.point
     assert point is not None
     assert other is not None
-    t, t_other = (problem.centred.keep_set.threshold(x.log_ratios) for x in (point, other))
+    t, t_other = point.threshold, other.threshold
     marks, other_marks = (
         np.asarray(on_host("trimmed", getattr(x.solution, "trimmed", ())))
         for x in (answer, reference)

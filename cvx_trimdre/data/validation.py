@@ -184,6 +184,18 @@ def faults_in(values: NDArray[Any], missing: bool = False) -> Iterator[tuple[str
     yield f"values beyond ±{LARGEST_VALUE:g}", np.abs(values) > LARGEST_VALUE
 
 
+def first_fault(name: str, names: Names, rows: NDArray[Any], start: int) -> str | None:
+    """Describe a faulty cell, if there is one, in a partition that begins at the row `start`."""
+    for j in np.flatnonzero(~(np.abs(rows).max(axis=0, initial=0) <= LARGEST_VALUE)).tolist():
+        for fault, found in faults_in(rows[:, j]):
+            if found.any():
+                return (
+                    f"{name} has {fault} in column {names[j] if names else j!r} "
+                    f"(first at row {start + found.argmax()}); drop or impute them"
+                )
+    return None
+
+
 def _refuse(name: str, names: Names, fault: str, rows: NDArray[Any], columns: NDArray[Any]) -> None:
     """Raise for the first column among these faulty cells, if there are any."""
     if len(rows):

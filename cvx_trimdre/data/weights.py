@@ -109,15 +109,9 @@ def effective_size(weights: Floats, counts: Floats | float = 1.0) -> float:
 def draw_rows(weights: Floats, size: int) -> tuple[Indices, Floats]:
     """Return at most `size` sorted rows, and weights with which they stand for all the rows.
 
-    One row is drawn from each of `size` stretches of equal weight, the same on every call.
+    One row is drawn from each of `size` stretches of equal weight, the same on every call. A
+    heavy row is listed each time that it is drawn.
     """
-    rows, shares = draw_with_repeats(weights, size)
-    distinct, counts = np.unique(rows, return_counts=True)
-    return distinct, counts * shares[counts.cumsum() - 1]
-
-
-def draw_with_repeats(weights: Floats, size: int) -> tuple[Indices, Floats]:
-    """Return `draw_rows`, but with a row listed each time that it is drawn."""
     if np.count_nonzero(weights != 0) <= size:
         rows = np.asarray(np.flatnonzero(weights))
         return rows, normalised(weights[rows])

@@ -40,12 +40,19 @@ def solve_algorithm1(
     step : float or callable
         Iteration k = 1, 2, … has the step size ``step / k``, or ``step(k)``.
     max_iter, tol, time_limit, strict, start, progress
-        As in `solve_subgradient`.
+        As in `solve`.
 
     Returns
     -------
     Solution
         Look at `converged` and `gap` before you trust it.
+
+    Raises
+    ------
+    ValueError
+        For a penalty or constraints that only CVXPY can express.
+    ConvergenceError
+        Only if `strict`.
     """
     refuse_user_model(problem, "solve_algorithm1")
     max_iter = check_count("max_iter", max_iter)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from ..certificate import DEFAULT_TOL
 from ..core.curvature import DIRECT_COLUMNS
 from ..data.arrays import Floats
-from ..problem import Problem, check_problem
+from ..problem import Problem
 from ..solution import Solution
 from .newton import solver as newton
-from .newton.tall.lazy import solve_lazily
 from .run import Run, Start
 from .subgradient import solver as subgradient
 
@@ -32,14 +31,37 @@ def solve(
     1,000 columns, and then `solve_reference` on those within its limit. `Solution.solver` names the
     one that finished. The reference goes first for a CVXPY model of far more columns than rows.
 
-    The parameters, result and errors are those of `solve_subgradient`.
+    Parameters
+    ----------
+    problem : Problem
+    tol : float
+        The certified gap to reach, relative to ``max(1, |objective|)``.
+    max_iter : int or None
+    time_limit : float or None
+        In seconds. It is checked between iterations.
+    strict : bool
+        If False, return an uncertified solution where True raises `ConvergenceError`.
+    start : array-like of shape (m,) or Solution, optional
+        Where to begin, if that is better than δ = 0. A `Solution` lends its dual variables too.
+    progress : bool
+        Show a progress bar with the gap, on standard error.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    UnboundedProblemError
+        With a direction that proves it.
+    InfeasibleProblemError
+        With the proof that no δ meets the constraints.
+    ConvergenceError
+        If no certificate was found within the budget.
+    ProblemTooLargeError
+        If the work would not fit in memory.
     """
-    check_problem(problem)
-    if problem.stream is not None:
-        return solve_lazily(problem, start, tol, max_iter, time_limit, strict, progress)
-    run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
-    delta, w = run.warm_start(start)
-    return run.solve(lambda: _in_turn(run, delta, w))
+    return newton.solve_by(_in_turn, problem, start, tol, max_iter, time_limit, strict, progress)
 
 
 def _in_turn(run: Run, delta: Floats, w: Floats | None) -> None:

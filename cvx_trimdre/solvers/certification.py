@@ -5,11 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..certificate import DEFAULT_TOL, Proof, as_solution, prove, settled_weights
+from ..certificate import DEFAULT_TOL, Proof, as_solution, prove_interior
 from ..core.duality import Bound, relative_gap
-from ..core.objective import Objective
-from ..core.streaming.stream import Snapshot
-from ..core.streaming.value import snapshot_at
+from ..core.streaming.planning import snapshot_at
 from ..data.arrays import Floats
 from ..data.validation import check_number
 from ..data.weights import without_absent_rows
@@ -61,22 +59,32 @@ def certify(
     ------
     UnboundedProblemError
         If δ comes alone, and the problem has no optimum.
+    ValueError
+        If δ is infeasible.
     """
     check_problem(problem, None if keep_weights is None else "certify with keep_weights")
     tol = check_number("tol", tol, positive=True)
     coefficients = check_coefficients(problem, "delta", delta)
-    if violation := problem.violation(coefficients, tol):
+    objective = problem.centred if problem.stream is None else problem.stream.drawn
+    if violation := objective.violation(coefficients, tol):
         raise ValueError(f"delta {violation}")
     if keep_weights is None and probabilities is not None:
         raise ValueError("probabilities need their keep_weights; pass both, or delta alone")
     with np.errstate(all="ignore"):
         if problem.stream is not None:
-            return _lazily(problem, snapshot_at(problem.stream, coefficients), tol)
+            run = LazyRun(problem, "certify", CLOSER * tol, None, None, strict=False)
+            run.solve_from(coefficients)
+            return lazy_solution(
+                problem, run.lifted, snapshot_at(problem.stream, coefficients), tol
+            )
         if keep_weights is None:
-            proof = _against_best_bound(problem, coefficients, tol)
-        else:
-            proof = _from_duals(problem, coefficients, keep_weights, probabilities, tol)
-        return as_solution(problem, proof, tol)
+            return as_solution(problem, _against_best_bound(problem, coefficients, tol), tol)
+        w, pi = problem.per_row("keep_weights", keep_weights, 0), None
+        if probabilities is not None:
+            pi = problem.per_row("probabilities", probabilities, 1).clip(0)
+            if not pi.any():
+                raise ValueError("probabilities must have a positive entry")
+        return as_solution(problem, prove_interior(objective, coefficients, w, pi, tol), tol)
 
 
 def _against_best_bound(problem: Problem, delta: Floats, tol: float) -> Proof:
@@ -92,34 +100,3 @@ def _against_best_bound(problem: Problem, delta: Floats, tol: float) -> Proof:
     x, y = best.cone_point, best.cone_duals
     cones = None if x is None or y is None else (x, y)
     return Proof(point, Bound(w, pi, v, best.lower_bound, best.dual_residual, cones=cones))
-
-
-def _lazily(problem: Problem, snapshot: Snapshot, tol: float) -> Solution:
-    run = LazyRun(problem, "certify", CLOSER * tol, None, None, strict=False)
-    run.solve(lambda: run.minimise(snapshot.delta))
-    return lazy_solution(problem, run.lifted, snapshot, tol)
-
-
-def _from_duals(
-    problem: Problem,
-    delta: Floats,
-    keep_weights: ArrayLike,
-    probabilities: ArrayLike | None,
-    tol: float,
-) -> Proof:
-    objective = problem.centred
-    w, pi = problem.per_row("keep_weights", keep_weights, 0), None
-    if probabilities is not None:
-        pi = problem.per_row("probabilities", probabilities, 1).clip(0)
-        if not pi.any():
-            raise ValueError("probabilities must have a positive entry")
-    return proof_from(objective, delta, w, pi, tol)
-
-
-@np.errstate(all="ignore")
-def proof_from(
-    objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float
-) -> Proof:
-    """Try w with the clear rows at their bounds, and then as it is."""
-    proof = prove(objective, delta, settled_weights(objective, delta, w, tol), pi, tol)
-    return prove(objective, delta, w, pi, tol) if proof.relative_gap > tol else proof

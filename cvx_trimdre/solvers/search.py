@@ -8,7 +8,7 @@ from enum import Enum
 
 import numpy as np
 
-from ..certificate import Proof, feasible_point, polished, prove, settled_weights
+from ..certificate import Proof, feasible_point, polished, prove
 from ..core.objective import Objective
 from ..data.arrays import Floats
 from ..data.rounding import VALUE_ROUNDING
@@ -86,12 +86,6 @@ class Search:
     def attempt(self, delta: Floats, w: Floats, pi: Floats | None) -> None:
         """Try to certify a candidate."""
         self.submit(prove(self.objective, delta, w, pi, self.tol))
-
-    def attempt_interior(self, delta: Floats, w: Floats, pi: Floats | None) -> None:
-        """Try an interior point's w with the clear rows at their bounds, and then as it is."""
-        self.attempt(delta, settled_weights(self.objective, delta, w, self.tol), pi)
-        if not self.certified:
-            self.attempt(delta, w, pi)
 
     def submit(self, proof: Proof) -> None:
         """Keep the proof if it is the best so far."""

@@ -32,11 +32,6 @@ def assert_solves(
         With each problem that failed and why. A slip is named if the answers are optimal for the
         slipped problems; to tell that from a stop at δ = 0, the solver may get one more problem.
         Otherwise the message says on which problems the solver has not converged.
-
-    Examples
-    --------
-    >>> from cvx_trimdre import solve
-    >>> assert_solves(lambda problem: solve(problem).delta, tol=1e-5)
     """
     __tracebackhide__ = True  # pytest then points at the caller's line.
     if not callable(solver):

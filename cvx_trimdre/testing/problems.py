@@ -14,6 +14,10 @@ def standard_problems() -> dict[str, Problem]:
 
     All are bounded, have dense rows of equal weight, and have the paper's penalties: none, `L1`
     or `SquaredL2`. The first few each add one thing, so that a slip shows by itself.
+
+    Returns
+    -------
+    dict of str to Problem
     """
     p, q = _shifted(0, 200, 260, 4)
     ridge, lasso = SquaredL2(0.1), L1(0.1)

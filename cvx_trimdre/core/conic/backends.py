@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 from cvxpy.reductions.solvers.conic_solvers import clarabel_conif, ecos_conif, scs_conif
@@ -61,21 +61,17 @@ def _can_solve(name: str, model: Any) -> bool:
     return True
 
 
-class BackendResult(NamedTuple):
-    """A back end's iteration count, and whether it believes its last iterate to be optimal."""
+def run_backend(model: Any, name: str, max_iter: float, seconds: float) -> tuple[int, bool]:
+    """Leave the back end's last iterate in a CVXPY problem, or raise `BackendError`.
 
-    n_iter: int
-    solved: bool
-
-
-def run_backend(model: Any, name: str, max_iter: float, seconds: float) -> BackendResult:
-    """Leave the back end's last iterate in a CVXPY problem, or raise `BackendError`."""
+    Returns its iteration count, and whether it believes that iterate to be optimal.
+    """
     data, chain, inverse = model.get_problem_data(name.upper(), solver_opts={})
     call, own_limit = BACKENDS[name]
     raw, solved = call(data, int(min(max_iter, own_limit)), seconds)
     result = chain.invert(raw, inverse)
     model.unpack(result)
-    return BackendResult(int(result.attr["num_iters"]), solved)
+    return int(result.attr["num_iters"]), solved
 
 
 def call_clarabel(

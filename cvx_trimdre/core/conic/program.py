@@ -185,14 +185,14 @@ class ConeProgram:
             c=np.append(np.zeros(n), 1.0),
             A=sparse.hstack([self.A, sparse.csc_array((len(self.b), 1))]),
         )
-        pick, ones = self._pick(), np.ones((len(z), 1))
+        pick, ones = sparse.eye_array(len(z), n), np.ones((len(z), 1))
         rows = sparse.block_array([[pick, -ones], [-pick, -ones]])
         x = widened._with_rows("nonneg", rows, np.append(z, -z))._solve()[0][:n]
         return self.delta(x) if self.is_feasible(x) else None
 
     def rules_out(self, delta: Floats, distance: float) -> bool:
         """Whether a proof is found that no δ′ with ``|scale·(δ′ − δ)| ≤ distance`` is feasible."""
-        pick, z = self._pick(), self.scale * delta
+        pick, z = sparse.eye_array(len(delta), len(self.c)), self.scale * delta
         near = self._with_rows("nonneg", sparse.vstack([pick, -pick]), np.append(z, -z) + distance)
         return near.infeasibility_proof() is not None
 
@@ -270,9 +270,8 @@ class ConeProgram:
         superlinear penalty, or a parabola, can pass for a cone.
         """
         sizes = np.abs(self.A @ x)
-        used = [
-            k for k in self.cones if not k.is_entrywise and sizes[k.rows].max() > SOLVED_ROUNDING
-        ]
+        curved = (k for k in self.cones if not k.is_entrywise)
+        used = [k for k in curved if sizes[k.rows].max() > SOLVED_ROUNDING]
         if not used:
             return True
         # With no cost, an interior point ends near the middle of what a box leaves feasible.
@@ -284,27 +283,18 @@ class ConeProgram:
 
     def _completed(self, delta: Floats) -> Floats:
         """Return the x of least cost that has this δ, as far as a solve finds it."""
-        x = self.scale * delta
-        return np.append(x, self._given(x)._solve()[0]) if len(self.c) > len(x) else x
-
-    def _given(self, z: Floats) -> ConeProgram:
-        """Return the program of the other variables, with δ's entries of x fixed at z."""
-        m, quadratic, rows = len(z), sparse.csc_array(self.P), sparse.csc_array(self.A)
+        z, m = self.scale * delta, len(delta)
+        if len(self.c) == m:
+            return z
+        quadratic, rows = sparse.csc_array(self.P), sparse.csc_array(self.A)
         limits = self.b - rows[:, :m] @ z
         # A row of δ alone may miss by a rounding error, which no other variable can make up for.
         is_settled = abs(rows[:, m:]) @ np.ones(len(self.c) - m) == 0
         is_settled[self.dims.zero + self.dims.nonneg :] = False
-        return replace(
-            self,
-            P=quadratic[m:, m:],
-            c=self.c[m:] + quadratic[m:, :m] @ z,
-            A=rows[:, m:],
-            b=np.where(is_settled, np.arange(len(limits)) >= self.dims.zero, limits),
-        )
-
-    def _pick(self) -> Any:
-        """Return the matrix that takes δ's entries out of x."""
-        return sparse.eye_array(len(self.scale), len(self.c), format="csc")
+        b = np.where(is_settled, np.arange(len(limits)) >= self.dims.zero, limits)
+        c = self.c[m:] + quadratic[m:, :m] @ z
+        others = replace(self, P=quadratic[m:, m:], c=c, A=rows[:, m:], b=b)
+        return np.append(z, others._solve()[0])
 
     def _with_rows(self, cone: str, rows: Any, limits: Floats) -> ConeProgram:
         """Add ``rows·x = limits`` for the cone "zero", or ``≤`` for "nonneg", where those meet."""

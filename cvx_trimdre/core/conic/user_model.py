@@ -15,8 +15,7 @@ from scipy import sparse
 
 from ...data.arrays import Floats
 from ...data.rounding import EPSILON, SOLVED_ROUNDING, magnitude
-from ...regularizer import Regularizer
-from ..bounded import Bounded
+from ...regularizer import Bounded, Regularizer
 from .program import ConeProgram
 from .scaling import rescaled
 
@@ -30,23 +29,9 @@ class UserModel:
     """g(δ), which is infinite where δ breaks a constraint.
 
     What the user's functions return is copied, so that what they refer to may change afterwards.
-
-    Parameters
-    ----------
-    penalty : Penalty or None
-    constraints : callable or None
-        Gives the problem's list of constraints.
-    spread : ndarray of shape (m,)
-        Distances in δ are measured in these units of the columns.
-    parameters : dict
-        The values of CVXPY parameters, by their ids. Those that it lacks are added to it.
-    earlier : UserModel or None
-        The same problem's under another penalty. Its copy of `constraints` is taken over.
-
-    Raises
-    ------
-    TypeError, ValueError
-        If they do not make a convex model in continuous variables.
+    Distances in δ are measured in each column's `spread`. `parameters` has the values of CVXPY
+    parameters by their ids, and gains those that it lacks. `earlier` is the same problem's model
+    under another penalty, whose copy of the constraints is taken over.
     """
 
     def __init__(

@@ -10,20 +10,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ...data.arrays import Floats, Indices
+from ...data.arrays import Floats
 from ...data.matrices.blocks import Block
-from ...data.matrices.matrix import Dense
 from ...data.rounding import SOLVED_ROUNDING
 from ..duality import Bound, lower_bound, relative_gap, repaired, rounding_matters
 from ..objective import Objective
 from ..sample import Sample, softmax
 from .passes import DenominatorPass, KeepRule
-from .sketch import Held, Sketch
+from .sketch import Held
 from .stream import Snapshot
 
 #: A row ten times as far from the threshold takes 10⁻⁸ as much of a correction to w's sum, so that
@@ -101,9 +100,9 @@ def lift(
     `enough` below the pass's value. If that fails, `solve` finds the small problem's best ones.
     """
     stream, delta = snapshot.stream, snapshot.delta
-    p, p_groups = _folded(snapshot.p.sketch)
+    p, p_groups = snapshot.p.sketch.folded()
     q, log_total = _folded_denominator(snapshot)
-    small, offset = stream.small(p, q), stream.nu * log_total
+    small, offset = replace(stream.drawn, p=p, q=q), stream.drawn.nu * log_total
     held_p, held_q = snapshot.p.sketch.held, snapshot.q.sketch.held
     n_held = len(held_p.numbers)
     w = held_p.loads[:, 0] if shares is None else held_p.weights * shares[:n_held]
@@ -126,22 +125,16 @@ def lift(
     entries = stream.p.entry_bound + stream.q.entry_bound
     if bound.value > -math.inf and rounding_matters(small, bound.v, entries):
         # The groups' means hide how large the terms were that they sum.
-        terms = stream.p.reduce(partial(_terms, keep_weights), _total, whole=True)
-        terms += stream.nu * stream.q.reduce(partial(_terms, probabilities), _total, whole=True)
+        total = partial(np.sum, axis=0)
+        terms = stream.p.reduce(partial(_terms, keep_weights), total, whole=True)
+        terms += small.nu * stream.q.reduce(partial(_terms, probabilities), total, whole=True)
         bound = lower_bound(small, bound.w, bound.pi, delta, terms, bound.cones)
     return Lifted(snapshot, keep_weights, probabilities, bound._replace(value=bound.value + offset))
 
 
-def _folded(sketch: Sketch) -> tuple[Sample, Indices]:
-    """Return the held rows and then the mean of each group that has any, and those groups."""
-    groups = np.flatnonzero(sketch.masses)
-    rows = np.vstack([sketch.held.rows, sketch.moments[groups] / sketch.masses[groups, None]])
-    return Sample(Dense(rows), np.concatenate([sketch.held.weights, sketch.masses[groups]])), groups
-
-
 def _folded_denominator(snapshot: Snapshot) -> tuple[Sample, float]:
     """Return the small problem's denominator, and the log of its weights' sum before scaling."""
-    sample, groups = _folded(snapshot.q.sketch)
+    sample, groups = snapshot.q.sketch.folded()
     log_weights = np.log(sample.weights)
     if len(groups):
         log_weights[-1] += snapshot.q_pass.origin - sample.scores(snapshot.delta)[-1]
@@ -158,6 +151,3 @@ def _summing_to_nu(small: Objective, snapshot: Snapshot, w: Floats) -> Floats:
 
 def _terms(weights: KeepWeights | Probabilities, block: Block) -> Floats:
     return block.rows.transposed_times(weights(block), np.abs)
-
-
-_total = partial(np.sum, axis=0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,29 +59,22 @@ class SmallModel:
 
     objective: Objective
     draws: tuple[DrawnRows, DrawnRows]
-    shift: Floats
+    shift: Floats | float = 0.0
     offset: float = 0.0
     #: The w of the pass's rule on the objective's rows.
     w: Floats | None = None
     covariance: Covariance | None = None
 
     @classmethod
-    def of_draws(cls, drawn: Objective, draws: tuple[DrawnRows, DrawnRows]) -> SmallModel:
-        return cls(drawn, draws, np.zeros(len(drawn.spread)))
-
-    @classmethod
-    def of(cls, snapshot: Snapshot, earlier: SmallModel | None = None) -> SmallModel:
+    def of(cls, snapshot: Snapshot, earlier: Covariance | None = None) -> SmallModel:
         """Make up for the sampling error in the numerator's slope by shifting the denominator."""
-        stream, sketches = snapshot.stream, (snapshot.p.sketch, snapshot.q.sketch)
+        stream, draws = snapshot.stream, (snapshot.p.sketch.draw, snapshot.q.sketch.draw)
         p, w, error = _numerator(snapshot)
-        rows, log_weights, covariance = _denominator(
-            snapshot, earlier.covariance if earlier else None
-        )
+        rows, log_weights, covariance = _denominator(snapshot, earlier)
         weights, offset = softmax(log_weights, np.ones(len(rows)), total=1.0)
-        shift = error / stream.nu
+        shift = error / stream.drawn.nu
         q = Sample.of(Dense(rows - shift), weights)
-        draws = sketches[0].draw, sketches[1].draw
-        return cls(stream.small(p, q), draws, shift, offset, w, covariance)
+        return cls(replace(stream.drawn, p=p, q=q), draws, shift, offset, w, covariance)
 
     def excess(self, snapshot: Snapshot) -> float:
         """Estimate by how much the pass's value exceeds P, for its guess of the threshold."""
@@ -93,7 +86,7 @@ class SmallModel:
     def log_normalizer(self, delta: Floats) -> float:
         """Predict A(δ)."""
         q = self.objective.q
-        return q.softmax(q.scores(delta))[1] + float(self.shift @ delta) + self.offset
+        return q.softmax(q.scores(delta))[1] + float(np.sum(self.shift * delta)) + self.offset
 
 
 def _numerator(snapshot: Snapshot) -> tuple[Sample, Floats, Floats]:
@@ -129,7 +122,7 @@ def _denominator(
     Rows that were sure to be held stay as they are. The bulk becomes 2m rows with its mean and
     covariance under π, which is returned too.
     """
-    sketch, scale = snapshot.q.sketch, snapshot.stream.spread
+    sketch, scale = snapshot.q.sketch, snapshot.stream.drawn.spread
     held, multiples, m = sketch.held, sketch.draw.multiples, len(scale)
     sure = multiples == 1
     rows, log_weights = held.rows[sure], np.log(held.weights[sure])

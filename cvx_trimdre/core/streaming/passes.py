@@ -39,9 +39,8 @@ class Scan(NamedTuple):
     @classmethod
     def merge(cls, parts: Sequence[Scan], size: int) -> Scan:
         sketches, tops, capped, tied, faint = zip(*parts, strict=True)
-        return cls(
-            Sketch.merge(sketches, size), max(tops), sum(capped), np.sum(tied, axis=0), sum(faint)
-        )
+        sketch = Sketch.merge(sketches, size)
+        return cls(sketch, max(tops), sum(capped), np.sum(tied, axis=0), sum(faint))
 
 
 @dataclass(frozen=True)

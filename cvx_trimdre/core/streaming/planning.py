@@ -10,11 +10,11 @@ from scipy.special import expit, logit
 
 from ...data.arrays import Floats
 from ...data.matrices.matrix import Dense
-from ...data.rounding import SOLVED_ROUNDING, magnitude
+from ...data.rounding import SOLVED_ROUNDING, SUM_ROUNDING, magnitude
 from ..curvature import factorise
 from .model import SmallModel
 from .passes import DenominatorPass, KeepRule, NumeratorPass
-from .stream import HELD_P, HELD_Q, rows_for
+from .stream import HELD_P, HELD_Q, Snapshot, Stream, rows_for
 
 #: A row that keeps between this share of its weight and 1 less it ties with the threshold.
 FRACTIONAL = 0.01
@@ -32,6 +32,8 @@ TIED_PER_OTHER = 3.0
 TILT_STEPS, TILT_ACCURACY = 20, 1e-12
 #: A share is aimed no nearer to 0 or 1 than this, so that its log odds are finite.
 EXTREME = 1e-6
+#: At a given δ each pass finds the threshold some ten times more closely, and P a hundred times.
+VALUE_PASSES = 10
 
 
 def plan(
@@ -60,6 +62,25 @@ def plan(
     masses = q_pass.masses(q_draw.rows @ delta, q_draw.weights)[0]
     importance = q_pass.importance(Dense(q_draw.rows), masses, q_draw.weights)
     return p_pass, replace(q_pass, rate=q_draw.rate_for(rows_for(HELD_Q, m), importance))
+
+
+@np.errstate(all="ignore")
+def snapshot_at(stream: Stream, delta: Floats) -> Snapshot:
+    """Return a pass at δ, moving the threshold until the value of (8) stops falling."""
+    model, step = SmallModel(stream.drawn, stream.draws), delta
+    snapshots: list[Snapshot] = []
+    for _ in range(VALUE_PASSES):
+        value = snapshots[-1].value if snapshots else math.inf
+        w = model.objective.evaluate(delta).w
+        snapshot = stream.snapshot(*plan(model, delta, w, step, careful=True))
+        snapshots = [*snapshots[-1:], snapshot]
+        if snapshot.value == math.inf:  # A row that was not drawn has dwarfed the guess of A(δ).
+            model = replace(model, offset=model.offset + snapshot.q.top - snapshot.q_pass.origin)
+        elif snapshot.value >= value - SUM_ROUNDING * magnitude(snapshot.value):
+            break
+        else:
+            model, step = SmallModel.of(snapshot), np.zeros(len(delta))
+    return min(snapshots, key=lambda x: x.value)
 
 
 def _rule(model: SmallModel, delta: Floats, w: Floats) -> KeepRule:

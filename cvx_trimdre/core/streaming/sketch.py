@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...data.arrays import Floats, Indices
 from ...data.matrices.blocks import OTHER_ROWS, Block
-from ...data.matrices.matrix import Dense, Matrix
+from ...data.matrices.matrix import Dense
 from ...data.rounding import SUM_ROUNDING
 from ...data.weights import draw_rows, normalised
 from ..sample import Sample
@@ -23,10 +22,6 @@ NEARLY, RATE_ROUNDS = 0.9, 20
 #: A row's ticket is below the first number. The second is that over the golden ratio, whose
 #: multiples spread evenly over any stretch or stride of rows.
 TICKETS, GOLDEN = 2**32, 2654435769
-#: Where at most this share of the rows have a load, picking them out is quicker than a product.
-FEW_LOADED = 0.15
-#: One row in so many is enough to tell that share.
-GLIMPSE = 67
 
 
 class DrawnRows(NamedTuple):
@@ -38,7 +33,9 @@ class DrawnRows(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample, size: int) -> DrawnRows:
-        rows, shares = draw_rows(sample.weights, size)
+        drawn, shares = draw_rows(sample.weights, size)
+        rows, counts = np.unique(drawn, return_counts=True)
+        shares = counts * shares[counts.cumsum() - 1]
         return cls(sample.rows.block(rows), sample.weights[rows], shares / sample.weights[rows])
 
     @property
@@ -126,7 +123,7 @@ class Sketch(NamedTuple):
         )
         for load in loads:
             load[chosen] = 0
-        moments = np.array([moment(block.rows, load) for load in loads])
+        moments = np.array([block.rows.transposed_times(load) for load in loads])
         return cls(held, rate, np.array([load.sum() for load in loads]), moments)
 
     @classmethod
@@ -149,22 +146,14 @@ class Sketch(NamedTuple):
         multiples = np.maximum(1 / (self.rate * self.held.importance), 1)
         return DrawnRows(self.held.rows, self.held.weights, multiples)
 
+    def folded(self) -> tuple[Sample, Indices]:
+        """Return the held rows and then the mean of each group that has any, and those groups."""
+        groups = np.flatnonzero(self.masses)
+        rows = np.vstack([self.held.rows, self.moments[groups] / self.masses[groups, None]])
+        return Sample(Dense(rows), np.concatenate([self.held.weights, self.masses[groups]])), groups
+
 
 def _tickets(span: slice, turn: int) -> NDArray[np.uint32]:
     """Return a uniform whole number for each row, far faster than a random generator would."""
     first = (span.start + 1 + turn) * GOLDEN % TICKETS
-    return _multiples(span.stop - span.start) + np.uint32(first)
-
-
-@lru_cache(maxsize=4)
-def _multiples(n: int) -> NDArray[np.uint32]:
-    return np.arange(n, dtype=np.uint32) * np.uint32(GOLDEN)
-
-
-def moment(rows: Matrix, load: Floats) -> Floats:
-    """Return ``Σ load·row``."""
-    glimpse = load[::GLIMPSE]
-    if not isinstance(rows, Dense) or np.count_nonzero(glimpse) > FEW_LOADED * len(glimpse):
-        return rows.transposed_times(load)
-    loaded = (load != 0).nonzero()[0]
-    return np.asarray(np.dot(load[loaded], rows.block(loaded)))
+    return np.arange(span.stop - span.start, dtype=np.uint32) * np.uint32(GOLDEN) + np.uint32(first)

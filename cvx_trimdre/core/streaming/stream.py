@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...data.arrays import Floats
-from ...data.matrices.blocks import Blocks
+from ...data.matrices.blocks import ArrayBlocks
 from ...data.rounding import SUM_ROUNDING
 from ..objective import Objective
-from ..sample import Sample
 from .passes import LARGEST_LOG, DenominatorPass, NumeratorPass, Scan
 from .sketch import DrawnRows
+
+if TYPE_CHECKING:
+    from ...data.matrices.partitions import LazyBlocks
 
 #: Rows per column that are drawn for a start, held near the threshold, and held of the denominator.
 #: A model from k rows per column cuts the error in δ by about √k in each pass.
@@ -36,30 +39,18 @@ def rows_for(per_column: int, m: int) -> int:
 class Stream:
     """Both samples' centred rows, a draw of each, and the objective of the drawn rows."""
 
-    p: Blocks
-    q: Blocks
+    p: ArrayBlocks | LazyBlocks
+    q: ArrayBlocks | LazyBlocks
     draws: tuple[DrawnRows, DrawnRows]
     drawn: Objective
     #: Whether means stand for some of the numerator's rows, so that values may lie below P.
     is_relaxed: bool = False
 
-    @property
-    def nu(self) -> float:
-        return self.drawn.nu
-
-    @property
-    def spread(self) -> Floats:
-        return self.drawn.spread
-
     def snapshot(self, p_pass: NumeratorPass, q_pass: DenominatorPass) -> Snapshot:
-        m = len(self.spread)
+        m = len(self.drawn.spread)
         p = self.p.reduce(p_pass, partial(Scan.merge, size=SPARE * rows_for(HELD_P, m)))
         q = self.q.reduce(q_pass, partial(Scan.merge, size=SPARE * rows_for(HELD_Q, m)))
         return Snapshot(self, p_pass, q_pass, p, q)
-
-    def small(self, p: Sample, q: Sample) -> Objective:
-        """Return this objective on other rows."""
-        return replace(self.drawn, p=p, q=q)
 
 
 @dataclass(frozen=True)
@@ -87,7 +78,7 @@ class Snapshot:
     @property
     def level(self) -> float:
         """The threshold as a score δ·f. Where nothing is trimmed, that is the largest."""
-        return self.p_pass.rule.level if self.stream.nu < 1 else self.p.top
+        return self.p_pass.rule.level if self.stream.drawn.nu < 1 else self.p.top
 
     @cached_property
     def value(self) -> float:
@@ -106,5 +97,5 @@ class Snapshot:
         return bool(penalty + self._loss_with(self.q.top) < -SUM_ROUNDING * (sizes + abs(penalty)))
 
     def _loss_with(self, log_normalizer: float) -> float:
-        nu = self.stream.nu
+        nu = self.stream.drawn.nu
         return nu * log_normalizer - (self.p.capped - (1 - nu) * self.level)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +15,7 @@ from ...data.matrices.blocks import Block
 from ...data.matrices.conditioning import condition
 from ...data.matrices.matrix import Dense
 from ...data.rounding import SUM_ROUNDING
-from ...data.validation import LARGEST_VALUE, faults_in
+from ...data.validation import LARGEST_VALUE, first_fault
 from ...data.weights import weight_faults
 from ...regularizer import Regularizer
 from ..objective import Objective
@@ -32,17 +33,16 @@ class Survey(NamedTuple):
     largest: Floats
     fault: str | None
 
+    @property
+    def total(self) -> float:
+        return float(self.sketch.masses[0] + self.sketch.held.weights.sum())
+
     @classmethod
     def of(cls, sample: str, names: Names, rate: float, block: Block) -> Survey:
         name, rows, weights = sample.removeprefix("the "), block.rows.block(), block.weights
         largest = np.maximum(rows.max(axis=0), -rows.min(axis=0))
-        faults = [
-            f"{name} has {fault} in column {names[j] if names else j!r} "
-            f"(first at row {block.start + found.argmax()}); drop or impute them"
-            for j in np.flatnonzero(~(largest <= LARGEST_VALUE)).tolist()
-            for fault, found in faults_in(rows[:, j])
-            if found.any()
-        ]
+        is_sound = np.all(largest <= LARGEST_VALUE)
+        faults = [] if is_sound else [first_fault(name, names, rows, block.start)]
         faults += [
             f"sample_weight for {sample} is {fault} at row {block.start + found.argmax()}; "
             "every weight must be finite and at least 0"
@@ -75,11 +75,10 @@ def surveyed(
         spread = _with_rare_columns(spread, centre, survey)
 
     def centred(blocks: LazyBlocks, survey: Survey) -> tuple[LazyBlocks, DrawnRows]:
-        draw, total = survey.sketch.draw, _total(survey)
-        return (
-            blocks.centred(total, centre, survey.largest + np.abs(centre)),
-            DrawnRows(draw.rows - centre, draw.weights / total, draw.multiples),
-        )
+        draw, total = survey.sketch.draw, survey.total
+        shift, bound = centre if centre.any() else None, survey.largest + np.abs(centre)
+        blocks = replace(blocks, total=total, centre=shift, entry_bound=bound)
+        return blocks, DrawnRows(draw.rows - centre, draw.weights / total, draw.multiples)
 
     (p, p_draw), (q, q_draw) = map(centred, samples, surveys)
     drawn = Objective(p_draw.sample, q_draw.sample, nu, Regularizer(np.zeros(len(centre))), spread)
@@ -97,9 +96,9 @@ def checked_survey(blocks: LazyBlocks, names: Names) -> Survey:
     )
     if survey.fault:
         raise ValueError(survey.fault)
-    if _total(survey) == 0:
+    if survey.total == 0:
         raise ValueError(f"sample_weight for {sample} is zero in every row")
-    if _total(survey) == math.inf:
+    if survey.total == math.inf:
         raise ValueError(f"sample_weight for {sample} overflows when summed; scale it down")
     return survey
 
@@ -107,11 +106,7 @@ def checked_survey(blocks: LazyBlocks, names: Names) -> Survey:
 def _with_rare_columns(spread: Floats, centre: Floats, survey: Survey) -> Floats:
     """Give a column that varies only in rows not drawn the root mean square of an indicator."""
     sketch = survey.sketch
-    mean = (sketch.moments[0] + sketch.held.weights @ sketch.held.rows) / _total(survey)
+    mean = (sketch.moments[0] + sketch.held.weights @ sketch.held.rows) / survey.total
     offset = np.abs(mean - centre)
     rare = np.all(sketch.held.rows == centre, axis=0) & (offset > SUM_ROUNDING * np.abs(centre))
     return np.where(rare, np.sqrt(offset * survey.largest), spread)
-
-
-def _total(survey: Survey) -> float:
-    return float(survey.sketch.masses[0] + survey.sketch.held.weights.sum())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,10 +13,13 @@ import numpy as np
 
 from ..arrays import Floats
 from ..weights import normalised
-from .matrix import Matrix
+from .matrix import Dense, Matrix, RowView
 
 Output = TypeVar("Output")
 
+#: A pass has many small steps in Python for each block, so its blocks are large: up to 4 MB of
+#: entries, and as many rows as keep its vectors in the cache.
+PASS_BLOCK, PASS_ROWS = 2**19, 2**15
 #: Thinning takes this many neighbouring rows at once, since memory is read in long stretches.
 RUN = 64
 
@@ -40,47 +42,24 @@ class Block(NamedTuple):
     def span(self) -> slice:
         return slice(self.start, self.start + len(self.weights))
 
-    def pieces(self) -> Iterator[Block]:
-        """Yield blocks that are small enough to stay in the cache while they are used twice."""
-        n, step = len(self.weights), self.rows.rows_per_block
-        for first in range(0, n, step):
-            rows = slice(first, min(first + step, n))
-            yield Block(self.rows.consecutive(rows), self.weights[rows], self.start + first)
+    def cuts(self) -> list[slice]:
+        """Return stretches of rows that are few enough to stay in the cache while used twice."""
+        step = max(1, min(PASS_BLOCK // self.rows.shape[1], PASS_ROWS))
+        return [slice(first, first + step) for first in range(0, len(self.weights), step)]
+
+    def piece(self, cut: slice) -> Block:
+        return Block(Dense(self.rows.block(cut)), self.weights[cut], self.start + cut.start)
 
 
-class Blocks(ABC):
-    """A sample's centred rows, as far as a pass needs them."""
-
-    @property
-    @abstractmethod
-    def entry_bound(self) -> Floats | float:
-        """An upper bound on the entries' absolute values, in each column or in all."""
-
-    @abstractmethod
-    def reduce(
-        self,
-        function: Callable[[Block], Output],
-        merge: Callable[[Sequence[Output]], Output],
-        whole: bool = False,
-    ) -> Output:
-        """Apply the function to every block, and merge the results in the rows' order.
-
-        With `whole`, each block has the same rows in every pass, though maybe in another order.
-        """
-
-
-class ArrayBlocks(Blocks):
+class ArrayBlocks:
     """The rows of a matrix in memory."""
 
     def __init__(self, rows: Matrix, weights: Floats, threads: int) -> None:
         self.rows, self.weights, self.threads = rows, weights, threads
+        self.entry_bound = rows.entry_bound
 
     def __len__(self) -> int:
         return len(self.weights)
-
-    @property
-    def entry_bound(self) -> float:
-        return self.rows.entry_bound
 
     def reduce(
         self,
@@ -88,37 +67,31 @@ class ArrayBlocks(Blocks):
         merge: Callable[[Sequence[Output]], Output],
         whole: bool = False,
     ) -> Output:
+        """As `LazyBlocks.reduce`. Here a block has the same rows in every pass, in any case."""
         return merge(self.map(function))
 
     def map(self, function: Callable[[Block], Output]) -> list[Output]:
         """Return the function's result for every block, in the rows' order."""
-        n, step = len(self), self.rows.rows_per_block
-        spans = [slice(start, min(start + step, n)) for start in range(0, n, step)]
-        waiting, results = iter(spans), {}
+        whole = Block(self.rows, self.weights, 0)
+        cuts = whole.cuts()
+        waiting, results = iter(cuts), {}
 
         @np.errstate(all="ignore")  # A thread does not inherit this. Trial points may overflow.
         def work() -> None:
-            for span in waiting:
-                block = Block(self.rows.consecutive(span), self.weights[span], span.start)
-                results[span.start] = function(block)
+            for cut in waiting:
+                results[cut.start] = function(whole.piece(cut))
 
-        threads = min(self.threads, len(spans))
+        threads = min(self.threads, len(cuts))
         with ThreadPoolExecutor(threads) as pool:
             others = [pool.submit(work) for _ in range(threads - 1)]
             work()
         for other in others:
             other.result()
-        return [results[span.start] for span in spans]
+        return [results[cut.start] for cut in cuts]
 
     def scores(self, delta: Floats) -> Floats:
         """Return ``F @ delta``, with the same digits on any number of threads."""
-        scores = np.empty(len(self))
-
-        def fill(block: Block) -> None:
-            scores[block.span] = block.rows.times(delta)
-
-        self.map(fill)
-        return scores
+        return np.concatenate(self.map(lambda block: block.rows.times(delta)))
 
     def thinned(self, factor: int, least: int) -> ArrayBlocks:
         """Return one row in `factor`, or all of them if that would leave fewer than `least`."""
@@ -127,7 +100,7 @@ class ArrayBlocks(Blocks):
             return self
         chosen = (starts[:, None] + np.arange(RUN)).ravel()
         return ArrayBlocks(
-            self.rows.thinned(chosen), normalised(self.weights[chosen]), self.threads
+            RowView(self.rows, chosen), normalised(self.weights[chosen]), self.threads
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..arrays import Floats
-from ..weights import column_quantiles, draw_with_repeats
+from ..weights import column_quantiles, draw_rows
 from .matrix import BLOCK, SMALL, Matrix
 
 #: Rows from which quantiles are taken. More would cost as much as a small solve.
@@ -44,7 +44,7 @@ def condition(
 
 def _some_rows(matrix: Matrix, weights: Floats) -> tuple[Floats, Floats]:
     size = max(LEAST_ROWS, min(SAMPLE_ROWS, 2 * BLOCK // matrix.shape[1]))
-    rows, shares = draw_with_repeats(weights, size)
+    rows, shares = draw_rows(weights, size)
     return matrix.block(rows), shares
 
 

@@ -77,8 +77,7 @@ class OnDevice(Matrix):
 
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         self._check_precision()
-        chosen = self._sliced(rows) if isinstance(rows, slice) else self._taken(rows)
-        return self._fetched(self._floats(chosen))[:, columns]
+        return self._fetched(self._centred(rows))[:, columns]
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Any:
         self._check_precision()
@@ -96,17 +95,16 @@ class OnDevice(Matrix):
         if not len(present):
             return np.zeros((self.shape[1], self.shape[1]))
         if 2 * len(present) < self.shape[0]:
-            return self.rows(present).scatter(weights[present])
+            return self.view_rows(present).scatter(weights[present])
         mean = self._floats_of(self.transposed_times(weights) / weights.sum())
         roots = self._floats_of(np.sqrt(weights))
         scaled = ((block - mean) * roots[rows][:, None] for rows, block in self._parts(None))
         return self._fetched(sum(block.T @ block for block in scaled))
 
-    def rows(self, rows: Indices) -> Matrix:
-        return OnDevice(self.name, self._taken(rows), self.centre, self.entry_bound)
-
     def view_rows(self, rows: Indices) -> Matrix:
-        return self.rows(rows) if 2 * len(rows) < self.shape[0] else RowView(self, rows)
+        if 2 * len(rows) >= self.shape[0]:
+            return RowView(self, rows)
+        return OnDevice(self.name, self._taken(rows), self.centre, self.entry_bound)
 
     def columns(self, columns: Indices) -> Matrix:
         centre = None if self.centre is None else self.centre[columns]
@@ -121,7 +119,7 @@ class OnDevice(Matrix):
         n, step = self.shape[0], max(1, DEVICE_BLOCK // self.shape[1])
         for start in range(0, n, step):
             rows = slice(start, min(start + step, n))
-            block = self._floats(self._sliced(rows))
+            block = self._centred(rows)
             if entrywise is not None:
                 block = block * block if entrywise is np.square else self.xp.abs(block)
             yield rows, block
@@ -131,10 +129,9 @@ class OnDevice(Matrix):
         if not (self._is_rough or has_double_precision(self.array)):
             raise TypeError(NO_DOUBLE_PRECISION.format(name=self.name))
 
-    def _floats(self, rows: Any) -> Any:
-        """Return rows centred, and in the precision of products."""
-        rows = self._floats_of(DeviceVector(rows))
-        return rows if self.centre is None else rows - self._sent(self.centre)
+    def _centred(self, rows: Subset) -> Any:
+        block = self._floats_of(DeviceVector(self._taken(rows)))
+        return block if self.centre is None else block - self._sent(self.centre)
 
     def _floats_of(self, values: Any) -> Any:
         dtype = self.xp.float32 if self._is_rough else self.xp.float64
@@ -144,11 +141,9 @@ class OnDevice(Matrix):
         """Return a result as a NumPy array that may be written to."""
         return np.array(to_host(result), dtype=float)
 
-    def _sliced(self, rows: slice) -> Any:
-        """The standard does not allow a slice to end past the last row."""
-        return self.array[slice(*rows.indices(self.shape[0])), :]
-
-    def _taken(self, chosen: Indices, axis: int = 0) -> Any:
+    def _taken(self, chosen: Subset, axis: int = 0) -> Any:
+        if isinstance(chosen, slice):  # The standard does not allow it to end past the last row.
+            return self.array[slice(*chosen.indices(self.shape[0])), :]
         return self.xp.take(self.array, self._sent(chosen), axis=axis)
 
     def _sent(self, values: Any) -> Any:

@@ -15,7 +15,7 @@ from scipy import sparse
 from ..arrays import Floats, Names, Rows
 from ..foreign import is_lazy
 from ..frames import as_pandas, column_names, labels_differ, match_columns, row_labels
-from ..validation import LARGEST_VALUE, check_shape, check_table, faults_in
+from ..validation import check_shape, check_table, first_fault
 from ..weights import check_weights
 
 
@@ -106,14 +106,8 @@ def checked_lazily(name: str, rows: LazyRows) -> Any:
 
 
 def _checked(name: str, names: Names, rows: Any, block_info: Any = None) -> Any:
-    values, start = unmasked(rows), block_info[0]["array-location"][0][0]
-    for j in np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE).all(axis=0)).tolist():
-        for fault, found in faults_in(values[:, j]):
-            if found.any():
-                raise ValueError(
-                    f"{name} has {fault} in column {names[j] if names else j!r} "
-                    f"(at row {start + found.argmax()}); drop or impute them"
-                )
+    if fault := first_fault(name, names, unmasked(rows), block_info[0]["array-location"][0][0]):
+        raise ValueError(fault)
     return rows
 
 

@@ -22,9 +22,6 @@ ALL = slice(None)
 BLOCK = 2**17
 #: BLAS needs this many rows at once to multiply a block by itself at full speed.
 GRAM_ROWS = 1024
-#: A pass has many small steps in Python for each block, so its blocks are larger: up to 4 MB of
-#: entries, and as many rows as keep its vectors in the cache.
-PASS_BLOCK, PASS_ROWS = 2**19, 2**15
 #: Entries up to which a dense copy is made, because that is quicker to work on: 16 MB.
 SMALL = 2**21
 
@@ -89,31 +86,11 @@ class Matrix(ABC):
             mean, mass = mean + share * shift, mass + block_mass
         return np.zeros((m, m)) if total is None else total
 
-    @property
-    def rows_per_block(self) -> int:
-        """The rows in one block of a pass."""
-        return max(1, min(PASS_BLOCK // self.shape[1], PASS_ROWS))
-
-    def consecutive(self, rows: slice) -> Matrix:
-        """Return a block of rows in the form that is quickest to multiply."""
-        return _Passing(self.block(rows))
-
-    def rows(self, rows: Indices) -> Matrix:
-        """Return the matrix of the chosen rows, as a copy."""
-        return Dense(self.block(rows))
-
     def view_rows(self, rows: Indices) -> Matrix:
         """Return the matrix of the chosen rows, as a copy only if that is small."""
-        if len(rows) * self._row_length() <= SMALL:
-            return self.rows(rows)
+        if len(rows) * self.shape[1] <= SMALL:
+            return Dense(self.block(rows))
         return RowView(self, rows)
-
-    def thinned(self, rows: Indices) -> Matrix:
-        """Return the matrix of a small share of the rows, for one pass that reads no others."""
-        return _Gathered(self, rows)
-
-    def _row_length(self) -> float:
-        return self.shape[1]
 
     def columns(self, columns: Indices) -> Matrix:
         """Return the matrix of the chosen columns."""
@@ -175,16 +152,6 @@ class Dense(Matrix):
         return Dense(self.array, centre, self.entry_bound + float(np.abs(centre).max()))
 
 
-class _Passing(Dense):
-    """A block of a pass, which one thread reads from memory for the first time."""
-
-    def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
-        if entrywise is None and self.array.flags.c_contiguous:
-            # BLAS reads four rows at once, which the processor fetches far slower than one by one.
-            return np.asarray(np.einsum("ij,j", self.array, x))
-        return super().times(x, entrywise)
-
-
 class ColumnView(Matrix):
     """Some columns of a matrix, too many to copy."""
 
@@ -213,16 +180,6 @@ class RowView(Matrix):
         self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
         self.entry_bound = base.entry_bound
 
-    @property
-    def rows_per_block(self) -> int:
-        return self.base.rows_per_block
-
-    def consecutive(self, rows: slice) -> Matrix:
-        chosen = self.chosen[rows]
-        return self.base.consecutive(slice(int(chosen[0]), int(chosen[-1]) + 1)).view_rows(
-            chosen - chosen[0]
-        )
-
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         return self.base.block(self.chosen[rows], columns)
 
@@ -235,8 +192,8 @@ class RowView(Matrix):
     def scatter(self, weights: Floats) -> Floats:
         return self.base.scatter(self._padded(weights))
 
-    def rows(self, rows: Indices) -> Matrix:
-        return self.base.rows(self.chosen[rows])
+    def view_rows(self, rows: Indices) -> Matrix:
+        return self.base.view_rows(self.chosen[rows])
 
     def columns(self, columns: Indices) -> Matrix:
         return self.base.columns(columns).view_rows(self.chosen)
@@ -247,47 +204,28 @@ class RowView(Matrix):
         return full
 
 
-class _Gathered(Matrix):
-    """A small share of a matrix's rows, which are picked out a block at a time."""
+class _Centred(Matrix):
+    """A matrix less a centre, computed a block at a time."""
 
-    def __init__(self, base: Matrix, rows: Indices) -> None:
-        self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
-
-    @property
-    def rows_per_block(self) -> int:
-        """A block is a copy here, which is quicker while it fits in the cache."""
-        return max(1, BLOCK // self.shape[1])
+    def __init__(self, base: Matrix, centre: Floats) -> None:
+        self.base, self.centre, self.shape = base, centre, base.shape
 
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
-        return self.base.block(self.chosen[rows], columns)
+        return self.base.block(rows, columns) - self.centre[columns]
 
 
-class _CentredColumns(Matrix):
-    """Some columns of a matrix less their centres, computed a block at a time."""
-
-    def __init__(self, base: Matrix, columns: Indices, centre: Floats) -> None:
-        self.base, self.chosen, self.centre = base, columns, centre
-        self.shape = (base.shape[0], len(columns))
-
-    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
-        return self.base.block(rows, self.chosen[columns]) - self.centre[columns]
-
-
-class Shifted(Matrix):
+class Shifted(_Centred):
     """A sparse or implicit matrix less a centre. Only the shifted columns are ever dense.
 
     Subtracting the centre after a product would lose the digits that centring is meant to save.
     """
 
     def __init__(self, base: Matrix, centre: Floats) -> None:
-        self.base, self.centre, self.shape = base, centre, base.shape
+        super().__init__(base, centre)
         self.moved = np.flatnonzero(centre)
-        self.dense: Matrix = _CentredColumns(base, self.moved, centre[self.moved])
+        self.dense: Matrix = _Centred(ColumnView(base, self.moved), centre[self.moved])
         if base.shape[0] * len(self.moved) <= SMALL:
             self.dense = Dense(self.dense.block())
-
-    def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
-        return self.base.block(rows, columns) - self.centre[columns]
 
     def times(self, x: Floats, entrywise: Entrywise = None) -> Floats:
         unmoved = self.base.times(np.where(self.centre == 0, x, 0.0), entrywise)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..arrays import Floats
-from .blocks import OTHER_ROWS, Block, Blocks, Output
+from .blocks import OTHER_ROWS, Block, Output
 from .lazy import unmasked
 from .matrix import Dense
 
@@ -23,7 +23,7 @@ FAN_IN = 8
 
 
 @dataclass(frozen=True)
-class LazyBlocks(Blocks):
+class LazyBlocks:
     """A Dask array less a centre, and its rows' weights over their total."""
 
     name: str
@@ -31,13 +31,9 @@ class LazyBlocks(Blocks):
     weights: Any
     total: float = 1.0
     centre: Floats | None = None
-    largest: Floats | float = np.inf
+    entry_bound: Floats | float = np.inf
     #: The checksums that passes have found, of which there must be only one.
     checksums: set[int] = field(default_factory=set)
-
-    @property
-    def entry_bound(self) -> Floats | float:
-        return self.largest
 
     def reduce(
         self,
@@ -45,6 +41,10 @@ class LazyBlocks(Blocks):
         merge: Callable[[Sequence[Output]], Output],
         whole: bool = False,
     ) -> Output:
+        """Apply the function to every block, and merge the results in the rows' order.
+
+        With `whole`, each block has the same rows in every pass, though maybe in another order.
+        """
         work = partial(_reduced, function, merge, whole)
         results = self._mapped(work, np.dtype(object), 1).to_delayed().tolist()
         while len(results) > 1:
@@ -78,9 +78,6 @@ class LazyBlocks(Blocks):
             meta=np.empty(0, dtype),
         )
 
-    def centred(self, total: float, centre: Floats, largest: Floats) -> LazyBlocks:
-        return replace(self, total=total, centre=centre if centre.any() else None, largest=largest)
-
 
 @dataclass(frozen=True)
 class _Partition:
@@ -108,9 +105,8 @@ def _reduced(function: Any, merge: Any, whole: bool, block: Block, checksum: Any
     """Box the function's merged result with the checksum."""
     if not len(block.weights):
         return _boxed(None)
-    return _boxed(
-        (merge([function(x) for x in ([block] if whole else block.pieces())]), checksum())
-    )
+    pieces = [block] if whole else map(block.piece, block.cuts())
+    return _boxed((merge([function(piece) for piece in pieces]), checksum()))
 
 
 def _rowwise(function: Any, dtype: type, block: Block, _: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Indices
-from .matrix import ALL, BLOCK, GRAM_ROWS, ColumnView, Entrywise, Matrix, Subset
+from .matrix import ALL, BLOCK, GRAM_ROWS, SMALL, ColumnView, Entrywise, Matrix, RowView, Subset
 
 #: A row with this share of its entries stored is quicker to multiply by itself as a dense one.
 DENSE_SHARE = 0.06
@@ -44,11 +44,9 @@ class Sparse(Matrix):
             gram += block.T @ block
         return gram - np.outer(total, total / (weights.sum() or 1.0))
 
-    def rows(self, rows: Indices) -> Matrix:
-        return Sparse(self.array[rows])
-
-    def _row_length(self) -> float:
-        return float(self.array.nnz / self.shape[0])
+    def view_rows(self, rows: Indices) -> Matrix:
+        is_small = self.array.nnz * len(rows) / self.shape[0] <= SMALL
+        return Sparse(self.array[rows]) if is_small else RowView(self, rows)
 
     def columns(self, columns: Indices) -> Matrix:
         if self.shape[0] * len(columns) <= BLOCK:

@@ -41,8 +41,8 @@ class Step(NamedTuple):
     level: float
     w: Floats
     pi: Floats
-    #: How far the step moves each of the denominator's log ratios, to first order.
-    q_moves: Floats
+    #: About ν·KL between that linear π and the true one, which is the gap that it leaves.
+    gap: float
 
 
 def minimise(search: Search, delta: Floats, w: Floats) -> None:
@@ -66,9 +66,8 @@ def minimise(search: Search, delta: Floats, w: Floats) -> None:
             return
         search.step()
         moves = objective.p.scores(step.delta)
-        crossing, lengths = _crossings(
-            objective, w, tied, scores - level, scores + moves - step.level
-        )
+        after = scores + moves - step.level
+        crossing, lengths = _crossings(objective, w, tied, scores - level, after)
         if len(crossing) > TOO_MANY or search.exhausted:
             return
         crossing = np.asarray(crossing)
@@ -84,7 +83,7 @@ def minimise(search: Search, delta: Floats, w: Floats) -> None:
             delta[leaving] = signs[leaving] = 0
             scores = objective.p.scores(delta)
         guess_holds = not (len(crossing) or len(released) or entering.any() or leaving.any())
-        if guess_holds and _divergence(objective, step) <= FIRST_TRY * search.tol:
+        if guess_holds and step.gap <= FIRST_TRY * search.tol:
             search.attempt(delta, w, step.pi)
             return
         signs[entering] = np.sign(v[entering])
@@ -129,7 +128,8 @@ def _newton_step(
     q_moves = q.scores(step[support]) - mean @ step[support]
     if not pi @ q_moves**2 < TOO_FAR:
         return None
-    return Step(step, float(solution[-1]), w, pi * np.maximum(1 + q_moves, 0), q_moves)
+    pi = pi * np.maximum(1 + q_moves, 0)
+    return Step(step, float(solution[-1]), w, pi, nu * float(pi @ np.square(q_moves**2)) / 8)
 
 
 def _crossings(
@@ -168,9 +168,3 @@ def _released(
     w = w.copy()
     w[ties] = inside
     return ties[out], w
-
-
-def _divergence(objective: Objective, step: Step) -> float:
-    """Estimate ν·KL between the step's linear π and the true one, which is the gap it leaves."""
-    squares = step.q_moves**2
-    return objective.nu * float(step.pi @ squares**2) / 8

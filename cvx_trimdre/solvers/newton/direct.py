@@ -34,15 +34,21 @@ CONE_SQUARES = 20
 
 def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     """Work from δ, and from w if that is known, until the search is done or stuck."""
-    if search.objective.user_model is not None:
-        return _with_user_model(search, delta, w)
+    objective, m = search.objective, len(delta)
+    if objective.user_model is not None:
+        if objective.cones is not None:
+            purpose = f"A CVXPY model of {m:,} columns"
+            require_memory(CONE_SQUARES * m * m, purpose, "use fewer columns")
+        working, rounds = multipliers.start(search, delta, w)
+        return working.drive(search, _while_hopeful(rounds))
     if w is not None and delta.any():
         active_set.minimise(search, delta, w)
     elif w is not None:  # All rows tie at 0, where only a known w helps.
         search.attempt(delta, w, None)
     if search.done:
         return
-    pause = search.n_iter + _patience(search)
+    patience = FEW_STEPS if len(objective.p) + len(objective.q) <= FEW_ROWS else EASY_STEPS
+    pause = search.n_iter + patience if interior_point.suits(objective) else math.inf
     working, rounds = multipliers.start(search, delta, w, pause)
     rounds = _finishing(search, working, rounds)
     if pause < math.inf:
@@ -53,30 +59,14 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
         working.drive(search, rounds)
 
 
-def _with_user_model(search: Search, delta: Floats, w: Floats | None) -> None:
-    """Take the multipliers' rounds, until a few proofs have failed that should have held."""
-    m = len(delta)
-    if search.objective.cones is not None:
-        require_memory(CONE_SQUARES * m * m, f"A CVXPY model of {m:,} columns", "use fewer columns")
-    working, rounds = multipliers.start(search, delta, w)
-    working.drive(search, _while_hopeful(rounds))
-
-
 def _while_hopeful(rounds: Iterator[Candidate]) -> Iterator[Candidate]:
+    """Pass the rounds on, until a few proofs have failed that should have held."""
     tries = 0
     for candidate in rounds:
         yield candidate
         tries += candidate.promising
         if tries == CONIC_PROOFS:
             return
-
-
-def _patience(search: Search) -> float:
-    """Return the steps that the multipliers get before interior points take over."""
-    objective = search.objective
-    if not interior_point.suits(objective):
-        return math.inf
-    return FEW_STEPS if len(objective.p) + len(objective.q) <= FEW_ROWS else EASY_STEPS
 
 
 def _while_easy(search: Search, rounds: Iterator[Candidate], pause: float) -> Iterator[Candidate]:

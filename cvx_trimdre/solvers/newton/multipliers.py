@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +14,8 @@ from ...core.objective import LARGE, Objective
 from ...data.arrays import Floats
 from ...data.rounding import SOLVED_ROUNDING, magnitude
 from ..search import CAUTION, Search
-from ..start import cautious_weights, remoteness
 from ..working_set import Candidate, WorkingSet
-from .smoothing import Point, Smoothed
-from .steps import ProximalStepper, Stepper
+from .smoothing import Point, ProximalStepper, Smoothed, Stepper
 
 #: The Huber function's width, in units of log ratio, from a cold start and from a warm one.
 FIRST_WIDTH, WARM_WIDTH = 1.0, 0.02
@@ -49,23 +46,9 @@ class Schedule:
     #: The unit of log ratio, which is above 1 for a very deep optimum.
     unit: float = 1.0
 
-    def widen(self) -> None:
-        self.width = min(self.width / NARROWING, FIRST_WIDTH)
-
-    def narrow(self) -> None:
-        self.width = max(self.width * NARROWING, SOLVED_ROUNDING / self.unit)
-
     def enough(self, point: Point) -> float:
         """Return the decrement at which a round may end."""
         return INEXACTNESS * max(point.movement, self.target * magnitude(point.value))
-
-
-class Descent(NamedTuple):
-    """Where a round's steps ended, what was left to gain, and whether that is little."""
-
-    point: Point
-    decrement: float
-    settled: bool
 
 
 def start(
@@ -81,9 +64,9 @@ def start(
     `rough` copy of the objective.
     """
     objective = rough or search.objective
-    far = remoteness(objective)
+    far = objective.remoteness()
     schedule = Schedule(FIRST_WIDTH if w is None else WARM_WIDTH, FIRST_TRY * search.tol, pause)
-    w = cautious_weights(objective, far) if w is None else w
+    w = objective.cautious_weights(far) if w is None else w
     v = np.zeros(len(delta))
     if objective.regularizer.is_sparse:
         v = objective.imbalance(w, objective.q.softmax(objective.q.scores(delta))[0])
@@ -133,9 +116,9 @@ def _rounds(
         elif promising:
             schedule.target /= CAUTION
         if not settled:
-            schedule.widen()
+            schedule.width = min(schedule.width / NARROWING, FIRST_WIDTH)
         elif gap > NARROW_ENOUGH * search.tol and working.nearly_settled:
-            schedule.narrow()
+            schedule.width = max(schedule.width * NARROWING, SOLVED_ROUNDING / schedule.unit)
 
 
 def _unit(smoothed: Smoothed, point: Point) -> float:
@@ -144,18 +127,20 @@ def _unit(smoothed: Smoothed, point: Point) -> float:
 
 def _descend(
     search: Search, smoothed: Smoothed, point: Point, schedule: Schedule, stepper: Stepper
-) -> Descent:
-    """Take Newton steps on the smoothed objective."""
+) -> tuple[Point, float, bool]:
+    """Take Newton steps. Return where they end, what is left to gain, and whether it is little."""
     part, decrement = smoothed.objective, math.inf
     for count in range(1, MAX_STEPS_PER_ROUND + 1):
         gradient = smoothed.gradient(point)
         norm = float(np.linalg.norm((gradient + stepper.slope) / part.scale))
         expected = norm**2 * schedule.unit
         if max(expected, decrement / TRUSTED_GAIN) < schedule.enough(point):
-            return Descent(point, expected, settled=True)
-        point, decrement = stepper.step(smoothed, point, gradient, norm)
+            return point, expected, True
+        curvatures = part.nu / smoothed.temperature * point.pi
+        stepper.q_scatter = stepper.q_scatter.updated(part.q, curvatures)
+        point, decrement = stepper.step(smoothed, point, gradient, norm / stepper.reach)
         if not decrement > 0:
-            return Descent(point, decrement, settled=True)
+            return point, decrement, True
         search.step(decrement + point.movement)
         is_deeper = _unit(smoothed, point) > DEEPER * schedule.unit
         # The cones are asked for a ray only where P keeps falling, as that takes several solves.
@@ -163,10 +148,10 @@ def _descend(
         if is_due and part.slope(point.value + stepper.cost, point.pi) < 0:
             search.objective.check_bounded(part.embed(point.delta))
         if decrement < schedule.enough(point):
-            return Descent(point, decrement, settled=True)
+            return point, decrement, True
         if search.done or search.n_iter == schedule.pause or is_deeper:
             break
-    return Descent(point, decrement, settled=False)
+    return point, decrement, False
 
 
 def _answer(search: Search, smoothed: Smoothed, point: Point, cost: float) -> tuple[Floats, float]:

@@ -1,4 +1,4 @@
-"""The augmented Lagrangian of (9): P with its kinks rounded off around given multipliers."""
+"""Newton steps on the augmented Lagrangian of (9): P with its kinks rounded off."""
 
 from __future__ import annotations
 
@@ -99,22 +99,6 @@ class Smoothed:
         """Return the curvature of each numerator row, which is 0 outside the rounded stretch."""
         return self.row_rates * ((point.w > 0) & (point.w < self.objective.p.weights))
 
-    def q_curvature(self, point: Point) -> Floats:
-        """Return the curvature of each denominator row."""
-        return self.objective.nu / self.temperature * point.pi
-
-    def newton_step(
-        self, point: Point, gradient: Floats, q_scatter: Scatter, damping: float
-    ) -> Floats:
-        """Solve the damped Newton system, given the denominator's part of its matrix."""
-        objective, g = self.objective, self.objective.regularizer
-        extra = BlockHessian(np.zeros(len(gradient)))
-        if g.is_sparse:
-            extra = g.split_hessian(self.u + self.column_rates * point.delta, self.column_rates)
-        extra = extra._replace(diagonal=extra.diagonal + g.curvature + damping * objective.scale**2)
-        terms = [q_scatter, Scatter(objective.p, self.band(point))]
-        return solve_scatter(terms, extra, -gradient, rtol=CG_TOLERANCE)
-
     def line_search(
         self,
         start: Point,
@@ -159,3 +143,81 @@ class Smoothed:
 
     def _penalty_gradient(self, point: Point) -> Floats:
         return point.u + self.objective.regularizer.curvature * point.delta
+
+
+@dataclass
+class Stepper:
+    """What one Newton step leaves to the next: the denominator's scatter, and a limit on length.
+
+    The limit, `reach`, is in scaled columns, and follows what line searches accept.
+    """
+
+    q_scatter: Scatter
+    reach: float = 100.0
+    #: The value and a subgradient of what the smoothed objective leaves out of g.
+    cost: float = 0.0
+    slope: Floats | float = 0.0
+
+    #: A line search that takes less than this share of a step has found it too long.
+    SHORT = 0.3
+    #: The reach then falls by at most this factor, to this multiple of the step that was taken.
+    CUT = 10.0
+    #: It grows by this factor after a full step, and never falls below the second number.
+    GROWTH, LEAST = 4.0, 1e-3
+
+    def step(
+        self, smoothed: Smoothed, point: Point, gradient: Floats, damping: float
+    ) -> tuple[Point, float]:
+        """Return where a step ends, and Newton's decrement, which is NaN if none was found."""
+        objective, rates = smoothed.objective, smoothed.column_rates
+        g, extra = objective.regularizer, BlockHessian(np.zeros(len(gradient)))
+        if g.is_sparse:
+            extra = g.split_hessian(smoothed.u + rates * point.delta, rates)
+        extra = extra._replace(diagonal=extra.diagonal + g.curvature + damping * objective.scale**2)
+        terms = [self.q_scatter, Scatter(objective.p, smoothed.band(point))]
+        step = solve_scatter(terms, extra, -gradient, rtol=CG_TOLERANCE)
+        decrement = -float(gradient @ step)
+        if not decrement > 0:
+            return point, 0.0
+        point, alpha = smoothed.line_search(point, step, decrement)
+        self._learn(alpha, float(np.linalg.norm(step * objective.scale)))
+        return point, decrement
+
+    def _learn(self, alpha: float, length: float) -> None:
+        """Learn from a line search that took the share `alpha` of a step of this length."""
+        if alpha < self.SHORT:
+            wanted = min(self.reach, self.CUT * alpha * length)
+            self.reach = max(wanted, self.reach / self.CUT, self.LEAST)
+        elif alpha >= 1:
+            self.reach *= self.GROWTH
+
+
+class ProximalStepper(Stepper):
+    """Minimises the loss's quadratic model plus a user's g (Lee, Sun and Saunders, 2014).
+
+    Both ends of a step are feasible, and between them g lies below its chord. So the line search
+    needs no value of g, and `cost` is an upper bound.
+    """
+
+    def step(
+        self, smoothed: Smoothed, point: Point, gradient: Floats, damping: float
+    ) -> tuple[Point, float]:
+        objective = smoothed.objective
+        assert objective.user_model is not None
+        program = objective.user_model.program
+        hessian = self.q_scatter.matrix + objective.p.scatter(smoothed.band(point))
+        hessian.flat[:: len(hessian) + 1] += damping * objective.scale**2
+        x = program.newton_point(point.delta, -gradient, hessian)
+        if x is None:
+            return point, math.nan
+        step, cost = program.delta(x) - point.delta, program.cost(x)
+        self.slope, rise = -gradient - hessian @ step, cost - self.cost
+        decrement = -float(gradient @ step) - rise
+        if not 0 < decrement < math.inf:  # The start is outside g's domain, or the step is tiny.
+            self.cost, end = cost, program.delta(x)
+            scores = objective.p.scores(end), objective.q.scores(end)
+            return smoothed.at(end, *scores, point.level), float(step @ hessian @ step)
+        point, alpha = smoothed.line_search(point, step, decrement, rise, longest=1.0)
+        self.cost += alpha * rise
+        self._learn(alpha, float(np.linalg.norm(step * objective.scale)))
+        return point, decrement

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
 from ...certificate import DEFAULT_TOL
 from ...data.arrays import Floats
@@ -11,8 +12,11 @@ from ...solution import Solution
 from ..run import Run, Start
 from ..search import Search
 from . import direct
-from .tall import in_memory, on_device
-from .tall.lazy import solve_lazily
+from .tall import in_memory
+from .tall.lazy import LazyRun
+
+#: It works on a run from a δ, and from its w if that is known.
+Method = Callable[[Run, Floats, Floats | None], None]
 
 
 def solve_newton(
@@ -32,22 +36,36 @@ def solve_newton(
     Tall data and Dask's are read in a few passes, each of which leaves a small problem for those.
     Under a user's CVXPY model, each of the multipliers' steps is a small cone program.
 
-    The parameters, result and errors are those of
-    `solve_subgradient`. A `Solution` as `start` lends its dual variables as well as its δ.
+    Parameters
+    ----------
+    problem, tol, max_iter, time_limit, strict, start, progress
+        As in `solve`.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    UnboundedProblemError, InfeasibleProblemError, ConvergenceError, ProblemTooLargeError
     """
+    return solve_by(minimise, problem, start, tol, max_iter, time_limit, strict, progress)
+
+
+def solve_by(method: Method, problem: Problem, start: Start, *options: Any) -> Solution:
+    """Solve by the method, with the options of a `Run`. Rows in Dask are always read in passes."""
     check_problem(problem)
     if problem.stream is not None:
-        return solve_lazily(problem, start, tol, max_iter, time_limit, strict, progress)
-    run = Run(problem, "newton", tol, max_iter, time_limit, strict, progress)
+        return LazyRun(problem, "newton", *options).solve_from(start)
+    run = Run(problem, "newton", *options)
     delta, w = run.warm_start(start)
-    return run.solve(lambda: minimise(run, delta, w))
+    return run.solve(lambda: method(run, delta, w))
 
 
 def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     """Work from δ, and from w if that is known, until the search is done or stuck."""
     if in_memory.is_tall(search.objective):
-        is_on_host = isinstance(search.objective.q.weights, np.ndarray)
-        (in_memory if is_on_host else on_device).minimise(search, delta)
+        in_memory.minimise(search, delta)
         delta, w = search.starting_point(search.best_delta), None
     if not search.done:
         direct.minimise(search, delta, w)

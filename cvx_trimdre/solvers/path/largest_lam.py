@@ -9,12 +9,11 @@ import numpy as np
 from ...certificate import DEFAULT_TOL, Proof, prove
 from ...core.objective import Objective, Unbounded
 from ...core.sample import Sample
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats
 from ...data.matrices.matrix import Dense
 from ...regularizer import Regularizer
 from ..newton.solver import minimise
 from ..search import Search
-from ..start import cautious_weights
 
 #: The search ends when the bounds on λ agree to this share.
 PRECISION = 1e-6
@@ -39,7 +38,12 @@ def largest_lam(objective: Objective) -> tuple[float, Floats, Floats]:
     # Only the rows that tie with the threshold have a choice of weight. At δ = 0, all do.
     tied = np.abs(log_ratios - objective.keep_set.threshold(log_ratios)) <= PRECISION
     share = float(objective.p.weights[tied].sum())
-    derivative = _directional_derivative(objective, w, pi, tied, share)
+    # The loss's derivative along a direction, over that share, is an objective itself. The tied
+    # rows are still trimmed. All other terms are linear, like the log normaliser of a single row.
+    nu = min(1.0, w[tied].sum() / share)
+    linear = -objective.imbalance(np.where(tied, 0.0, w), pi) / (share * nu)
+    rows = objective.p if tied.all() else objective.p.select(np.flatnonzero(tied))
+    derivative = replace(objective, p=rows, q=Sample(Dense(linear[None]), np.ones(1)), nu=nu)
     lam, tied_weights = _least_dual_norm(derivative, w[tied] / share)
     w = w.copy()
     w[tied] = share * tied_weights
@@ -53,27 +57,13 @@ def _fit_unpenalised(objective: Objective) -> tuple[Floats, Floats, Floats, Floa
     free = np.flatnonzero(~objective.regularizer.penalised)
     if not len(free):
         zero, ties = np.zeros(len(objective.spread)), np.zeros_like(objective.p.weights)
-        return zero, cautious_weights(objective), objective.q.weights, ties
+        return zero, objective.cautious_weights(), objective.q.weights, ties
     part = objective.restricted(free)
     try:
         point, bound = _solved(replace(part, origin=None))
     except Unbounded as found:
         raise Unbounded(part.embed(found.direction)) from None
     return part.embed(point.delta), bound.w, bound.pi, point.log_ratios
-
-
-def _directional_derivative(
-    objective: Objective, w: Floats, pi: Floats, tied: Mask, share: float
-) -> Objective:
-    """Return the loss's derivative along a direction, over the tied rows' share of the weight.
-
-    It is an objective itself. The tied rows are still trimmed. All other terms are linear, and a
-    linear term is the log normaliser of a single row.
-    """
-    nu = min(1.0, w[tied].sum() / share)
-    linear = -objective.imbalance(np.where(tied, 0.0, w), pi) / (share * nu)
-    rows = objective.p if tied.all() else objective.p.select(np.flatnonzero(tied))
-    return replace(objective, p=rows, q=Sample(Dense(linear[None]), np.ones(1)), nu=nu)
 
 
 def _least_dual_norm(derivative: Objective, w: Floats) -> tuple[float, Floats]:
@@ -89,7 +79,8 @@ def _least_dual_norm(derivative: Objective, w: Floats) -> tuple[float, Floats]:
         width = upper - lower
         if width <= PRECISION * upper or np.all(upper * limits <= NOTHING * spread):
             break
-        trial = g.rescaled(max(lower, FIRST_GUESS * upper), ridge=(upper * limits.max()) ** 2)
+        weights = max(lower, FIRST_GUESS * upper) * g.weights
+        trial = Regularizer(weights, ridge=(upper * limits.max()) ** 2, groups=g.groups)
         point, bound = _solved(replace(derivative, regularizer=trial))
         if (size := g.norm(point.delta)) > 0:
             lower = max(lower, float(point.w @ point.log_ratios) / size)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ...certificate import DEFAULT_TOL, as_solution
+from ...certificate import DEFAULT_TOL, as_solution, prove_interior
 from ...core.objective import Objective, Unbounded
 from ...data.arrays import Floats, Names
 from ...data.memory import require_memory
@@ -20,9 +20,7 @@ from ...errors import UnboundedProblemError
 from ...problem import Problem, check_problem
 from ...solution import Solution
 from ..automatic import solve
-from ..certification import proof_from
 from ..run import progress_bar, unbounded_error
-from ..start import cautious_weights
 from .largest_lam import largest_lam
 
 N_LAMS = 50
@@ -113,7 +111,7 @@ def solve_path(
         With constraints, or a penalty that only CVXPY can express, they start about where a
         larger λ no longer moves δ, or has moved it ten spreads, and span a factor of 10³.
     tol, max_iter, time_limit, strict
-        As in `solve_subgradient`, for each λ.
+        As in `solve`, for each λ.
     progress : bool
         Show a progress bar, with λ and the gap.
 
@@ -129,8 +127,6 @@ def solve_path(
     InfeasibleProblemError, ConvergenceError
     """
     check_problem(problem)
-    if problem.penalty is None:
-        raise ValueError("problem has no penalty to vary; give it one, such as L1(1.0)")
     start: Solution | None = None
     if lams is None:
         values, start = _default_lams(problem.with_lam(1.0), tol)
@@ -168,7 +164,7 @@ def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None
         if objective.regularizer.curvature == 0:
             raise ValueError("the penalty's weights are all 0, so lam has no effect")
         # For a large λ, δ is about v/(2λ).
-        v = objective.imbalance(cautious_weights(objective), objective.q.weights)
+        v = objective.imbalance(objective.cautious_weights(), objective.q.weights)
         top = float(np.max(np.abs(v) * objective.spread)) / (2 * NEGLIGIBLE) or 1.0
         return np.geomspace(top, top * RIDGE_RANGE, N_LAMS), None
     if problem.stream is not None:
@@ -178,7 +174,7 @@ def _default_lams(problem: Problem, tol: float) -> tuple[Floats, Solution | None
     except Unbounded as found:
         raise unbounded_error(problem, found.direction) from None
     problem = problem.with_lam(top)
-    start = as_solution(problem, proof_from(problem.centred, delta, w, None, tol), tol)
+    start = as_solution(problem, prove_interior(problem.centred, delta, w, None, tol), tol)
     return (np.geomspace(top, top * SPARSE_RANGE, N_LAMS) if top else np.zeros(1)), start
 
 
@@ -200,7 +196,7 @@ def _lazy_lams(problem: Problem, drawn: Objective, tol: float) -> tuple[Floats, 
 
 def _saturating_lam(problem: Problem, objective: Objective) -> float:
     """Double λ until that hardly moves δ, or has moved it far, with a quadratic for the loss."""
-    v = objective.imbalance(cautious_weights(objective), objective.q.weights)
+    v = objective.imbalance(objective.cautious_weights(), objective.q.weights)
 
     def effects(lam: float) -> Floats:
         program = problem.with_lam(lam).cone_program

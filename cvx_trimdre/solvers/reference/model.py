@@ -70,7 +70,8 @@ class Model:
         changed = cp.Problem(objective, [*self.constraints, *constraints])
         for backend in choose(None, changed):
             with suppress(BackendError), np.errstate(all="ignore"):
-                if run_backend(changed, backend, math.inf, math.inf).solved:
+                _, is_solved = run_backend(changed, backend, math.inf, math.inf)
+                if is_solved:
                     return float(changed.value)
         raise cp.SolverError(
             "no back end found an optimum; the model may be infeasible or unbounded"
@@ -101,14 +102,18 @@ def build_model(problem: Problem) -> Model:
 
     A model that you change or solve is your own, and carries no certificate.
 
-    Examples
-    --------
-    Fixing t gives the paper's problem (7):
+    Parameters
+    ----------
+    problem : Problem
 
-    >>> model = build_model(Problem([1.0, 2.0, 9.0], [0.0, 1.0, 3.0]))
-    >>> value = model.solve(constraints=[model.threshold == 1])
-    >>> round(float(model.threshold.value), 6)
-    1.0
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    ProblemTooLargeError
+        If the model would not fit in memory.
     """
     check_problem(problem, "build_model")
     return write_model(problem, conditioned(problem))

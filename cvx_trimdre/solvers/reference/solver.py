@@ -8,7 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ...certificate import DEFAULT_TOL
+from ...certificate import DEFAULT_TOL, prove_interior
 from ...core.conic.backends import choose, run_backend
 from ...core.conic.guards import BackendError
 from ...core.conic.writing import write_program
@@ -51,7 +51,7 @@ def solve_reference(
         In any letter case. None tries those that are installed and have the problem's cones, in
         this order, until one certifies.
     tol, strict
-        As in `solve_subgradient`.
+        As in `solve`.
     max_iter : int or None
         The back ends' iterations, in total.
     time_limit : float or None
@@ -124,7 +124,8 @@ def _attempt(run: Run, data: Conditioned, backend: str) -> None:
     """Try to certify an optimum, and failing that, to prove that there is none."""
     problem, model = run.problem, write_model(run.problem, data)
     if _solved(run, model.cvxpy_problem, backend):
-        run.attempt_interior(model.delta.value, *_duals(problem, data, model))
+        w, pi = _duals(problem, data, model)
+        run.submit(prove_interior(run.objective, model.delta.value, w, pi, run.tol))
     if not run.done and run.objective.regularizer.is_norm and run.best_bound == -math.inf:
         direction, slope_model = write_slope_model(problem, data)
         if _solved(run, slope_model, backend):
@@ -135,7 +136,7 @@ def _solved(run: Run, model: Any, backend: str) -> bool:
     """Run a back end within the remaining budget, and say whether it left finite values."""
     seconds = max(run.time_limit - run.seconds, 1e-3)
     try:
-        run.n_iter += run_backend(model, backend, run.max_iter - run.n_iter, seconds).n_iter
+        run.n_iter += run_backend(model, backend, run.max_iter - run.n_iter, seconds)[0]
     except BackendError:
         return False
     return all(np.isfinite(variable.value).all() for variable in model.variables())

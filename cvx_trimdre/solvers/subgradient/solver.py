@@ -13,7 +13,6 @@ from ...problem import Problem, refuse_user_model
 from ...solution import Solution
 from ..run import Run, Start
 from ..search import CAUTION, Search
-from ..start import cautious_weights
 from ..working_set import Candidate, WorkingSet, needs_working_set
 from .lbfgs import lbfgs
 from .oracle import Oracle
@@ -50,18 +49,8 @@ def solve_subgradient(
 
     Parameters
     ----------
-    problem : Problem
-    tol : float
-        The certified gap to reach, relative to ``max(1, |objective|)``.
-    max_iter : int or None
-    time_limit : float or None
-        In seconds. It is checked between iterations.
-    strict : bool
-        If False, return an uncertified solution where True raises `ConvergenceError`.
-    start : array-like of shape (m,) or Solution, optional
-        Where to begin, if that is better than δ = 0.
-    progress : bool
-        Show a progress bar with the gap, on standard error.
+    problem, tol, max_iter, time_limit, strict, start, progress
+        As in `solve`.
 
     Returns
     -------
@@ -69,14 +58,9 @@ def solve_subgradient(
 
     Raises
     ------
-    UnboundedProblemError
-        With a direction that proves it.
-    InfeasibleProblemError
-        With the proof that no δ meets the constraints.
-    ConvergenceError
-        If no certificate was found within the budget.
-    ProblemTooLargeError
-        If the square matrix would not fit in memory.
+    UnboundedProblemError, InfeasibleProblemError, ConvergenceError, ProblemTooLargeError
+    ValueError
+        For any other model of a user's.
     """
     refuse_user_model(problem, "solve_subgradient", takes_bounds=True)
     run = Run(problem, "subgradient", tol, max_iter, time_limit, strict, progress)
@@ -88,7 +72,7 @@ def minimise(search: Search, delta: Floats) -> None:
     """Work from δ, until the search is done or stuck."""
     objective, v = search.objective, np.zeros(len(delta))
     if needs_working_set(objective):
-        v = objective.imbalance(cautious_weights(objective), objective.evaluate(delta).pi)
+        v = objective.imbalance(objective.cautious_weights(), objective.evaluate(delta).pi)
     working = WorkingSet(objective, delta, v)
     working.drive(search, _candidates(search, working, delta))
     if search.proof is not None and not search.best_delta.any():

@@ -214,13 +214,13 @@ def test_a_lazy_prediction_names_the_column_and_the_row(features):
     model = TrimmedDensityRatio(penalty=SquaredL2(0.1), features=features)
     model.fit_samples(rows[:30], rows[30:60])
     rows.loc[333, "b"] = np.nan
-    with pytest.raises(ValueError, match=r"X has NaN in column 'b' \(at row 333\)"):
+    with pytest.raises(ValueError, match=r"X has NaN in column 'b' \(first at row 333\)"):
         model.predict(frame(rows)).compute()
 
 
 def test_a_lazy_log_ratio_names_the_row():
     solution = solve(Problem(P[:300], Q[:300]))
-    with pytest.raises(ValueError, match=r"rows has Inf.*column 0 \(at row 13000\)"):
+    with pytest.raises(ValueError, match=r"rows has Inf.*column 0 \(first at row 13000\)"):
         solution.log_ratio(lazy(spoilt(P, np.inf))).compute()
 
 

@@ -15,7 +15,6 @@ import numpy as np
 from ....core.curvature import deviations
 from ....core.objective import Objective
 from ....data.arrays import Floats, Indices
-from ...start import remoteness
 
 
 class Move(NamedTuple):
@@ -64,7 +63,7 @@ class RowPairs(Family):
     def start(cls, objective: Objective) -> RowPairs:
         """Start on the central path at μ = 1, with little weight on far rows."""
         a = objective.p.weights
-        w = objective.nu * a / remoteness(objective)
+        w = objective.nu * a / objective.remoteness()
         multipliers = np.stack([w, a - w])
         return cls(a / multipliers, multipliers, np.stack([a, a]), objective)
 
@@ -109,7 +108,7 @@ class ColumnPairs(Family):
     @classmethod
     def start(cls, objective: Objective, share: float) -> ColumnPairs:
         """Start at δ = 0 and u = 0, on the central path at μ = 1."""
-        weights, _, radius = objective.regularizer.inequalities()
+        weights, radius = objective.regularizer.weights, objective.regularizer.radius
         if radius == np.inf:
             columns = np.flatnonzero(weights)
             multipliers, shares = np.tile(weights[columns], 2), np.full(2 * len(columns), share)
@@ -176,20 +175,18 @@ class GroupPairs(Family):
     @classmethod
     def start(cls, objective: Objective, share: float) -> GroupPairs:
         """Start at δ = 0 and u = 0, on the central path at μ = 1."""
-        weights, groups, _ = objective.regularizer.inequalities()
+        weights, groups = objective.regularizer.weights, np.asarray(objective.regularizer.groups)
         columns = np.flatnonzero(weights)
         _, first, labels = np.unique(groups[columns], return_index=True, return_inverse=True)
         limits, shares = weights[columns][first], share * np.bincount(labels).astype(float)
-        return cls(
-            limits / 2, 2 * shares / limits, shares, columns, labels, limits, np.zeros(len(labels))
-        )
+        u = np.zeros(len(columns))
+        return cls(limits / 2, 2 * shares / limits, shares, columns, labels, limits, u)
 
     def add_curvature(self, system: Floats) -> None:
         normal, stiffness, release = self._geometry()
         e = normal * np.sqrt(stiffness * release)[self.labels]
-        block = np.diag(stiffness[self.labels]) - np.outer(e, e) * (
-            self.labels[:, None] == self.labels
-        )
+        is_same_group = self.labels[:, None] == self.labels
+        block = np.diag(stiffness[self.labels]) - np.outer(e, e) * is_same_group
         system[np.ix_(self.columns, self.columns)] += block
 
     def eliminate(self, delta: Floats, changes: Floats) -> Elimination:

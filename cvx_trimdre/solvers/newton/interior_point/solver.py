@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from ....certificate import ZEROS_MARGINS
+from ....certificate import ZEROS_MARGINS, prove_interior
 from ....core.curvature import factorise
 from ....core.objective import Objective
 from ....data.arrays import Floats
@@ -37,12 +36,8 @@ CENTRING = 0.3
 #: They have converged once Newton's decrement is this share of the gap.
 CONVERGED = 1e-8
 
-
-class Direction(NamedTuple):
-    """A step in δ and in every family of pairs."""
-
-    delta: Floats
-    moves: list[Move]
+#: Each family of pairs, with its part of a step.
+Moves = list[tuple[Family, Move]]
 
 
 def suits(objective: Objective) -> bool:
@@ -55,11 +50,8 @@ def minimise(search: Search) -> None:
     objective, g = search.objective, search.objective.regularizer
     delta, target = np.zeros(len(objective.spread)), FIRST_TRY * search.tol
     rows = RowPairs.start(objective) if objective.nu < 1 else None
-    families: list[Family] = [
-        (GroupPairs if g.has_groups else ColumnPairs).start(objective, 1 / len(delta))
-    ]
-    if rows is not None:
-        families.append(rows)
+    columns = (GroupPairs if g.has_groups else ColumnPairs).start(objective, 1 / len(delta))
+    families: list[Family] = [columns] if rows is None else [columns, rows]
     for _ in range(MAX_STEPS):
         point = objective.evaluate(delta)
         search.offer(objective, delta, point.value)
@@ -79,22 +71,23 @@ def minimise(search: Search) -> None:
 
         gap = _gap(families)
         least = CENTRING * target * magnitude(point.value)
-        direction = _corrected(families, solve, delta, force, least)
-        q_step = objective.q.scores(direction.delta)
+        step, moves = _corrected(families, solve, delta, force, least)
+        q_step = objective.q.scores(step)
         q_step -= point.pi @ q_step
         decrement = objective.nu * float(point.pi @ q_step**2)
         search.step(gap + decrement)
         if gap + decrement <= target * magnitude(point.value):
-            search.attempt_interior(delta, point.w if rows is None else rows.w.copy(), None)
+            w = point.w if rows is None else rows.w.copy()
+            search.submit(prove_interior(objective, delta, w, None, search.tol))
             if search.certified or decrement < CONVERGED * gap:
                 target /= CAUTION
         if search.exhausted or (search.certified and not _lacks_zeros(search, target)):
             return
 
-        length = min(1.0, TO_BOUNDARY * _longest(families, direction))
+        length = min(1.0, TO_BOUNDARY * _longest(moves))
         length = _within_bend(objective, delta, point.log_normalizer, q_step, length)
-        delta = delta + length * direction.delta
-        for family, move in zip(families, direction.moves, strict=True):
+        delta = delta + length * step
+        for family, move in moves:
             family.advance(move, length)
 
 
@@ -116,46 +109,38 @@ def _corrected(
     delta: Floats,
     force: Floats,
     least: float,
-) -> Direction:
+) -> tuple[Floats, Moves]:
     """Predict a step to μ = 0, and aim instead at the μ that this shows to be in reach.
 
     It aims at no gap below `least`.
     """
 
-    def direction(changes: list[Floats]) -> Direction:
+    def direction(changes: list[Floats]) -> tuple[Floats, Moves]:
         parts = [x.eliminate(delta, own) for x, own in zip(families, changes, strict=True)]
         step = solve(force + sum(own for own, _ in parts))
-        return Direction(step, [move(step) for _, move in parts])
+        return step, [(x, move(step)) for x, (_, move) in zip(families, parts, strict=True)]
 
-    predictor = direction([-x.slacks * x.multipliers for x in families])
+    step, moves = direction([-x.slacks * x.multipliers for x in families])
     if not (gap := _gap(families)):
-        return predictor
-    length, pairs = (
-        min(1.0, _longest(families, predictor)),
-        list(zip(families, predictor.moves, strict=True)),
-    )
+        return step, moves
+    length = min(1.0, _longest(moves))
     reached = sum(
         np.vdot(x.slacks + length * move.slacks, x.multipliers + length * move.multipliers)
-        for x, move in pairs
+        for x, move in moves
     )
     mu = max((reached / gap) ** 3 * gap, least) / sum(x.shares.sum() for x in families)
-    return direction(
-        [
-            mu * x.shares - x.slacks * x.multipliers - length * move.slacks * move.multipliers
-            for x, move in pairs
-        ]
-    )
+    changes = [
+        mu * x.shares - x.slacks * x.multipliers - length * move.slacks * move.multipliers
+        for x, move in moves
+    ]
+    return direction(changes)
 
 
-def _longest(families: Sequence[Family], direction: Direction) -> float:
+def _longest(moves: Moves) -> float:
     """Return the length at which a slack or a multiplier first reaches 0."""
-    fall = max(
-        max(
-            np.max(-move.slacks / x.slacks, initial=0),
-            np.max(-move.multipliers / x.multipliers, initial=0),
-        )
-        for x, move in zip(families, direction.moves, strict=True)
-    )
+    falls = [-move.slacks / x.slacks for x, move in moves]
+    falls += [-move.multipliers / x.multipliers for x, move in moves]
+    fall = max(np.max(x, initial=0) for x in falls)
     return 1 / fall if fall else math.inf
 
 

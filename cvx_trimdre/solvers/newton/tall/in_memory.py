@@ -1,9 +1,11 @@
-"""Passes over tall arrays, which end in a proof with every row's dual variables."""
+"""Tall arrays, on the host or on a device. The proof has every row's dual variables."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +13,17 @@ from ....certificate import Proof, polished
 from ....core.duality import Bound, lower_bound, rounding_matters
 from ....core.objective import Objective, Unbounded
 from ....core.sample import Sample
-from ....core.streaming.band import EVERY_ROW_KEPT, Band, Margin
 from ....core.streaming.lifting import Lifted
-from ....core.streaming.sketch import DrawnRows
+from ....core.streaming.model import SmallModel
+from ....core.streaming.sketch import DrawnRows, Sketch
 from ....core.streaming.stream import DRAWN, Stream, rows_for
-from ....data.arrays import Floats
+from ....data.arrays import Floats, Mask
 from ....data.matrices.blocks import ArrayBlocks, Block, blas_threads_released
+from ....data.matrices.matrix import Dense
 from ....data.memory import fits
 from ....data.weights import effective_size
 from ...search import Search
+from .. import multipliers
 from .passes import Guess, certified_pass, first_guess, refined
 
 #: Data is tall from this many rows in both samples together, with at least so many per column.
@@ -33,6 +37,16 @@ THINNING, LEAST_ROUGH = 8, 8
 STANDARD_ERRORS = 3.5
 #: A band with more than this share of the weight, as where many rows tie, saves too little.
 WIDEST_BAND = 0.15
+#: On a device some ten steps are usual after the draw's. Ties can stall them in single precision.
+ROUGH_STEPS = 25
+
+
+class Margin(NamedTuple):
+    """The scores δ·f within `width` of `level`."""
+
+    delta: Floats
+    level: float
+    width: float
 
 
 def is_tall(objective: Objective) -> bool:
@@ -42,14 +56,19 @@ def is_tall(objective: Objective) -> bool:
 
 def minimise(search: Search, start: Floats) -> None:
     """Submit a proof, or else leave the best δ that the passes found."""
-    objective = search.objective
-    p, q, size = objective.p, objective.q, rows_for(DRAWN, len(start))
+    objective, size = search.objective, rows_for(DRAWN, len(start))
+    p, q = objective.p, objective.q
+    draws = DrawnRows.of(p, size), DrawnRows.of(q, size)
+    drawn = replace(objective, p=draws[0].sample, q=draws[1].sample)
+    model = SmallModel(drawn, draws)
+    if not isinstance(q.weights, np.ndarray):
+        return _on_device(search, first_guess(search, model, start).delta)
     with blas_threads_released() as threads:
         blocks = ArrayBlocks(p.rows, p.weights, threads), ArrayBlocks(q.rows, q.weights, threads)
-        draws = DrawnRows.of(p, size), DrawnRows.of(q, size)
-        stream = Stream(*blocks, draws, replace(objective, p=draws[0].sample, q=draws[1].sample))
-        guess = first_guess(search, stream, start, cautious=False)
-        margin = EVERY_ROW_KEPT if objective.nu == 1 else None
+        stream = Stream(*blocks, draws, drawn)
+        guess = first_guess(search, model, start)
+        # Where nothing is trimmed, the numerator is its mean, and no score need be computed.
+        margin = Margin(start, math.inf, 0.0) if objective.nu == 1 else None
         p_rough, q_rough = (x.thinned(THINNING, LEAST_ROUGH * size) for x in blocks)
         is_thinned = (p_rough, q_rough) != blocks
         if is_thinned and (better := refined(search, replace(stream, p=p_rough, q=q_rough), guess)):
@@ -59,6 +78,14 @@ def minimise(search: Search, start: Floats) -> None:
             guess = _on_band(search, stream, guess, blocks[0], margin)
         if not search.done and objective.nu < 1:  # With no trimming, the band lost nothing.
             _on_all_rows(search, stream, guess)
+
+
+def _on_device(search: Search, delta: Floats) -> None:
+    """Step on all rows, in their own precision: sooner than the host would solve their model."""
+    rough, pause = search.objective.rough(), search.n_iter + ROUGH_STEPS
+    working, rounds = multipliers.start(search, delta, rough.evaluate(delta).w, pause, rough)
+    rounds = takewhile(lambda _: search.proof is None and search.n_iter < pause, rounds)
+    working.drive(search, rounds)
 
 
 def _margin(stream: Stream, guess: Guess, n_p: int, n_q: int) -> Margin | None:
@@ -98,12 +125,17 @@ def _on_band(
 ) -> Guess:
     """Make passes with a band for the numerator, and judge their result on all its rows.
 
-    Returns the guess to go on from, should too many rows have crossed the threshold.
+    The band is the rows within the margin, and the mean of those on either side of them. Its P is
+    at most the whole's, and equal wherever no other row has crossed the threshold. Returns the
+    guess to go on from, should too many have.
     """
-    objective, band = search.objective, Band.of(whole, margin)
-    blocks = ArrayBlocks(band.sample.rows, band.sample.weights, whole.threads)
+    objective, (sketch, is_below) = search.objective, _sketch_of_band(whole, margin)
+    band, sides = sketch.folded()
+    blocks = ArrayBlocks(
+        Dense(band.rows.block(), bound=whole.entry_bound), band.weights, whole.threads
+    )
     narrow = replace(stream, p=blocks, is_relaxed=objective.nu < 1)
-    records = np.empty((2, len(band.sample))), np.empty(len(objective.q))
+    records = np.empty((2, len(band))), np.empty(len(objective.q))
     try:
         best, lifted = certified_pass(search, narrow, guess, MAX_PASSES, records)
     except Unbounded as found:
@@ -112,14 +144,35 @@ def _on_band(
     if lifted is None:
         search.offer(objective, best.delta, objective.evaluate(best.delta).value)
         return guess
-    bound = _bound(lifted, band.sample, objective.q, records)
-    bound = bound._replace(w=band.lifted(bound.w, whole.weights))
+    bound = _bound(lifted, band, objective.q, records)
+    # A w of the band lifts to one with the same v, by giving each row of a side the same share.
+    near, shares = sketch.held.numbers, np.zeros(2)
+    shares[sides] = (bound.w / band.weights)[len(near) :]
+    w = np.where(is_below, shares[0], shares[1]) * whole.weights
+    w[near] = bound.w[: len(near)]
+    bound = bound._replace(w=w)
     if rounding_matters(objective, bound.v, objective.p.entry_bound + objective.q.entry_bound):
         # The sides' means hide how large the terms were that they sum.
         bound = lower_bound(objective, bound.w, bound.pi, best.delta, cones=bound.cones)
     point = objective.from_scores(best.delta, whole.scores(best.delta), records[1])
     _submit(search, Proof(point, bound))
-    return guess.moved_to(best.delta) if point.value <= search.best_value else guess
+    if not point.value <= search.best_value:
+        return guess
+    w = guess.model.objective.evaluate(best.delta).w
+    return guess._replace(delta=best.delta, w=w, step=best.delta - guess.delta)
+
+
+def _sketch_of_band(whole: ArrayBlocks, margin: Margin) -> tuple[Sketch, Mask]:
+    """Hold the rows within the margin, fold those below it and above it, and mark the former."""
+    is_below = np.empty(len(whole), dtype=bool)
+
+    def sketch(block: Block) -> Sketch:
+        scores = block.rows.times(margin.delta) if margin.width else np.zeros(len(block.weights))
+        below, above = scores < margin.level - margin.width, scores > margin.level + margin.width
+        is_below[block.span], loads = below, [block.weights * below, block.weights * above]
+        return Sketch.of(block, 1.0 * (below == above), 1.0, loads)
+
+    return Sketch.merge(whole.map(sketch), len(whole)), is_below
 
 
 def _submit(search: Search, proof: Proof) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from ....certificate import solution_of, trimmed_rows
 from ....core.objective import Objective
 from ....core.streaming.lifting import KeepWeights, Lifted, lift
+from ....core.streaming.model import SmallModel
 from ....core.streaming.stream import Snapshot
 from ....data.arrays import Floats, Mask
 from ....data.matrices.blocks import Block, blas_threads_released
@@ -29,23 +30,21 @@ class LazyRun(Run):
         assert problem.stream is not None
         return problem.stream.drawn
 
-    def minimise(self, start: Start) -> None:
-        stream, delta = self.problem.stream, self.given_start(start)
+    def solve_from(self, start: Start) -> Solution:
+        return self.solve(lambda: self._minimise(self.given_start(start)))
+
+    def _minimise(self, delta: Floats) -> None:
+        stream = self.problem.stream
         assert stream is not None
         with blas_threads_released():  # Dask's own threads take their place.
-            guess = first_guess(self, stream, delta, cautious=True)
+            guess = first_guess(self, SmallModel(stream.drawn, stream.draws), delta)
+            guess = guess._replace(careful=True)  # Far rows are expected in any case.
             best, lifted = certified_pass(self, stream, guess, MAX_PASSES)
             self.lifted = lifted or lift(best, None, self.tol)
 
     def solution(self) -> tuple[Solution, float]:
         solution = lazy_solution(self.problem, self.lifted, self.lifted.snapshot, self.tol)
         return solution, self.lifted.bound.charge
-
-
-def solve_lazily(problem: Problem, start: Start, *options: Any) -> Solution:
-    """Solve a problem in Dask, with the options of a `Run`."""
-    run = LazyRun(problem, "newton", *options)
-    return run.solve(lambda: run.minimise(start))
 
 
 def lazy_solution(problem: Problem, lifted: Lifted, snapshot: Snapshot, tol: float) -> Solution:

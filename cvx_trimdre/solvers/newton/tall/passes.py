@@ -38,9 +38,6 @@ FIRST_LEAP, LEAP_GROWTH = 2.0, 3.0
 #: The share of the tolerance that a repair aims at. That leaves room for its rounding, and for the
 #: amount by which a relaxed stream's value is too low.
 REPAIR_SHARE = 0.8
-#: Where the trend of the gains leaves under this share of the tolerance, a pass's own dual
-#: variables usually prove it, and no model is needed.
-EARLY_SHARE = 0.1
 #: The share of the tolerance by which the value that is reported may exceed P.
 EXCESS_SHARE = 0.01
 #: The most, as a share of the tolerance, that the bound loses by the rows given no mass.
@@ -59,27 +56,18 @@ class Guess(NamedTuple):
     gain: float
     careful: bool
 
-    def moved_to(self, delta: Floats) -> Guess:
-        w = self.model.objective.evaluate(delta).w
-        return self._replace(delta=delta, w=w, step=delta - self.delta)
 
-
-def first_guess(search: Search, stream: Stream, start: Floats, cautious: bool) -> Guess:
-    """Solve the problem of the drawn rows. To be `cautious` is to expect far rows in any case."""
-    model = SmallModel.of_draws(stream.drawn, stream.draws)
-    delta, w = drawn_start(search, model, start)
-    return Guess(model, delta, w, delta, FIRST_GAIN, cautious or _has_far_rows(stream))
-
-
-def drawn_start(search: Search, model: SmallModel, start: Floats) -> tuple[Floats, Floats]:
-    """Return the δ and w that are best on the drawn rows, unless those stand badly for all."""
-    delta, w, gain = _solved(search, model, start, FIRST_ACCURACY, FIRST_LEAP)
+def first_guess(search: Search, model: SmallModel, start: Floats) -> Guess:
+    """Solve the problem of the drawn rows, unless those stand badly for all."""
     drawn = model.objective
+    delta, w, gain = _solved(search, model, start, FIRST_ACCURACY, FIRST_LEAP)
     # Where draws overlap, P is above −log of their size. These are far apart, or lack a
     # rare column's rows.
     if gain < math.inf and drawn.evaluate(delta).value < -math.log(len(drawn.q)):
-        return start, drawn.evaluate(start).w
-    return delta, w
+        delta, w = start, drawn.evaluate(start).w
+    is_heavy = max(x.row_sizes(drawn.spread).max() for x in (drawn.p, drawn.q)) > HEAVY
+    misses_rare_rows = not all(np.ptp(x.rows, axis=0).all() for x in model.draws)
+    return Guess(model, delta, w, delta, FIRST_GAIN, careful=bool(is_heavy or misses_rare_rows))
 
 
 def refined(search: Search, stream: Stream, guess: Guess) -> Guess | None:
@@ -106,7 +94,7 @@ def certified_pass(
     `records` take the numerator's scores and shares, and the denominator's scores, of each pass.
     """
     model, delta, w, step, gain, careful = guess
-    best, anchor, leap, earlier_gain = None, search.starting_point(), FIRST_LEAP, 0.0
+    best, anchor, leap = None, search.starting_point(), FIRST_LEAP
     for turn in range(max_passes):
         p_pass, q_pass = plan(model, delta, w, step, careful)
         p_pass = replace(p_pass, turn=turn)
@@ -120,17 +108,14 @@ def certified_pass(
         search.step(gain)
         if stream.drawn.regularizer.is_norm and snapshot.may_fall_forever:
             _check_bounded(snapshot, model)
-        if not value < _ceiling(best, search.tol):
+        ceiling = math.inf if best is None else best.value + search.tol * magnitude(best.value)
+        if not value < ceiling:
             delta, careful = anchor + BACKTRACK * (delta - anchor), True
             w = model.objective.evaluate(delta).w
         else:
             allowed = search.tol * magnitude(snapshot.value)
-            if records is not None and gain**2 < EARLY_SHARE * allowed * earlier_gain:
-                lifted = lift(snapshot, None, REPAIR_SHARE * allowed)
-                if _is_proof(search, lifted):
-                    return snapshot, lifted
-            best, anchor, earlier_gain = snapshot, delta, gain
-            model = SmallModel.of(snapshot, model)
+            best, anchor = snapshot, delta
+            model = SmallModel.of(snapshot, model.covariance)
             accuracy = max(ACCURACY * min(gain, FIRST_GAIN), BEST_ACCURACY * search.tol)
             delta, w, gain = _solved(search, model, anchor, accuracy, leap)
             leap *= LEAP_GROWTH if gain == math.inf else 1
@@ -139,16 +124,16 @@ def certified_pass(
             if gain < allowed and is_exact:
                 shares, solve = w / model.objective.p.weights, partial(_best_bound, search)
                 lifted = lift(snapshot, shares, REPAIR_SHARE * allowed, solve)
-                if _is_proof(search, lifted):
+                search.best_bound = max(search.best_bound, lifted.bound.value)
+                if lifted.relative_gap <= (REPAIR_SHARE if stream.is_relaxed else 1) * search.tol:
                     return snapshot, lifted
                 careful = careful or lifted.relative_gap > FAR_OFF
         step = delta - anchor
         if search.exhausted:
             break
     if best is None:  # Every pass overflowed, which one at δ = 0 cannot.
-        best = stream.snapshot(
-            *plan(model, anchor, model.objective.evaluate(anchor).w, anchor, careful)
-        )
+        w = model.objective.evaluate(anchor).w
+        best = stream.snapshot(*plan(model, anchor, w, anchor, careful))
     return best, None
 
 
@@ -162,28 +147,10 @@ def _check_bounded(snapshot: Snapshot, model: SmallModel) -> None:
         raise Unbounded(ray)
 
 
-def _is_proof(search: Search, lifted: Lifted) -> bool:
-    """Take note of the bound, and say whether it is near enough."""
-    search.best_bound = max(search.best_bound, lifted.bound.value)
-    share = REPAIR_SHARE if lifted.snapshot.stream.is_relaxed else 1
-    return lifted.relative_gap <= share * search.tol
-
-
-def _has_far_rows(stream: Stream) -> bool:
-    """Whether the draws show heavy tails, or miss all the rows in which a rare column varies."""
-    largest = max(x.row_sizes(stream.spread).max() for x in (stream.drawn.p, stream.drawn.q))
-    return bool(largest > HEAVY or not all(np.ptp(x.rows, axis=0).all() for x in stream.draws))
-
-
 def _trusted_value(snapshot: Snapshot, tol: float) -> float:
     """Return the pass's value, or inf if δ is so long that rounding could pass for a gain."""
-    rounding = SUM_ROUNDING * np.abs(snapshot.delta) @ snapshot.stream.spread
+    rounding = SUM_ROUNDING * np.abs(snapshot.delta) @ snapshot.stream.drawn.spread
     return snapshot.value if rounding <= tol * magnitude(snapshot.value) else math.inf
-
-
-def _ceiling(best: Snapshot | None, tol: float) -> float:
-    """Return the value below which a pass is no worse than the best."""
-    return math.inf if best is None else best.value + tol * magnitude(best.value)
 
 
 def _small_search(whole: Search, objective: Objective, tol: float) -> Search:
