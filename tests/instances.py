@@ -84,7 +84,9 @@ def random_problem(seed, weighted=False):
 def centred(problem):
     """Both samples less a centre, and their weights, without the rows of weight 0."""
     a, b = problem.sample_weight
-    p, q, a, b = problem.numerator[a > 0], problem.denominator[b > 0], a[a > 0], b[b > 0]
+    p, q = problem.numerator, problem.denominator
+    if not (a.all() and b.all()):
+        p, q, a, b = p[a > 0], q[b > 0], a[a > 0], b[b > 0]
     some = slice(None, None, 1 + q.size // 10**6)  # Any typical row serves as a centre.
     centre = np.quantile(q[some], 0.5, axis=0, weights=b[some], method="inverted_cdf")
     return p - centre, q - centre, a, b

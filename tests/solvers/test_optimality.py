@@ -29,6 +29,8 @@ from instances import (
 )
 
 SOLVERS = [solve_reference, solve_subgradient, solve_newton, solve]
+#: On a budget that Newton's method spends, `solve` takes the very steps of `solve_newton`.
+on_a_budget = pytest.mark.parametrize("solver", [solve_reference, solve_subgradient, solve])
 P, Q = gaussians()
 
 
@@ -239,6 +241,7 @@ def test_solve_falls_back_on_each_other_solver_in_turn(monkeypatch):
 
 @pytest.mark.parametrize("name", ["none", "ridge", "l1"])
 @pytest.mark.parametrize("fill", [1e13, 1e20])
+@on_a_budget
 def test_far_rows_that_cancel_give_no_false_certificate(solver, name, fill):
     p, q = P * [1, -1, 1, 1], Q.copy()
     p[0], q[0], q[1] = fill, fill, -fill
@@ -279,6 +282,7 @@ def test_nor_is_a_shallow_sparse_optimum(solver, penalty):
 
 @pytest.mark.parametrize("unit", [1e8, 1e11, 1e23])
 @pytest.mark.parametrize("penalty", [SquaredL2(0.01), ElasticNet(0.02), L1(0, radius=100)])
+@on_a_budget
 def test_a_bound_holds_in_other_arithmetic_however_large_the_columns(solver, penalty, unit):
     problem = Problem(P * unit, Q * unit, 0.9, penalty)
     solution = solver(problem, strict=False, max_iter=300)
@@ -288,5 +292,6 @@ def test_a_bound_holds_in_other_arithmetic_however_large_the_columns(solver, pen
 
 
 def test_rounding_that_drowns_a_ridge_is_named():
+    p, q = gaussians(n=50, m=2)
     with pytest.raises(ConvergenceError, match="huge columns"):
-        solve(Problem(P * 1e23, Q * 1e23, 0.9, SquaredL2(0.01)))
+        solve(Problem(p * 1e23, q * 1e23, 0.9, SquaredL2(0.01)))

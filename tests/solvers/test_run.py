@@ -109,7 +109,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for name, (call, limit) in backends.BACKENDS.items():
     announced = lambda *args, call=call: print(flush=True) or call(*args)
     backends.BACKENDS[name] = announced, limit
-p, q = np.random.default_rng(0).normal(size=(2, 8000, 60))
+p, q = np.random.default_rng(0).normal(size={shape})
 problem = c.Problem(p + 0.1, q)
 try:
     {call}
@@ -128,7 +128,8 @@ except KeyboardInterrupt:
 )
 @pytest.mark.parametrize("delay", [0.08, 1], ids=["in set-up", "later"])
 def test_ctrl_c_stops_a_solve(call, delay):
-    command = [sys.executable, "-c", ENDLESS.format(call=call)]
+    shape = (2, 4000, 30) if "scs" in call else (2, 8000, 60)  # SCS is slow to set up, and to end.
+    command = [sys.executable, "-c", ENDLESS.format(call=call, shape=shape)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         try:
             child.stdout.readline()

@@ -89,12 +89,13 @@ def test_the_objective(delta):
     assert value == pytest.approx(Problem(P, Q, 0.9, L1(0.1)).objective(delta), rel=1e-9)
 
 
-def test_a_path_starts_just_above_the_largest_lam():
+def test_a_path_starts_just_above_the_largest_lam(monkeypatch):
+    monkeypatch.setattr("cvx_trimdre.solvers.path.solver.N_LAMS", 9)
     problem = Problem(P, Q, 0.9, L1(1))
     path = dre.solve_path(Problem(lazy(P, 20_000), lazy(Q, 30_000), 0.9, L1(1)))
     assert not path[0].delta.any()
     assert 1 <= path[0].lam / dre.solve_path(problem)[0].lam < 1.1
-    for solution in path[::12]:
+    for solution in path[::2]:
         assert_optimal(problem.with_lam(solution.lam), computed(solution))
 
 

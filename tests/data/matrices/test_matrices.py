@@ -79,17 +79,18 @@ def test_products_of_frames_are_matched_by_name():
     assert_optimal(Problem(products(p.to_numpy()), products(q.to_numpy())), solve(problem))
 
 
-@pytest.mark.parametrize("solver", [solve, solve_subgradient])
 @pytest.mark.parametrize(("dtype", "offset"), [("f8", 0), ("f4", 0), ("f8", 1e7)])
-def test_large_read_only_memory_maps_are_not_copied(tmp_path, solver, dtype, offset):
+def test_large_read_only_memory_maps_are_not_copied(tmp_path, dtype, offset):
     p, q = ((x + offset).astype(dtype) for x in gaussians(n=150_000, m=100))
     maps = []
     for name, rows in {"p.npy": p, "q.npy": q}.items():
         np.save(tmp_path / name, rows)
         maps.append(np.load(tmp_path / name, mmap_mode="r"))
-    solution, peak = peak_bytes(lambda: solver(Problem(*maps, 0.9, SquaredL2(0.01))))
-    assert peak < (p.nbytes + q.nbytes) / 2
-    assert_optimal(Problem(p.astype(float), q.astype(float), 0.9, SquaredL2(0.01)), solution)
+    plain = Problem(p.astype(float, copy=False), q.astype(float, copy=False), 0.9, SquaredL2(0.01))
+    for solver in (solve, solve_subgradient):
+        solution, peak = peak_bytes(lambda f=solver: f(Problem(*maps, 0.9, SquaredL2(0.01))))
+        assert peak < (p.nbytes + q.nbytes) / 2
+        assert_optimal(plain, solution)
 
 
 @pytest.mark.parametrize(

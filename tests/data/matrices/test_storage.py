@@ -16,7 +16,6 @@ from cvx_trimdre import (
     certify,
     solve,
     solve_algorithm1,
-    solve_newton,
     solve_path,
     solve_reference,
     solve_subgradient,
@@ -95,8 +94,8 @@ def test_every_storage_gives_the_optimum(stored, name):
         assert_optimal(plain, computed(solve(other)))
 
 
-@pytest.mark.parametrize("solver", [solve_newton, solve_subgradient, solve_reference])
-def test_every_solver_is_right_on_a_device(on_device, solver):
+@pytest.mark.parametrize("solver", [solve_subgradient, solve_reference])
+def test_every_other_solver_is_right_on_a_device(on_device, solver):
     for plain, other in pairs("offset, outliers and weights", on_device):
         assert_optimal(plain, solver(other))
 

@@ -125,6 +125,7 @@ def test_a_threshold_that_is_a_few_rows_off_leaves_the_clear_rows_trimmed(monkey
         return replace(found, level=found.level - 1e-4)
 
     monkeypatch.setattr(planning, "_rule", too_low)
+    monkeypatch.setattr("cvx_trimdre.solvers.newton.tall.passes.EARLY_SHARE", 1e9)
     solution = solve(Problem(*LONG, 0.9, SquaredL2(0.01)))
     heights = LONG[0] @ solution.delta - solution.log_normalizer - solution.threshold
     assert solution.trimmed[heights > 0.01].all()

@@ -131,9 +131,8 @@ def _on_band(
     """
     objective, (sketch, is_below) = search.objective, _sketch_of_band(whole, margin)
     band, sides = sketch.folded()
-    blocks = ArrayBlocks(
-        Dense(band.rows.block(), bound=whole.entry_bound), band.weights, whole.threads
-    )
+    rows = Dense(band.rows.block(), bound=whole.entry_bound)
+    blocks = ArrayBlocks(rows, band.weights, whole.threads)
     narrow = replace(stream, p=blocks, is_relaxed=objective.nu < 1)
     records = np.empty((2, len(band))), np.empty(len(objective.q))
     try:

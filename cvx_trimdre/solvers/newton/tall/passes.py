@@ -38,6 +38,9 @@ FIRST_LEAP, LEAP_GROWTH = 2.0, 3.0
 #: The share of the tolerance that a repair aims at. That leaves room for its rounding, and for the
 #: amount by which a relaxed stream's value is too low.
 REPAIR_SHARE = 0.8
+#: Where the trend of the gains leaves under this share of the tolerance, a pass's own dual
+#: variables usually prove it, and no model is needed.
+EARLY_SHARE = 0.1
 #: The share of the tolerance by which the value that is reported may exceed P.
 EXCESS_SHARE = 0.01
 #: The most, as a share of the tolerance, that the bound loses by the rows given no mass.
@@ -94,7 +97,7 @@ def certified_pass(
     `records` take the numerator's scores and shares, and the denominator's scores, of each pass.
     """
     model, delta, w, step, gain, careful = guess
-    best, anchor, leap = None, search.starting_point(), FIRST_LEAP
+    best, anchor, leap, earlier_gain = None, search.starting_point(), FIRST_LEAP, 0.0
     for turn in range(max_passes):
         p_pass, q_pass = plan(model, delta, w, step, careful)
         p_pass = replace(p_pass, turn=turn)
@@ -114,7 +117,11 @@ def certified_pass(
             w = model.objective.evaluate(delta).w
         else:
             allowed = search.tol * magnitude(snapshot.value)
-            best, anchor = snapshot, delta
+            if records is not None and gain**2 < EARLY_SHARE * allowed * earlier_gain:
+                lifted = lift(snapshot, None, REPAIR_SHARE * allowed)
+                if _is_proof(search, lifted):
+                    return snapshot, lifted
+            best, anchor, earlier_gain = snapshot, delta, gain
             model = SmallModel.of(snapshot, model.covariance)
             accuracy = max(ACCURACY * min(gain, FIRST_GAIN), BEST_ACCURACY * search.tol)
             delta, w, gain = _solved(search, model, anchor, accuracy, leap)
@@ -124,8 +131,7 @@ def certified_pass(
             if gain < allowed and is_exact:
                 shares, solve = w / model.objective.p.weights, partial(_best_bound, search)
                 lifted = lift(snapshot, shares, REPAIR_SHARE * allowed, solve)
-                search.best_bound = max(search.best_bound, lifted.bound.value)
-                if lifted.relative_gap <= (REPAIR_SHARE if stream.is_relaxed else 1) * search.tol:
+                if _is_proof(search, lifted):
                     return snapshot, lifted
                 careful = careful or lifted.relative_gap > FAR_OFF
         step = delta - anchor
@@ -145,6 +151,13 @@ def _check_bounded(snapshot: Snapshot, model: SmallModel) -> None:
         snapshot = stream.snapshot(*plan(model, ray, w, ray, careful=True))
     if ray.any() and snapshot.falls_forever():
         raise Unbounded(ray)
+
+
+def _is_proof(search: Search, lifted: Lifted) -> bool:
+    """Take note of the bound, and say whether it is near enough."""
+    search.best_bound = max(search.best_bound, lifted.bound.value)
+    share = REPAIR_SHARE if lifted.snapshot.stream.is_relaxed else 1
+    return lifted.relative_gap <= share * search.tol
 
 
 def _trusted_value(snapshot: Snapshot, tol: float) -> float:
