@@ -33,6 +33,10 @@ class Penalty(ABC):
     ----------
     lam : float
         At least 0.
+
+    Raises
+    ------
+    ValueError, TypeError
     """
 
     lam: float
@@ -77,6 +81,10 @@ class L1(Penalty):
         Non-negative, and 1 by default. A weight of 0 leaves a column unpenalised.
     radius : float, optional
         Adds the constraint ``‖δ‖₁ ≤ radius``, the paper's Ball(ρ).
+
+    Raises
+    ------
+    ValueError, TypeError
     """
 
     weights: Sequence[float] | NDArray[Any] | None = None
@@ -120,6 +128,10 @@ class SquaredL2(Penalty):
     Parameters
     ----------
     lam : float
+
+    Raises
+    ------
+    ValueError, TypeError
     """
 
     def regularizer(self, n_features: int) -> Regularizer:
@@ -139,6 +151,10 @@ class ElasticNet(Penalty):
     ----------
     lam : float
     l1_ratio : float in [0, 1]
+
+    Raises
+    ------
+    ValueError, TypeError
     """
 
     l1_ratio: float = 0.5
@@ -165,6 +181,10 @@ class GroupLasso(Penalty):
     lam : float
     groups : array-like of shape (m,)
         One label, a number or text, for each column.
+
+    Raises
+    ------
+    ValueError, TypeError
     """
 
     groups: Sequence[Hashable] | NDArray[Any]

@@ -32,13 +32,13 @@ def test_trimming_shrinks_clean_data_and_misses_low_outliers():
 def test_trimming_finds_some_changed_edges_despite_an_outlier_and_screening_finds_most(monkeypatch):
     estimates = markov.robust_estimates
 
-    def at_five_lams(p, q):
+    def at_three_lams(p, q):
         """Each fit is slow, and the best rate of fewer can only be lower."""
         with monkeypatch.context() as patch:
-            patch.setattr(markov, "LAMS", markov.LAMS[9:14])
+            patch.setattr(markov, "LAMS", markov.LAMS[9:14:2])
             return list(estimates(p, q))
 
-    monkeypatch.setattr(markov, "robust_estimates", at_five_lams)
+    monkeypatch.setattr(markov, "robust_estimates", at_three_lams)
     runs = [markov.curves(25, seed) for seed in range(3)]
     rate = {name: np.mean([markov.detection_rate(*run[name]) for run in runs]) for name in runs[0]}
     clean = rate["untrimmed, clean data"]

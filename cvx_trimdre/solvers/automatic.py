@@ -42,7 +42,7 @@ def solve(
     strict : bool
         If False, return an uncertified solution where True raises `ConvergenceError`.
     start : array-like of shape (m,) or Solution, optional
-        Where to begin, if that is better than δ = 0. A `Solution` lends its dual variables too.
+        Where to begin, if that is better than δ = 0. Newton's method uses a solution's w too.
     progress : bool
         Show a progress bar with the gap, on standard error.
 

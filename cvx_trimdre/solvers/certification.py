@@ -74,9 +74,8 @@ def certify(
         if problem.stream is not None:
             run = LazyRun(problem, "certify", CLOSER * tol, None, None, strict=False)
             run.solve_from(coefficients)
-            return lazy_solution(
-                problem, run.lifted, snapshot_at(problem.stream, coefficients), tol
-            )
+            snapshot = snapshot_at(problem.stream, coefficients)
+            return lazy_solution(problem, run.lifted, snapshot, tol)
         if keep_weights is None:
             return as_solution(problem, _against_best_bound(problem, coefficients, tol), tol)
         w, pi = problem.per_row("keep_weights", keep_weights, 0), None

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..certificate import as_solution
-from ..core.objective import Objective, Unbounded
+from ..core.objective import Unbounded
 from ..data.arrays import Floats
 from ..data.foreign import is_lazy
 from ..data.rounding import magnitude
@@ -34,6 +34,8 @@ def progress_bar(description: str, unit: str, total: int | None = None, shown: b
 class Run(Search):
     """A search with the options that every solver takes. `solve` gives its verdict."""
 
+    takes_dask = False
+
     def __init__(
         self,
         problem: Problem,
@@ -44,7 +46,8 @@ class Run(Search):
         strict: bool,
         progress: bool = False,
     ) -> None:
-        objective = self._objective_of(problem, solver)
+        check_problem(problem, None if self.takes_dask else f"the {solver} solver")
+        objective = problem.centred if problem.stream is None else problem.stream.drawn
         super().__init__(objective, check_number("tol", tol, positive=True))
         if max_iter is not None:
             self.max_iter = check_count("max_iter", max_iter)
@@ -53,10 +56,6 @@ class Run(Search):
         self.problem, self.solver = problem, solver
         self.strict, self.progress = strict, progress
         self._bar: Any = None
-
-    def _objective_of(self, problem: Problem, solver: str) -> Objective:
-        check_problem(problem, f"the {solver} solver")
-        return problem.centred
 
     def given_start(self, start: Start) -> Floats:
         """Return the user's start, made feasible, or 0 where that is better.

@@ -28,6 +28,10 @@ class QuadraticFeatures(Matrix):
         ``(n, d·(d + 1)/2)``.
     pairs : tuple of two arrays
         The i and the j of each column.
+
+    Raises
+    ------
+    ValueError, TypeError, ProblemTooLargeError
     """
 
     def __init__(self, x: Rows) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ....certificate import solution_of, trimmed_rows
-from ....core.objective import Objective
 from ....core.streaming.lifting import KeepWeights, Lifted, lift
 from ....core.streaming.model import SmallModel
 from ....core.streaming.stream import Snapshot
@@ -26,9 +25,7 @@ MAX_PASSES = 60
 class LazyRun(Run):
     """A run on a problem whose rows are in Dask. Its `objective` is that of the drawn rows."""
 
-    def _objective_of(self, problem: Problem, solver: str) -> Objective:
-        assert problem.stream is not None
-        return problem.stream.drawn
+    takes_dask = True
 
     def solve_from(self, start: Start) -> Solution:
         return self.solve(lambda: self._minimise(self.given_start(start)))
