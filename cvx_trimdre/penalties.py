@@ -28,6 +28,15 @@ class Penalty(ABC):
 
     A subclass needs only `expression`, and `solve` then takes it. With `regularizer` too, it is
     solved sooner, and by every solver.
+
+    Parameters
+    ----------
+    lam : float
+        At least 0.
+
+    Raises
+    ------
+    ValueError, TypeError
     """
 
     lam: float
@@ -72,6 +81,10 @@ class L1(Penalty):
         Non-negative, and 1 by default. A weight of 0 leaves a column unpenalised.
     radius : float, optional
         Adds the constraint ``‖δ‖₁ ≤ radius``, the paper's Ball(ρ).
+
+    Raises
+    ------
+    ValueError, TypeError
     """
 
     weights: Sequence[float] | NDArray[Any] | None = None
@@ -110,7 +123,16 @@ class L1(Penalty):
 
 @dataclass(frozen=True)
 class SquaredL2(Penalty):
-    """``lam·‖δ‖²``, the ridge, with no factor ½."""
+    """``lam·‖δ‖²``, the ridge, with no factor ½.
+
+    Parameters
+    ----------
+    lam : float
+
+    Raises
+    ------
+    ValueError, TypeError
+    """
 
     def regularizer(self, n_features: int) -> Regularizer:
         return Regularizer(np.zeros(n_features), ridge=self.lam)
@@ -123,7 +145,17 @@ class SquaredL2(Penalty):
 
 @dataclass(frozen=True)
 class ElasticNet(Penalty):
-    """``lam·(l1_ratio·‖δ‖₁ + (1 − l1_ratio)·‖δ‖²)``."""
+    """``lam·(l1_ratio·‖δ‖₁ + (1 − l1_ratio)·‖δ‖²)``.
+
+    Parameters
+    ----------
+    lam : float
+    l1_ratio : float in [0, 1]
+
+    Raises
+    ------
+    ValueError, TypeError
+    """
 
     l1_ratio: float = 0.5
 
@@ -149,6 +181,10 @@ class GroupLasso(Penalty):
     lam : float
     groups : array-like of shape (m,)
         One label, a number or text, for each column.
+
+    Raises
+    ------
+    ValueError, TypeError
     """
 
     groups: Sequence[Hashable] | NDArray[Any]

@@ -89,12 +89,13 @@ def test_the_objective(delta):
     assert value == pytest.approx(Problem(P, Q, 0.9, L1(0.1)).objective(delta), rel=1e-9)
 
 
-def test_a_path_starts_just_above_the_largest_lam():
+def test_a_path_starts_just_above_the_largest_lam(monkeypatch):
+    monkeypatch.setattr("cvx_trimdre.solvers.path.solver.N_LAMS", 9)
     problem = Problem(P, Q, 0.9, L1(1))
     path = dre.solve_path(Problem(lazy(P, 20_000), lazy(Q, 30_000), 0.9, L1(1)))
     assert not path[0].delta.any()
     assert 1 <= path[0].lam / dre.solve_path(problem)[0].lam < 1.1
-    for solution in path[::12]:
+    for solution in path[::2]:
         assert_optimal(problem.with_lam(solution.lam), computed(solution))
 
 
@@ -214,13 +215,13 @@ def test_a_lazy_prediction_names_the_column_and_the_row(features):
     model = TrimmedDensityRatio(penalty=SquaredL2(0.1), features=features)
     model.fit_samples(rows[:30], rows[30:60])
     rows.loc[333, "b"] = np.nan
-    with pytest.raises(ValueError, match=r"X has NaN in column 'b' \(at row 333\)"):
+    with pytest.raises(ValueError, match=r"X has NaN in column 'b' \(first at row 333\)"):
         model.predict(frame(rows)).compute()
 
 
 def test_a_lazy_log_ratio_names_the_row():
     solution = solve(Problem(P[:300], Q[:300]))
-    with pytest.raises(ValueError, match=r"rows has Inf.*column 0 \(at row 13000\)"):
+    with pytest.raises(ValueError, match=r"rows has Inf.*column 0 \(first at row 13000\)"):
         solution.log_ratio(lazy(spoilt(P, np.inf))).compute()
 
 
