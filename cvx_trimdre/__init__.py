@@ -89,24 +89,53 @@ __all__ = [
     "trimmed_loss",
 ]
 
-
-@cache
-def _homes() -> dict[str, str]:
-    """Return each public name's module, as the imports above give it to type checkers."""
-    import ast
-
-    nodes = ast.walk(ast.parse(__loader__.get_source(__name__)))  # type: ignore[name-defined]
-    imports = (x for x in nodes if isinstance(x, ast.ImportFrom) and x.level)
-    return {alias.name: x.module or "" for x in imports for alias in x.names}
+#: Each name is imported on first use, so that the command handles Ctrl-C before NumPy loads.
+_ON_USE = {
+    "ConvergenceError": ".errors",
+    "ElasticNet": ".penalties",
+    "GroupLasso": ".penalties",
+    "InfeasibleProblemError": ".errors",
+    "InsufficientDataError": ".inference",
+    "L1": ".penalties",
+    "Margins": ".tables.margins",
+    "ModelFileError": ".estimators",
+    "OverlapWarning": ".errors",
+    "Penalty": ".penalties",
+    "Plan": ".weighting.plan",
+    "Problem": ".problem",
+    "ProblemTooLargeError": ".data.memory",
+    "QuadraticFeatures": ".data.matrices.quadratic",
+    "RBFFeatures": ".estimators",
+    "RobustDensityRatio": ".estimators",
+    "Solution": ".solution",
+    "SolutionPath": ".solvers.path.solver",
+    "SquaredL2": ".penalties",
+    "TrimmedDensityRatio": ".estimators",
+    "UnboundedProblemError": ".errors",
+    "build_model": ".solvers.reference.model",
+    "certify": ".solvers.certification",
+    "compare_networks": ".inference",
+    "compare_samples": ".inference",
+    "cross_validate_solvers": ".cross_validation",
+    "estimate_effect": ".inference",
+    "estimate_mean": ".inference",
+    "load": ".estimators",
+    "solve": ".solvers.automatic",
+    "solve_algorithm1": ".solvers.algorithm1",
+    "solve_newton": ".solvers.newton.solver",
+    "solve_path": ".solvers.path.solver",
+    "solve_reference": ".solvers.reference.solver",
+    "solve_subgradient": ".solvers.subgradient.solver",
+    "trimmed_loss": ".loss",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Import each name on first use, so that the command handles Ctrl-C before NumPy loads."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if not (home := _homes()[name]):
+    if name in ("datasets", "plots"):
         return import_module(f".{name}", __name__)
-    return getattr(import_module(f".{home}", __name__), name)
+    if name not in _ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_ON_USE[name], __name__), name)
 
 
 def __dir__() -> list[str]:

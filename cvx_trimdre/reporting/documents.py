@@ -82,19 +82,26 @@ def _with_names(part: str | Grid, names: SampleNames | None) -> str | Grid:
     return [[first, *(named(cell, names) for cell in others)] for first, *others in part]
 
 
+def _have_words(table: Grid) -> list[bool]:
+    """Whether each column is set to the left, as the first is and others that have words."""
+    _, *others = zip(*table, strict=True)
+    return [True, *(any(re.search("[a-z]{4}", cell) for cell in x[1:]) for x in others)]
+
+
 def _aligned(table: Grid) -> str:
-    """Set figures to the right, and the first column and others that have words to the left."""
     columns = []
-    for j, cells in enumerate(zip(*table, strict=True)):
-        has_words = j == 0 or any(re.search("[a-z]{4}", cell) for cell in cells[1:])
+    for cells, has_words in zip(zip(*table, strict=True), _have_words(table), strict=True):
         width, justified = max(map(len, cells)), str.ljust if has_words else str.rjust
         columns.append([justified(cell, width) for cell in cells])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def _html_table(table: Grid) -> str:
+    styles = [' style="text-align: left"' * has_words for has_words in _have_words(table)]
+
     def line(tag: str, cells: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+        styled = zip(styles, map(escape, cells), strict=True)
+        return "<tr>" + "".join(f"<{tag}{style}>{cell}</{tag}>" for style, cell in styled) + "</tr>"
 
     body = "".join(line("td", row) for row in table[1:])
     return f"<table><thead>{line('th', table[0])}</thead><tbody>{body}</tbody></table>"

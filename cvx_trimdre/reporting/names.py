@@ -11,7 +11,7 @@ SampleNames: TypeAlias = tuple[str, str]
 #: Either sample as a word of our own. Users' names are quoted, or joined to a level.
 SAMPLE = re.compile(
     r"(?<![\w'\"=])(?P<article>[Tt]he )?(?P<adjective>weighted |whole )?"
-    r"(?:(?P<first>[Nn]umerator)|[Dd]enominator)(?![\w\"=]|'(?!s))"
+    r"(?:(?P<first>[Nn]umerator)|[Dd]enominator)(?![\w\"=]|'(?!s))(?P<possessive>'s)?"
 )
 
 
@@ -33,6 +33,8 @@ def named(text: str, names: SampleNames | None) -> str:
         name, before = names[0 if match["first"] else 1], match["adjective"] or ""
         if name.startswith("the "):
             name, before = name.removeprefix("the "), (match["article"] or "") + before
+        if match["possessive"]:
+            name += "'" if name.endswith("s") else "'s"
         return (before.capitalize() if match[0][0].isupper() else before) + name
 
     return SAMPLE.sub(replaced, text)

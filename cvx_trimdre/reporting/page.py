@@ -22,7 +22,7 @@ table { display: block; overflow-x: auto; margin: 1.2rem 0; border-collapse: col
 th, td { padding: 0.2rem 0.7rem; text-align: right; border-bottom: 1px solid #e4e4e4 }
 th { border-color: #888 }
 th, td:last-child { white-space: nowrap }
-th:first-child, td:first-child { padding-left: 0; text-align: left }
+th:first-child, td:first-child { padding-left: 0 }
 figure { margin: 1.5rem 0 }
 img { max-width: 100% }
 figcaption, footer { color: #555; font-size: 0.9rem }

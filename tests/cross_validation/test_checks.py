@@ -119,7 +119,7 @@ def test_two_different_optima_agree_and_the_flat_columns_are_named():
     assert "flat" in report.notes[0]
     assert all(name in report.notes[0] for name in ("'<b>'", "'copy'"))
     assert "<b>" not in report._repr_html_()
-    assert "<td>&lt;i&gt;</td>" in report._repr_html_()
+    assert ">&lt;i&gt;</td>" in report._repr_html_()
 
 
 def test_solvers_agree_that_a_problem_is_unbounded_only_by_proving_it():

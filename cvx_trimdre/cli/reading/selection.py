@@ -86,8 +86,8 @@ class Selection:
                     f"only {table.path} has a column {own[0]}, and without names the columns "
                     "cannot be matched; choose them with --columns or --exclude"
                 )
-            if own:
-                note(f"only {table.path} has the columns {own}, which are left out")
+            if unused := [x for x in own if folded(x) != folded(self.by or "")]:
+                note(f"only {table.path} has the columns {unused}, which are left out")
         shared = [name for name in usable[0] if all(name in table for table in tables)]
         return [name for name in shared if folded(name) not in index]
 

@@ -97,7 +97,7 @@ def test_a_result_calls_the_samples_by_their_names():
         text = str(estimate_effect(p, q, "pay", "pay", on=on, names=("trainees", "the others")))
         assert "numerator" not in text
         assert "denominator" not in text
-        assert "trainees" in text
+        assert "trainees' mean less the others'," in text
     with pytest.raises(TypeError, match="names must be two words"):
         estimate_effect(p, q, "pay", "pay", names="ab")
 
