@@ -5,7 +5,6 @@ from __future__ import annotations
 import timeit
 import tracemalloc
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ import pandas as pd
 import cvx_trimdre as dre
 from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
 from cvx_trimdre.tables.samples import Reading
-from cvx_trimdre.weighting.diagnostics.standard_errors import coefficient_std_errors
 from cvx_trimdre.weighting.robust import fit_robust
 from cvx_trimdre.weighting.settings import RobustSettings
+from cvx_trimdre.weighting.standard_errors import coefficient_std_errors
 
 
 def inference() -> None:
@@ -48,12 +47,8 @@ def inference() -> None:
 
 
 def _standard_errors(size: str, p: Any, q: Any) -> None:
-    fit = fit_robust(Reading().pair(p, q), RobustSettings(features="linear"))
-    design, delta = fit.ratio.design, fit.solution.delta
-    # A copy of the influence has none of its cached matrices.
-    seconds = _seconds(
-        lambda: coefficient_std_errors(replace(fit.influence), design, delta, fit.projection)
-    )
+    (fit,) = fit_robust(Reading().pair(p, q), RobustSettings(features="linear"))
+    seconds = _seconds(lambda: coefficient_std_errors(fit.sensitivity, fit.ratio.design, None))
     share = seconds / (_fit_seconds(p, q) - seconds)
     print(f"standard errors, {size}: {seconds:.3f} s, {share:.2f} of the rest of the fit")
 

@@ -58,7 +58,7 @@ class Balanced(NamedTuple):
     penalty: Penalty | None
     log_normalizer: float
     scores: Floats
-    probabilities: Floats
+    pi: Floats
     capped: Mask
     is_anchored: bool
 

@@ -186,6 +186,11 @@ class Design:
             columns += [slope.column for slope in subgroup.slopes]
         return columns + [term.columns[0] for term in self.terms]
 
+    @property
+    def is_ratio_term(self) -> Mask:
+        others = len(self.names) - len(self.terms)
+        return np.array([False] * others + [term.role == "ratio" for term in self.terms])
+
     def extended(self, penalty: Penalty | None) -> Penalty | None:
         """Return a penalty on the features as one on the further columns too."""
         m, extra = len(self.features.names), len(self.names) - len(self.features.names)

@@ -16,10 +16,10 @@ from ..solution import Solution
 from ..tables.samples import Samples
 from .influence import Influence, Sensitivity
 from .prepared import Prepared
-from .projection import Projection
 from .ratios import PaperRatio, ScreenedRatio
 from .screening.screen import KEPT
 from .separation import Separation
+from .standard_errors import Projection
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from ..data.arrays import Floats, Rows
 from .thresholds import MAX_STEPS
-
-#: From the rows' curvatures and the gradient to Newton's step.
-NewtonStep: TypeAlias = Callable[[Floats, Floats], Floats]
 
 
 def logistic_loss(log_odds: Floats, labels: Floats, weights: Floats) -> float:
@@ -51,11 +48,12 @@ def logistic_regression(
     least_gain: float = 0.0,
     tol: float = 0.0,
     offset: float = 0.0,
-    newton_step: NewtonStep | None = None,
+    step_for: Callable[[Floats, Floats], Floats] | None = None,
 ) -> LogisticFit:
     """Minimise the loss of ``offset + design @ coefficients`` plus ``ridge·coefficients² / 2``.
 
     It ends when the gap is within `tol`, or after a step that gains no more than `least_gain`.
+    `step_for` turns the rows' curvatures and the gradient into Newton's step.
     """
 
     def exact_step(curvatures: Floats, gradient: Floats) -> Floats:
@@ -77,7 +75,7 @@ def logistic_regression(
     for _ in range(MAX_STEPS):
         if fit.gap <= tol:
             break
-        step = (newton_step or exact_step)(fit.curvatures, gradient)
+        step = (step_for or exact_step)(fit.curvatures, gradient)
         gain, moves = float(gradient @ step), design @ step
         # No row's curvature grows more than e-fold in a move of 1, so such a step always descends.
         if (longest := max(moves.max(), -moves.min())) > 1:

@@ -12,10 +12,9 @@ from ..data.rounding import SOLVED_ROUNDING
 from ..data.weights import normalised
 from .balancing import capped_softmax
 from .diagnostics.overlap import MAX_UNCOVERED
-from .lines import HEADROOM
 from .model import FittedModel
 from .plan import without_codes
-from .ratios import PaperRatio, ScreenedRatio
+from .ratios import HEADROOM, PaperRatio, ScreenedRatio
 from .screening.fences import PADDING
 from .screening.screen import KEPT
 from .thresholds import ESTIMATE_ROWS, SIGNIFICANCE

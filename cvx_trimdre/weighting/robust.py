@@ -8,34 +8,35 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from ..certificate import DEFAULT_TOL
-from ..data.arrays import Floats, Mask
+from ..data.arrays import Floats
 from ..data.rounding import RESIDUAL_ROUNDING
 from ..data.weights import normalised, with_absent_rows
 from ..errors import UnboundedProblemError
 from ..problem import Problem
 from ..reporting.documents import listed
 from ..tables.samples import Samples
+from ..tables.table import extremes
 from .balancing import Anchor, Balanced, CapTooLowError, balance_under, default_ridge
 from .classifier import Classifier
 from .design import Design
 from .features.options import wants_terms
 from .fit import Fit
 from .influence import Influence
-from .lines import Line
 from .plan import Plan
 from .prepared import Prepared
-from .projection import Projection
-from .separation import Separation, weighted_size
+from .ratios import HEADROOM, ScreenedRatio
+from .separation import Separation, largest_ratio, weighted_size
 from .settings import RobustSettings
+from .standard_errors import Projection
 from .terms.questions import Draw
 from .terms.term import Term
-from .thresholds import SHAPE_ROWS
+from .thresholds import DRAWN_ROWS, SHAPE_ROWS
 
 #: The weights keep this share of the effective size that the predicted ratio's would have. Exact
 #: balance seldom costs more, unless most of what it balances is noise.
@@ -59,8 +60,7 @@ def fit_robust(samples: Samples, settings: RobustSettings, to_both: bool = False
     prepared = Prepared.of(samples, settings, to_both)
     draws = [x.draw() for x in weightings(prepared)]
     prepared = prepared.with_terms(_terms(prepared, settings, draws)).with_imputation()
-    fits = [_fit(x, settings) for x in weightings(prepared)]
-    return [_checked(*pair, settings) for pair in zip(fits, draws, strict=True)]
+    return [_fit(x, draw, settings) for x, draw in zip(weightings(prepared), draws, strict=True)]
 
 
 def _check_settings(settings: RobustSettings, samples: Samples) -> None:
@@ -89,63 +89,91 @@ def _terms(rows: Prepared, settings: RobustSettings, draws: Sequence[Draw | None
     return sorted(found.values(), key=lambda term: term.role != "ratio")
 
 
-def _fit(rows: Prepared, settings: RobustSettings) -> Fit:
-    """Find the weights, and the ratio that is predicted."""
-    samples, design, tables = rows.samples, rows.design, rows.tables
-    (f_p, f_q), classifier, predicted, anchor = rows.matrices, None, None, None
+def _fit(rows: Prepared, draw: Draw | None, settings: RobustSettings) -> Fit:
+    """Find the weights and the ratio that is predicted, and test the drawn rows for a misfit."""
+    samples, design, (p, q) = rows.samples, rows.design, rows.tables
+    (f_p, f_q), classifier, separation = rows.matrices, None, None
     if samples.margins is None:
         if design.imputation is not None:  # A ratio treats all rows alike, as it will new ones.
-            f_p = design.imputation(tables[0].values, f_p)
-        classifier = Classifier.of(tables, (f_p, f_q), _is_ratio_term(design))
-    # A penalty of the user's, or a numerator of means, keeps one set of coefficients.
-    if classifier is not None and settings.penalty == "auto" and rows.profile.means is None:
-        predicted = Line.predicted(classifier, design.encoding)
-        least_size = KEPT_SIZE * weighted_size(predicted.scores[1])
-        if samples.outcomes[1] is not None:  # Noise in a covariate's mean is an estimate's error.
-            least_size = min(least_size, SHAPE_ROWS)
-        anchor = Anchor(predicted.delta, _is_ratio_term(design), least_size, tables[1].counts)
-    cap = _cap(rows, settings)
-    balanced = _balanced(rows, settings, cap, anchor)
-    if predicted is not None and classifier is not None:
+            f_p = design.imputation(p.values, f_p)
+        classifier = Classifier.of((p, q), (f_p, f_q), design.is_ratio_term)
+        separation = classifier.separation()
+    if settings.penalty != "auto" or rows.profile.means is not None:
+        classifier = None  # The weights' own coefficients predict too.
+
+    cap = math.inf
+    if settings.max_weight is not None:  # The weights' mean of 1 counts the outliers' zeros too.
+        cap = settings.max_weight * float(normalised(samples.weights[1]) @ rows.kept[1])
+    balanced = _balanced(rows, settings, cap, classifier and _anchor(rows, classifier))
+    log_weights = balanced.scores.clip(None, math.log(cap))
+    penalty = balanced.penalty if isinstance(settings.penalty, str) else settings.penalty
+    influence = Influence.of((p, q), rows.matrices, balanced.pi, balanced.capped, penalty)
+
+    if classifier is not None:
         classifier.require_proof(balanced.solution)
-    penalty = balanced.penalty if settings.penalty == "auto" else settings.penalty
-    assert not isinstance(penalty, str)
-    influence = Influence.of(
-        tables, rows.matrices, balanced.probabilities, balanced.capped, penalty
-    )
-    line = predicted or Line.balancing(balanced, influence, tables, f_p)
-    projection = Projection.of(influence, line.unshrunk, len(design.terms))
-    ratio = line.as_ratio(design, cap, projection)
-    log_ratios = [x.values.clip(ratio.low, ratio.high) for x in line.scores]
+        ratio, scores = _predicted_ratio(classifier, design), [x.values for x in classifier.scores]
+        sensitivity = classifier.sensitivity
+    else:
+        delta = np.zeros(f_p.shape[1])  # Terms that gave way keep a coefficient of 0.
+        delta[: len(balanced.solution.delta)] = balanced.solution.delta
+        high = float(balanced.scores.max()) + math.log(HEADROOM)
+        ratio = ScreenedRatio(design, delta, balanced.log_normalizer, -math.inf, high, delta)
+        scores = [f_p @ delta - balanced.log_normalizer, balanced.scores]
+        sensitivity = partial(influence.sensitivity, delta)
+    effects, high = ratio.effects, min(ratio.high, math.log(cap))
+    if projection := Projection.of(influence, effects, len(design.terms)):
+        effects = effects + np.pad(projection.linear_part, (0, len(design.terms)))
+    low = min(high, *(float(x.min()) for x in scores))
+    ratio = replace(ratio, low=low, high=high, effects=effects)
+    log_ratios = [x.clip(low, high) for x in scores]
+
+    misfit = None
+    if draw is not None and separation is not None:
+        # The values present make up for the imputed ones, and so must differ.
+        misfit = draw.without(rows.imputed_columns).misfit(log_weights)
+        if not wants_terms(settings.features) and (misfit or design.features.degree != 1):
+            separation = _separation_by_terms(rows, draw)._replace(auc=separation.auc)
     return Fit(
         samples,
         balanced.solution,
         ratio,
         penalty,
-        ratio.effects,
+        effects,
         log_ratios=samples.completed(log_ratios, rows.kept, ratio),
         reasons=rows.reasons,
-        log_weights=with_absent_rows(balanced.scores.clip(None, math.log(cap)), rows.kept[1]),
+        log_weights=with_absent_rows(log_weights, rows.kept[1]),
         threshold=float(log_ratios[0].max()),
         prepared=rows,
-        separation=None if classifier is None else classifier.separation(),
+        separation=separation,
         influence=influence,
-        sensitivity=line.sensitivity,
+        sensitivity=sensitivity,
         projection=projection,
+        misfit=misfit,
         relaxed=balanced.is_anchored,
     )
 
 
-def _checked(fit: Fit, draw: Draw | None, settings: RobustSettings) -> Fit:
-    """Test the drawn rows for what the weights leave unmatched."""
-    if draw is None or fit.prepared is None or fit.separation is None:
-        return fit
-    # The values present make up for the imputed ones, and so must differ.
-    misfit = draw.without(fit.imputed).misfit(fit.log_weights[fit.prepared.kept[1]])
-    separation, is_linear = fit.separation, fit.ratio.features.degree == 1
-    if not wants_terms(settings.features) and (misfit or not is_linear):
-        separation = _separation_by_terms(fit.prepared, draw)._replace(auc=separation.auc)
-    return replace(fit, misfit=misfit, separation=separation)
+def _anchor(rows: Prepared, classifier: Classifier) -> Anchor:
+    least_size = KEPT_SIZE * weighted_size(classifier.scores[1])
+    if rows.samples.outcomes[1] is not None:  # Noise in a covariate's mean is an estimate's error.
+        least_size = min(least_size, SHAPE_ROWS)
+    delta = classifier.shrunk.coefficients[1:]
+    return Anchor(delta, rows.design.is_ratio_term, least_size, rows.tables[1].counts)
+
+
+def _predicted_ratio(classifier: Classifier, design: Design) -> ScreenedRatio:
+    """Return the classifier's ratio, which holds new rows within what the fitted ones bear out."""
+    rows, scores, fit = classifier.rows, classifier.scores, classifier.shrunk
+    constant, delta = fit.coefficients[0], fit.coefficients[1:]
+    log_normalizer = float(rows.centre @ delta - constant)
+    # A logistic loss hardly minds one far denominator row with an enormous ratio.
+    high = math.log(HEADROOM * largest_ratio(*(x.draw(DRAWN_ROWS) for x in scores)))
+    high = min(high, max(float(x.values.max()) for x in scores))
+    bounds = extremes(np.vstack([extremes(x.values) for x in rows.tables]))
+    bounds[:, design.encoding.categories] = np.nan
+    bounds[:, np.isnan(bounds[0])] = [[-np.inf], [np.inf]]
+    effects = classifier.unshrunk[0].coefficients[1:]
+    return ScreenedRatio(design, delta, log_normalizer, -math.inf, high, effects, bounds)
 
 
 def _separation_by_terms(rows: Prepared, draw: Draw) -> Separation:
@@ -154,22 +182,10 @@ def _separation_by_terms(rows: Prepared, draw: Draw) -> Separation:
     design, *matrices = Design.fit(rows.samples, screen, subgroups, tables, RobustSettings())
     terms = replace(draw, matrices=matrices, outcome=None).terms(rows.one_sided)
     design, *matrices = design.with_terms(terms, tables, matrices)
-    classifier = Classifier.of(tables, matrices, _is_ratio_term(design))
+    classifier = Classifier.of(tables, matrices, design.is_ratio_term)
     sources = np.append(design.encoding.sources, design.term_columns).astype(np.intp)
     effects = np.bincount(sources, classifier.best.fit.coefficients[1:] ** 2)
     return classifier.separation()._replace(effects=np.sqrt(effects))
-
-
-def _is_ratio_term(design: Design) -> Mask:
-    others = len(design.names) - len(design.terms)
-    return np.array([False] * others + [term.role == "ratio" for term in design.terms])
-
-
-def _cap(rows: Prepared, settings: RobustSettings) -> float:
-    """Return the cap on the kept rows. The weights' mean of 1 counts the outliers' zeros too."""
-    if settings.max_weight is None:
-        return math.inf
-    return settings.max_weight * float(normalised(rows.samples.weights[1]) @ rows.kept[1])
 
 
 def _balanced(
@@ -184,10 +200,8 @@ def _balanced(
         m = len(design.names)
         anchor = anchor and anchor._replace(delta=anchor.delta[:m], is_term=anchor.is_term[:m])
         f_p, f_q = (f if f.shape[1] == m else f[:, :m] for f in rows.matrices)
-        options: dict[str, Any] = {"sample_weight": (p.weights, q.weights)}
-        problem = Problem(
-            f_p, f_q, 1, design.extended(penalty), feature_names=design.names, **options
-        )
+        own, weights = design.extended(penalty), (p.weights, q.weights)
+        problem = Problem(f_p, f_q, 1, own, sample_weight=weights, feature_names=design.names)
         try:
             return balance_under(problem, cap, anchor, tol, settings.progress)
         except CapTooLowError as error:

@@ -14,9 +14,9 @@ from ..fit import Fit
 from ..plan import SetAside
 from ..ratios import PaperRatio, ScreenedRatio
 from ..screening.screen import KEPT
+from ..standard_errors import coefficient_std_errors
 from .balance import balance
 from .overlap import overlap_message
-from .standard_errors import coefficient_std_errors
 from .summary import (
     Balance,
     Coefficient,
