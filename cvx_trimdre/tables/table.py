@@ -82,7 +82,10 @@ class Table:
             return self
         order = np.arange(len(self)) if self.order is None else self.order
         positions = (np.arange(size) + DRAWN_AT) / size
-        drawn = order[self.weights[order].cumsum().searchsorted(positions)]
+        if np.ptp(self.weights):
+            drawn = order[self.weights[order].cumsum().searchsorted(positions)]
+        else:
+            drawn = order[(positions * len(self)).astype(np.intp)]
         places = np.flatnonzero(np.diff(drawn, prepend=-1))
         weights = np.diff(places, append=size) / size
         return Table(self.values[drawn[places]], weights, min(self.size, size), self.counted)
@@ -121,7 +124,7 @@ def map_blocks(function: Callable[[slice], Output], x: Floats) -> Iterator[Outpu
 
 def by_blocks(function: Callable[[Floats], Floats], x: Floats, width: int) -> Floats:
     """Return a function of each row that has `width` columns, with no other array of that size."""
-    result = np.empty((len(x), width))
+    result = np.empty((len(x), width), order="F")  # Along short rows, work takes twice as long.
 
     def write(rows: slice) -> None:
         result[rows] = function(x[rows])

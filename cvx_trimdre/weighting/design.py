@@ -12,16 +12,16 @@ from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask, Rows
 from ..data.memory import require_memory
+from ..data.weights import column_quantiles
 from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
 from ..tables.encoding import Encoding
-from ..tables.samples import Samples
-from ..tables.table import Table, by_blocks, map_blocks, moments, pooled
+from ..tables.table import Table, by_blocks, map_blocks, moments, pooled, zero_for_missing
 from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for
 from .features.polynomials import Linear
-from .fills import Fills
 from .imputation import Imputation
 from .matrices import beside
+from .screening.evidence import Profile
 from .screening.fences import Region
 from .screening.screen import Screen
 from .screening.subgroups import Subgroup
@@ -30,6 +30,8 @@ from .terms.term import Term
 
 #: The ridge on the further columns beside a user's own penalty: enough to keep them finite.
 SUBGROUP_RIDGE = 1e-4
+#: The values per column over which features of unknown form are averaged.
+DONORS = 16
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,50 @@ class _OnFeatures(Penalty):
 
     def constraints(self, delta: Any) -> list[Any]:
         return self.penalty.constraints(delta[: self.m])
+
+
+@dataclass(frozen=True)
+class Fills:
+    """What missing cells' features are on average in the numerator, so that they pull neither way.
+
+    Its one-hot `means` suffice for linear features. Products also need the `covariance` of its
+    standardised columns. Others are averaged over `donors`, rows of each column's quantiles.
+    """
+
+    means: Floats
+    covariance: Floats | None = None
+    donors: Floats | None = None
+
+    @classmethod
+    def fit(
+        cls, encoding: Encoding, features: FeatureMap, x: Floats, weights: Floats, means: Floats
+    ) -> Fills:
+        """Learn from the numerator's encoded rows, for features that are not linear."""
+        if features.degree == 2:
+            assert features.units is not None
+            present = ~np.isnan(x)[:, encoding.sources]
+            z = (encoding.one_hot(x, means, dense=True) - means) / features.units[1]
+            mass = present.T * weights @ present
+            return cls(means, covariance=z.T * weights @ z / np.where(mass > 0, mass, np.inf))
+        shares = ((np.arange(DONORS) + 0.5) / DONORS).tolist()
+        quantiles = np.array(column_quantiles(x, weights[:, None] * ~np.isnan(x), shares))
+        donors = np.random.default_rng(0).permuted(zero_for_missing(quantiles), axis=0)
+        return cls(means, donors=donors)
+
+    def corrected(self, encoding: Encoding, features: FeatureMap, x: Floats, f: Rows) -> Rows:
+        """Correct `f` in place, the features of the encoded rows x filled with the means."""
+        if features.degree == 1 or not (rows := np.isnan(x).any(axis=1)).any():
+            return f
+        missing = np.isnan(x[rows])
+        if self.covariance is not None:
+            i, j = np.triu_indices(len(self.means))
+            affected = missing[:, encoding.sources[i]] | missing[:, encoding.sources[j]]
+            f[rows, len(self.means) :] += np.where(affected, self.covariance[i, j], 0.0)
+        elif self.donors is not None:
+            filled = (np.where(missing, donor, x[rows]) for donor in self.donors)
+            total = sum(features(encoding.one_hot(own, dense=True)) for own in filled)
+            f[rows] = total / len(self.donors)
+        return f
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,36 +115,39 @@ class Design:
     @classmethod
     def fit(
         cls,
-        samples: Samples,
+        profile: Profile,
         screen: Screen,
         subgroups: tuple[Subgroup, ...],
         tables: Sequence[Table],
         settings: RobustSettings,
     ) -> tuple[Design, Rows, Rows]:
         """Return the design of both samples' kept rows, and their two matrices."""
-        (p, q), encoding, features = tables, samples.encoding, settings.features
-        kind, names = feature_map_for(features, robust=True), tuple(encoding.names)
+        (p, q), encoding, means = tables, profile.encoding, profile.samples.margins
+        kind, names = feature_map_for(settings.features, robust=True), tuple(encoding.names)
         screened = partial(screen.values, raw=_raw_tails(kind, screen, subgroups))
-        target = encoding.moments(p.values, p.weights, screened)
-        means = np.nan_to_num(target.mean if samples.margins is None else samples.margins)
-        design = cls(
-            encoding, screen, subgroups, Linear(names), Fills(means), np.zeros(0), np.ones(0)
-        )
+        if means is None and (kind is not Linear or np.isnan(screened(profile.unusual.x)).any()):
+            target = encoding.moments(p.values, p.weights, screened)
+            means = target.mean
+        fills = Fills(np.zeros(len(names)) if means is None else np.nan_to_num(means))
+        design = cls(encoding, screen, subgroups, Linear(names), fills, np.zeros(0), np.ones(0))
         if kind is Linear:  # Beside an indicator any fill serves, and 0 keeps the matrix sparse.
             marked = [x.missing for x in subgroups if x.missing in encoding.categories]
-            means[np.isin(encoding.sources, marked)] = 0
+            fills.means[np.isin(encoding.sources, marked)] = 0
             f_p, f_q = design._linear_matrix(p.values), design._linear_matrix(q.values)
         else:
             x_p, x_q, units = screened(p.values), screened(q.values), None
-            if isinstance(features, str):
+            if isinstance(settings.features, str):
                 units = pooled(target, encoding.moments(x_q, q.weights))
-            i_p, i_q = (encoding.one_hot(x, means, dense=True) for x in (x_p, x_q))
-            inputs = Inputs(i_p, i_q, names, features, units, settings.random_state)
-            feature_map, f_p, f_q = kind.fit(inputs)
-            fills = Fills.fit(encoding, feature_map, x_p, p.weights, means)
-            design = replace(design, features=feature_map, fills=fills)
+            i_p, i_q = (encoding.one_hot(x, fills.means, dense=True) for x in (x_p, x_q))
+            inputs = Inputs(i_p, i_q, names, settings.features, units, settings.random_state)
+            features, f_p, f_q = kind.fit(inputs)
+            fills = Fills.fit(encoding, features, x_p, p.weights, fills.means)
+            design = replace(design, features=features, fills=fills)
             f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
-        centre, scale = pooled(moments(f_p, p.weights), moments(f_q, q.weights))
+        own = moments(f_p, p.weights)
+        if means is None:  # Only new rows will need them.
+            design = replace(design, fills=Fills(own.mean[: len(names)]))
+        centre, scale = pooled(own, moments(f_q, q.weights))
         if sparse.issparse(f_p):  # Centring would fill it, and changes no ratio.
             centre = np.zeros(len(centre))
         design = replace(design, centre=centre, scale=scale)

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from ..data.arrays import Floats, Mask, Rows
 from ..data.matrices.matrix import BLOCK
-from ..data.matrices.sparse import Sparse
+from ..data.matrices.sparse import DENSE_SHARE, Sparse
 from ..data.memory import require_memory
 from ..data.weights import effective_size, normalised
 from ..penalties import Penalty, SquaredL2
@@ -28,8 +28,6 @@ from .footprint import SQUARES
 
 #: One-hot columns make H singular without a ridge. Under this one, its inverse keeps enough digits.
 LEAST_RIDGE = 1e-7
-#: A sparse row with this share of the columns is quicker to multiply as a dense one.
-LONG_ROW = 0.06
 
 
 class RowInfluences(NamedTuple):
@@ -93,20 +91,21 @@ class WeightedRows(NamedTuple):
     def distances(self, inverse: Floats) -> Floats:
         """Return ``f̃ᵀ·inverse·f̃`` for every row."""
         f, pull = self.features, inverse @ self.mean
-        if sparse.issparse(f):
-            squares = _sparse_quadratic_forms(sparse.csr_array(f), inverse)
-            return np.asarray(squares - 2 * (f @ pull) + self.mean @ pull)
 
         def own(rows: slice) -> Floats:
-            return np.asarray(np.einsum("ij,ij->i", f[rows] @ inverse - 2 * pull, f[rows]))
+            return np.asarray(np.einsum("ij,ij->j", inverse @ f[rows].T, f[rows].T))
 
-        return np.asarray(np.concatenate(list(map_blocks(own, f))) + self.mean @ pull)
+        if sparse.issparse(f):
+            squares = _sparse_quadratic_forms(sparse.csr_array(f), inverse)
+        else:
+            squares = np.concatenate(list(map_blocks(own, f)))
+        return np.asarray(squares - 2 * (f @ pull) + self.mean @ pull)
 
 
 def _sparse_quadratic_forms(f: Rows, matrix: Floats) -> Floats:
     """Return ``fᵀ·matrix·f`` for each row of a CSR array, reading only the entries needed."""
     forms, lengths = np.empty(f.shape[0]), np.diff(f.indptr)
-    is_long = lengths > LONG_ROW * len(matrix)
+    is_long = lengths > DENSE_SHARE * len(matrix)
     long = np.flatnonzero(is_long)
     for chosen in np.split(long, range(BLOCK_ROWS, len(long), BLOCK_ROWS)):
         block = f[chosen].toarray()

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Rows
-from ..tables.table import map_blocks
 
 #: Of a sparse matrix, this many columns are taken. The others are rare levels.
 DENSEST = 400
@@ -33,10 +32,5 @@ def beside(matrix: Rows, columns: Floats) -> Rows:
     """Return a matrix with further columns."""
     if sparse.issparse(matrix):
         return sparse.hstack([matrix, sparse.csr_array(columns)], "csr")
-    both = np.empty((len(matrix), matrix.shape[1] + columns.shape[1]))
-
-    def write(rows: slice) -> None:
-        np.concatenate([matrix[rows], columns[rows]], axis=1, out=both[rows])
-
-    list(map_blocks(write, both))
-    return both
+    both = np.empty((len(matrix), matrix.shape[1] + columns.shape[1]), order="F")
+    return np.concatenate([matrix, columns], axis=1, out=both)

@@ -74,7 +74,7 @@ class Prepared:
 
         screen = fit_screen(profile, check_nu(settings.nu), not is_estimate, both_ways)
         subgroups = find_subgroups(profile, screen)
-        reasons = [screen.reasons(x) for x in samples.values]
+        reasons = profile.reasons(screen)
         kept = [(why == KEPT) & (w > 0) for why, w in zip(reasons, samples.weights, strict=True)]
         p, q = samples.tables(kept)
 
@@ -91,7 +91,7 @@ class Prepared:
 
         if samples.margins is not None:
             p = Table(np.full((1, len(encoding.columns)), np.nan), np.ones(1), MARGINS_SIZE, True)
-        design, *matrices = Design.fit(samples, screen, subgroups, (p, q), settings)
+        design, *matrices = Design.fit(profile, screen, subgroups, (p, q), settings)
         return cls(samples, profile, tuple(decisions), reasons, kept, (p, q), design, matrices)
 
     def draw(self) -> Draw | None:

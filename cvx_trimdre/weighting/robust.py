@@ -179,7 +179,7 @@ def _predicted_ratio(classifier: Classifier, design: Design) -> ScreenedRatio:
 def _separation_by_terms(rows: Prepared, draw: Draw) -> Separation:
     """Judge the overlap as the default features do, since others may miss a lack of it."""
     screen, subgroups, tables = rows.design.screen, rows.design.subgroups, rows.tables
-    design, *matrices = Design.fit(rows.samples, screen, subgroups, tables, RobustSettings())
+    design, *matrices = Design.fit(rows.profile, screen, subgroups, tables, RobustSettings())
     terms = replace(draw, matrices=matrices, outcome=None).terms(rows.one_sided)
     design, *matrices = design.with_terms(terms, tables, matrices)
     classifier = Classifier.of(tables, matrices, design.is_ratio_term)

@@ -267,5 +267,5 @@ def test_no_constant_of_the_code_changes_what_a_file_predicts(path, monkeypatch)
         expected = model.predict(DIRTY_Q)
         with monkeypatch.context() as patch:
             patch.setattr("cvx_trimdre.tables.encoding.SPARSE_WIDTH", 0)
-            patch.setattr("cvx_trimdre.weighting.fills.DONORS", 3)
+            patch.setattr("cvx_trimdre.weighting.design.DONORS", 3)
             np.testing.assert_allclose(load(path).predict(DIRTY_Q), expected, rtol=1e-9)

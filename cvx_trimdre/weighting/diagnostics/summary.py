@@ -118,7 +118,8 @@ class Balance:
     @classmethod
     def of_levels(cls, name: str, levels: tuple[Balance, ...]) -> Balance:
         differences = zip(*((x.before, x.after, x.whole) for x in levels), strict=True)
-        before, after, whole = (max(column, key=abs) for column in differences)
+        # Two levels differ equally but for rounding, which must not decide the sign.
+        before, after, whole = (max(own, key=lambda x: round(abs(x), 9)) for own in differences)
         return cls(name, None, None, None, before, after, whole, levels)
 
 

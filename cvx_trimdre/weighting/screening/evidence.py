@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats, Indices, Mask
 from ...tables.encoding import Encoding
 from ...tables.samples import Samples
 from ...tables.table import Table
@@ -74,11 +74,6 @@ class UnusualRows(NamedTuple):
     b: Floats
     sizes: tuple[float, float]
 
-    @classmethod
-    def of(cls, screen: Screen, p: Table, q: Table) -> UnusualRows:
-        i, j = screen.unusual(p.values), screen.unusual(q.values)
-        return cls(p.values[i], q.values[j], p.weights[i], q.weights[j], (p.size, q.size))
-
     def kept(self, screen: Screen) -> UnusualRows:
         i, j = ~screen.is_outlier(self.x_p), ~screen.is_outlier(self.x_q)
         return UnusualRows(self.x_p[i], self.x_q[j], self.a[i], self.b[j], self.sizes)
@@ -107,12 +102,19 @@ class Profile(NamedTuple):
     whole: tuple[Table, Table]
     drawn: tuple[Table, Table]
     unusual: UnusualRows
+    unusual_places: Sequence[Indices]
     fenced: Screen
     means: Floats | None
 
     @property
     def encoding(self) -> Encoding:
         return self.samples.encoding
+
+    def reasons(self, screen: Screen) -> list[Indices]:
+        """Return every row's reason, with no new search for far cells unless a fence has moved."""
+        has_moved = screen.low is not self.fenced.low
+        pairs = zip(self.samples.values, self.unusual_places, strict=True)
+        return [screen.reasons(x, None if has_moved else rows) for x, rows in pairs]
 
     @property
     def incomplete(self) -> list[int]:

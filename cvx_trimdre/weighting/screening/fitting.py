@@ -6,6 +6,7 @@ import numpy as np
 
 from ...data.arrays import Floats
 from ...data.validation import LARGEST_VALUE
+from ...data.weights import normalised
 from ...tables.encoding import Encoding
 from ...tables.samples import Samples
 from ...tables.table import Table, moments
@@ -43,14 +44,17 @@ def profile_of(samples: Samples) -> Profile:
                 if span.width:
                     break
     _refuse_tiny_columns(encoding, np.maximum(np.abs(low), np.abs(high)))
-    unusual = UnusualRows.of(Screen(low, high), p, q)
+    places = [Screen(low, high).unusual(x) for x in samples.values]
+    in_p, in_q = (rows[w[rows] > 0] for rows, w in zip(places, samples.weights, strict=True))
+    (x_p, x_q), (a, b) = samples.values, map(normalised, samples.weights)
+    unusual = UnusualRows(x_p[in_p], x_q[in_q], a[in_p], b[in_q], (p.size, q.size))
     x = unusual.x
     regions = tuple(
         region
         for j, (span, values) in spans.items()
         for region in span.regions(j, np.concatenate([values, x[:, j]]))
     )
-    return Profile(samples, whole, drawn, unusual, Screen(low, high, regions), means)
+    return Profile(samples, whole, drawn, unusual, places, Screen(low, high, regions), means)
 
 
 def fit_screen(profile: Profile, nu: float, lenient: bool, both_ways: bool = False) -> Screen:

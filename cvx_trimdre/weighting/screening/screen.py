@@ -11,6 +11,7 @@ import numpy as np
 from ...data.arrays import Floats, Indices, Mask
 from ...tables.encoding import Encoding
 from ...tables.table import map_blocks
+from ..matrices import chosen_columns
 from .fences import Region, in_regions
 
 #: The reason of a row that is not an outlier.
@@ -34,7 +35,7 @@ class Limit(NamedTuple):
         """Return each row's score, and NaN if it lacks one of the columns."""
 
         def scores(rows: slice) -> Floats:
-            z = (x[rows][:, self.columns] - self.centre) @ self.axes
+            z = (chosen_columns(x[rows], self.columns) - self.centre) @ self.axes
             return np.asarray(z if z.ndim == 1 else np.sqrt(np.einsum("ij,ij->i", z, z)))
 
         return np.concatenate([np.zeros(0), *map_blocks(scores, x)])
@@ -127,9 +128,9 @@ class Screen:
         """
         return replace(self, scattered=()).values(x)
 
-    def reasons(self, x: Floats) -> Indices:
+    def reasons(self, x: Floats, unusual: Indices | None = None) -> Indices:
         """Return each row's first reason to be an outlier, as a place in `describe`, or KEPT."""
-        d, rows = len(self.low), self.unusual(x)
+        d, rows = len(self.low), self.unusual(x) if unusual is None else unusual
         reasons = np.full(len(x), KEPT)
         for i, limit in reversed(list(enumerate(self.limits))):
             beyond = limit.scores(x) > limit.limit
