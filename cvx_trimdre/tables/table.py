@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ BLOCK_ROWS = 2048
 BLOCK_CELLS = 2**18
 #: Work on no more cells than this is over before threads would pay.
 MANY_CELLS = 2**19
+#: NumPy starts a loop for each row of an array that is stored by rows. So many share one.
+ROWS_IN_LINE = 64
 #: A draw takes its row this far along each stretch: the golden ratio's part, which is on no border.
 DRAWN_AT = 0.618033988749895
 
@@ -113,7 +116,7 @@ def map_threads(
 
 def row_blocks(x: Floats) -> Iterator[slice]:
     """Yield the blocks of rows that fit the cache."""
-    step = max(BLOCK_ROWS, BLOCK_CELLS // x.shape[1])
+    step = max(BLOCK_ROWS, BLOCK_CELLS // x.shape[1] // ROWS_IN_LINE * ROWS_IN_LINE)
     return (slice(start, start + step) for start in range(0, len(x), step))
 
 
@@ -133,12 +136,24 @@ def by_blocks(function: Callable[[Floats], Floats], x: Floats, width: int) -> Fl
     return result
 
 
+def in_lines(block: Floats) -> Floats:
+    """Return a block with several rows in each line, if that needs no copy."""
+    n_rows = math.gcd(len(block), ROWS_IN_LINE) if block.flags.c_contiguous else 1
+    return block.reshape(-1, n_rows * block.shape[1])
+
+
+def with_row(operation: np.ufunc, block: Floats, row: Floats) -> Any:
+    """Return ``operation(block, row)``, in half the time if the rows are short."""
+    lines = in_lines(block)
+    return operation(lines, np.tile(row, lines.shape[1] // len(row))).reshape(block.shape)
+
+
 def extremes(x: Floats) -> Floats:
     """Return a row of each column's least value and one of its largest, missing cells aside."""
 
     def ends(rows: slice) -> list[Floats]:
-        block = np.asfortranarray(x[rows])  # Along short rows it takes three times as long.
-        return [np.fmin.reduce(block), np.fmax.reduce(block)]
+        lines, d = in_lines(x[rows]), x.shape[1]
+        return [end.reduce(end.reduce(lines).reshape(-1, d)) for end in (np.fmin, np.fmax)]
 
     least, most = np.array(list(map_blocks(ends, x))).swapaxes(0, 1)
     return np.array([np.fmin.reduce(least), np.fmax.reduce(most)])
@@ -189,7 +204,7 @@ def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.as
         origin[lacking] = block[np.isnan(block).argmin(axis=0), np.arange(len(lacking))]
 
     def sums(rows: slice) -> Floats:
-        block, w = through(x[rows]) - origin, weights[rows]
+        block, w = with_row(np.subtract, through(x[rows]), origin), weights[rows]
         total, present = w @ block, np.full(len(origin), w.sum())
         if np.isnan(total).any():
             present = w @ ~np.isnan(block)

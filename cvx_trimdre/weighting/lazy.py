@@ -29,7 +29,7 @@ from ..tables.columns import Column
 from ..tables.encoding import Encoding
 from ..tables.samples import Samples, numerator_class
 from ..tables.table import Moments
-from .diagnostics.balance import compare
+from .diagnostics.summarise import compare
 from .diagnostics.summary import Summary
 from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for

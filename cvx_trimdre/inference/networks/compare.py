@@ -15,7 +15,7 @@ from ...tables.columns import Column
 from ...tables.encoding import Encoding
 from ...tables.samples import SAMPLES, Reading, Samples
 from ...tables.table import Distribution, Table, moments, standardised
-from ...weighting.screening.scores import whitening
+from ...weighting.screening.pilot import whitening
 from ...weighting.screening.screen import KEPT
 from ...weighting.thresholds import LEAST_ROWS
 from ..arguments import check_level, require_rows

@@ -21,7 +21,7 @@ from ...problem import Problem
 from ...solvers.automatic import solve
 from ...solvers.run import progress_bar
 from ...tables.table import MANY_CELLS, Distribution, Table
-from ...weighting.screening.scores import whitening
+from ...weighting.screening.pilot import whitening
 from ...weighting.thresholds import ROUGH_TOL
 from .logistic import Coefficients, Logistic
 

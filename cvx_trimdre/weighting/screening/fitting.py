@@ -69,7 +69,7 @@ def fit_screen(profile: Profile, nu: float, lenient: bool, both_ways: bool = Fal
     if profile.means is None and len(encoding.categories) < len(encoding.columns):
         screen = rules.scattered_noise(screen, profile)
         screen = rules.overlong_tails(screen, profile)
-        pilot = Pilot.fit(screen, profile.drawn, encoding.categories, nu)
+        pilot = Pilot.of(screen, profile.drawn, encoding.categories, nu)
         screen = rules.unshared_tails(screen, profile, pilot)
         screen = rules.unshared_clusters(screen, profile, pilot)
         screen = rules.unshared_rows(screen, profile, pilot)

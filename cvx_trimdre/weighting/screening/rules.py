@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -11,9 +10,8 @@ from ...data.arrays import Floats
 from ...tables.table import Table
 from .evidence import Profile, Shares
 from .fences import JUMP, Region, Span
-from .pilot import Pilot
-from .scores import VERY_FAR, Score
-from .screen import Limit, Screen
+from .pilot import VERY_FAR, Pilot, Score
+from .screen import Screen
 
 #: Noise puts about half of its far cells on each side of a column, and skew next to none on one.
 #: Far rows are noise from this share on the lesser side.
@@ -37,10 +35,10 @@ def _without(screen: Screen, regions: list[Region], profile: Profile) -> Screen:
     return _stricter(screen, replace(screen, regions=kept), profile) if regions else screen
 
 
-def _limited(screen: Screen, limit: Limit, profile: Profile) -> Screen:
-    kept = zip(_kept_weights(screen, profile), profile.drawn, strict=True)
-    p, q = (w @ (limit.scores(screen.values(x.values)) > limit.limit) for w, x in kept)
-    limit = limit._replace(of_denominator=bool(q > p))
+def _limited(screen: Screen, score: Score, cut: int, profile: Profile) -> Screen:
+    kept, level = zip(_kept_weights(screen, profile), score.values, strict=True), score.cuts[cut]
+    p, q = (weights @ (values > level) for weights, values in kept)
+    limit = score.limit._replace(limit=float(level), of_denominator=bool(q > p))
     return _stricter(screen, replace(screen, limits=(*screen.limits, limit)), profile)
 
 
@@ -139,17 +137,15 @@ def unshared_tails(screen: Screen, profile: Profile, pilot: Pilot) -> Screen:
     """Set aside a tail that is unexpectedly dominated, is outside the overlap, or is now empty."""
     rows, unshared = profile.unusual.kept(screen), []
     predicted = rows.b * pilot.ratios(screen.values(rows.x_q))
-
-    @cache
-    def expected() -> Floats:
-        """Weigh the rows by a fit without trimming, which hides much of a skewed shift."""
-        untrimmed = Pilot.fit(screen, profile.drawn, profile.encoding.categories, nu=1.0)
-        return rows.b * untrimmed.ratios(screen.values(rows.x_q))
-
+    untrimmed = replace(pilot, nu=1)  # Trimming hides much of a skewed shift.
     for tail in (region for region in screen.regions if region.is_tail):
         shares, i, j = rows.shares(tail.holds), tail.holds(rows.x_p), tail.holds(rows.x_q)
         shift = pilot.shift(rows.x_p[i], rows.a[i], rows.x_q[j], predicted[j])
-        is_unexpected = shares.dominated() and _is_misfit(shares, expected()[j].sum())
+        is_unexpected = False
+        if shares.dominated():  # A row more in each share allows for chance.
+            expected = rows.b[j] @ untrimmed.ratios(screen.values(rows.x_q[j]))
+            multiple = (shares.p + 1 / shares.n_p) / (expected + 1 / shares.n_p)
+            is_unexpected = not 1 / MISFIT < multiple < MISFIT
         if is_unexpected or shares.outside_overlap(shift) or shares.p == shares.q == 0:
             unshared.append(tail)
     return _without(screen, unshared, profile)
@@ -167,7 +163,7 @@ def unshared_clusters(screen: Screen, profile: Profile, pilot: Pilot) -> Screen:
     for score in pilot.scores:
         a, b = _kept_weights(replace(screen, regions=others), profile)
         if (cut := _valley(score, pilot, a, b)) is not None:
-            screen = _limited(screen, score.limit_at(cut), profile)
+            screen = _limited(screen, score, cut, profile)
     return screen
 
 
@@ -178,17 +174,11 @@ def unshared_rows(screen: Screen, profile: Profile, pilot: Pilot) -> Screen:
         a, b = _kept_weights(screen, profile)
         ended = np.minimum(score.weight_beyond(0, a), score.weight_beyond(1, b)) == 0
         cut = VERY_FAR + int(ended[VERY_FAR:].argmax())
-        i, j = score.beyond(cut)
+        i, j = (values > score.cuts[cut] for values in score.values)
         shift = pilot.shift(p.values[i], a[i], q.values[j], b[j] * pilot.ratios(q.values[j]))
         if Shares(a[i].sum(), b[j].sum(), p.size, q.size).outside_overlap(shift):
-            screen = _limited(screen, score.limit_at(cut), profile)
+            screen = _limited(screen, score, cut, profile)
     return screen
-
-
-def _is_misfit(shares: Shares, expected: float) -> bool:
-    """Compare the numerator's share with that expected. A row more in each allows for chance."""
-    multiple = (shares.p + 1 / shares.n_p) / (expected + 1 / shares.n_p)
-    return not 1 / MISFIT < multiple < MISFIT
 
 
 def _kept_weights(screen: Screen, profile: Profile) -> list[Floats]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Indices, Mask
 from ...tables.encoding import Encoding
-from ...tables.table import map_blocks
+from ...tables.table import map_blocks, with_row
 from ..matrices import chosen_columns
 from .fences import Region, in_regions
 
@@ -35,7 +35,10 @@ class Limit(NamedTuple):
         """Return each row's score, and NaN if it lacks one of the columns."""
 
         def scores(rows: slice) -> Floats:
-            z = (chosen_columns(x[rows], self.columns) - self.centre) @ self.axes
+            z = (
+                with_row(np.subtract, chosen_columns(x[rows], self.columns), self.centre)
+                @ self.axes
+            )
             return np.asarray(z if z.ndim == 1 else np.sqrt(np.einsum("ij,ij->i", z, z)))
 
         return np.concatenate([np.zeros(0), *map_blocks(scores, x)])
@@ -88,7 +91,8 @@ class Screen:
         """Return the rows that have a far or a missing cell."""
 
         def found(rows: slice) -> Indices:
-            ordinary = (x[rows] >= self.low) & (x[rows] <= self.high)
+            ordinary = with_row(np.greater_equal, x[rows], self.low)
+            ordinary &= with_row(np.less_equal, x[rows], self.high)
             if ordinary.flags.f_contiguous:  # As frames are. Each layout has its quick way.
                 return np.asarray(rows.start + np.flatnonzero(~ordinary.all(axis=1)))
             return np.asarray(rows.start + np.unique(np.flatnonzero(~ordinary) // x.shape[1]))

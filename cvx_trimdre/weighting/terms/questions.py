@@ -22,16 +22,12 @@ from ..matrices import dense
 from ..thresholds import DRAWN_ROWS, ESTIMATE_ROWS, NEGLIGIBLE_SHARE
 from .basis import FEW_VALUES, OFF_GRID
 from .dictionary import Dictionary
-from .losses import LogisticLoss, SquaredLoss
-from .scores import COLLINEAR, FEATURE_RIDGE, Scores
-from .search import Goal, chance_gains, search
+from .scores import COLLINEAR, FEATURE_RIDGE, Loss, Scores
+from .search import chance_gains, search
 from .term import Term
 
 #: More terms than this would be hard to read, and each needs these effective rows in both samples.
 MAX_TERMS, ROWS_PER_TERM = 40, 15
-#: An outcome's terms cost this much less: a missed one is a bias, and a needless one only noise.
-#: A ratio that is to predict pays as much more for its first, so that a linear one seldom gets any.
-CAUTION = 5.0
 #: A misfit must exceed what chance gives by this much, which one right model in fifty does.
 MISFIT_MARGIN = 8.0
 #: Of several outcomes, this many principal components get terms, each at the cost of a search.
@@ -98,19 +94,17 @@ class Draw:
         """
         loss, draw = self._logistic(self.tables[1].weights), self.without(one_sided)
         most = min(MAX_TERMS, round(min(x.size for x in self.tables)) // ROWS_PER_TERM)
-        features = np.column_stack([draw._regressors, *self._levels(loss.labels, loss.weights)])
-        goal = Goal("ratio", loss, 0.0, CAUTION * (self.outcome is None), most, self.clusters)
-        terms = search(draw.dictionary, features, goal)
+        features = np.column_stack([draw._regressors, *self._levels(loss.y, loss.weights)])
+        terms = search(draw.dictionary, features, loss, most, self.clusters, self.outcome is None)
         if self.outcome is None:
             return terms
-        weights, most = loss.weights * (loss.labels == 0), len(terms) + most
+        weights, most = loss.weights * (loss.y == 0), len(terms) + most
         for component in _components(self.outcome, self.tables[1].weights).T:
             y = np.pad(component, (len(self.tables[0]), 0))
             found = (standardised(x.product(self.x)[:, None], loss.weights) for x in terms)
             features = np.column_stack([self._regressors, *found, *self._levels(y, weights)])
-            squared = SquaredLoss(y, weights, loss.shares)
-            goal = Goal("outcome", squared, CAUTION, 0.0, most - len(terms), self.clusters)
-            terms += search(self.dictionary, features, goal)
+            squared = Loss("outcome", y, weights, loss.shares)
+            terms += search(self.dictionary, features, squared, most - len(terms), self.clusters)
         return terms
 
     def misfit(self, log_ratios: Floats) -> str | None:
@@ -173,13 +167,13 @@ class Draw:
             means = np.bincount(levels, weights * centred) / (np.bincount(levels, weights) + 1)
             yield means[levels]
 
-    def _logistic(self, q_weights: Floats) -> LogisticLoss:
+    def _logistic(self, q_weights: Floats) -> Loss:
         """Return the loss of both samples, when the denominator has these weights."""
         p, q = self.tables
         size = min(q.size, effective_size(q_weights, q.counts))
         weights = np.append(p.weights * p.size, q_weights * size)
         labels = np.repeat([1.0, 0.0], [len(p), len(q)])
-        return LogisticLoss(labels, weights, weights / np.append(p.counts, q.counts))
+        return Loss("ratio", labels, weights, weights / np.append(p.counts, q.counts))
 
 
 def _tallied(samples: Samples, side: int, kept: Mask, whole: Table, drawn: Table) -> Table:

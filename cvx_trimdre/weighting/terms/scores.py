@@ -1,20 +1,66 @@
-"""The exact scores of a shortlist of candidates, given the features of the model."""
+"""The regressions in which terms are sought, and the exact scores of a shortlist of those."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Floats, Rows
 from ...data.rounding import TINY
-from ..logistic import ridge_hessian
-from .losses import Regression
+from ..logistic import logistic_loss, logistic_regression, ridge_hessian
+from ..thresholds import LEAST_GAIN
 
 #: The ridge on a standardised feature and on a term, whose range is about 1: weak normal priors.
 FEATURE_RIDGE, TERM_RIDGE = 1.0, 0.02
 #: A candidate that the model explains but for this share of its variance is a part of it.
 COLLINEAR = 1e-3
+#: An outcome that the model explains but for this share of its variance needs no more terms.
+LEAST_UNEXPLAINED = 1e-4
+
+
+class Regression(NamedTuple):
+    """A fit's coefficients and twice its loss, and for each row the loss's two derivatives.
+
+    `noise` is the variance of each residual, which equals the curvature for rows of equal weight.
+    """
+
+    coefficients: Floats
+    deviance: float
+    residuals: Floats
+    curvatures: Floats
+    noise: Floats
+
+
+class Loss(NamedTuple):
+    """The logistic loss of the samples' labels, or the squared loss of a standardised outcome.
+
+    The first has the same δ as problem (8), but no row can take a large weight in it. The `weights`
+    are in effective rows, and `shares` is that of each single row where a row counts as several.
+    """
+
+    role: Literal["ratio", "outcome"]
+    y: Floats
+    weights: Floats
+    shares: Floats
+
+    def fit(self, design: Floats, ridge: Floats, start: Floats) -> Regression:
+        role, y, weights, shares = self
+        found: Any
+        if role == "ratio":
+            found, log_odds, residuals, curvatures, _ = logistic_regression(
+                design, y, weights, ridge, start, least_gain=LEAST_GAIN
+            )
+            deviance = 2 * logistic_loss(log_odds, y, weights) + float(ridge @ found**2)
+            return Regression(found, deviance, residuals, curvatures, curvatures * shares)
+        found = np.linalg.solve(ridge_hessian(design, weights, ridge), (weights * y) @ design)
+        errors, n = y - design @ found, weights.sum()
+        unexplained = weights @ errors**2 / n + LEAST_UNEXPLAINED
+        curvatures = weights / (unexplained * n / max(n - len(found), 1))
+        # Half of each row's own square, so that a few large outcomes do not pass for a shape.
+        noise = curvatures * shares * (1 + errors**2 / unexplained) / 2
+        return Regression(found, n * math.log(unexplained), curvatures * errors, curvatures, noise)
 
 
 class Scores(NamedTuple):

@@ -8,49 +8,46 @@ is about what the best of N useless ones would gain by chance.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Floats, Rows
 from ..thresholds import LEAST_GAIN, TIE
 from .dictionary import Dictionary, Factors
-from .losses import LogisticLoss, SquaredLoss
-from .scores import COLLINEAR, FEATURE_RIDGE, TERM_RIDGE, Scores
+from .scores import COLLINEAR, FEATURE_RIDGE, TERM_RIDGE, Loss, Scores
 from .term import Term
 
 #: Most searches end after three or four rounds, whose quadratic models hold for few new terms.
 MAX_ROUNDS, ADDED_PER_ROUND = 8, 8
 #: No term costs less than one that was named beforehand would, at the 5% level.
 LEAST_COST = 4.0
+#: An outcome's terms cost this much less: a missed one is a bias, and a needless one only noise.
+#: A ratio that is to predict pays as much more for its first, so that a linear one seldom gets any.
+CAUTION = 5.0
 
 
-class Goal(NamedTuple):
-    """A loss, and how much less each term costs, and how much more the `first`."""
-
-    role: Literal["ratio", "outcome"]
-    loss: LogisticLoss | SquaredLoss
-    discount: float
-    first: float
-    max_terms: int
-    clusters: Rows | None
-
-
-def search(dictionary: Dictionary, features: Floats, goal: Goal) -> list[Term]:
+def search(
+    dictionary: Dictionary,
+    features: Floats,
+    loss: Loss,
+    most: int,
+    clusters: Rows | None,
+    predicts: bool = False,
+) -> list[Term]:
     """Return the terms that improve on the features, of which one must be a constant."""
     m, chosen = features.shape[1], list[Factors]()
-    ridge = np.repeat([FEATURE_RIDGE, TERM_RIDGE], [m, goal.max_terms])
-    fit, terms = goal.loss.fit(features, ridge[:m], np.zeros(m)), []
+    ridge = np.repeat([FEATURE_RIDGE, TERM_RIDGE], [m, most])
+    fit, terms = loss.fit(features, ridge[:m], np.zeros(m)), []
     # Scores are in single precision, where the order of a sum can decide between close candidates.
     order = np.argsort(fit.coefficients)
     features, fit = features[:, order], fit._replace(coefficients=fit.coefficients[order])
     for _ in range(MAX_ROUNDS):
         if not (pool := dictionary.shortlist(chosen, fit.residuals, fit.curvatures)):
             break
-        scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit, goal.clusters)
-        costs = chance_gains(dictionary, pool, scores, goal.discount)
+        scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit, clusters)
+        costs = chance_gains(dictionary, pool, scores, CAUTION * (loss.role == "outcome"))
         fitted = fit.coefficients[m:]
-        gains = _stepwise(scores, costs, fitted, goal.max_terms)
+        gains = _stepwise(scores, costs, fitted, most)
         places = list(gains)
         if not places or sorted(places) == list(range(len(chosen))):
             break
@@ -59,8 +56,8 @@ def search(dictionary: Dictionary, features: Floats, goal: Goal) -> list[Term]:
         start = np.append(
             fit.coefficients[:m], [fitted[i] if i < len(chosen) else 0 for i in places]
         )
-        better = goal.loss.fit(wider, ridge[: len(start)], start)
-        first = goal.first * scores.inflations[places[0]]
+        better = loss.fit(wider, ridge[: len(start)], start)
+        first = CAUTION * predicts * scores.inflations[places[0]]
         paid = costs[: len(chosen)].sum() if chosen else -first
         if fit.deviance - better.deviance < costs[places].sum() - paid:
             break
@@ -69,7 +66,7 @@ def search(dictionary: Dictionary, features: Floats, goal: Goal) -> list[Term]:
             chosen, gains.values(), scores.inflations[places].clip(1).tolist(), strict=True
         )
         terms = [
-            Term(dictionary.name(x), dictionary.functions(x), 0.0, goal.role, gain, inflation)
+            Term(dictionary.name(x), dictionary.functions(x), 0.0, loss.role, gain, inflation)
             for x, gain, inflation in evidence
         ]
     return terms
