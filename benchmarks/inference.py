@@ -15,7 +15,6 @@ from cvx_trimdre.datasets import make_markov_networks, make_outlier_setting
 from cvx_trimdre.tables.samples import Reading
 from cvx_trimdre.weighting.robust import fit_robust
 from cvx_trimdre.weighting.settings import RobustSettings
-from cvx_trimdre.weighting.standard_errors import coefficient_std_errors
 
 
 def inference() -> None:
@@ -48,7 +47,7 @@ def inference() -> None:
 
 def _standard_errors(size: str, p: Any, q: Any) -> None:
     (fit,) = fit_robust(Reading().pair(p, q), RobustSettings(features="linear"))
-    seconds = _seconds(lambda: coefficient_std_errors(fit.sensitivity, fit.ratio.design, None))
+    seconds = _seconds(fit.std_errors)
     share = seconds / (_fit_seconds(p, q) - seconds)
     print(f"standard errors, {size}: {seconds:.3f} s, {share:.2f} of the rest of the fit")
 

@@ -64,10 +64,11 @@ class Balanced(NamedTuple):
 
 
 class CapTooLowError(ValueError):
-    """No weights under the cap balance the columns, of which `imbalance` is what was left."""
+    """No weights under the cap balance the columns, and the `worst` of them are left far off."""
 
     def __init__(self, imbalance: Floats) -> None:
-        self.imbalance = imbalance
+        sizes = np.abs(imbalance)
+        self.worst = np.argsort(-sizes, kind="stable")[: np.sum(sizes >= sizes.max() / 2)]
 
 
 def default_ridge(p: Table, q: Table) -> SquaredL2:
@@ -174,7 +175,11 @@ def _solve_capped(
         # By duality, weights that balanced the columns would be further than any under the cap.
         if loss(delta) + penalty + constant < -math.log(cap):
             break
-        rest, left = _without(problem, target, capped, cap)
+        left = 1 - cap * float(b @ capped)  # The other rows' share of the fitted weight.
+        rows = _as_row((target - cap * (b * capped) @ f_q) / left, f_q), f_q
+        own = problem.penalty and problem.penalty.with_lam(problem.penalty.lam / left)
+        weights, names = (None, b * ~capped), problem.feature_names
+        rest = Problem(*rows, 1, own, sample_weight=weights, feature_names=names)
         solution = solve(rest, tol=tol, start=delta)
         if np.array_equal(capped_softmax(f_q @ solution.delta, b, cap)[2], capped):
             return checked(solution)
@@ -190,22 +195,6 @@ def _solve_capped(
             return checked(solution)
         delta, penalty = other, other_penalty
     raise CapTooLowError(target - pi @ f_q)
-
-
-def _without(problem: Problem, target: Floats, capped: Mask, cap: float) -> tuple[Problem, float]:
-    """Return the problem of the rows under the cap, and their share of the fitted weight."""
-    b, f_q = problem.sample_weight[1], problem.denominator
-    fixed = cap * b * capped
-    left = 1 - float(fixed.sum())
-    rest = Problem(
-        _as_row((target - fixed @ f_q) / left, f_q),
-        f_q,
-        nu=1,
-        penalty=problem.penalty and problem.penalty.with_lam(problem.penalty.lam / left),
-        sample_weight=(None, b * ~capped),
-        feature_names=problem.feature_names,
-    )
-    return rest, left
 
 
 def _penalty_value(problem: Problem, solution: Solution) -> float:

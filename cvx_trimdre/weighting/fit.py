@@ -14,12 +14,11 @@ from ..data.weights import normalised
 from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.samples import Samples
-from .influence import Influence, Sensitivity
+from .influence import Influence
 from .prepared import Prepared
 from .ratios import PaperRatio, ScreenedRatio
 from .screening.screen import KEPT
 from .separation import Separation
-from .standard_errors import Projection
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,11 @@ class Fit:
     prepared: Prepared | None = None
     #: None for margins, and where the log ratios themselves are to be judged.
     separation: Separation | None = None
-    #: For an untrimmed fit, the kept rows' influence on the weights, and on the coefficients.
+    #: For a robust fit, the kept rows' influence on the weights, and the errors of `coef_`.
     influence: Influence | None = None
-    sensitivity: Callable[[], Sensitivity] | None = None
-    projection: Projection | None = None
+    std_errors: Callable[[], Floats] | None = None
+    #: What the terms' best straight line adds to the effects before theirs.
+    linear_part: Sequence[float] = ()
     misfit: str | None = None
     #: Whether the weights stopped short of exact balance, to keep their effective size.
     relaxed: bool = False

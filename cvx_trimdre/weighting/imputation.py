@@ -25,8 +25,8 @@ from ..data.rounding import TINY
 from ..tables.encoding import Encoding
 from ..tables.table import Table, standardised
 from .influence import LEAST_RIDGE, WeightedRows
-from .matrices import DENSEST, beside, chosen_columns, dense
-from .thresholds import FEW_ROWS, MAX_STEPS
+from .matrices import beside, chosen_columns, dense
+from .thresholds import FEW_ROWS, MAX_PAIRED, MAX_STEPS
 
 #: EM stops when no moment moves by this share of its standard error.
 SETTLED = 0.02
@@ -116,7 +116,7 @@ def impute(
     Levels with few rows predict nothing, and keep their fills. Outcomes may be missing too.
     """
     weights = table.weights
-    rare = encoding.rare_levels(table.values, weights, max(FEW_ROWS / table.size, 1 / DENSEST))
+    rare = encoding.rare_levels(table.values, weights, max(FEW_ROWS / table.size, 1 / MAX_PAIRED))
     columns = np.setdiff1d(np.arange(matrix.shape[1]), rare)
     m, uses = len(columns), uses[:, columns]
     z = beside(chosen_columns(matrix, columns), standardised(outcomes, weights))

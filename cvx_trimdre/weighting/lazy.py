@@ -56,8 +56,11 @@ def fit_lazily(raw: Problem, settings: TrimmedSettings) -> FittedModel:
             "a transformer in features needs the rows in memory, and these are in Dask; "
             "transform them with map_blocks first, and pass features='linear'"
         )
-    drawn, (a, b) = _drawn_samples(raw), raw.sample_weight
-    encoding, (x_p, x_q) = drawn.encoding, drawn.values
+    assert raw.stream is not None
+    labels, (a, b) = raw.input_names or [f"x{j}" for j in range(raw.n_features)], raw.sample_weight
+    encoding = Encoding(tuple(map(Column, labels)), named=raw.input_names is not None)
+    x_p, x_q = (x.rows + raw.centre for x in raw.stream.draws)
+    drawn = Samples(encoding, [x_p, x_q], [x.weights * x.multiples for x in raw.stream.draws])
     features = kind.learn(Inputs(x_p, x_q, tuple(encoding.names), settings.features))
     f_p, f_q = (lazy_features(features, x) for x in (raw.numerator, raw.denominator))
     if features.degree == 1 and settings.constraints is None:
@@ -74,11 +77,10 @@ def fit_lazily(raw: Problem, settings: TrimmedSettings) -> FittedModel:
         )
     solution = solver(problem)
 
-    ratio, effects = PaperRatio.of(encoding, features, solution), solution.delta * problem.spread
+    ratio = PaperRatio.of(encoding, features, solution)
     scores = [ratio(x_p), ratio(x_q)]
     reasons = [np.where(scores[0] > solution.threshold, 0, KEPT), np.full(len(x_q), KEPT)]
-    fit = paper_fit(drawn, solution, ratio, settings, effects, scores, reasons)
-    rough = FittedModel.of(settings, fit)
+    rough = FittedModel.of(settings, paper_fit(drawn, problem, solution, ratio, scores, reasons))
     rows = FittedRows(
         solution,
         shares=(a, b),
@@ -88,14 +90,6 @@ def fit_lazily(raw: Problem, settings: TrimmedSettings) -> FittedModel:
     )
     summary = _exact_summary(rough.summary, raw, ratio, solution)
     return replace(rough, threshold=solution.threshold, summary=summary, rows=rows)
-
-
-def _drawn_samples(raw: Problem) -> Samples:
-    assert raw.stream is not None
-    labels = raw.input_names or [f"x{j}" for j in range(raw.n_features)]
-    encoding = Encoding(tuple(map(Column, labels)), named=raw.input_names is not None)
-    values = [x.rows + raw.centre for x in raw.stream.draws]
-    return Samples(encoding, values, [x.weights * x.multiples for x in raw.stream.draws])
 
 
 def _exact_summary(rough: Summary, raw: Problem, ratio: PaperRatio, solution: Solution) -> Summary:

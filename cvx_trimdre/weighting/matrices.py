@@ -6,9 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Rows
-
-#: Of a sparse matrix, this many columns are taken. The others are rare levels.
-DENSEST = 400
+from .thresholds import MAX_PAIRED
 
 
 def densest_columns(matrix: Rows) -> Indices:
@@ -16,7 +14,7 @@ def densest_columns(matrix: Rows) -> Indices:
     if not sparse.issparse(matrix):
         return np.arange(matrix.shape[1])
     counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
-    return np.sort(np.argsort(-counts, kind="stable")[:DENSEST])
+    return np.sort(np.argsort(-counts, kind="stable")[:MAX_PAIRED])
 
 
 def chosen_columns(matrix: Rows, columns: Indices) -> Rows:

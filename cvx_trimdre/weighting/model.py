@@ -14,7 +14,7 @@ from ..data.weights import normalised
 from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.encoding import Encoding
-from .diagnostics.distributions import Distributions, Histogram
+from .diagnostics.distributions import Histogram, distributions
 from .diagnostics.summarise import summarise
 from .diagnostics.summary import Summary
 from .features.polynomials import Products
@@ -37,10 +37,6 @@ class Optimum:
     converged: bool
     solver: str
     lam: float
-
-    @classmethod
-    def of(cls, solution: Solution) -> Optimum:
-        return cls(*(getattr(solution, x.name) for x in fields(cls)))
 
 
 class FittedRows(NamedTuple):
@@ -70,8 +66,9 @@ class FittedModel:
     def of(cls, settings: RobustSettings | TrimmedSettings, fit: Fit) -> FittedModel:
         solution, shares = fit.solution, list(map(normalised, fit.samples.weights))
         rows = FittedRows(solution, shares, fit.log_ratios, fit.outliers, fit.denominator_weights)
-        distances, histograms = Distributions.of(fit)
-        optimum, summary = Optimum.of(solution), summarise(fit, distances)
+        optimum = Optimum(*(getattr(solution, x.name) for x in fields(Optimum)))
+        distances, histograms = distributions(fit)
+        summary = summarise(fit, distances)
         return cls(
             settings, fit.ratio, fit.penalty, fit.threshold, optimum, summary, histograms, rows
         )

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import Floats, Indices, Mask, Rows
+from ..data.arrays import Indices, Mask, Rows
 from ..data.validation import check_nu
 from ..tables.samples import Samples
 from ..tables.table import Table
@@ -62,14 +61,12 @@ class Prepared:
         decisions = (settings.plan or Plan()).decisions
         given = {(x.subject, encoding.place(x.column)) for x in decisions}
 
-        profile = profile_of(_without_codes(samples, decisions))
-        if is_estimate:
-            codes = [
-                x for x in guess_codes(profile) if ("codes", encoding.place(x.column)) not in given
-            ]
-            decisions += codes
-            if any(x.choice for x in codes):
-                profile = profile_of(_without_codes(samples, decisions))
+        profile = _profile_without_codes(samples, decisions)
+        guesses = guess_codes(profile) if is_estimate else ()
+        codes = [x for x in guesses if ("codes", encoding.place(x.column)) not in given]
+        decisions += codes
+        if any(x.choice for x in codes):
+            profile = _profile_without_codes(samples, decisions)
         samples = profile.samples
 
         screen = fit_screen(profile, check_nu(settings.nu), not is_estimate, both_ways)
@@ -105,8 +102,7 @@ class Prepared:
     @property
     def one_sided(self) -> list[int]:
         """The imputed columns whose blanks one sample lacks."""
-        shares = self.profile.unusual.shares
-        return [j for j in self.imputed_columns if shares(partial(_is_blank, j)).lacked]
+        return list(filter(self.profile.lacks_blanks, self.imputed_columns))
 
     @property
     def imputed_columns(self) -> list[int]:
@@ -175,21 +171,17 @@ class Prepared:
             )
 
 
-def _without_codes(samples: Samples, decisions: Sequence[Decision]) -> Samples:
+def _profile_without_codes(samples: Samples, decisions: Sequence[Decision]) -> Profile:
     values = [without_codes(x, samples.encoding, decisions) for x in samples.values]
-    return samples._replace(values=values)
+    return profile_of(samples._replace(values=values))
 
 
 def _require_shared_blanks(profile: Profile, decisions: Sequence[Decision]) -> None:
     """Refuse blanks that the user calls structural, where the other sample has none to match."""
     for x in (own for own in decisions if own.choice == STRUCTURAL and not own.is_guess):
         j = profile.samples.encoding.place(x.column)
-        if j in profile.incomplete and profile.unusual.shares(partial(_is_blank, j)).lacked:
+        if j in profile.incomplete and profile.lacks_blanks(j):
             raise ValueError(
                 f"the plan calls the blanks in {x.column!r} structural, but one sample has next to "
                 f"none, so no rows match them; drop those rows, or call them {AT_RANDOM!r}"
             )
-
-
-def _is_blank(column: int, x: Floats) -> Mask:
-    return np.isnan(x[:, column])

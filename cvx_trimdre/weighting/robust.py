@@ -14,7 +14,6 @@ from numbers import Real
 import numpy as np
 
 from ..certificate import DEFAULT_TOL
-from ..data.arrays import Floats
 from ..data.rounding import RESIDUAL_ROUNDING
 from ..data.weights import normalised, with_absent_rows
 from ..errors import UnboundedProblemError
@@ -33,7 +32,7 @@ from .prepared import Prepared
 from .ratios import HEADROOM, ScreenedRatio
 from .separation import Separation, largest_ratio, weighted_size
 from .settings import RobustSettings
-from .standard_errors import Projection
+from .standard_errors import Projection, coefficient_std_errors
 from .terms.questions import Draw
 from .terms.term import Term
 from .thresholds import DRAWN_ROWS, SHAPE_ROWS
@@ -104,7 +103,7 @@ def _fit(rows: Prepared, draw: Draw | None, settings: RobustSettings) -> Fit:
     cap = math.inf
     if settings.max_weight is not None:  # The weights' mean of 1 counts the outliers' zeros too.
         cap = settings.max_weight * float(normalised(samples.weights[1]) @ rows.kept[1])
-    balanced = _balanced(rows, settings, cap, classifier and _anchor(rows, classifier))
+    balanced = _balanced(rows, settings, cap, classifier)
     log_weights = balanced.scores.clip(None, math.log(cap))
     penalty = balanced.penalty if isinstance(settings.penalty, str) else settings.penalty
     influence = Influence.of((p, q), rows.matrices, balanced.pi, balanced.capped, penalty)
@@ -146,19 +145,11 @@ def _fit(rows: Prepared, draw: Draw | None, settings: RobustSettings) -> Fit:
         prepared=rows,
         separation=separation,
         influence=influence,
-        sensitivity=sensitivity,
-        projection=projection,
+        std_errors=partial(coefficient_std_errors, sensitivity, design, projection),
+        linear_part=projection.linear_part.tolist() if projection else (),
         misfit=misfit,
         relaxed=balanced.is_anchored,
     )
-
-
-def _anchor(rows: Prepared, classifier: Classifier) -> Anchor:
-    least_size = KEPT_SIZE * weighted_size(classifier.scores[1])
-    if rows.samples.outcomes[1] is not None:  # Noise in a covariate's mean is an estimate's error.
-        least_size = min(least_size, SHAPE_ROWS)
-    delta = classifier.shrunk.coefficients[1:]
-    return Anchor(delta, rows.design.is_ratio_term, least_size, rows.tables[1].counts)
 
 
 def _predicted_ratio(classifier: Classifier, design: Design) -> ScreenedRatio:
@@ -189,7 +180,7 @@ def _separation_by_terms(rows: Prepared, draw: Draw) -> Separation:
 
 
 def _balanced(
-    rows: Prepared, settings: RobustSettings, cap: float, anchor: Anchor | None
+    rows: Prepared, settings: RobustSettings, cap: float, classifier: Classifier | None
 ) -> Balanced:
     """Find the weights. Under a cap or with no ridge, the later terms give way if they must."""
     design, (p, q) = rows.design, rows.tables
@@ -197,8 +188,13 @@ def _balanced(
     # A gap leaves an imbalance of about its root, and margins are to be matched to five digits.
     tol = DEFAULT_TOL if rows.samples.margins is None else RESIDUAL_ROUNDING
     while True:
-        m = len(design.names)
-        anchor = anchor and anchor._replace(delta=anchor.delta[:m], is_term=anchor.is_term[:m])
+        m, anchor = len(design.names), None
+        if classifier is not None:
+            size = KEPT_SIZE * weighted_size(classifier.scores[1])
+            if rows.samples.outcomes[1] is not None:  # Noise in a mean is an estimate's error.
+                size = min(size, SHAPE_ROWS)
+            delta = classifier.shrunk.coefficients[1 : 1 + m]
+            anchor = Anchor(delta, design.is_ratio_term, size, q.counts)
         f_p, f_q = (f if f.shape[1] == m else f[:, :m] for f in rows.matrices)
         own, weights = design.extended(penalty), (p.weights, q.weights)
         problem = Problem(f_p, f_q, 1, own, sample_weight=weights, feature_names=design.names)
@@ -206,18 +202,12 @@ def _balanced(
             return balance_under(problem, cap, anchor, tol, settings.progress)
         except CapTooLowError as error:
             if not design.terms:
-                raise ValueError(_cap_message(settings, design, error.imbalance)) from None
+                raise ValueError(
+                    f"max_weight={settings.max_weight:g} is too low: no weights under it can "
+                    f"balance {listed(repr(design.names[j]) for j in error.worst)}. The weights "
+                    "have a mean of 1, so raise it well over that, or leave those columns out"
+                ) from None
         except UnboundedProblemError:
             if not design.terms:
                 raise
         design = replace(design, terms=design.terms[: len(design.terms) // 2])
-
-
-def _cap_message(settings: RobustSettings, design: Design, imbalance: Floats) -> str:
-    order = np.argsort(-np.abs(imbalance), kind="stable")
-    worst = order[np.abs(imbalance[order]) >= np.abs(imbalance).max() / 2]
-    names = listed(repr(design.names[j]) for j in worst)
-    return (
-        f"max_weight={settings.max_weight:g} is too low: no weights under it can balance {names}. "
-        "The weights have a mean of 1, so raise it well over that, or leave those columns out"
-    )

@@ -55,18 +55,19 @@ class Projection(NamedTuple):
 
 def coefficient_std_errors(
     sensitivity: Callable[[], Sensitivity], design: Design, projection: Projection | None
-) -> Floats | None:
-    """Return each feature's standard error, in the input's units, or None if none holds.
+) -> Floats:
+    """Return each feature's standard error, in the input's units, or NaN if none holds.
 
     One Newton step without the penalty shows how far the penalty has moved the coefficients. An
     error is NaN if even the weak ridge has moved its coefficient by more than that, since the data
     then hardly determine it.
     """
+    none = np.full(len(design.features.names), np.nan)
     if len(design.scale) > MAX_FEATURES:
-        return None
+        return none
     (p, q), leverages, changes, ridge_pull, penalty_pull = sensitivity()
     if min(p.size, q.size) < FEW_ROWS:
-        return None
+        return none
     of_numerator = p.influences(1.0, leverages[0].clip(None, LEVEL_LEVERAGE))
     of_denominator = q.influences(1.0, leverages[1].clip(None, LEVEL_LEVERAGE))
     scatter = p.scatter(of_numerator.variances) + q.scatter(of_denominator.variances)
@@ -86,7 +87,7 @@ def coefficient_std_errors(
     std_errors = np.sqrt(variances.clip(0))
 
     if penalty_pull is not None and any(abs(response @ penalty_pull) > HARMLESS_BIAS * std_errors):
-        return None
+        return none
     return np.where(np.abs(response @ ridge_pull) < std_errors, std_errors, np.nan)
 
 

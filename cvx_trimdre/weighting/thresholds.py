@@ -31,6 +31,8 @@ MAX_LEVERAGE = 0.99
 LEVEL_LEVERAGE = 0.5
 #: Beyond this many features, inverting an m × m matrix could take longer than the fit.
 MAX_FEATURES = 3000
+#: Of rare levels or of basis functions, so many are multiplied in pairs, which bounds that cost.
+MAX_PAIRED = 400
 #: Scores that differ by less are equal, but for the rounding of sums in single precision.
 TIE = 1e-3
 #: A ridge of this multiple of the data's own curvature leaves a hundredth of any difference.

@@ -54,23 +54,21 @@ def fit_trimmed(samples: Samples, settings: TrimmedSettings) -> Fit:
     log_ratios = samples.completed(scores, present, ratio)
     reasons = [np.full(len(x), KEPT) for x in samples.values]
     reasons[0][present[0]] = np.where(solution.trimmed, 0, KEPT)
-    effects = solution.delta * problem.spread
-    return paper_fit(samples, solution, ratio, settings, effects, log_ratios, reasons)
+    return paper_fit(samples, problem, solution, ratio, log_ratios, reasons)
 
 
 def paper_fit(
     samples: Samples,
+    problem: Problem,
     solution: Solution,
     ratio: PaperRatio,
-    settings: TrimmedSettings,
-    effects: Floats,
     log_ratios: Sequence[Floats],
     reasons: Sequence[Indices],
 ) -> Fit:
     """Return the fit, with any misfit between the weighted denominator and the rows not trimmed."""
     threshold = min(solution.threshold, float(log_ratios[0].max()))
-    rows = log_ratios, reasons, log_ratios[1]
-    fit = Fit(samples, solution, ratio, settings.penalty, effects, *rows, threshold)
+    effects, rows = solution.delta * problem.spread, (log_ratios, reasons, log_ratios[1])
+    fit = Fit(samples, solution, ratio, problem.penalty, effects, *rows, threshold)
     kept = [weights > 0 for weights in fit.kept_weights]
     tables = samples.tables(kept)
     if not kept[0].any() or holds_means(*tables):

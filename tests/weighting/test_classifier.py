@@ -73,7 +73,7 @@ def test_rare_levels_beyond_the_exact_hessian_get_the_same_fit(monkeypatch):
     p, q = (8 * np.eye(60)[x] for x in levels)
     centre = (p + q).mean(axis=0) / 2
     expected = classified(p - centre, q - centre).shrunk.log_odds
-    monkeypatch.setattr(matrices, "DENSEST", 10)
+    monkeypatch.setattr(matrices, "MAX_PAIRED", 10)
     found = classified(sparse.csr_array(p), sparse.csr_array(q)).shrunk.log_odds
     np.testing.assert_allclose(found, expected, atol=0.05)
 

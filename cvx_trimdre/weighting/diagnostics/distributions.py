@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -13,10 +13,10 @@ from ...data.arrays import Floats
 from ...data.weights import normalised
 from ...tables.table import Distribution, Table, map_threads
 from ..fit import Fit
-from ..thresholds import DRAWN_ROWS
+from ..thresholds import DRAWN_ROWS, NEGLIGIBLE_SHARE
 
-#: A histogram has this many bins, over all but this share of the rows at each end.
-BINS, BEYOND = 16, 0.005
+#: A histogram has this many bins, over all but a negligible share of the rows.
+BINS = 16
 #: A plot shows no more decimals of a share.
 DECIMALS = 3
 
@@ -50,57 +50,48 @@ class Histogram:
         return np.asarray(values.clip(self.least, self.most))
 
 
-class Distributions(NamedTuple):
-    """Every column's distance after weighting, and the histograms of those that are numbers."""
+def distributions(fit: Fit) -> tuple[Sequence[float | None], tuple[Histogram, ...]]:
+    """Return every column's distance after weighting, and the histograms of the numbers."""
+    samples, (a, b) = fit.samples, fit.kept_weights
+    if not a.any():  # A small ν may trim every row.
+        a = samples.weights[0]
+    weights = np.array([normalised(b), normalised(fit.denominator_weights)])
+    # One draw serves the denominator before and after weighting.
+    p, q = (
+        Table.of(np.arange(len(w)), w, order=order).draw(DRAWN_ROWS)
+        for w, order in zip((a, weights.sum(axis=0)), samples.orders, strict=True)
+    )
+    weights = weights[:, q.values] * (q.weights / weights[:, q.values].sum(axis=0))
+    weights = block_diag(p.weights[None], weights)
+    x = np.vstack([samples.values[0][p.values], samples.values[1][q.values]]).T.copy()
 
-    distances: list[float | None]
-    histograms: tuple[Histogram, ...]
+    def described(k: int) -> tuple[float | None, Histogram | None]:
+        if k in fit.imputed:  # Only a mean is known.
+            return None, None
+        is_category = samples.encoding.columns[k].kind == "category"
+        values, running = Distribution.of(x[k], weights).distinct()
+        if is_category and samples.margins is not None:
+            shares = samples.margins[samples.encoding.sources == k]
+            running[0] = shares.cumsum()[values.astype(np.intp)]
+        size = distance(running[0], running[2], is_category)
+        return size, None if is_category or size is None else histogram(k, values, running)
 
-    @classmethod
-    def of(cls, fit: Fit) -> Distributions:
-        samples, (a, b) = fit.samples, fit.kept_weights
-        if not a.any():  # A small ν may trim every row.
-            a = samples.weights[0]
-        weights = np.array([normalised(b), normalised(fit.denominator_weights)])
-        # One draw serves the denominator before and after weighting.
-        p, q = (
-            Table.of(np.arange(len(w)), w, order=order).draw(DRAWN_ROWS)
-            for w, order in zip((a, weights.sum(axis=0)), samples.orders, strict=True)
-        )
-        weights = weights[:, q.values] * (q.weights / weights[:, q.values].sum(axis=0))
-        weights = block_diag(p.weights[None], weights)
-        x = np.vstack([samples.values[0][p.values], samples.values[1][q.values]]).T.copy()
-
-        def described(k: int) -> tuple[float | None, Histogram | None]:
-            if k in fit.imputed:  # Only a mean is known.
-                return None, None
-            is_category = samples.encoding.columns[k].kind == "category"
-            values, running = Distribution.of(x[k], weights).distinct()
-            if is_category and samples.margins is not None:
-                shares = samples.margins[samples.encoding.sources == k]
-                running[0] = shares.cumsum()[values.astype(np.intp)]
-            size = distance(running[0], running[2], is_category)
-            return size, None if is_category or size is None else histogram(k, values, running)
-
-        distances, histograms = zip(*map_threads(described, range(len(x)), x.size), strict=True)
-        return cls(list(distances), tuple(filter(None, histograms)))
+    distances, histograms = zip(*map_threads(described, range(len(x)), x.size), strict=True)
+    return distances, tuple(filter(None, histograms))
 
 
 def distance(p: Floats, q: Floats, is_category: bool) -> float | None:
     """Return the largest gap between two distribution functions, or levels' total variation."""
     if not len(p) or not p[-1] or not q[-1]:
         return None
-    differences = p - q
-    return float(
-        np.abs(np.diff(differences, prepend=0)).sum() / 2
-        if is_category
-        else np.abs(differences).max()
-    )
+    gaps = p - q
+    return float(np.abs(np.diff(gaps, prepend=0)).sum() / 2 if is_category else np.abs(gaps).max())
 
 
 def histogram(column: int, values: Floats, running: Floats) -> Histogram:
     """Return a histogram, given distinct values in order, and each sample's share up to each."""
-    first, last = running[:2].mean(axis=0)[:-1].searchsorted([BEYOND, 1 - BEYOND])
+    beyond = NEGLIGIBLE_SHARE / 2
+    first, last = running[:2].mean(axis=0)[:-1].searchsorted([beyond, 1 - beyond])
     inner = values[first : last + 1] if first < last else values
     low, high = float(inner[0]), float(inner[-1])
     bins, step = BINS, float(np.diff(inner).min()) if len(inner) > 1 else abs(low) or 1.0

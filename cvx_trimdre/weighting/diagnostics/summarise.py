@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from ...data.arrays import Floats, Indices
 from ...data.rounding import SHARE_ROUNDING
@@ -17,7 +18,6 @@ from ..fit import Fit
 from ..plan import SetAside
 from ..ratios import PaperRatio, ScreenedRatio
 from ..screening.screen import KEPT
-from ..standard_errors import coefficient_std_errors
 from .overlap import overlap_message
 from .summary import (
     Balance,
@@ -54,7 +54,7 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
         denominator_rows=int(np.count_nonzero(samples.weights[1])),
         effective_sample_size=size,
         costly_columns=leading if size < SMALL_SHARE * unweighted else (),
-        coefficients=tuple(_coefficients(fit, None if overlap else _std_errors(fit))),
+        coefficients=tuple(_coefficients(fit, has_overlap=not overlap)),
         subgroups=tuple(_subgroups(fit)),
         missing=tuple(_missing(samples, weights, fit.imputed)),
         spellings=tuple(
@@ -76,13 +76,6 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
     )
 
 
-def _std_errors(fit: Fit) -> Floats | None:
-    is_clustered = any(codes is not None for codes in fit.samples.clusters)
-    if fit.sensitivity is None or isinstance(fit.ratio, PaperRatio) or is_clustered:
-        return None
-    return coefficient_std_errors(fit.sensitivity, fit.ratio.design, fit.projection)
-
-
 def _terms(fit: Fit) -> Iterator[TermEffect]:
     if isinstance(fit.ratio, ScreenedRatio):
         terms, columns = fit.ratio.design.terms, fit.ratio.encoding.columns
@@ -95,8 +88,7 @@ def _subgroups(fit: Fit) -> Iterator[SubgroupTerms]:
         return
     design = fit.ratio.design
     effects = fit.effects.copy()
-    if fit.projection is not None:  # The terms' line counts towards the features alone.
-        effects[: len(fit.projection.linear_part)] -= fit.projection.linear_part
+    effects[: len(fit.linear_part)] -= fit.linear_part  # That counts towards the features alone.
     coefficients = iter((effects / design.scale)[len(design.features.names) :].tolist())
     for subgroup in design.subgroups:
         samples = zip(fit.samples.values, fit.kept_weights, strict=True)
@@ -106,7 +98,7 @@ def _subgroups(fit: Fit) -> Iterator[SubgroupTerms]:
         yield SubgroupTerms(subgroup.name, p, q, offset, slopes)
 
 
-def _coefficients(fit: Fit, std_errors: Floats | None) -> Iterator[Coefficient]:
+def _coefficients(fit: Fit, has_overlap: bool) -> Iterator[Coefficient]:
     encoding, features = fit.samples.encoding, fit.ratio.features
     values = fit.ratio.coef.tolist()
     if (origins := features.origins()) is None:
@@ -115,10 +107,14 @@ def _coefficients(fit: Fit, std_errors: Floats | None) -> Iterator[Coefficient]:
         names = [column.name for column in encoding.columns]
         pairs = encoding.sources[origins].T
         columns = [names[i] if i == j else f"{names[i]}*{names[j]}" for i, j in pairs]
-    errors = np.full(len(values), np.nan) if std_errors is None else std_errors
+    errors = np.full(len(values), np.nan)
+    if fit.std_errors and has_overlap and all(codes is None for codes in fit.samples.clusters):
+        errors = fit.std_errors()
     records = map(Coefficient, features.names, values, fit.effects.tolist(), columns)
-    for record, error in zip(records, errors.tolist(), strict=True):
-        yield record if np.isnan(error) else record.with_std_error(error)
+    for x, error in zip(records, errors.tolist(), strict=True):
+        reach = float(ndtri(0.975)) * error
+        low, high = x.value - reach, x.value + reach
+        yield x if np.isnan(error) else replace(x, std_error=error, low=low, high=high)
 
 
 def _leading_columns(fit: Fit, means: tuple[Balance, ...]) -> tuple[str, ...]:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
 from typing import Any
-
-from scipy.special import ndtri
 
 from ...reporting.documents import Document, Grid, Printable, listed, shortened
 from ..plan import HEADER, STRUCTURAL, Decision, SetAside
@@ -33,11 +31,6 @@ class Coefficient:
     std_error: float | None = None
     low: float | None = None
     high: float | None = None
-
-    def with_std_error(self, std_error: float) -> Coefficient:
-        reach = float(ndtri(0.975)) * std_error
-        low, high = self.value - reach, self.value + reach
-        return replace(self, std_error=std_error, low=low, high=high)
 
 
 @dataclass(frozen=True)
@@ -174,7 +167,13 @@ class Summary(Printable):
     decisions: tuple[Decision, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        """Return every figure, with no table shortened, as plain values."""
+        """Return every figure, with no table shortened.
+
+        Returns
+        -------
+        dict
+            A key for each attribute, with plain values.
+        """
         return asdict(self)
 
     def document(self) -> Document:
@@ -186,6 +185,7 @@ class Summary(Printable):
             *self._coefficients(),
             *self._terms(),
             *self._subgroups(),
+            *self._missing(),
             f"The fit is certified optimal: objective {self.objective:.7g}, gap {self.gap:.1e}.",
         ]
 
@@ -225,7 +225,9 @@ class Summary(Printable):
             largest = sorted(own, key=lambda c: -abs(c.per_deviation))[:LEVELS_SHOWN]
             size = abs(largest[0].per_deviation)
             for c in filter(largest.__contains__, own):
-                rows.append((_coefficient_cells(c)[: len(header)], size))
+                interval = _cells((c.std_error, c.low, c.high), ".4g") if has_intervals else []
+                cells = [c.name, f"{c.value:.4g}", f"{c.per_deviation:z.3f}"]
+                rows.append((cells + interval, size))
             if len(own) > len(largest):
                 note = f"({len(own) - len(largest):,} smaller in {column})"
                 rows.append(([note] + [""] * (len(header) - 1), size))
@@ -241,34 +243,30 @@ class Summary(Printable):
 
     def _subgroups(self) -> Iterator[str | Grid]:
         if self.subgroups:
-            rows = [
-                (
-                    [s.name, f"{s.numerator:,}", f"{s.denominator:,}", f"{s.offset:z.3f}"],
-                    s.numerator,
-                )
-                for s in self.subgroups
-            ]
+            rows = []
+            for s in self.subgroups:
+                cells = [s.name, f"{s.numerator:,}", f"{s.denominator:,}", f"{s.offset:z.3f}"]
+                rows.append((cells, s.numerator))
             yield shortened(["subgroup", "numerator", "denominator", "offset"], rows)
-        if self.missing:
-            shares = [
-                (
-                    [m.name, *(f"{x:.1%}" for x in (m.numerator, m.denominator, m.weighted))],
-                    m.numerator + m.denominator,
-                )
-                for m in self.missing
-            ]
-            yield shortened(["missing cells", "numerator", "denominator", "weighted"], shares)
-            if predicted := [repr(m.name) for m in self.missing if m.predicted]:
-                yield (
-                    f"The missing values of {listed(predicted)} were imputed from the other "
-                    "columns, and the balance counts those imputations."
-                )
-            matched = (m for m in self.missing if not m.predicted)
-            if unmatched := [repr(m.name) for m in matched if abs(m.after) > BALANCED]:
-                yield (
-                    f"The weights do not match the share of missing cells in {listed(unmatched)}: "
-                    "one sample has too few."
-                )
+
+    def _missing(self) -> Iterator[str | Grid]:
+        rows = []
+        for m in self.missing:
+            shares = (f"{x:.1%}" for x in (m.numerator, m.denominator, m.weighted))
+            rows.append(([m.name, *shares], m.numerator + m.denominator))
+        if rows:
+            yield shortened(["missing cells", "numerator", "denominator", "weighted"], rows)
+        if predicted := [repr(m.name) for m in self.missing if m.predicted]:
+            yield (
+                f"The missing values of {listed(predicted)} were imputed from the other columns, "
+                "and the balance counts those imputations."
+            )
+        matched = (m for m in self.missing if not m.predicted)
+        if unmatched := [repr(m.name) for m in matched if abs(m.after) > BALANCED]:
+            yield (
+                f"The weights do not match the share of missing cells in {listed(unmatched)}: "
+                "one sample has too few."
+            )
 
     def _decisions(self) -> Iterator[Grid]:
         if shown := [x for x in self.decisions if x.choice != STRUCTURAL or not x.is_guess]:
@@ -298,13 +296,13 @@ class Summary(Printable):
             key.append(
                 "whole: the difference after weighting, against the numerator with its outliers."
             )
-        rows = [
-            (
-                _balance_cells(b)[: len(header)],
-                max(abs(b.before), abs(b.after), abs(b.whole), b.distance or 0),
-            )
-            for b in self.balance
-        ]
+        rows = []
+        for b in self.balance:
+            name = f"{b.name} ({len(b.levels):,} levels)" if b.levels else b.name
+            figures = b.before, b.after, b.distance, b.whole
+            means = _cells((b.numerator, b.denominator, b.weighted), ".5g")
+            cells = [name, *means, *_cells(figures, "z.3f")]
+            rows.append((cells[: len(header)], max(abs(x or 0) for x in figures)))
         yield shortened(header, rows)
         yield "\n".join(key)
         parts = [part for b in self.balance for part in b.levels or [b]]
@@ -330,13 +328,5 @@ def set_aside_table(set_aside: tuple[SetAside, ...]) -> Grid:
     return shortened(["rows set aside", "numerator", "denominator"], rows)
 
 
-def _coefficient_cells(c: Coefficient) -> list[str]:
-    interval = ("" if x is None else f"{x:.4g}" for x in (c.std_error, c.low, c.high))
-    return [c.name, f"{c.value:.4g}", f"{c.per_deviation:z.3f}", *interval]
-
-
-def _balance_cells(b: Balance) -> list[str]:
-    name = f"{b.name} ({len(b.levels):,} levels)" if b.levels else b.name
-    means = ("" if x is None else f"{x:.5g}" for x in (b.numerator, b.denominator, b.weighted))
-    figures = ("" if x is None else f"{x:z.3f}" for x in (b.before, b.after, b.distance, b.whole))
-    return [name, *means, *figures]
+def _cells(figures: Iterable[float | None], form: str) -> list[str]:
+    return ["" if x is None else format(x, form) for x in figures]

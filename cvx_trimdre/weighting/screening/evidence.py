@@ -36,33 +36,24 @@ class Shares(NamedTuple):
         return round(self.p * self.n_p, 6), round(self.q * self.n_q, 6)
 
     @property
-    def one_sided(self) -> bool:
-        """Whether a sample has no row in the region."""
-        return self.p == 0 or self.q == 0
-
-    @property
     def lacked(self) -> bool:
         """Whether a sample has no rows in the region, or too few for weights to match it."""
-        return self.one_sided or (self.dominated() and self.rows[self.p > self.q] < LEAST_ROWS)
-
-    def less(self, part: Shares) -> Shares:
-        return self._replace(p=self.p - part.p, q=self.q - part.q)
+        is_few = self.rows[self.p > self.q] < LEAST_ROWS
+        return min(self.p, self.q) == 0 or (is_few and self.dominated())
 
     def dominated(self, multiple: float = DOMINANCE) -> bool:
         """Whether one share is that multiple of the other, and larger by a binomial test."""
         if self.p < self.q:
             return Shares(self.q, self.p, self.n_q, self.n_p).dominated(multiple)
-        if self.p < multiple * self.q:
-            return False
         most, least = self.rows
-        if most == 0:
+        if self.p < multiple * self.q or most == 0:
             return False
         return bool(betainc(most, least + 1, self.n_p / (self.n_p + self.n_q)) < SIGNIFICANCE)
 
     def outside_overlap(self, shift: float) -> bool:
         """Whether one sample has the region alone, and it shifts a mean by more than chance."""
         standard_error = math.sqrt(1 / self.n_p + 1 / self.n_q)
-        return self.one_sided and shift > standard_error
+        return min(self.p, self.q) == 0 and shift > standard_error
 
 
 class UnusualRows(NamedTuple):
@@ -120,3 +111,7 @@ class Profile(NamedTuple):
     def incomplete(self) -> list[int]:
         """The columns that have a missing cell."""
         return list(np.flatnonzero(np.isnan(self.unusual.x).any(axis=0)).tolist())
+
+    def lacks_blanks(self, column: int) -> bool:
+        """Whether one sample has next to none of a column's blanks."""
+        return self.unusual.shares(lambda x: np.isnan(x[:, column])).lacked

@@ -35,12 +35,10 @@ class Region(NamedTuple):
     is_tail: bool
 
     def holds(self, x: Floats) -> Mask:
-        """Mark the rows of a table whose value lies in the region."""
         return (x[:, self.column] >= self.low) & (x[:, self.column] <= self.high)
 
 
 def in_regions(x: Floats, regions: Collection[Region]) -> Mask:
-    """Mark the cells that lie in any of the regions."""
     cells = np.zeros(x.shape, dtype=bool)
     for region in regions if len(x) else ():
         cells[:, region.column] |= region.holds(x)
@@ -107,12 +105,7 @@ def is_continuous(samples: Sequence[Distribution]) -> bool:
 
 def ordinary_span(samples: Sequence[Distribution]) -> Span:
     """Return the span of both samples' 10–90% ranges, which no detached group drags along."""
-    return Span.of(without_detached(samples), 0.1)
-
-
-def without_detached(samples: Sequence[Distribution]) -> Sequence[Distribution]:
-    """Leave out what is detached from the samples' central thirds."""
-    middle = Span.of(samples, 1 / 3)
+    middle = Span.of(samples, 1 / 3)  # Groups are detached from the central thirds.
     low, high = -math.inf, math.inf
     for region in middle.regions(0, np.concatenate([sample.values for sample in samples])):
         if region.is_tail:
@@ -121,6 +114,6 @@ def without_detached(samples: Sequence[Distribution]) -> Sequence[Distribution]:
             high = min(high, region.low)
         else:
             low = max(low, region.high)
-    if (low, high) == (-math.inf, math.inf):
-        return samples
-    return [sample.within(low, high) for sample in samples]
+    if (low, high) != (-math.inf, math.inf):
+        samples = [sample.within(low, high) for sample in samples]
+    return Span.of(samples, 0.1)

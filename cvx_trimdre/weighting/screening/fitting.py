@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...data.arrays import Floats
 from ...data.validation import LARGEST_VALUE
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
@@ -43,7 +42,11 @@ def profile_of(samples: Samples) -> Profile:
                 low[j], high[j] = span.fence
                 if span.width:
                     break
-    _refuse_tiny_columns(encoding, np.maximum(np.abs(low), np.abs(high)))
+        if 0 < max(abs(low[j]), abs(high[j])) < 1 / LARGEST_VALUE:  # It would pass for a constant.
+            raise ValueError(
+                f"column {column.label!r} has values under {1 / LARGEST_VALUE:g}, which are too "
+                "small to square; express it in larger numbers"
+            )
     places = [Screen(low, high).unusual(x) for x in samples.values]
     in_p, in_q = (rows[w[rows] > 0] for rows, w in zip(places, samples.weights, strict=True))
     (x_p, x_q), (a, b) = samples.values, map(normalised, samples.weights)
@@ -110,12 +113,3 @@ def _refuse_empty_columns(
                 f"{'numerator' if p_empty else 'denominator'}, so nothing can be matched in it; "
                 "leave it out"
             )
-
-
-def _refuse_tiny_columns(encoding: Encoding, sizes: Floats) -> None:
-    """Refuse a column whose squares round to 0, which would pass for a constant."""
-    for j in np.flatnonzero((sizes > 0) & (sizes < 1 / LARGEST_VALUE)):
-        raise ValueError(
-            f"column {encoding.columns[j].label!r} has values under {1 / LARGEST_VALUE:g}, which "
-            "are too small to square; express it in larger numbers"
-        )

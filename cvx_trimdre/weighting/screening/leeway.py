@@ -14,10 +14,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...data.arrays import Floats
 from ...data.validation import LARGEST_VALUE
 from ...tables.levels import UNSEEN
-from ...tables.table import Table
 from ..thresholds import FEW_ROWS, SIGNIFICANCE
 from .evidence import Profile, Shares
 from .fences import JUMP, PADDING, Region
@@ -38,9 +36,12 @@ MANY_RARE = 3
 
 def with_tails(screen: Screen, profile: Profile, lenient: bool) -> Screen:
     """Let rows extend each tail, but not into the regions that have been set aside."""
-    fenced, kept = profile.fenced, {x[:3] for x in screen.regions}
-    parts = (_not_kept(x, screen) for x in fenced.regions if x[:3] not in kept)
-    dropped = {x: profile.unusual.shares(x.holds) for x in parts}
+    fenced, kept, dropped = profile.fenced, {x[:3] for x in screen.regions}, {}
+    for region in (x for x in fenced.regions if x[:3] not in kept):
+        for part in screen.regions:  # A tail that was cut short keeps a part.
+            if part.column == region.column and region.low <= part.low <= region.high:
+                region = _beyond(region, part)
+        dropped[region] = profile.unusual.shares(region.holds)
     honest = [x for x, own in dropped.items() if _runs_on(x, own, screen, profile)]
     leeway = _leeway(screen, honest, profile, lenient)
     # Noise puts a few rows of one sample in every tail.
@@ -54,14 +55,6 @@ def with_tails(screen: Screen, profile: Profile, lenient: bool) -> Screen:
             aside[shares.q > shares.p].append(region)
     of_p, of_q = map(tuple, aside)
     return replace(screen, leeway=(*leeway.values(),), numerator_aside=of_p, denominator_aside=of_q)
-
-
-def _not_kept(region: Region, screen: Screen) -> Region:
-    """Return a region without any part that is still kept, as of a tail that was cut short."""
-    for kept in screen.regions:
-        if kept.column == region.column and region.low <= kept.low <= region.high:
-            return _beyond(region, kept)
-    return region
 
 
 def _runs_on(region: Region, shares: Shares, screen: Screen, profile: Profile) -> bool:
@@ -90,7 +83,10 @@ def _leeway(
     centre, reach = (screen.low + screen.high) / 2, (screen.high - screen.low) / 2
     offsets = np.where(screen.outside(x) | np.isnan(x), 0, x - centre)
     is_small = sum(x.n_rows for x in profile.whole) < SMALL_TABLE
-    multiple = MOST_LEEWAY if is_small else _heaviness(np.abs(offsets).max(axis=0), reach)
+    # A column with a tail may go further than its fence by this multiple.
+    multiples = np.sort(np.abs(offsets).max(axis=0)[reach > 0] / reach[reach > 0])
+    multiple = JUMP * multiples[-MANY_COLUMNS] if np.sum(multiples > 1) >= MANY_COLUMNS else 0.0
+    multiple = MOST_LEEWAY if is_small else min(multiple, MOST_LEEWAY)
     units = np.where(reach > 0, reach, LARGEST_VALUE)  # A constant has no scale.
     least = units * multiple * lenient
     has_spike = weights @ (np.abs(offsets[: len(weights)]) <= PADDING * reach) > weights.sum() / 2
@@ -107,21 +103,15 @@ def _leeway(
     return {j: Region(j, float(low[j]), float(high[j]), is_tail=True) for j in numbers}
 
 
-def _heaviness(distances: Floats, reach: Floats) -> float:
-    """Return how many times as far out as its fence a column with a tail may go, or else 0."""
-    multiples = np.sort(distances[reach > 0] / reach[reach > 0])[::-1]
-    if len(multiples) < MANY_COLUMNS or multiples[MANY_COLUMNS - 1] <= 1:
-        return 0.0
-    return min(JUMP * float(multiples[MANY_COLUMNS - 1]), MOST_LEEWAY)
-
-
 def with_levels(screen: Screen, profile: Profile, lenient: bool) -> Screen:
     """Take a new level for a missing one, in the columns that are bound to have more levels."""
     (p, q), columns = profile.whole, profile.encoding.columns
-    counts = {
-        j: _level_counts(p, j, columns[j].width) + _level_counts(q, j, columns[j].width)
-        for j in profile.encoding.categories
-    }
+    counts = {}
+    for j in profile.encoding.categories:
+        cells = np.append(p.values[:, j], q.values[:, j])
+        present = ~np.isnan(cells)
+        people = np.append(p.counts, q.counts)[present]
+        counts[j] = np.bincount(cells[present].astype(np.intp), people, columns[j].width).round(6)
     n_rare = {j: np.count_nonzero((x > 0) & (x < FEW_ROWS)) for j, x in counts.items()}
     if sum(n_rare.values()) < max(MANY_RARE, SIGNIFICANCE * (n_rows := p.n_rows + q.n_rows)):
         return screen
@@ -131,10 +121,3 @@ def with_levels(screen: Screen, profile: Profile, lenient: bool) -> Screen:
     if lenient:
         levels = tuple((j, x[counts[j][x.astype(np.intp)] >= FEW_ROWS]) for j, x in levels)
     return replace(screen, leeway=leeway, levels=levels)
-
-
-def _level_counts(table: Table, column: int, width: int) -> Floats:
-    cells = table.values[:, column]
-    present = ~np.isnan(cells)
-    counts = np.bincount(cells[present].astype(np.intp), table.counts[present], width)
-    return counts.astype(float).round(6)

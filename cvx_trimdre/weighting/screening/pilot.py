@@ -83,9 +83,8 @@ class Pilot:
     def of(cls, screen: Screen, drawn: Sequence[Table], categories: list[int], nu: float) -> Pilot:
         tables = [replace(x, values=screen.values(x.values)) for x in drawn]
         inside = [~screen.is_outlier(x.values) for x in drawn]
-        near = [
-            rows & ~screen.far(x.values).any(axis=1) for x, rows in zip(drawn, inside, strict=True)
-        ]
+        is_far = [screen.far(x.values).any(axis=1) for x in drawn]
+        near = [rows & ~far for rows, far in zip(inside, is_far, strict=True)]
         if all(rows.any() for rows in near):
             inside = near
         core = [x.select(rows) for x, rows in zip(tables, inside, strict=True)]

@@ -122,11 +122,11 @@ def overlong_tails(screen: Screen, profile: Profile) -> Screen:
         if not all(map(len, values)):
             continue
         centre = (screen.low[tail.column] + screen.high[tail.column]) / 2
-        end, farthest = sorted(
-            (x[np.abs(x - centre).argmax()] for x in values), key=lambda x: abs(x - centre)
-        )
+        ends = (x[np.abs(x - centre).argmax()] for x in values)
+        end, farthest = sorted(ends, key=lambda x: abs(x - centre))
         shared = tail._replace(high=end) if end > centre else tail._replace(low=end)
-        beyond = rows.shares(tail.holds).less(rows.shares(shared.holds))
+        whole, part = rows.shares(tail.holds), rows.shares(shared.holds)
+        beyond = Shares(whole.p - part.p, whole.q - part.q, *rows.sizes)
         if beyond.dominated() and abs(farthest - centre) > JUMP * abs(end - centre):
             regions = tuple(shared if x == tail else x for x in screen.regions)
             screen = _stricter(screen, replace(screen, regions=regions), profile)
@@ -157,9 +157,8 @@ def unshared_clusters(screen: Screen, profile: Profile, pilot: Pilot) -> Screen:
     A dominated tail that was kept would pass for one, since its values pile up at the fence.
     """
     rows = profile.unusual.kept(screen)
-    others = tuple(
-        x for x in screen.regions if not (x.is_tail and rows.shares(x.holds).dominated())
-    )
+    dominated = [x for x in screen.regions if x.is_tail and rows.shares(x.holds).dominated()]
+    others = tuple(x for x in screen.regions if x not in dominated)
     for score in pilot.scores:
         a, b = _kept_weights(replace(screen, regions=others), profile)
         if (cut := _valley(score, pilot, a, b)) is not None:

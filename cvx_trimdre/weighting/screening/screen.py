@@ -35,10 +35,8 @@ class Limit(NamedTuple):
         """Return each row's score, and NaN if it lacks one of the columns."""
 
         def scores(rows: slice) -> Floats:
-            z = (
-                with_row(np.subtract, chosen_columns(x[rows], self.columns), self.centre)
-                @ self.axes
-            )
+            centred = with_row(np.subtract, chosen_columns(x[rows], self.columns), self.centre)
+            z = centred @ self.axes
             return np.asarray(z if z.ndim == 1 else np.sqrt(np.einsum("ij,ij->i", z, z)))
 
         return np.concatenate([np.zeros(0), *map_blocks(scores, x)])
@@ -46,32 +44,21 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True)
 class Screen:
-    """Everything beyond a column's fence is an outlier, unless it lies in a region that is kept.
+    """Everything beyond a column's fence is an outlier, unless it lies in a region that is kept."""
 
-    Attributes
-    ----------
-    low, high : ndarrays of shape (d,)
-        Each input column's fence. That of a category holds the positions of its levels.
-    regions : tuple of Region
-        The far regions that are kept.
-    levels : tuple of (column, positions)
-        The levels that are set aside.
-    scattered : tuple of int
-        The columns whose values are noise in the rows that are far in several.
-    limits : tuple of Limit
-    leeway : tuple of Region
-        Further values that are kept, though no fitted row need have had them.
-    numerator_aside, denominator_aside : tuples of Region
-        The regions of each sample's outliers, which have no leeway.
-    """
-
+    #: Each input column's fence. That of a category holds the positions of its levels.
     low: Floats
     high: Floats
+    #: The far regions that are kept.
     regions: tuple[Region, ...] = ()
+    #: A column, and the positions of its levels that are set aside.
     levels: tuple[tuple[int, Floats], ...] = ()
+    #: The columns whose values are noise in the rows that are far in several.
     scattered: tuple[int, ...] = ()
     limits: tuple[Limit, ...] = ()
+    #: Further values that are kept, though no fitted row need have had them.
     leeway: tuple[Region, ...] = ()
+    #: The regions of each sample's outliers, which have no leeway.
     numerator_aside: tuple[Region, ...] = ()
     denominator_aside: tuple[Region, ...] = ()
 
@@ -118,9 +105,8 @@ class Screen:
             else:
                 moved[held, j] = cells[held, j].clip(self.low[j], self.high[j])
         if self.scattered:
-            moved[np.ix_(np.flatnonzero(self.far_in_several(cells)), np.array(self.scattered))] = (
-                np.nan
-            )
+            noisy = np.flatnonzero(self.far_in_several(cells))
+            moved[np.ix_(noisy, np.array(self.scattered))] = np.nan
         x = x.copy()
         x[rows] = moved
         return x
@@ -157,15 +143,14 @@ class Screen:
 
     def describe(self, encoding: Encoding) -> Iterator[str]:
         """Yield the words for each reason."""
-        for j, (column, low, high) in enumerate(
-            zip(encoding.columns, self.low, self.high, strict=True)
-        ):
+        for j, column in enumerate(encoding.columns):
+            low, high = column.format(self.low[j]), column.format(self.high[j])
             kept = " and its subgroups" if any(x.column == j for x in self.regions) else ""
             if column.kind == "category":
                 yield f"{column.name} at a level that one sample lacks"
-            elif column.format(low) == column.format(high):
-                yield f"{column.name} other than {column.format(high)}"
+            elif low == high:
+                yield f"{column.name} other than {high}"
             else:
-                yield f"{column.name} outside [{column.format(low)}, {column.format(high)}]{kept}"
+                yield f"{column.name} outside [{low}, {high}]{kept}"
         for limit in self.limits:
             yield "log ratio far from the rest" if limit.axes.ndim == 1 else "unusual combination"

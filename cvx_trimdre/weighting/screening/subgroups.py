@@ -59,35 +59,32 @@ def find_subgroups(profile: Profile, screen: Screen) -> tuple[Subgroup, ...]:
     A tail with few rows is left to its column's own term, unless its shares differ beyond chance.
     """
     rows, found = profile.unusual.kept(screen), []
-    for subgroup, columns in _candidates(profile.encoding, screen, rows.x):
+    for subgroup in _candidates(profile.encoding, screen, rows.x):
         shares = rows.shares(partial(subgroup.holds, screen))
         is_tail = subgroup.region is not None and subgroup.region.is_tail
         is_chance = min(shares.rows) < LEAST_ROWS and not shares.dominated(multiple=1)
         if shares.lacked or (is_tail and is_chance):
             continue
-        found.append(replace(subgroup, slopes=tuple(_slopes(subgroup, columns, screen, rows))))
+        slopes = tuple(_slopes(subgroup, screen, rows)) if subgroup.missing is None else ()
+        found.append(replace(subgroup, slopes=slopes))
     return tuple(found)
 
 
-def _candidates(
-    encoding: Encoding, screen: Screen, x: Floats
-) -> Iterator[tuple[Subgroup, tuple[int, ...]]]:
-    """Yield each subgroup that some row is in, with the columns in which it may have a slope."""
+def _candidates(encoding: Encoding, screen: Screen, x: Floats) -> Iterator[Subgroup]:
+    """Yield each subgroup that some row is in."""
     for region in screen.regions:
         column, values = encoding.columns[region.column], x[region.holds(x), region.column]
         if len(values):
             low, high = column.format(values.min()), column.format(values.max())
             where = f"= {low}" if low == high else f"from {low} to {high}"
-            yield Subgroup(f"{column.name} {where}", region), (region.column,)
+            yield Subgroup(f"{column.name} {where}", region)
     for j in np.flatnonzero(np.isnan(x).any(axis=0)).tolist():
-        yield Subgroup(f"{encoding.columns[j].name} missing", missing=j), ()
+        yield Subgroup(f"{encoding.columns[j].name} missing", missing=j)
     if screen.scattered:
-        yield Subgroup("far in several columns"), screen.scattered
+        yield Subgroup("far in several columns")
 
 
-def _slopes(
-    subgroup: Subgroup, columns: tuple[int, ...], screen: Screen, rows: UnusualRows
-) -> Iterator[Slope]:
+def _slopes(subgroup: Subgroup, screen: Screen, rows: UnusualRows) -> Iterator[Slope]:
     """Yield the slopes that weights can match, about the denominator's mean in the subgroup.
 
     Where the numerator's mean is beyond the denominator's range, a tail gets none, and leaves its
@@ -95,7 +92,7 @@ def _slopes(
     """
     region = subgroup.region
     in_p, in_q = subgroup.holds(screen, rows.x_p), subgroup.holds(screen, rows.x_q)
-    for j in columns:
+    for j in screen.scattered if region is None else [region.column]:
         present = in_q & ~np.isnan(rows.x_q[:, j])
         if not present.any() or not np.ptp(values := rows.x_q[present, j]):
             continue

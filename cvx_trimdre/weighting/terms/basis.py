@@ -106,9 +106,10 @@ class ColumnBasis:
         if len(values) < 2:
             return None
         shares = normalised(np.bincount(positions, weights[present]).astype(float))
-        kept, basis, coarse = (
-            _levels(shares) if is_category else _numbers(values, shares, shared, stride, curved)
-        )
+        if is_category:
+            kept, basis, coarse = _levels(shares)
+        else:
+            kept, basis, coarse = _numbers(values, shares, shared, stride, curved)
         knots = values[kept]
         along = np.full(len(x), float(len(knots)))
         steps = np.arange(len(knots))
@@ -132,10 +133,7 @@ class ColumnBasis:
 
     def all_values(self, rows: list[int]) -> Floats:
         """Return some functions' values as columns, with 0 for missing cells."""
-        heights = np.zeros((len(self.knots) + 2, len(rows)))
-        heights[:-2] = self.heights[rows].T
-        below, above = heights[self.places], heights[self.places + 1]
-        return np.asarray(below + (above - below) * self.fractions[:, None])
+        return np.asarray(self.interpolation() @ self.heights[rows].T)
 
     def interpolation(self) -> sparse.csr_array:
         """Return the n × K matrix that turns heights into values, with 0 for missing cells."""
@@ -157,10 +155,6 @@ class ColumnBasis:
     def _counts(self) -> Counter[str]:
         return Counter(shape.kind for shape in self.shapes)
 
-    def complement(self, row: int) -> int | None:
-        """Return the function that is 1 less this one, if it is a step or a level's indicator."""
-        return row + 1 if self.shapes[row].kind in ("above", "level") else None
-
     def function(self, row: int, encoding: Encoding) -> BasisFunction:
         """Return a basis function with only the knots at which it bends."""
         heights, column = self.heights[row], encoding.columns[self.column]
@@ -180,9 +174,8 @@ class ColumnBasis:
         if column.kind == "category":
             return WORDS[kind].format(column.name, column.levels[int(self.knots[knot])])
         if self.is_binary:
-            return WORDS["level"].format(
-                column.name, column.format_cell(self.knots[int(kind == "above")])
-            )
+            value = self.knots[int(kind == "above")]
+            return WORDS["level"].format(column.name, column.format_cell(value))
         if kind == "line" and alone:
             low, high = map(column.format_cell, self.knots[[0, -1]])
             return f"slope of {column.name} from {low} to {high}"
@@ -227,9 +220,7 @@ def _numbers(
     running = shares.cumsum()
     middles = (running[:-2] + running[1:-1]) / 2
     levels = CUTS[::stride]
-    cuts = middles.searchsorted(
-        levels + SOLVED_ROUNDING
-    )  # Each lies just above the value at this position.
+    cuts = middles.searchsorted(levels + SOLVED_ROUNDING)  # Each is just above the value there.
     has_few = len(values) * stride <= FEW_VALUES
     ends = np.array([values.searchsorted(shared[0]), values.searchsorted(shared[1], "right")]) - 1
     steps = np.arange(cuts[0], cuts[-1] + 1)
@@ -253,19 +244,15 @@ def _numbers(
             basis[Shape(kinds[1])] = centred**2 / (np.max(centred**2) or 1.0)
         coarse.append(Shape("rank"))
     if len(kept) > 2 and curved:
-        basis |= _hinges(line, knots[knots > 0])
+        at = line[knots[knots > 0], None]
+        rises, falls = np.maximum(line - at, 0) / (1 - at), np.minimum(line - at, 0) / at
+        basis |= _in_pairs(("rise", "fall"), knots[knots > 0], rises, falls)
         for reach in HAT_REACHES:
             basis |= _hats(below, knots, max(reach // stride, 1))
     knots = kept.searchsorted(steps)
     above = (positions > knots[:, None]).astype(float)
     basis |= _in_pairs(("above", "at most"), knots, above, 1 - above)
     return kept, basis, coarse
-
-
-def _hinges(line: Floats, knots: Indices) -> dict[Shape, Floats]:
-    at = line[knots, None]
-    rises, falls = np.maximum(line - at, 0) / (1 - at), np.minimum(line - at, 0) / at
-    return _in_pairs(("rise", "fall"), knots, rises, falls)
 
 
 def _hats(below: Floats, knots: Indices, reach: int) -> dict[Shape, Floats]:

@@ -21,7 +21,7 @@ from ...data.rounding import TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
 from ..footprint import COPIES
-from ..thresholds import TIE
+from ..thresholds import MAX_PAIRED, TIE
 from .basis import ColumnBasis
 from .term import BasisFunction
 
@@ -36,8 +36,6 @@ MAX_FACTORS = 3
 ROWS_FOR_CUTS, STRIDES = 1000, (1, 2, 5, 10)
 #: The shapes resemble each other, so that by chance they gain as much as about this many would.
 DISTINCT_SHAPES = 3
-#: Pairs are sought among at most this many coarse basis functions, which bounds their cost.
-MAX_COARSE = 400
 #: How many candidates of each origin get a close look in one round.
 SINGLES, PRODUCTS, NEIGHBOURS = 40, 12, 6
 #: Added to a variance, in a function's range², so that a constant's score is 0 and not rounding.
@@ -73,7 +71,7 @@ class Dictionary:
         self._values: dict[Factor, Floats] = {}
         # If there are too many, each column's first is the last to go.
         coarse = ((i, j, row) for j, x in enumerate(self.columns) for i, row in enumerate(x.coarse))
-        self._coarse = sorted((j, row) for _, j, row in sorted(coarse)[:MAX_COARSE])
+        self._coarse = sorted((j, row) for _, j, row in sorted(coarse)[:MAX_PAIRED])
 
     def log_count(self, candidate: Factors) -> float:
         """Return the log of about how many distinct candidates are as simple as this one."""
@@ -168,10 +166,10 @@ class Dictionary:
 
     def _with_complements(self, candidate: Factors) -> Iterator[Factors]:
         """Yield a product with each step and indicator as it is, and turned over."""
-        choices = (
-            [(j, x) for x in (row, self.columns[j].complement(row)) if x is not None]
-            for j, row in candidate
-        )
+        choices = [[factor] for factor in candidate]
+        for own, (j, row) in zip(choices, candidate, strict=True):
+            if self.columns[j].shapes[row].kind in ("above", "level"):
+                own.append((j, row + 1))
         return product(*choices)
 
     def _neighbours(self, candidate: Factors) -> Iterator[Factors]:

@@ -81,11 +81,9 @@ class Draw:
         """Return the same rows, with no regressors or basis functions of some input columns."""
         if not columns:
             return self
-        old = self.dictionary
-        kept = [basis for basis in old.columns if basis.column not in columns]
-        return replace(
-            self, dictionary=Dictionary(old.encoding, kept, old.weights), left_out=columns
-        )
+        kept = [basis for basis in self.dictionary.columns if basis.column not in columns]
+        dictionary = Dictionary(self.dictionary.encoding, kept, self.dictionary.weights)
+        return replace(self, dictionary=dictionary, left_out=columns)
 
     def terms(self, one_sided: Collection[int] = ()) -> list[Term]:
         """Return the terms that tell the samples apart, and then any that predict the outcome.
@@ -95,7 +93,7 @@ class Draw:
         loss, draw = self._logistic(self.tables[1].weights), self.without(one_sided)
         most = min(MAX_TERMS, round(min(x.size for x in self.tables)) // ROWS_PER_TERM)
         features = np.column_stack([draw._regressors, *self._levels(loss.y, loss.weights)])
-        terms = search(draw.dictionary, features, loss, most, self.clusters, self.outcome is None)
+        terms = search(draw.dictionary, features, loss, most, predicts=self.outcome is None)
         if self.outcome is None:
             return terms
         weights, most = loss.weights * (loss.y == 0), len(terms) + most
@@ -103,8 +101,8 @@ class Draw:
             y = np.pad(component, (len(self.tables[0]), 0))
             found = (standardised(x.product(self.x)[:, None], loss.weights) for x in terms)
             features = np.column_stack([self._regressors, *found, *self._levels(y, weights)])
-            squared = Loss("outcome", y, weights, loss.shares)
-            terms += search(self.dictionary, features, squared, most - len(terms), self.clusters)
+            squared = loss._replace(role="outcome", y=y, weights=weights)
+            terms += search(self.dictionary, features, squared, most - len(terms))
         return terms
 
     def misfit(self, log_ratios: Floats) -> str | None:
@@ -118,9 +116,8 @@ class Draw:
         fit = self._logistic(pi).fit(features, np.full(m, FEATURE_RIDGE), np.zeros(m))
         if not (pool := self.dictionary.shortlist([], fit.residuals, fit.curvatures)):
             return None
-        scores = Scores.of(
-            self.dictionary.centred(pool, fit.curvatures), features, fit, self.clusters
-        )
+        candidates = self.dictionary.centred(pool, fit.curvatures)
+        scores = Scores.of(candidates, features, fit, self.clusters)
         gains = np.where(scores.variances > scores.floors, scores.scores**2 / scores.variances, 0)
         excess = (gains - chance_gains(self.dictionary, pool, scores)) / scores.inflations
         for place in np.argsort(-excess, kind="stable")[: np.sum(excess > MISFIT_MARGIN)]:
@@ -160,9 +157,8 @@ class Draw:
     def _levels(self, response: Floats, weights: Floats) -> Iterator[Floats]:
         """Yield one regressor for each large category: the mean response in the row's level."""
         centred = response - np.average(response, weights=weights)
-        for j in (
-            j for j, x in enumerate(self.dictionary.encoding.columns) if x.width > SPARSE_WIDTH
-        ):
+        columns = self.dictionary.encoding.columns
+        for j in (j for j, x in enumerate(columns) if x.width > SPARSE_WIDTH):
             levels = np.unique(self.x[:, j], return_inverse=True)[1]
             means = np.bincount(levels, weights * centred) / (np.bincount(levels, weights) + 1)
             yield means[levels]
@@ -173,7 +169,8 @@ class Draw:
         size = min(q.size, effective_size(q_weights, q.counts))
         weights = np.append(p.weights * p.size, q_weights * size)
         labels = np.repeat([1.0, 0.0], [len(p), len(q)])
-        return Loss("ratio", labels, weights, weights / np.append(p.counts, q.counts))
+        shares = weights / np.append(p.counts, q.counts)
+        return Loss("ratio", labels, weights, shares, self.clusters)
 
 
 def _tallied(samples: Samples, side: int, kept: Mask, whole: Table, drawn: Table) -> Table:

@@ -44,9 +44,11 @@ class Loss(NamedTuple):
     y: Floats
     weights: Floats
     shares: Floats
+    #: A sparse matrix that marks each cluster's rows, if some are not independent.
+    clusters: Rows | None
 
     def fit(self, design: Floats, ridge: Floats, start: Floats) -> Regression:
-        role, y, weights, shares = self
+        role, y, weights, shares, _ = self
         found: Any
         if role == "ratio":
             found, log_odds, residuals, curvatures, _ = logistic_regression(
@@ -81,10 +83,7 @@ class Scores(NamedTuple):
     def of(
         cls, centred: Floats, features: Floats, fit: Regression, clusters: Rows | None
     ) -> Scores:
-        """Score candidates, given a row of centred values for each, which is overwritten.
-
-        `clusters` is a sparse matrix that marks each cluster's rows, if some are not independent.
-        """
+        """Score candidates, given a row of centred values for each, which is overwritten."""
         hessian = ridge_hessian(features, fit.curvatures, FEATURE_RIDGE)
         curvatures, residuals, noise = (
             x.astype(centred.dtype) for x in (fit.curvatures, fit.residuals, fit.noise)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...data.arrays import Floats, Rows
+from ...data.arrays import Floats
 from ..thresholds import LEAST_GAIN, TIE
 from .dictionary import Dictionary, Factors
 from .scores import COLLINEAR, FEATURE_RIDGE, TERM_RIDGE, Loss, Scores
@@ -27,12 +27,7 @@ CAUTION = 5.0
 
 
 def search(
-    dictionary: Dictionary,
-    features: Floats,
-    loss: Loss,
-    most: int,
-    clusters: Rows | None,
-    predicts: bool = False,
+    dictionary: Dictionary, features: Floats, loss: Loss, most: int, predicts: bool = False
 ) -> list[Term]:
     """Return the terms that improve on the features, of which one must be a constant."""
     m, chosen = features.shape[1], list[Factors]()
@@ -44,7 +39,7 @@ def search(
     for _ in range(MAX_ROUNDS):
         if not (pool := dictionary.shortlist(chosen, fit.residuals, fit.curvatures)):
             break
-        scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit, clusters)
+        scores = Scores.of(dictionary.centred(pool, fit.curvatures), features, fit, loss.clusters)
         costs = chance_gains(dictionary, pool, scores, CAUTION * (loss.role == "outcome"))
         fitted = fit.coefficients[m:]
         gains = _stepwise(scores, costs, fitted, most)
@@ -53,21 +48,18 @@ def search(
             break
         proposal = [pool[i] for i in places]
         wider = np.hstack([features, dictionary.centred(proposal, fit.curvatures).T])
-        start = np.append(
-            fit.coefficients[:m], [fitted[i] if i < len(chosen) else 0 for i in places]
-        )
+        known = [fitted[i] if i < len(chosen) else 0 for i in places]
+        start = np.append(fit.coefficients[:m], known)
         better = loss.fit(wider, ridge[: len(start)], start)
         first = CAUTION * predicts * scores.inflations[places[0]]
         paid = costs[: len(chosen)].sum() if chosen else -first
         if fit.deviance - better.deviance < costs[places].sum() - paid:
             break
         chosen, fit = proposal, better
-        evidence = zip(
-            chosen, gains.values(), scores.inflations[places].clip(1).tolist(), strict=True
-        )
+        inflations = scores.inflations[places].clip(1).tolist()
         terms = [
             Term(dictionary.name(x), dictionary.functions(x), 0.0, loss.role, gain, inflation)
-            for x, gain, inflation in evidence
+            for x, gain, inflation in zip(chosen, gains.values(), inflations, strict=True)
         ]
     return terms
 
