@@ -172,26 +172,17 @@ class Design:
         if sparse.issparse(matrices[0]):
             centre = np.zeros(len(terms))
         fills = np.nan_to_num(own[0].mean)  # As for the features: the numerator's mean.
-        names, fitted = set(self.names), list(self.terms)
+        names, fitted = set(self.names), []
         for term, fill in zip(terms, fills.tolist(), strict=True):
-            name = term.name
-            while name in names:  # Such as a wider and a narrower hat at one value.
-                name += "′"
-            names.add(name)
-            fitted.append(replace(term, name=name, fill=fill))
-        design = replace(
-            self,
-            terms=tuple(fitted),
-            centre=np.append(self.centre, centre),
-            scale=np.append(self.scale, scale),
-        )
+            while term.name in names:  # Such as a wider and a narrower hat at one value.
+                term = replace(term, name=term.name + "′")
+            names.add(term.name)
+            fitted.append(replace(term, fill=fill))
         for block in blocks:
             np.copyto(block, fills, where=np.isnan(block))
-        f_p, f_q = (
-            beside(matrix, _standardised(block, centre, scale))
-            for matrix, block in zip(matrices, blocks, strict=True)
-        )
-        return design, f_p, f_q
+        f_p, f_q = map(beside, matrices, (_standardised(x, centre, scale) for x in blocks))
+        centre, scale = np.append(self.centre, centre), np.append(self.scale, scale)
+        return replace(self, terms=tuple(fitted), centre=centre, scale=scale), f_p, f_q
 
     def scores(self, x: Floats, delta: Floats) -> Floats:
         """Return the matrix of encoded rows times δ."""
@@ -218,7 +209,6 @@ class Design:
 
     @property
     def names(self) -> list[str]:
-        """A name for each of the matrix's columns."""
         names = list(self.features.names)
         for subgroup in self.subgroups:
             columns = (self.encoding.columns[slope.column].name for slope in subgroup.slopes)
@@ -279,9 +269,7 @@ class Design:
         if self.terms:
             screened = self.screen.term_values(x)
             terms += [term(screened) for term in self.terms]
-        if not terms:
-            return features
-        return beside(features, np.array(terms).T)
+        return beside(features, np.array(terms).T) if terms else features
 
 
 def _require_room(n: int, m: int) -> None:

@@ -52,7 +52,6 @@ class Fit:
 
     @property
     def imputed(self) -> list[int]:
-        """The input columns whose missing values were imputed."""
         return self.prepared.imputed_columns if self.prepared else []
 
     @cached_property

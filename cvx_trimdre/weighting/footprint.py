@@ -34,11 +34,8 @@ def require_room_to_fit(samples: Samples, kind: type[FeatureMap], robust: bool) 
     else:
         per_row = COPIES * inputs if robust or inputs > d else 0
     squares = SQUARES * min(m, MAX_FEATURES) ** 2
-    require_memory(
-        n * (PER_ROW + per_row) + max(_search_floats(samples, DRAWN_ROWS), squares),
-        f"Fitting {m:,} features of {n:,} rows",
-        "use fewer of either",
-    )
+    needed = n * (PER_ROW + per_row) + max(_search_floats(samples, DRAWN_ROWS), squares)
+    require_memory(needed, f"Fitting {m:,} features of {n:,} rows", "use fewer of either")
 
 
 def require_room_to_search(samples: Samples, size: int) -> None:

@@ -14,7 +14,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -30,13 +30,8 @@ from .thresholds import FEW_ROWS, MAX_PAIRED, MAX_STEPS
 
 #: EM stops when no moment moves by this share of its standard error.
 SETTLED = 0.02
-
-
-class Patterns(NamedTuple):
-    """P patterns of k missing features, each of which r rows have: shapes (P, r, 1), (P, 1, k)."""
-
-    rows: Indices
-    features: Indices
+#: P patterns of k missing features, each of which r rows have: (P, r, 1) rows, (P, 1, k) features.
+Patterns: TypeAlias = tuple[Indices, Indices]
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +113,10 @@ def impute(
     weights = table.weights
     rare = encoding.rare_levels(table.values, weights, max(FEW_ROWS / table.size, 1 / MAX_PAIRED))
     columns = np.setdiff1d(np.arange(matrix.shape[1]), rare)
-    m, uses = len(columns), uses[:, columns]
+    m = len(columns)
     z = beside(chosen_columns(matrix, columns), standardised(outcomes, weights))
     cells = np.hstack([table.values[:, inputs], outcomes])
-    all_uses = block_diag(uses, np.eye(outcomes.shape[1])).astype(np.intp)
+    all_uses = block_diag(uses[:, columns], np.eye(outcomes.shape[1])).astype(np.intp)
     rows, missing = _missing_features(cells, all_uses)
     mean, precision, uncertainty = _moments_by_em(table, z, rows, _patterns(missing))
     places = np.arange(cells.shape[1]), np.arange(len(mean))
@@ -129,10 +124,8 @@ def impute(
     aided = joint(cells, z)
 
     explained = precision[:m, m:] @ np.linalg.solve(precision[m:, m:], precision[m:, :m])
-    without_outcomes = precision[:m, :m] - explained
-    plain = Imputation(
-        inputs, columns, uses.astype(np.intp), mean[:m], without_outcomes, np.zeros(m)
-    )
+    without_outcomes, own = precision[:m, :m] - explained, all_uses[: len(inputs), :m]
+    plain = Imputation(inputs, columns, own, mean[:m], without_outcomes, np.zeros(m))
     if np.nan_to_num(outcomes).any():
         shifts = (weights @ aided)[:m] - (weights @ plain(table.values, matrix))[columns]
         shares = (weights[rows] @ missing)[:m]
@@ -181,7 +174,7 @@ def _patterns(missing: Mask) -> list[Patterns]:
         features = np.flatnonzero(missing[places[0]])
         batches[len(places), len(features)].append((places, features))
     stacked = (map(np.array, zip(*batch, strict=True)) for batch in batches.values())
-    return [Patterns(places[:, :, None], features[:, None]) for places, features in stacked]
+    return [(places[:, :, None], features[:, None]) for places, features in stacked]
 
 
 def _expected(

@@ -30,18 +30,6 @@ from .footprint import SQUARES
 LEAST_RIDGE = 1e-7
 
 
-class RowInfluences(NamedTuple):
-    """How far leaving out each row of a sample moves an estimate, and each row's count."""
-
-    values: Floats
-    counts: Floats | float
-
-    @property
-    def variances(self) -> Floats:
-        """Each row's part of the estimate's variance, if the rows are independent."""
-        return self.values**2 / self.counts
-
-
 class WeightedRows(NamedTuple):
     """A sample's features, its weights that sum to 1, and how many rows each row counts as."""
 
@@ -64,9 +52,9 @@ class WeightedRows(NamedTuple):
         """Kish's effective number of rows."""
         return effective_size(self.weights, self.counts)
 
-    def influences(self, residuals: Floats | float, leverage: Floats) -> RowInfluences:
-        """Return how far each row moves a weighted mean, given its residual."""
-        return RowInfluences(self.weights * residuals / (1 - leverage), self.counts)
+    def influences(self, residuals: Floats | float, leverage: Floats) -> Floats:
+        """Return how far leaving out each row moves a weighted mean, given its residual."""
+        return self.weights * residuals / (1 - leverage)
 
     def deviations(self, direction: Floats) -> Floats:
         """Return f̃·direction for every row."""
@@ -168,9 +156,8 @@ class Influence:
             denominator = denominator._replace(mean=normalised(free) @ features[1])
         penalty, default = penalty or SquaredL2(0.0), default_ridge(p, q)
         shrunk = type(penalty) is not SquaredL2 or penalty.lam > default.lam
-        return cls(
-            numerator, denominator, free, imbalance, default.lam if shrunk else penalty.lam, shrunk
-        )
+        ridge = default.lam if shrunk else penalty.lam
+        return cls(numerator, denominator, free, imbalance, ridge, shrunk)
 
     @cached_property
     def inverse(self) -> Floats:

@@ -116,7 +116,6 @@ def _exact_summary(rough: Summary, raw: Problem, ratio: PaperRatio, solution: So
 
 
 def lazy_features(features: FeatureMap, rows: Any) -> Any:
-    """Return f(x) for a Dask array of encoded rows."""
     if features.degree == 1:
         return rows
     m, most = len(features.names), max(1, PARTITION // len(features.names))

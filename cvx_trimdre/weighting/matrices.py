@@ -27,7 +27,6 @@ def dense(matrix: Rows) -> Floats:
 
 
 def beside(matrix: Rows, columns: Floats) -> Rows:
-    """Return a matrix with further columns."""
     if sparse.issparse(matrix):
         return sparse.hstack([matrix, sparse.csr_array(columns)], "csr")
     both = np.empty((len(matrix), matrix.shape[1] + columns.shape[1]), order="F")

@@ -109,5 +109,4 @@ class FittedModel:
         )
 
     def encode(self, name: str, table: Any) -> Floats:
-        """Encode new rows as the fitted ones were."""
         return self.settings.reading.encode(self.encoding, name, table)

@@ -178,7 +178,6 @@ class Plan(Printable):
 
     @property
     def lines(self) -> list[list[str]]:
-        """The lines of its table."""
         lines = [x.line for x in self.decisions]
         for x in self.set_aside:
             rows = f"{x.numerator:,} of the numerator, {x.denominator:,} of the denominator"

@@ -11,7 +11,7 @@ from ..data.arrays import Floats, Indices, Mask
 from ..data.rounding import SOLVED_ROUNDING
 from ..data.weights import normalised
 from .balancing import capped_softmax
-from .diagnostics.overlap import MAX_UNCOVERED
+from .diagnostics.summarise import MAX_UNCOVERED
 from .model import FittedModel
 from .plan import without_codes
 from .ratios import HEADROOM, PaperRatio, ScreenedRatio
@@ -40,27 +40,22 @@ def predict(model: FittedModel, x: Floats, present: Mask | None = None) -> Predi
     scores = np.concatenate([ratio.unbounded(rows) for rows in blocks])
     reasons = np.concatenate([ratio.design.screen.reasons(rows) for rows in blocks])
     judged = slice(None) if present is None else present
-    doubt = _many_outliers(ratio, reasons[judged])
-    doubt = doubt or _many_out_of_range(model, ratio, x[judged], scores[judged], reasons[judged])
+    doubt = _doubt(model, ratio, x[judged], scores[judged], reasons[judged])
     return Prediction(ratio.bounded(x, scores, reasons), reasons != KEPT, doubt)
 
 
-def _many_outliers(ratio: ScreenedRatio, reasons: Indices) -> str | None:
-    outliers = reasons != KEPT
-    if outliers.mean() <= MAX_UNCOVERED:
-        return None
-    commonest = ratio.reason_texts[np.bincount(reasons[outliers]).argmax()]
-    return (
-        f"{outliers.mean():.0%} of the rows are outliers to the model (most often: {commonest}), "
-        f"and get a ratio of 0. {ADVICE}"
-    )
-
-
-def _many_out_of_range(
+def _doubt(
     model: FittedModel, ratio: ScreenedRatio, x: Floats, scores: Floats, reasons: Indices
 ) -> str | None:
-    sizes = model.summary.numerator_rows, model.summary.denominator_rows
+    """Say so if many rows are outliers, or are outside the range of the fitted ones."""
     outside, outliers = scores < ratio.low - SOLVED_ROUNDING, reasons != KEPT
+    if outliers.mean() > MAX_UNCOVERED:
+        commonest = ratio.reason_texts[np.bincount(reasons[outliers]).argmax()]
+        return (
+            f"{outliers.mean():.0%} of the rows are outliers to the model (most often: "
+            f"{commonest}), and get a ratio of 0. {ADVICE}"
+        )
+    sizes = model.summary.numerator_rows, model.summary.denominator_rows
     if ratio.high < math.log(min(sum(sizes), model.max_weight) / HEADROOM):  # Else it is a cap.
         outside |= scores > ratio.high + SOLVED_ROUNDING
     # A held value, or a term beyond the fitted values, is constant, so the log ratio hides those.
@@ -81,10 +76,8 @@ def _many_out_of_range(
 
     # The share of a distribution beyond k ends of n rows from it is about Beta(k, n). A model
     # is applied again and again, and so chance must cast doubt far less often than in one fit.
-    if (
-        betabinom.sf(np.sum(outside & ~outliers) - 1, len(scores), ends, min(sizes))
-        >= SIGNIFICANCE**2
-    ):
+    chance = betabinom.sf(np.sum(outside & ~outliers) - 1, len(scores), ends, min(sizes))
+    if chance >= SIGNIFICANCE**2:
         return None
     return f"{share:.0%} of the rows are outside the model's range, or are outliers. {ADVICE}"
 

@@ -70,7 +70,7 @@ def coefficient_std_errors(
         return none
     of_numerator = p.influences(1.0, leverages[0].clip(None, LEVEL_LEVERAGE))
     of_denominator = q.influences(1.0, leverages[1].clip(None, LEVEL_LEVERAGE))
-    scatter = p.scatter(of_numerator.variances) + q.scatter(of_denominator.variances)
+    scatter = p.scatter(of_numerator**2 / p.counts) + q.scatter(of_denominator**2 / q.counts)
     if projection is not None:
         m = len(projection.slopes)
         changes = changes[:m] + projection.slopes @ changes[m:]
@@ -80,10 +80,10 @@ def coefficient_std_errors(
         rows, padding = projection.rows, ((0, 0), (0, len(design.terms)))
         line = _in_input_units(design, np.pad(projection.inverse, padding))
         of_line = rows.influences(projection.residuals, rows.shares.clip(None, LEVEL_LEVERAGE))
-        both = of_numerator.values * of_line.values / rows.counts
+        both = of_numerator * of_line / rows.counts
         apart = np.outer(rows.mean - p.mean, both @ rows.features - both.sum() * rows.mean)
         variances += 2 * np.vecdot(response @ (rows.scatter(both) + apart), line)
-        variances += np.vecdot(line @ rows.scatter(of_line.variances), line)
+        variances += np.vecdot(line @ rows.scatter(of_line**2 / rows.counts), line)
     std_errors = np.sqrt(variances.clip(0))
 
     if penalty_pull is not None and any(abs(response @ penalty_pull) > HARMLESS_BIAS * std_errors):

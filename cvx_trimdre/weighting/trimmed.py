@@ -77,7 +77,6 @@ def paper_fit(
 
 
 def solver_named(name: object) -> Callable[[Problem], Solution]:
-    """Return the solver that an estimator's `solver` names."""
     if name == "reference":
         from ..solvers.reference.solver import solve_reference
 

@@ -50,8 +50,8 @@ def weighted_mean(rows: Prepared, influence: Influence, outcome: Floats) -> Cont
     """Return the denominator's mean of an outcome, under the weights of a fit to these rows."""
     p, q, y = influence.numerator, influence.denominator, outcome[rows.kept[1]]
     beta, residuals = influence.regression(y)
-    of_p = p.influences(p.deviations(beta), p.shares).values
-    of_q = q.influences(residuals, influence.leverage.clip(None, MAX_LEVERAGE)).values
+    of_p = p.influences(p.deviations(beta), p.shares)
+    of_q = q.influences(residuals, influence.leverage.clip(None, MAX_LEVERAGE))
     weights = list(map(with_absent_rows, (p.weights, q.weights), rows.kept))
     of_p, of_q = map(with_absent_rows, (of_p, of_q), rows.kept)
     of_p = of_p + _through_imputation(rows.imputed[0], beta, weights[0])

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import betainc, betaln, ndtri
 
 from ...data.arrays import Floats, Indices
 from ...data.rounding import SHARE_ROUNDING
 from ...data.weights import effective_size, normalised
+from ...reporting.documents import listed
 from ...tables.encoding import Encoding
 from ...tables.samples import Samples
-from ...tables.table import Moments
+from ...tables.table import Moments, Table
+from ..balancing import SLACK
 from ..fit import Fit
 from ..plan import SetAside
 from ..ratios import PaperRatio, ScreenedRatio
 from ..screening.screen import KEPT
-from .overlap import overlap_message
+from ..separation import Separation
+from ..thresholds import FEW_ROWS, NEGLIGIBLE_SHARE, SIGNIFICANCE
 from .summary import (
     Balance,
     Coefficient,
@@ -33,6 +37,8 @@ from .summary import (
 SMALL_SHARE = 0.25
 #: The columns behind it have at least this share of the largest effect.
 LEADING_EFFECT = 0.4
+#: The share of numerator rows that may lie where the denominator has none.
+MAX_UNCOVERED = 0.25
 
 
 def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
@@ -43,11 +49,11 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
     leading = _leading_columns(fit, means)
     counts = np.maximum(samples.weights[1], 1) if samples.counted else 1.0
     size, unweighted = effective_size(weights, counts), effective_size(kept[1], counts)
-    set_aside = count_set_aside(fit.reasons, fit.ratio.reason_texts, samples.weights)
-    apart = leading
-    if fit.separation is not None and fit.separation.effects is not None:
-        apart = _largest(fit.separation.effects, means)
-    overlap = overlap_message(fit, size, unweighted, apart, means)
+    columns = samples.encoding.columns
+    if samples.margins is None:
+        overlap = _lack_of_overlap(fit, size, unweighted, leading, means)
+    else:
+        overlap = _unmatched_margins(fit, size, leading, means)
     return Summary(
         overlap=overlap,
         numerator_rows=int(np.count_nonzero(samples.weights[0])),
@@ -57,12 +63,8 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
         coefficients=tuple(_coefficients(fit, has_overlap=not overlap)),
         subgroups=tuple(_subgroups(fit)),
         missing=tuple(_missing(samples, weights, fit.imputed)),
-        spellings=tuple(
-            Spelling(column.name, str(found), str(level))
-            for column in samples.encoding.columns
-            for found, level in column.spellings
-        ),
-        set_aside=set_aside,
+        spellings=tuple(Spelling(x.name, *map(str, own)) for x in columns for own in x.spellings),
+        set_aside=count_set_aside(fit.reasons, fit.ratio.reason_texts, samples.weights),
         numerator_share_set_aside=float(normalised(samples.weights[0]) @ fit.outliers[0]),
         balance=means,
         objective=fit.solution.objective,
@@ -117,7 +119,7 @@ def _coefficients(fit: Fit, has_overlap: bool) -> Iterator[Coefficient]:
         yield x if np.isnan(error) else replace(x, std_error=error, low=low, high=high)
 
 
-def _leading_columns(fit: Fit, means: tuple[Balance, ...]) -> tuple[str, ...]:
+def _leading_columns(fit: Fit, means: Sequence[Balance]) -> tuple[str, ...]:
     """Name the input columns that move the log ratio most, the largest first."""
     m = len(fit.ratio.features.names)
     if (origins := fit.ratio.features.origins()) is None:  # Their differences are the best guide.
@@ -132,7 +134,7 @@ def _leading_columns(fit: Fit, means: tuple[Balance, ...]) -> tuple[str, ...]:
     return _largest(effects, means)
 
 
-def _largest(effects: Floats, means: tuple[Balance, ...]) -> tuple[str, ...]:
+def _largest(effects: Floats, means: Sequence[Balance]) -> tuple[str, ...]:
     order = np.argsort(-effects, kind="stable")
     return tuple(means[j].name for j in order if effects[j] >= LEADING_EFFECT * effects.max())
 
@@ -187,11 +189,9 @@ def _imputed_means(fit: Fit) -> Iterator[Floats]:
     p, q, design = fit.influence.numerator, fit.influence.denominator, fit.ratio.design
     given = fit.kept_weights[1]
     for mean in (p.mean, normalised(given[given > 0]) @ q.features, q.weights @ q.features):
-        inputs = (design.centre + np.nan_to_num(design.scale, posinf=0) * mean)[
-            : len(design.features.inputs)
-        ]
+        features = design.centre + np.nan_to_num(design.scale, posinf=0) * mean
         centre, scale = design.features.units or (0.0, 1.0)
-        yield centre + np.nan_to_num(scale, posinf=0) * inputs
+        yield centre + np.nan_to_num(scale, posinf=0) * features[: len(design.features.inputs)]
 
 
 def compare(
@@ -221,3 +221,61 @@ def _standardised(p: Moments, q: Moments, mean: Floats) -> Floats:
     deviation = np.sqrt((p.variance + q.variance) / 2)
     deviation = np.where(deviation > rounding, deviation, np.abs(difference) / 2)
     return np.divide(difference, deviation, out=np.zeros(len(mean)), where=deviation > rounding)
+
+
+def _lack_of_overlap(
+    fit: Fit, size: float, unweighted: float, leading: Sequence[str], means: Sequence[Balance]
+) -> str | None:
+    """Explain it if the numerator has rows where the denominator has none, or very few."""
+    samples, columns = fit.samples, fit.samples.encoding.columns
+    pairs = zip(fit.log_ratios, fit.kept_weights, strict=True)
+    tables = (Table.of(x, w, samples.counted) for x, w in pairs)
+    separation = fit.separation or Separation.of(list(tables))
+    names = leading if separation.effects is None else _largest(separation.effects, means)
+    if separation.effects is not None or (fit.influence is not None and fit.influence.shrunk):
+        size = min(size, separation.matched_size)  # The weights do not match.
+    aside = np.bincount(fit.reasons[0] - KEPT, normalised(samples.weights[0]))[1:]
+    if isinstance(fit.ratio, ScreenedRatio) and aside.sum() > MAX_UNCOVERED:
+        behind = np.flatnonzero(aside[: len(columns)] > NEGLIGIBLE_SHARE)
+        names = tuple(columns[j].name for j in behind) or names
+        finding = f"{aside.sum():.0%} of the numerator's rows lie where the denominator has none"
+    elif _too_many(share := separation.beyond, *separation.sizes):
+        finding = f"{share:.0%} of the numerator's rows lie where the denominator has none"
+    elif size < min(FEW_ROWS, unweighted / 10):
+        finding = f"only about {size:.0f} of the denominator's rows are like the numerator"
+    else:
+        return None
+    return (
+        f"The samples barely overlap: in {listed(map(repr, names))}, {finding}, so no weights "
+        "can match them. Leave out columns such as ids and dates, check that both samples code "
+        "their values alike, or restrict the numerator to the range that the denominator covers."
+    )
+
+
+def _unmatched_margins(
+    fit: Fit, size: float, names: Sequence[str], means: Sequence[Balance]
+) -> str | None:
+    """Explain margins that no weights can match, or only ones that rest on a few rows.
+
+    Margins may disagree by their rounding. They are checked in the columns as they were given.
+    """
+    assert fit.influence is not None
+    missed = max(abs(column.after) for column in means) > SLACK and not fit.influence.shrunk
+    if not (missed or size < FEW_ROWS):
+        return None
+    return (
+        f"The denominator barely overlaps with the margins of {listed(map(repr, names))}, so no "
+        "weights can match them all. Check that they agree with each other and are in the "
+        "denominator's units, or merge rare levels."
+    )
+
+
+def _too_many(share: float, n_p: float, n_q: float) -> bool:
+    """Whether a share of the numerator is clearly over the limit, and more than chance gives."""
+    if share <= MAX_UNCOVERED:
+        return False
+    rest = max(1 - share, 0) * n_p
+    is_clear = betainc(share * n_p, rest + 1, MAX_UNCOVERED) < SIGNIFICANCE
+    # That so many would head a random order of both samples.
+    log_chance = betaln(n_p + 1, n_q) - betaln(rest + 1, n_q)
+    return bool(is_clear and log_chance < math.log(SIGNIFICANCE))

@@ -320,7 +320,6 @@ class Summary(Printable):
 
 
 def set_aside_table(set_aside: tuple[SetAside, ...]) -> Grid:
-    """Return each reason to set rows aside, with their number in each sample."""
     rows = [
         ([s.reason, f"{s.numerator:,}", f"{s.denominator:,}"], s.numerator + s.denominator)
         for s in set_aside

@@ -72,7 +72,6 @@ class Kernels(FeatureMap):
 
 
 def gaussian_kernels(rows: Floats, centers: Floats, bandwidth: float) -> Floats:
-    """Return the kernel of every row with every centre."""
     n, m = len(rows), len(centers)
     require_memory(n * m, f"Computing {m:,} kernels of {n:,} rows", "use fewer of either")
     origin = np.median(centers, axis=0)  # Distances lose their digits far from 0.

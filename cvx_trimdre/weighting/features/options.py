@@ -18,7 +18,6 @@ FEATURE_MAPS: dict[str, tuple[type[FeatureMap], type[FeatureMap]]] = {
 
 
 def feature_map_for(features: Any, robust: bool = False) -> type[FeatureMap]:
-    """Return the class of map that an estimator's `features` asks for."""
     if robust and wants_terms(features):
         return Linear
     if isinstance(features, KernelOptions):

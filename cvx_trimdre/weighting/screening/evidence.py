@@ -77,7 +77,6 @@ class UnusualRows(NamedTuple):
         return np.vstack([self.x_p, self.x_q])
 
     def values_in(self, region: Region) -> Floats:
-        """Return the distinct values that either sample has in a region."""
         cells = [x[region.holds(x), region.column] for x in (self.x_p, self.x_q)]
         return np.unique(np.concatenate(cells))
 

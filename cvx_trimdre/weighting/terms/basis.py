@@ -117,13 +117,9 @@ class ColumnBasis:
             along[present] = np.interp(values, knots, steps)[positions]
         else:
             along[present] = np.interp(x[present], knots, steps)
-        places = along.astype(np.intp)
-        shapes = list(basis)
-        heights = np.array(list(basis.values()))
-        coarse_rows = sorted({shapes.index(shape) for shape in coarse})
-        return cls(
-            column, knots, heights, shapes, coarse_rows, places, along - places, len(values) == 2
-        )
+        places, shapes, heights = along.astype(np.intp), list(basis), np.array([*basis.values()])
+        rows, is_binary = sorted(set(map(shapes.index, coarse))), len(values) == 2
+        return cls(column, knots, heights, shapes, rows, places, along - places, is_binary)
 
     def values(self, heights: Floats) -> Floats:
         """Return the function with these heights in every row, and NaN for missing cells."""

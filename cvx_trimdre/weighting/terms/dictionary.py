@@ -49,9 +49,7 @@ class Dictionary:
     def of(cls, encoding: Encoding, x: Floats, weights: Floats, seam: int) -> Dictionary:
         """Take two samples' rows, of which the second starts at the `seam`."""
         stride = next((k for k in STRIDES if weights.sum() * k >= ROWS_FOR_CUTS), STRIDES[-1])
-        found = (
-            ColumnBasis.of(encoding, j, x[:, j], weights, seam, stride) for j in range(x.shape[1])
-        )
+        found = (ColumnBasis.of(encoding, *own, weights, seam, stride) for own in enumerate(x.T))
 
         def place(basis: ColumnBasis) -> tuple[float, str]:
             """The first of equal candidates wins, so the table's order must not decide."""
@@ -102,10 +100,8 @@ class Dictionary:
         """Return the chosen candidates, slight changes to them, and the most promising others."""
         if not self.columns:
             return []
-        products = [
-            *self._pairs(residuals, curvatures),
-            *self._extensions(chosen, residuals, curvatures),
-        ]
+        products = self._pairs(residuals, curvatures)
+        products += self._extensions(chosen, residuals, curvatures)
         found = [
             *chosen,
             *self._singles(residuals, curvatures),
@@ -122,9 +118,8 @@ class Dictionary:
             scores = _squared_scores(self._centred[j], totals, masses)
             scores = np.maximum(scores, _squared_scores(self._curved_parts(j), totals, masses))
             order = np.argsort(scores.round(6), kind="stable")
-            best = {
-                basis.shapes[row].kind: row for row in order[~basis.is_complement[order]].tolist()
-            }
+            rows = order[~basis.is_complement[order]].tolist()
+            best = {basis.shapes[row].kind: row for row in rows}
             found += [(float(scores[row]), ((j, row),)) for row in best.values()]
         return _top(found, SINGLES)
 

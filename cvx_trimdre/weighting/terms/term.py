@@ -27,9 +27,6 @@ class BasisFunction:
     label: Hashable
     level: Any | None = None
 
-    def __call__(self, x: Floats) -> Floats:
-        return np.asarray(np.interp(x[:, self.column], self.knots, self.heights))
-
     def of_encoding(self, encoding: Encoding) -> BasisFunction:
         """Return the same function of another table, whose columns and levels may lie elsewhere."""
         column = encoding.columns[j := encoding.place(self.label)]
@@ -68,7 +65,8 @@ class Term:
 
     def product(self, x: Floats) -> Floats:
         """Return its value in each row, and NaN where one of its columns is missing."""
-        return reduce(np.multiply, (factor(x) for factor in self.factors))
+        values = (np.interp(x[:, own.column], own.knots, own.heights) for own in self.factors)
+        return np.asarray(reduce(np.multiply, values))
 
     def of_encoding(self, encoding: Encoding) -> Term:
         return replace(self, factors=tuple(x.of_encoding(encoding) for x in self.factors))
