@@ -29,7 +29,7 @@ from .influence import Sensitivity, WeightedRows
 from .logistic import LogisticFit, logistic_loss, logistic_regression
 from .matrices import chosen_columns, densest_columns
 from .separation import Separation
-from .terms.scores import FEATURE_RIDGE
+from .terms.search import FEATURE_RIDGE
 from .thresholds import LEAST_GAIN, MAX_LEVERAGE, ROUGH_ROWS, STRONGEST
 
 #: The path's ridge falls by this factor in each step, and its fits are smooth between those.

@@ -125,7 +125,8 @@ class Design:
         (p, q), encoding, means = tables, profile.encoding, profile.samples.margins
         kind, names = feature_map_for(settings.features, robust=True), tuple(encoding.names)
         screened = partial(screen.values, raw=_raw_tails(kind, screen, subgroups))
-        if means is None and (kind is not Linear or np.isnan(screened(profile.unusual.x)).any()):
+        has_blanks = screen.scattered or np.isnan(screened(profile.unusual.x)).any()
+        if means is None and (has_blanks or kind is not Linear):
             target = encoding.moments(p.values, p.weights, screened)
             means = target.mean
         fills = Fills(np.zeros(len(names)) if means is None else np.nan_to_num(means))

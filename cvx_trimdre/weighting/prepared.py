@@ -2,33 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import betainc, ndtr
 
-from ..data.arrays import Indices, Mask, Rows
+from ..data.arrays import Floats, Indices, Mask, Rows
+from ..data.rounding import SOLVED_ROUNDING, TINY
 from ..data.validation import check_nu
+from ..tables.encoding import Encoding
 from ..tables.samples import Samples
-from ..tables.table import Table
+from ..tables.table import Distribution, Table, extremes, standardised
 from .design import Design
 from .features.options import feature_map_for
 from .footprint import require_room_to_fit
-from .guesses import guess_codes, guess_missing, guess_unmatched
 from .imputation import Imputed, impute
 from .plan import AT_RANDOM, INFORMATIVE, STRUCTURAL, Decision, Plan, without_codes
 from .screening.evidence import Profile
+from .screening.fences import REPEATS
 from .screening.fitting import fit_screen, profile_of
 from .screening.screen import KEPT
 from .screening.subgroups import find_subgroups
 from .settings import RobustSettings
 from .terms.questions import Draw
 from .terms.term import Term
+from .thresholds import LEAST_ROWS, NEGLIGIBLE_SHARE, ROUGH_ROWS, SIGNIFICANCE
 
 #: Margins have no error, and count as this many rows. Their ridge matches them to six digits.
 MARGINS_SIZE = 1e7
+#: A repeated value is more likely a code than real from this many times as far out as its
+#: column's fence, which is 20σ of a Gaussian.
+CODE_DISTANCE = 4.0
+#: Blanks are structural if another column decides over half of them. Within this distance of a
+#: half they may be either.
+DOUBT = 0.3
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class Prepared:
         given = {(x.subject, encoding.place(x.column)) for x in decisions}
 
         profile = _profile_without_codes(samples, decisions)
-        guesses = guess_codes(profile) if is_estimate else ()
+        guesses = _guess_codes(profile) if is_estimate else ()
         codes = [x for x in guesses if ("codes", encoding.place(x.column)) not in given]
         decisions += codes
         if any(x.choice for x in codes):
@@ -78,9 +88,9 @@ class Prepared:
         rows = [x for x in (p, q) if len(x)]
         blank = [j for j in profile.incomplete if ("missing", j) not in given]
         if blank and is_estimate:
-            decisions += guess_missing(encoding, rows, blank)
+            decisions += _guess_missing(encoding, rows, blank)
         elif blank:
-            decisions += guess_unmatched(encoding, rows, blank, {x.missing for x in subgroups})
+            decisions += _guess_unmatched(encoding, rows, blank, {x.missing for x in subgroups})
         if is_estimate and len(p):
             _require_shared_blanks(profile, decisions)
         at_random = [encoding.place(x.column) for x in decisions if x.choice == AT_RANDOM]
@@ -185,3 +195,102 @@ def _require_shared_blanks(profile: Profile, decisions: Sequence[Decision]) -> N
                 f"the plan calls the blanks in {x.column!r} structural, but one sample has next to "
                 f"none, so no rows match them; drop those rows, or call them {AT_RANDOM!r}"
             )
+
+
+def _guess_codes(profile: Profile) -> Iterator[Decision]:
+    """Yield a decision for each column with a few detached values that both samples repeat."""
+    rows, screen = profile.unusual, profile.fenced
+    far: dict[int, list[float]] = {}
+    for region in (x for x in screen.regions if not x.is_tail):
+        shares, values = rows.shares(region.holds), rows.values_in(region)
+        if not shares.lacked and len(values) <= min(REPEATS, sum(shares.rows) / REPEATS):
+            far.setdefault(region.column, []).extend(values.tolist())
+    for j, found in far.items():
+        cells = np.concatenate([x.values[:, j] for x in profile.drawn])
+        if len(np.unique(cells[(cells >= screen.low[j]) & (cells <= screen.high[j])])) < 2:
+            continue
+        centre, reach = (screen.low[j] + screen.high[j]) / 2, (screen.high[j] - screen.low[j]) / 2
+        codes = tuple(x for x in found if x and abs(x - centre) > CODE_DISTANCE * reach)
+        column = profile.encoding.columns[j]
+        evidence = f"both samples repeat {', '.join(map(column.format, found))}, far from the rest"
+        yield Decision("codes", column.label, codes, evidence, () if codes else tuple(found))
+
+
+def _guess_missing(
+    encoding: Encoding, tables: Sequence[Table], columns: Sequence[int]
+) -> Iterator[Decision]:
+    """Say of some columns whether their blanks are structural, or else missing at random."""
+    drawn = [table.draw(ROUGH_ROWS) for table in tables]
+    x = np.vstack([table.values for table in drawn])
+    weights = np.concatenate([table.weights * table.size for table in drawn])
+    blanks = sparse.csr_array(np.isnan(x[:, columns]) * weights[:, None])
+    decided = np.array([_decided(encoding, k, x[:, k], weights, blanks) for k in range(x.shape[1])])
+    shares = (decided / blanks.sum(axis=0).clip(TINY)).round(6)
+    least, most = extremes(np.vstack([extremes(table.values) for table in tables]))
+    for j, own in zip(columns, shares.T, strict=True):
+        label, other = encoding.columns[j].label, encoding.columns[own.argmax()].name
+        if not least[j] < most[j]:  # As for a box that is ticked or left blank.
+            yield Decision("missing", label, STRUCTURAL, "all answers are the same")
+            continue
+        kinds = (STRUCTURAL, AT_RANDOM) if own.max() > 0.5 else (AT_RANDOM, STRUCTURAL)
+        evidence = f"{other} decides {own.max():.0%} of them" if own.any() else "no column decides"
+        alternative = kinds[1] if abs(own.max() - 0.5) < DOUBT else None
+        yield Decision("missing", label, kinds[0], evidence, alternative)
+
+
+def _decided(
+    encoding: Encoding, k: int, cells: Floats, weights: Floats, blanks: sparse.csr_array
+) -> Floats:
+    """Return the weight of each column's blanks that lies where column k has next to no answers.
+
+    That is in some of its levels, or at the ends of its range, beyond what chance puts there.
+    """
+    rows = np.flatnonzero(~np.isnan(cells))
+    places, is_ordered = _bins(cells[rows], weights[rows], k in encoding.categories)
+    shape = places.max(initial=0) + 1, len(cells)
+    bins = sparse.csr_array((np.ones(len(rows)), (places, rows)), shape)
+    lacking = (bins @ blanks).toarray()
+    answers = ((bins @ weights)[:, None] - lacking).round(6).clip(0)
+    share = lacking.sum(axis=0) / (lacking + answers).sum(axis=0).clip(TINY)
+    of_lacking, of_answers = (x / x.sum(axis=0).clip(TINY) for x in (lacking, answers))
+    if is_ordered:
+        below = of_answers.cumsum(axis=0)
+        is_end = np.minimum(below, 1 - below + of_answers).round(9) <= NEGLIGIBLE_SHARE
+        lacking, answers = (np.sum(x * is_end, axis=0, keepdims=True) for x in (lacking, answers))
+    else:
+        lacking *= of_answers <= NEGLIGIBLE_SHARE * of_lacking
+    i, j = lacking.nonzero()
+    is_unlikely = betainc(lacking[i, j], answers[i, j] + 1, share[j]) < SIGNIFICANCE
+    return np.bincount(j, lacking[i, j] * is_unlikely, len(share)).astype(float)
+
+
+def _bins(cells: Floats, weights: Floats, is_category: bool) -> tuple[Indices, bool]:
+    """Return each cell's level, or for a number of many values its bin, and which it is."""
+    values, places = np.unique(cells, return_inverse=True)
+    if is_category or len(values) <= LEAST_ROWS:
+        return places, False
+    ranks = Distribution.of(values, np.bincount(places, weights).astype(float)).ranks(values)
+    return (2 * ranks / NEGLIGIBLE_SHARE + SOLVED_ROUNDING).astype(np.intp)[places], True
+
+
+def _guess_unmatched(
+    encoding: Encoding, tables: Sequence[Table], columns: Sequence[int], shared: Collection[object]
+) -> Iterator[Decision]:
+    """Decide for a fit with no outcome, which matches the blanks that both samples have.
+
+    Those of one sample alone leave the values present to be balanced, unless another column
+    predicts where they are. The values present then stand for no one, and the others are imputed.
+    """
+    scores = np.zeros((len(columns), len(encoding.columns)))
+    for table in () if set(columns) <= set(shared) else (x.draw(ROUGH_ROWS) for x in tables):
+        blanks = standardised(1.0 * np.isnan(table.values[:, columns]), table.weights)
+        correlations = blanks.T * table.weights @ standardised(table.values, table.weights)
+        scores = np.maximum(scores, np.abs(correlations) * table.size**0.5)
+    for j, own in zip(columns, scores, strict=True):
+        label, other = encoding.columns[j].label, encoding.columns[own.argmax()].name
+        if j in shared:
+            yield Decision("missing", label, STRUCTURAL, "both samples have them")
+        elif 2 * ndtr(-own.max()) * len(own) < SIGNIFICANCE:
+            yield Decision("missing", label, AT_RANDOM, f"one sample has them, by {other}")
+        else:
+            yield Decision("missing", label, STRUCTURAL, "one sample has them, by no column")

@@ -6,6 +6,7 @@ from causaldata import nhefs_complete
 from cvx_trimdre import L1, OverlapWarning, RobustDensityRatio, SquaredL2, TrimmedDensityRatio
 from cvx_trimdre.datasets import make_outlier_setting
 from cvx_trimdre.tables import encoding
+from cvx_trimdre.weighting.prepared import Prepared
 
 P, Q, _, _ = make_outlier_setting(400, 3, shift=0.5, share=0)
 
@@ -21,16 +22,18 @@ def test_a_yes_no_column_has_the_error_of_a_log_odds_ratio():
 
 
 @pytest.mark.parametrize("features", ["linear", "quadratic"])
-def test_errors_match_a_bootstrap_of_the_whole_fit_on_real_data(features):
+def test_errors_match_a_bootstrap_of_the_whole_fit_on_real_data(features, monkeypatch):
     people = nhefs_complete.load_pandas().data
     columns = ["age", "smokeintensity"] + ["sex", "exercise"] * (features == "linear")
     p, q = (people.loc[people.qsmk == quit, columns] for quit in (1, 0))
     random, model = np.random.default_rng(0), RobustDensityRatio(features=features)
-    draws = []
+    found, draws = errors(p, q, features=features), []
+    # Under these features the draw serves only to test for a misfit, which moves no coefficient.
+    monkeypatch.setattr(Prepared, "draw", lambda _: None)
     for _ in range(150):
         resampled = (x.sample(frac=1, replace=True, random_state=random) for x in (p, q))
         draws.append(model.fit_samples(*resampled).coef_)
-    np.testing.assert_allclose(errors(p, q, features=features), np.std(draws, axis=0), rtol=0.15)
+    np.testing.assert_allclose(found, np.std(draws, axis=0), rtol=0.15)
 
 
 def test_errors_follow_the_units_and_ignore_the_scale_of_design_weights():

@@ -22,8 +22,7 @@ from ..matrices import dense
 from ..thresholds import DRAWN_ROWS, ESTIMATE_ROWS, NEGLIGIBLE_SHARE
 from .basis import FEW_VALUES, OFF_GRID
 from .dictionary import Dictionary
-from .scores import COLLINEAR, FEATURE_RIDGE, Loss, Scores
-from .search import chance_gains, search
+from .search import COLLINEAR, FEATURE_RIDGE, Loss, Scores, chance_gains, search
 from .term import Term
 
 #: More terms than this would be hard to read, and each needs these effective rows in both samples.
