@@ -20,6 +20,7 @@ from .design import Design
 from .features.options import feature_map_for
 from .footprint import require_room_to_fit
 from .imputation import Imputed, impute
+from .influence import LEAST_RIDGE
 from .plan import AT_RANDOM, INFORMATIVE, STRUCTURAL, Decision, Plan, without_codes
 from .screening.evidence import Profile
 from .screening.fences import REPEATS
@@ -31,8 +32,6 @@ from .terms.questions import Draw
 from .terms.term import Term
 from .thresholds import LEAST_ROWS, NEGLIGIBLE_SHARE, ROUGH_ROWS, SIGNIFICANCE
 
-#: Margins have no error, and count as this many rows. Their ridge matches them to six digits.
-MARGINS_SIZE = 1e7
 #: A repeated value is more likely a code than real from this many times as far out as its
 #: column's fence, which is 20σ of a Gaussian.
 CODE_DISTANCE = 4.0
@@ -97,7 +96,8 @@ class Prepared:
         subgroups = tuple(x for x in subgroups if x.missing not in at_random)
 
         if samples.margins is not None:
-            p = Table(np.full((1, len(encoding.columns)), np.nan), np.ones(1), MARGINS_SIZE, True)
+            size = 1 / LEAST_RIDGE  # They have no error, and that ridge matches them to six digits.
+            p = Table(np.full((1, len(encoding.columns)), np.nan), np.ones(1), size, True)
         design, *matrices = Design.fit(profile, screen, subgroups, (p, q), settings)
         return cls(samples, profile, tuple(decisions), reasons, kept, (p, q), design, matrices)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,6 @@ from ...data.rounding import SHARE_ROUNDING
 from ...data.weights import effective_size, normalised
 from ...reporting.documents import listed
 from ...tables.encoding import Encoding
-from ...tables.samples import Samples
 from ...tables.table import Moments, Table
 from ..balancing import SLACK
 from ..fit import Fit
@@ -62,7 +61,7 @@ def summarise(fit: Fit, distances: Sequence[float | None]) -> Summary:
         costly_columns=leading if size < SMALL_SHARE * unweighted else (),
         coefficients=tuple(_coefficients(fit, has_overlap=not overlap)),
         subgroups=tuple(_subgroups(fit)),
-        missing=tuple(_missing(samples, weights, fit.imputed)),
+        missing=tuple(_missing(fit)),
         spellings=tuple(Spelling(x.name, *map(str, own)) for x in columns for own in x.spellings),
         set_aside=count_set_aside(fit.reasons, fit.ratio.reason_texts, samples.weights),
         numerator_share_set_aside=float(normalised(samples.weights[0]) @ fit.outliers[0]),
@@ -150,9 +149,10 @@ def count_set_aside(
     return tuple(SetAside(text, *rows) for text, rows in counts.items() if any(rows))
 
 
-def _missing(samples: Samples, fitted: Floats, imputed: Collection[int]) -> Iterator[MissingShare]:
-    if not any(np.isnan(x.sum()) for x in samples.values):
+def _missing(fit: Fit) -> Iterator[MissingShare]:
+    if fit.prepared is None or not fit.prepared.profile.incomplete:
         return
+    samples, fitted, imputed = fit.samples, fit.denominator_weights, fit.imputed
     pairs = [*zip(samples.values, samples.weights, strict=True), (samples.values[1], fitted)]
     shares = np.array([normalised(weights) @ np.isnan(x) for x, weights in pairs])
     for j, (p, q, weighted) in enumerate(shares.T.tolist()):
