@@ -28,22 +28,20 @@ from .screening.subgroups import Subgroup
 from .settings import RobustSettings
 from .terms.term import Term
 
-#: The ridge on the further columns beside a user's own penalty: enough to keep them finite.
-SUBGROUP_RIDGE = 1e-4
 #: The values per column over which features of unknown form are averaged.
 DONORS = 16
 
 
 @dataclass(frozen=True)
 class _OnFeatures(Penalty):
-    """A penalty in CVXPY that knows of the first m coefficients only."""
+    """A penalty in CVXPY that knows of the first m coefficients only. The rest get a ridge."""
 
     penalty: Penalty
     m: int
+    ridge: SquaredL2
 
     def expression(self, delta: Any) -> Any:
-        ridge = SquaredL2(SUBGROUP_RIDGE).expression(delta[self.m :])
-        return self.penalty.expression(delta[: self.m]) + ridge
+        return self.penalty.expression(delta[: self.m]) + self.ridge.expression(delta[self.m :])
 
     def constraints(self, delta: Any) -> list[Any]:
         return self.penalty.constraints(delta[: self.m])
@@ -231,13 +229,13 @@ class Design:
         others = len(self.names) - len(self.terms)
         return np.array([False] * others + [term.role == "ratio" for term in self.terms])
 
-    def extended(self, penalty: Penalty | None) -> Penalty | None:
+    def extended(self, penalty: Penalty | None, ridge: SquaredL2) -> Penalty | None:
         """Return a penalty on the features as one on the further columns too."""
         m, extra = len(self.features.names), len(self.names) - len(self.features.names)
         if not extra or not isinstance(penalty, Penalty):
             return penalty
         if numpy_form(penalty, m) is None:
-            return _OnFeatures(penalty.lam, penalty, m)
+            return _OnFeatures(penalty.lam, penalty, m, ridge)
         if type(penalty) not in (L1, GroupLasso):
             return penalty
         penalty.check_columns(tuple(self.features.names))

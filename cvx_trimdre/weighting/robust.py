@@ -184,7 +184,8 @@ def _balanced(
 ) -> Balanced:
     """Find the weights. Under a cap or with no ridge, the later terms give way if they must."""
     design, (p, q) = rows.design, rows.tables
-    penalty = default_ridge(p, q) if isinstance(settings.penalty, str) else settings.penalty
+    ridge = default_ridge(p, q)
+    penalty = ridge if isinstance(settings.penalty, str) else settings.penalty
     # A gap leaves an imbalance of about its root, and margins are to be matched to five digits.
     tol = DEFAULT_TOL if rows.samples.margins is None else RESIDUAL_ROUNDING
     while True:
@@ -196,7 +197,7 @@ def _balanced(
             delta = classifier.shrunk.coefficients[1 : 1 + m]
             anchor = Anchor(delta, design.is_ratio_term, size, q.counts)
         f_p, f_q = (f if f.shape[1] == m else f[:, :m] for f in rows.matrices)
-        own, weights = design.extended(penalty), (p.weights, q.weights)
+        own, weights = design.extended(penalty, ridge), (p.weights, q.weights)
         problem = Problem(f_p, f_q, 1, own, sample_weight=weights, feature_names=design.names)
         try:
             return balance_under(problem, cap, anchor, tol, settings.progress)

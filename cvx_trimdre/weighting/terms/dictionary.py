@@ -17,7 +17,7 @@ import numpy as np
 
 from ...data.arrays import Floats, Indices
 from ...data.memory import require_memory
-from ...data.rounding import TINY
+from ...data.rounding import SINGLE_EPSILON, TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
 from ..footprint import COPIES
@@ -38,8 +38,6 @@ ROWS_FOR_CUTS, STRIDES = 1000, (1, 2, 5, 10)
 DISTINCT_SHAPES = 3
 #: How many candidates of each origin get a close look in one round.
 SINGLES, PRODUCTS, NEIGHBOURS = 40, 12, 6
-#: Added to a variance, in a function's range², so that a constant's score is 0 and not rounding.
-NEGLIGIBLE = 1e-6
 
 
 class Dictionary:
@@ -129,7 +127,7 @@ class Dictionary:
         totals = (coarse * residuals.astype(np.float32)) @ coarse.T
         squares = np.square(coarse)
         squares *= np.sqrt(curvatures, dtype=np.float32)
-        scores = totals**2 / (squares @ squares.T + NEGLIGIBLE)
+        scores = totals**2 / (squares @ squares.T + SINGLE_EPSILON)
         owners = np.array([j for j, _ in self._coarse])
         scores[owners[:, None] >= owners] = 0
         best: dict[tuple[int, int], Factors] = {}
@@ -208,8 +206,8 @@ class Dictionary:
 
 def _squared_scores(heights: Floats, totals: Floats, masses: Floats) -> Floats:
     """Return the squared scores, given the sums of residuals and curvatures at the knots."""
-    variances = heights**2 @ masses + NEGLIGIBLE * masses.sum(axis=0) + TINY
-    return np.asarray((heights @ totals) ** 2 / variances)
+    least = SINGLE_EPSILON * masses.sum(axis=0) + TINY  # A constant then scores 0, not rounding.
+    return np.asarray((heights @ totals) ** 2 / (heights**2 @ masses + least))
 
 
 def _first_best(scores: Floats) -> Indices:

@@ -20,8 +20,8 @@ from ..thresholds import LEAST_GAIN, TIE
 from .dictionary import Dictionary, Factors
 from .term import Term
 
-#: Most searches end after three or four rounds, whose quadratic models hold for few new terms.
-MAX_ROUNDS, ADDED_PER_ROUND = 8, 8
+#: Most searches end after three or four rounds.
+MAX_ROUNDS = 8
 #: No term costs less than one that was named beforehand would, at the 5% level.
 LEAST_COST = 4.0
 #: An outcome's terms cost this much less: a missed one is a bias, and a needless one only noise.
@@ -178,7 +178,6 @@ def chance_gains(
 def _stepwise(candidates: Scores, costs: Floats, fitted: Floats, most: int) -> dict[int, float]:
     """Return the best places in a shortlist, and their gains. Its first few have been `fitted`."""
     places = list(range(len(fitted)))
-    most = min(len(places) + ADDED_PER_ROUND, most)
     covariances = candidates.covariances(places)
     scores = candidates.scores + fitted @ covariances  # As they would be with no term in the model.
     scores[places] -= TERM_RIDGE * fitted
