@@ -123,8 +123,10 @@ class Design:
         (p, q), encoding, means = tables, profile.encoding, profile.samples.margins
         kind, names = feature_map_for(settings.features, robust=True), tuple(encoding.names)
         screened = partial(screen.values, raw=_raw_tails(kind, screen, subgroups))
-        has_blanks = screen.scattered or np.isnan(screened(profile.unusual.x)).any()
-        if means is None and (has_blanks or kind is not Linear):
+        # Only these rows show whether the screen changes any value, or a cell needs a fill.
+        unusual = profile.unusual.kept(screen).x
+        is_plain = not screen.scattered and np.array_equal(screened(unusual), unusual)
+        if means is None and not (is_plain and kind is Linear):
             target = encoding.moments(p.values, p.weights, screened)
             means = target.mean
         fills = Fills(np.zeros(len(names)) if means is None else np.nan_to_num(means))
@@ -132,7 +134,7 @@ class Design:
         if kind is Linear:  # Beside an indicator any fill serves, and 0 keeps the matrix sparse.
             marked = [x.missing for x in subgroups if x.missing in encoding.categories]
             fills.means[np.isin(encoding.sources, marked)] = 0
-            f_p, f_q = design._linear_matrix(p.values), design._linear_matrix(q.values)
+            f_p, f_q = (design._linear_matrix(x.values, is_plain) for x in (p, q))
         else:
             x_p, x_q, units = screened(p.values), screened(q.values), None
             if isinstance(settings.features, str):
@@ -254,12 +256,16 @@ class Design:
         inputs = self.encoding.one_hot(values, self.fills.means, dense=kind.degree != 1)
         return self._completed(self.features(inputs), values, x)
 
-    def _linear_matrix(self, x: Floats) -> Rows:
+    def _linear_matrix(self, x: Floats, is_plain: bool) -> Rows:
         """Return that matrix of many rows, with no other copy of them."""
+
+        def plain(x: Floats) -> Rows:
+            return self._completed(self.encoding.one_hot(x), x, x)
+
         if self.encoding.is_sparse:
             return self._matrix(x)
         _require_room(len(x), width := len(self.names))
-        return by_blocks(self._matrix, x, width)
+        return by_blocks(plain if is_plain else self._matrix, x, width)
 
     def _completed(self, features: Rows, values: Floats, x: Floats) -> Rows:
         """Correct the features of missing values, and add the further columns. x is kept whole."""
