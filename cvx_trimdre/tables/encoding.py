@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -198,11 +198,13 @@ class Encoding:
         The rows are first passed `through` a function, which must leave the levels alone.
         """
         sources = self.sources
-        mean, variance = (x[sources] for x in moments(values, weights, through))
+        mean, variance = (x[..., sources] for x in moments(values, weights, through))
         for j in self.categories:
             present = values[:, j] >= 0
             codes, count = values[present, j].astype(np.intp), len(self.columns[j].levels)
-            totals = np.bincount(codes, weights[present], count)
-            shares = totals / (totals.sum() or np.nan)
-            mean[sources == j], variance[sources == j] = shares, shares * (1 - shares)
+            count_levels = partial(np.bincount, codes, minlength=count)
+            totals = np.apply_along_axis(count_levels, -1, weights[..., present])
+            mass, own = totals.sum(axis=-1, keepdims=True), sources == j
+            shares = totals / np.where(mass > 0, mass, np.nan)
+            mean[..., own], variance[..., own] = shares, shares * (1 - shares)
         return Moments(mean, variance)

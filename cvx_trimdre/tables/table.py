@@ -184,7 +184,8 @@ class Moments(NamedTuple):
 def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.asarray) -> Moments:
     """Return the moments of an array, which may have NaN, or of a sparse one, which may not.
 
-    An array's rows are first passed `through` a function, a block at a time.
+    An array's rows are first passed `through` a function, a block at a time. Several rows of
+    weights give a row of moments for each, in one pass.
     """
     if sparse.issparse(x):
         mean = weights @ x / weights.sum()
@@ -196,7 +197,8 @@ def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.as
         zeros = weights.sum() - column_sums(np.ones(x.nnz))
         total = column_sums(np.square(x.data - mean.take(x.indices))) + zeros.clip(0) * mean**2
         return Moments(mean, total / weights.sum())
-    origin = through(x[[weights.argmax()]])[0]  # Sums about a typical row keep their digits.
+    # Sums about a typical row keep their digits.
+    origin = through(x[[np.atleast_2d(weights)[0].argmax()]])[0]
     for start in range(0, len(x), BLOCK_ROWS):
         if not (lacking := np.flatnonzero(np.isnan(origin))).size:
             break
@@ -204,14 +206,15 @@ def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.as
         origin[lacking] = block[np.isnan(block).argmin(axis=0), np.arange(len(lacking))]
 
     def sums(rows: slice) -> Floats:
-        block, w = with_row(np.subtract, through(x[rows]), origin), weights[rows]
-        total, present = w @ block, np.full(len(origin), w.sum())
+        block, w = with_row(np.subtract, through(x[rows]), origin), weights[..., rows]
+        total, present = w @ block, np.multiply.outer(w.sum(axis=-1), np.ones(len(origin)))
         if np.isnan(total).any():
             present = w @ ~np.isnan(block)
             total = w @ zero_for_missing(block)
         return np.array([present, total, w @ np.square(block, out=block)])
 
-    mass, first, second = sum(map_blocks(sums, x), np.zeros((3, len(origin))))
+    shape = *weights.shape[:-1], len(origin)
+    mass, first, second = sum(map_blocks(sums, x), np.zeros((3, *shape)))
     mass[mass == 0] = np.nan
     return Moments(origin + first / mass, (second / mass - (first / mass) ** 2).clip(0))
 

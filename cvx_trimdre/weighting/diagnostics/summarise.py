@@ -162,16 +162,17 @@ def _missing(fit: Fit) -> Iterator[MissingShare]:
 
 def _balance(fit: Fit) -> Iterator[Balance]:
     """Compare each input column in the rows kept, before and after weighting."""
-    samples, kept, weights = fit.samples, fit.kept_weights, fit.denominator_weights
-    encoding, (x_p, x_q) = samples.encoding, samples.values
-    q, weighted = (encoding.moments(x_q, normalised(w)) for w in (kept[1], weights))
+    samples, encoding = fit.samples, fit.samples.encoding
+
+    def kept_and(side: int, other: Floats) -> Iterator[Moments]:
+        weights = np.array([normalised(fit.kept_weights[side]), normalised(other)])
+        return map(Moments, *encoding.moments(samples.values[side], weights))
+
+    q, weighted = kept_and(1, fit.denominator_weights)
     if samples.margins is None:
-        p = encoding.moments(x_p, normalised(kept[0]))
+        p, whole = kept_and(0, samples.weights[0])
     else:  # They have no spread.
-        p = Moments(samples.margins, q.variance)
-    whole = p
-    if not np.array_equal(kept[0], samples.weights[0]):
-        whole = encoding.moments(x_p, normalised(samples.weights[0]))
+        p = whole = Moments(samples.margins, q.variance)
     if fit.imputed and fit.ratio.features.degree is not None:
         is_imputed, present = np.isin(encoding.sources, fit.imputed), p.mean
         p, q, weighted = (
