@@ -125,8 +125,9 @@ class Design:
         screened = partial(screen.values, raw=_raw_tails(kind, screen, subgroups))
         # Only these rows show whether the screen changes any value, or a cell needs a fill.
         unusual = profile.unusual.kept(screen).x
-        is_plain = not screen.scattered and np.array_equal(screened(unusual), unusual)
-        if means is None and not (is_plain and kind is Linear):
+        is_plain = kind is Linear and means is None and not screen.scattered
+        is_plain = is_plain and np.array_equal(screened(unusual), unusual)
+        if means is None and not is_plain:
             target = encoding.moments(p.values, p.weights, screened)
             means = target.mean
         fills = Fills(np.zeros(len(names)) if means is None else np.nan_to_num(means))
