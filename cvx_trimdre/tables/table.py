@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ BLOCK_ROWS = 2048
 BLOCK_CELLS = 2**18
 #: Work on no more cells than this is over before threads would pay.
 MANY_CELLS = 2**19
+#: NumPy starts a loop for each row of an array that is stored by rows. So many share one.
+ROWS_IN_LINE = 64
 #: A draw takes its row this far along each stretch: the golden ratio's part, which is on no border.
 DRAWN_AT = 0.618033988749895
 
@@ -82,7 +85,10 @@ class Table:
             return self
         order = np.arange(len(self)) if self.order is None else self.order
         positions = (np.arange(size) + DRAWN_AT) / size
-        drawn = order[self.weights[order].cumsum().searchsorted(positions)]
+        if np.ptp(self.weights):
+            drawn = order[self.weights[order].cumsum().searchsorted(positions)]
+        else:
+            drawn = order[(positions * len(self)).astype(np.intp)]
         places = np.flatnonzero(np.diff(drawn, prepend=-1))
         weights = np.diff(places, append=size) / size
         return Table(self.values[drawn[places]], weights, min(self.size, size), self.counted)
@@ -110,7 +116,7 @@ def map_threads(
 
 def row_blocks(x: Floats) -> Iterator[slice]:
     """Yield the blocks of rows that fit the cache."""
-    step = max(BLOCK_ROWS, BLOCK_CELLS // x.shape[1])
+    step = max(BLOCK_ROWS, BLOCK_CELLS // x.shape[1] // ROWS_IN_LINE * ROWS_IN_LINE)
     return (slice(start, start + step) for start in range(0, len(x), step))
 
 
@@ -121,7 +127,7 @@ def map_blocks(function: Callable[[slice], Output], x: Floats) -> Iterator[Outpu
 
 def by_blocks(function: Callable[[Floats], Floats], x: Floats, width: int) -> Floats:
     """Return a function of each row that has `width` columns, with no other array of that size."""
-    result = np.empty((len(x), width))
+    result = np.empty((len(x), width), order="F")  # Along short rows, work takes twice as long.
 
     def write(rows: slice) -> None:
         result[rows] = function(x[rows])
@@ -130,12 +136,24 @@ def by_blocks(function: Callable[[Floats], Floats], x: Floats, width: int) -> Fl
     return result
 
 
+def in_lines(block: Floats) -> Floats:
+    """Return a block with several rows in each line, if that needs no copy."""
+    n_rows = math.gcd(len(block), ROWS_IN_LINE) if block.flags.c_contiguous else 1
+    return block.reshape(-1, n_rows * block.shape[1])
+
+
+def with_row(operation: np.ufunc, block: Floats, row: Floats) -> Any:
+    """Return ``operation(block, row)``, in half the time if the rows are short."""
+    lines = in_lines(block)
+    return operation(lines, np.tile(row, lines.shape[1] // len(row))).reshape(block.shape)
+
+
 def extremes(x: Floats) -> Floats:
     """Return a row of each column's least value and one of its largest, missing cells aside."""
 
     def ends(rows: slice) -> list[Floats]:
-        block = np.asfortranarray(x[rows])  # Along short rows it takes three times as long.
-        return [np.fmin.reduce(block), np.fmax.reduce(block)]
+        lines, d = in_lines(x[rows]), x.shape[1]
+        return [end.reduce(end.reduce(lines).reshape(-1, d)) for end in (np.fmin, np.fmax)]
 
     least, most = np.array(list(map_blocks(ends, x))).swapaxes(0, 1)
     return np.array([np.fmin.reduce(least), np.fmax.reduce(most)])
@@ -166,7 +184,8 @@ class Moments(NamedTuple):
 def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.asarray) -> Moments:
     """Return the moments of an array, which may have NaN, or of a sparse one, which may not.
 
-    An array's rows are first passed `through` a function, a block at a time.
+    An array's rows are first passed `through` a function, a block at a time. Several rows of
+    weights give a row of moments for each, in one pass.
     """
     if sparse.issparse(x):
         mean = weights @ x / weights.sum()
@@ -178,7 +197,8 @@ def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.as
         zeros = weights.sum() - column_sums(np.ones(x.nnz))
         total = column_sums(np.square(x.data - mean.take(x.indices))) + zeros.clip(0) * mean**2
         return Moments(mean, total / weights.sum())
-    origin = through(x[[weights.argmax()]])[0]  # Sums about a typical row keep their digits.
+    # Sums about a typical row keep their digits.
+    origin = through(x[[np.atleast_2d(weights)[0].argmax()]])[0]
     for start in range(0, len(x), BLOCK_ROWS):
         if not (lacking := np.flatnonzero(np.isnan(origin))).size:
             break
@@ -186,14 +206,15 @@ def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.as
         origin[lacking] = block[np.isnan(block).argmin(axis=0), np.arange(len(lacking))]
 
     def sums(rows: slice) -> Floats:
-        block, w = through(x[rows]) - origin, weights[rows]
-        total, present = w @ block, np.full(len(origin), w.sum())
+        block, w = with_row(np.subtract, through(x[rows]), origin), weights[..., rows]
+        total, present = w @ block, np.multiply.outer(w.sum(axis=-1), np.ones(len(origin)))
         if np.isnan(total).any():
             present = w @ ~np.isnan(block)
             total = w @ zero_for_missing(block)
         return np.array([present, total, w @ np.square(block, out=block)])
 
-    mass, first, second = sum(map_blocks(sums, x), np.zeros((3, len(origin))))
+    shape = *weights.shape[:-1], len(origin)
+    mass, first, second = sum(map_blocks(sums, x), np.zeros((3, *shape)))
     mass[mass == 0] = np.nan
     return Moments(origin + first / mass, (second / mass - (first / mass) ** 2).clip(0))
 

@@ -12,39 +12,83 @@ from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask, Rows
 from ..data.memory import require_memory
+from ..data.weights import column_quantiles
 from ..penalties import L1, GroupLasso, Penalty, SquaredL2, numpy_form
 from ..tables.encoding import Encoding
-from ..tables.samples import Samples
-from ..tables.table import Table, by_blocks, map_blocks, moments, pooled
+from ..tables.table import Table, by_blocks, map_blocks, moments, pooled, zero_for_missing
 from .features.base import FeatureMap, Inputs
 from .features.options import feature_map_for
 from .features.polynomials import Linear
-from .fills import Fills
 from .imputation import Imputation
 from .matrices import beside
+from .screening.evidence import Profile
 from .screening.fences import Region
 from .screening.screen import Screen
 from .screening.subgroups import Subgroup
 from .settings import RobustSettings
 from .terms.term import Term
 
-#: The ridge on the further columns beside a user's own penalty: enough to keep them finite.
-SUBGROUP_RIDGE = 1e-4
+#: The values per column over which features of unknown form are averaged.
+DONORS = 16
 
 
 @dataclass(frozen=True)
 class _OnFeatures(Penalty):
-    """A penalty in CVXPY that knows of the first m coefficients only."""
+    """A penalty in CVXPY that knows of the first m coefficients only. The rest get a ridge."""
 
     penalty: Penalty
     m: int
+    ridge: SquaredL2
 
     def expression(self, delta: Any) -> Any:
-        ridge = SquaredL2(SUBGROUP_RIDGE).expression(delta[self.m :])
-        return self.penalty.expression(delta[: self.m]) + ridge
+        return self.penalty.expression(delta[: self.m]) + self.ridge.expression(delta[self.m :])
 
     def constraints(self, delta: Any) -> list[Any]:
         return self.penalty.constraints(delta[: self.m])
+
+
+@dataclass(frozen=True)
+class Fills:
+    """What missing cells' features are on average in the numerator, so that they pull neither way.
+
+    Its one-hot `means` suffice for linear features. Products also need the `covariance` of its
+    standardised columns. Others are averaged over `donors`, rows of each column's quantiles.
+    """
+
+    means: Floats
+    covariance: Floats | None = None
+    donors: Floats | None = None
+
+    @classmethod
+    def fit(
+        cls, encoding: Encoding, features: FeatureMap, x: Floats, weights: Floats, means: Floats
+    ) -> Fills:
+        """Learn from the numerator's encoded rows, for features that are not linear."""
+        if features.degree == 2:
+            assert features.units is not None
+            present = ~np.isnan(x)[:, encoding.sources]
+            z = (encoding.one_hot(x, means, dense=True) - means) / features.units[1]
+            mass = present.T * weights @ present
+            return cls(means, covariance=z.T * weights @ z / np.where(mass > 0, mass, np.inf))
+        shares = ((np.arange(DONORS) + 0.5) / DONORS).tolist()
+        quantiles = np.array(column_quantiles(x, weights[:, None] * ~np.isnan(x), shares))
+        donors = np.random.default_rng(0).permuted(zero_for_missing(quantiles), axis=0)
+        return cls(means, donors=donors)
+
+    def corrected(self, encoding: Encoding, features: FeatureMap, x: Floats, f: Rows) -> Rows:
+        """Correct `f` in place, the features of the encoded rows x filled with the means."""
+        if features.degree == 1 or not (rows := np.isnan(x).any(axis=1)).any():
+            return f
+        missing = np.isnan(x[rows])
+        if self.covariance is not None:
+            i, j = np.triu_indices(len(self.means))
+            affected = missing[:, encoding.sources[i]] | missing[:, encoding.sources[j]]
+            f[rows, len(self.means) :] += np.where(affected, self.covariance[i, j], 0.0)
+        elif self.donors is not None:
+            filled = (np.where(missing, donor, x[rows]) for donor in self.donors)
+            total = sum(features(encoding.one_hot(own, dense=True)) for own in filled)
+            f[rows] = total / len(self.donors)
+        return f
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,36 +113,43 @@ class Design:
     @classmethod
     def fit(
         cls,
-        samples: Samples,
+        profile: Profile,
         screen: Screen,
         subgroups: tuple[Subgroup, ...],
         tables: Sequence[Table],
         settings: RobustSettings,
     ) -> tuple[Design, Rows, Rows]:
         """Return the design of both samples' kept rows, and their two matrices."""
-        (p, q), encoding, features = tables, samples.encoding, settings.features
-        kind, names = feature_map_for(features, robust=True), tuple(encoding.names)
+        (p, q), encoding, means = tables, profile.encoding, profile.samples.margins
+        kind, names = feature_map_for(settings.features, robust=True), tuple(encoding.names)
         screened = partial(screen.values, raw=_raw_tails(kind, screen, subgroups))
-        target = encoding.moments(p.values, p.weights, screened)
-        means = np.nan_to_num(target.mean if samples.margins is None else samples.margins)
-        design = cls(
-            encoding, screen, subgroups, Linear(names), Fills(means), np.zeros(0), np.ones(0)
-        )
+        # Only these rows show whether the screen changes any value, or a cell needs a fill.
+        unusual = profile.unusual.kept(screen).x
+        is_plain = kind is Linear and means is None and not screen.scattered
+        is_plain = is_plain and np.array_equal(screened(unusual), unusual)
+        if means is None and not is_plain:
+            target = encoding.moments(p.values, p.weights, screened)
+            means = target.mean
+        fills = Fills(np.zeros(len(names)) if means is None else np.nan_to_num(means))
+        design = cls(encoding, screen, subgroups, Linear(names), fills, np.zeros(0), np.ones(0))
         if kind is Linear:  # Beside an indicator any fill serves, and 0 keeps the matrix sparse.
             marked = [x.missing for x in subgroups if x.missing in encoding.categories]
-            means[np.isin(encoding.sources, marked)] = 0
-            f_p, f_q = design._linear_matrix(p.values), design._linear_matrix(q.values)
+            fills.means[np.isin(encoding.sources, marked)] = 0
+            f_p, f_q = (design._linear_matrix(x.values, is_plain) for x in (p, q))
         else:
             x_p, x_q, units = screened(p.values), screened(q.values), None
-            if isinstance(features, str):
+            if isinstance(settings.features, str):
                 units = pooled(target, encoding.moments(x_q, q.weights))
-            i_p, i_q = (encoding.one_hot(x, means, dense=True) for x in (x_p, x_q))
-            inputs = Inputs(i_p, i_q, names, features, units, settings.random_state)
-            feature_map, f_p, f_q = kind.fit(inputs)
-            fills = Fills.fit(encoding, feature_map, x_p, p.weights, means)
-            design = replace(design, features=feature_map, fills=fills)
+            i_p, i_q = (encoding.one_hot(x, fills.means, dense=True) for x in (x_p, x_q))
+            inputs = Inputs(i_p, i_q, names, settings.features, units, settings.random_state)
+            features, f_p, f_q = kind.fit(inputs)
+            fills = Fills.fit(encoding, features, x_p, p.weights, fills.means)
+            design = replace(design, features=features, fills=fills)
             f_p, f_q = design._completed(f_p, x_p, p.values), design._completed(f_q, x_q, q.values)
-        centre, scale = pooled(moments(f_p, p.weights), moments(f_q, q.weights))
+        own = moments(f_p, p.weights)
+        if means is None:  # Only new rows will need them.
+            design = replace(design, fills=Fills(own.mean[: len(names)]))
+        centre, scale = pooled(own, moments(f_q, q.weights))
         if sparse.issparse(f_p):  # Centring would fill it, and changes no ratio.
             centre = np.zeros(len(centre))
         design = replace(design, centre=centre, scale=scale)
@@ -123,26 +174,17 @@ class Design:
         if sparse.issparse(matrices[0]):
             centre = np.zeros(len(terms))
         fills = np.nan_to_num(own[0].mean)  # As for the features: the numerator's mean.
-        names, fitted = set(self.names), list(self.terms)
+        names, fitted = set(self.names), []
         for term, fill in zip(terms, fills.tolist(), strict=True):
-            name = term.name
-            while name in names:  # Such as a wider and a narrower hat at one value.
-                name += "′"
-            names.add(name)
-            fitted.append(replace(term, name=name, fill=fill))
-        design = replace(
-            self,
-            terms=tuple(fitted),
-            centre=np.append(self.centre, centre),
-            scale=np.append(self.scale, scale),
-        )
+            while term.name in names:  # Such as a wider and a narrower hat at one value.
+                term = replace(term, name=term.name + "′")
+            names.add(term.name)
+            fitted.append(replace(term, fill=fill))
         for block in blocks:
             np.copyto(block, fills, where=np.isnan(block))
-        f_p, f_q = (
-            beside(matrix, _standardised(block, centre, scale))
-            for matrix, block in zip(matrices, blocks, strict=True)
-        )
-        return design, f_p, f_q
+        f_p, f_q = map(beside, matrices, (_standardised(x, centre, scale) for x in blocks))
+        centre, scale = np.append(self.centre, centre), np.append(self.scale, scale)
+        return replace(self, terms=tuple(fitted), centre=centre, scale=scale), f_p, f_q
 
     def scores(self, x: Floats, delta: Floats) -> Floats:
         """Return the matrix of encoded rows times δ."""
@@ -169,7 +211,6 @@ class Design:
 
     @property
     def names(self) -> list[str]:
-        """A name for each of the matrix's columns."""
         names = list(self.features.names)
         for subgroup in self.subgroups:
             columns = (self.encoding.columns[slope.column].name for slope in subgroup.slopes)
@@ -186,13 +227,18 @@ class Design:
             columns += [slope.column for slope in subgroup.slopes]
         return columns + [term.columns[0] for term in self.terms]
 
-    def extended(self, penalty: Penalty | None) -> Penalty | None:
+    @property
+    def is_ratio_term(self) -> Mask:
+        others = len(self.names) - len(self.terms)
+        return np.array([False] * others + [term.role == "ratio" for term in self.terms])
+
+    def extended(self, penalty: Penalty | None, ridge: SquaredL2) -> Penalty | None:
         """Return a penalty on the features as one on the further columns too."""
         m, extra = len(self.features.names), len(self.names) - len(self.features.names)
         if not extra or not isinstance(penalty, Penalty):
             return penalty
         if numpy_form(penalty, m) is None:
-            return _OnFeatures(penalty.lam, penalty, m)
+            return _OnFeatures(penalty.lam, penalty, m, ridge)
         if type(penalty) not in (L1, GroupLasso):
             return penalty
         penalty.check_columns(tuple(self.features.names))
@@ -211,12 +257,16 @@ class Design:
         inputs = self.encoding.one_hot(values, self.fills.means, dense=kind.degree != 1)
         return self._completed(self.features(inputs), values, x)
 
-    def _linear_matrix(self, x: Floats) -> Rows:
+    def _linear_matrix(self, x: Floats, is_plain: bool) -> Rows:
         """Return that matrix of many rows, with no other copy of them."""
+
+        def plain(x: Floats) -> Rows:
+            return self._completed(self.encoding.one_hot(x), x, x)
+
         if self.encoding.is_sparse:
             return self._matrix(x)
         _require_room(len(x), width := len(self.names))
-        return by_blocks(self._matrix, x, width)
+        return by_blocks(plain if is_plain else self._matrix, x, width)
 
     def _completed(self, features: Rows, values: Floats, x: Floats) -> Rows:
         """Correct the features of missing values, and add the further columns. x is kept whole."""
@@ -225,9 +275,7 @@ class Design:
         if self.terms:
             screened = self.screen.term_values(x)
             terms += [term(screened) for term in self.terms]
-        if not terms:
-            return features
-        return beside(features, np.array(terms).T)
+        return beside(features, np.array(terms).T) if terms else features
 
 
 def _require_room(n: int, m: int) -> None:

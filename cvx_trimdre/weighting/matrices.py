@@ -6,10 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Rows
-from ..tables.table import map_blocks
-
-#: Of a sparse matrix, this many columns are taken. The others are rare levels.
-DENSEST = 400
+from .thresholds import MAX_PAIRED
 
 
 def densest_columns(matrix: Rows) -> Indices:
@@ -17,7 +14,7 @@ def densest_columns(matrix: Rows) -> Indices:
     if not sparse.issparse(matrix):
         return np.arange(matrix.shape[1])
     counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
-    return np.sort(np.argsort(-counts, kind="stable")[:DENSEST])
+    return np.sort(np.argsort(-counts, kind="stable")[:MAX_PAIRED])
 
 
 def chosen_columns(matrix: Rows, columns: Indices) -> Rows:
@@ -30,13 +27,7 @@ def dense(matrix: Rows) -> Floats:
 
 
 def beside(matrix: Rows, columns: Floats) -> Rows:
-    """Return a matrix with further columns."""
     if sparse.issparse(matrix):
         return sparse.hstack([matrix, sparse.csr_array(columns)], "csr")
-    both = np.empty((len(matrix), matrix.shape[1] + columns.shape[1]))
-
-    def write(rows: slice) -> None:
-        np.concatenate([matrix[rows], columns[rows]], axis=1, out=both[rows])
-
-    list(map_blocks(write, both))
-    return both
+    both = np.empty((len(matrix), matrix.shape[1] + columns.shape[1]), order="F")
+    return np.concatenate([matrix, columns], axis=1, out=both)

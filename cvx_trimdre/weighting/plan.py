@@ -98,6 +98,8 @@ class Plan(Printable):
         an `alternative`, which an estimate's interval covers too. A choice of your own has none.
     set_aside : tuple of records
         Each `reason` to set rows aside, and how many of the `numerator` and `denominator` had it.
+    is_of_model : bool
+        Whether it is a model's `plan_`, whose guesses and terms an estimate makes anew.
 
     Raises
     ------
@@ -118,7 +120,6 @@ class Plan(Printable):
     terms: Sequence[Term] | None = None
     evidence: tuple[Decision, ...] = field(default=(), kw_only=True)
     set_aside: tuple[SetAside, ...] = field(default=(), kw_only=True)
-    #: Whether its guesses and terms are a model's, which an estimate makes anew with the outcome.
     is_of_model: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -178,7 +179,6 @@ class Plan(Printable):
 
     @property
     def lines(self) -> list[list[str]]:
-        """The lines of its table."""
         lines = [x.line for x in self.decisions]
         for x in self.set_aside:
             rows = f"{x.numerator:,} of the numerator, {x.denominator:,} of the denominator"

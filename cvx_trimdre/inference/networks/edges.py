@@ -22,7 +22,7 @@ from ...solvers.automatic import solve
 from ...solvers.run import progress_bar
 from ...tables.table import MANY_CELLS, Distribution, Table
 from ...weighting.logistic import logistic_regression, ridge_hessian
-from ...weighting.screening.scores import whitening
+from ...weighting.screening.pilot import whitening
 from ...weighting.thresholds import MAX_LEVERAGE, ROUGH_TOL
 from ..arguments import InsufficientDataError
 

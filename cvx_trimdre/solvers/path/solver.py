@@ -40,7 +40,7 @@ MAX_DOUBLINGS = 80
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SolutionPath(Sequence[Solution]):
-    """A sequence of `Solution`s, from the largest λ to the smallest.
+    """A `Solution` for each λ, from the largest λ to the smallest.
 
     Attributes
     ----------

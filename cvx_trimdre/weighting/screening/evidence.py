@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc
 
-from ...data.arrays import Floats, Mask
+from ...data.arrays import Floats, Indices, Mask
 from ...tables.encoding import Encoding
 from ...tables.samples import Samples
 from ...tables.table import Table
@@ -36,33 +36,24 @@ class Shares(NamedTuple):
         return round(self.p * self.n_p, 6), round(self.q * self.n_q, 6)
 
     @property
-    def one_sided(self) -> bool:
-        """Whether a sample has no row in the region."""
-        return self.p == 0 or self.q == 0
-
-    @property
     def lacked(self) -> bool:
         """Whether a sample has no rows in the region, or too few for weights to match it."""
-        return self.one_sided or (self.dominated() and self.rows[self.p > self.q] < LEAST_ROWS)
-
-    def less(self, part: Shares) -> Shares:
-        return self._replace(p=self.p - part.p, q=self.q - part.q)
+        is_few = self.rows[self.p > self.q] < LEAST_ROWS
+        return min(self.p, self.q) == 0 or (is_few and self.dominated())
 
     def dominated(self, multiple: float = DOMINANCE) -> bool:
         """Whether one share is that multiple of the other, and larger by a binomial test."""
         if self.p < self.q:
             return Shares(self.q, self.p, self.n_q, self.n_p).dominated(multiple)
-        if self.p < multiple * self.q:
-            return False
         most, least = self.rows
-        if most == 0:
+        if self.p < multiple * self.q or most == 0:
             return False
         return bool(betainc(most, least + 1, self.n_p / (self.n_p + self.n_q)) < SIGNIFICANCE)
 
     def outside_overlap(self, shift: float) -> bool:
         """Whether one sample has the region alone, and it shifts a mean by more than chance."""
         standard_error = math.sqrt(1 / self.n_p + 1 / self.n_q)
-        return self.one_sided and shift > standard_error
+        return min(self.p, self.q) == 0 and shift > standard_error
 
 
 class UnusualRows(NamedTuple):
@@ -73,11 +64,6 @@ class UnusualRows(NamedTuple):
     a: Floats
     b: Floats
     sizes: tuple[float, float]
-
-    @classmethod
-    def of(cls, screen: Screen, p: Table, q: Table) -> UnusualRows:
-        i, j = screen.unusual(p.values), screen.unusual(q.values)
-        return cls(p.values[i], q.values[j], p.weights[i], q.weights[j], (p.size, q.size))
 
     def kept(self, screen: Screen) -> UnusualRows:
         i, j = ~screen.is_outlier(self.x_p), ~screen.is_outlier(self.x_q)
@@ -91,7 +77,6 @@ class UnusualRows(NamedTuple):
         return np.vstack([self.x_p, self.x_q])
 
     def values_in(self, region: Region) -> Floats:
-        """Return the distinct values that either sample has in a region."""
         cells = [x[region.holds(x), region.column] for x in (self.x_p, self.x_q)]
         return np.unique(np.concatenate(cells))
 
@@ -107,6 +92,7 @@ class Profile(NamedTuple):
     whole: tuple[Table, Table]
     drawn: tuple[Table, Table]
     unusual: UnusualRows
+    unusual_places: Sequence[Indices]
     fenced: Screen
     means: Floats | None
 
@@ -114,7 +100,17 @@ class Profile(NamedTuple):
     def encoding(self) -> Encoding:
         return self.samples.encoding
 
+    def reasons(self, screen: Screen) -> list[Indices]:
+        """Return every row's reason, with no new search for far cells unless a fence has moved."""
+        has_moved = screen.low is not self.fenced.low
+        pairs = zip(self.samples.values, self.unusual_places, strict=True)
+        return [screen.reasons(x, None if has_moved else rows) for x, rows in pairs]
+
     @property
     def incomplete(self) -> list[int]:
         """The columns that have a missing cell."""
         return list(np.flatnonzero(np.isnan(self.unusual.x).any(axis=0)).tolist())
+
+    def lacks_blanks(self, column: int) -> bool:
+        """Whether one sample has next to none of a column's blanks."""
+        return self.unusual.shares(lambda x: np.isnan(x[:, column])).lacked

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...data.arrays import Floats
 from ...data.validation import LARGEST_VALUE
+from ...data.weights import normalised
 from ...tables.encoding import Encoding
 from ...tables.samples import Samples
 from ...tables.table import Table, moments
@@ -42,15 +42,22 @@ def profile_of(samples: Samples) -> Profile:
                 low[j], high[j] = span.fence
                 if span.width:
                     break
-    _refuse_tiny_columns(encoding, np.maximum(np.abs(low), np.abs(high)))
-    unusual = UnusualRows.of(Screen(low, high), p, q)
+        if 0 < max(abs(low[j]), abs(high[j])) < 1 / LARGEST_VALUE:  # It would pass for a constant.
+            raise ValueError(
+                f"column {column.label!r} has values under {1 / LARGEST_VALUE:g}, which are too "
+                "small to square; express it in larger numbers"
+            )
+    places = [Screen(low, high).unusual(x) for x in samples.values]
+    in_p, in_q = (rows[w[rows] > 0] for rows, w in zip(places, samples.weights, strict=True))
+    (x_p, x_q), (a, b) = samples.values, map(normalised, samples.weights)
+    unusual = UnusualRows(x_p[in_p], x_q[in_q], a[in_p], b[in_q], (p.size, q.size))
     x = unusual.x
     regions = tuple(
         region
         for j, (span, values) in spans.items()
         for region in span.regions(j, np.concatenate([values, x[:, j]]))
     )
-    return Profile(samples, whole, drawn, unusual, Screen(low, high, regions), means)
+    return Profile(samples, whole, drawn, unusual, places, Screen(low, high, regions), means)
 
 
 def fit_screen(profile: Profile, nu: float, lenient: bool, both_ways: bool = False) -> Screen:
@@ -65,7 +72,7 @@ def fit_screen(profile: Profile, nu: float, lenient: bool, both_ways: bool = Fal
     if profile.means is None and len(encoding.categories) < len(encoding.columns):
         screen = rules.scattered_noise(screen, profile)
         screen = rules.overlong_tails(screen, profile)
-        pilot = Pilot.fit(screen, profile.drawn, encoding.categories, nu)
+        pilot = Pilot.of(screen, profile.drawn, encoding.categories, nu)
         screen = rules.unshared_tails(screen, profile, pilot)
         screen = rules.unshared_clusters(screen, profile, pilot)
         screen = rules.unshared_rows(screen, profile, pilot)
@@ -106,12 +113,3 @@ def _refuse_empty_columns(
                 f"{'numerator' if p_empty else 'denominator'}, so nothing can be matched in it; "
                 "leave it out"
             )
-
-
-def _refuse_tiny_columns(encoding: Encoding, sizes: Floats) -> None:
-    """Refuse a column whose squares round to 0, which would pass for a constant."""
-    for j in np.flatnonzero((sizes > 0) & (sizes < 1 / LARGEST_VALUE)):
-        raise ValueError(
-            f"column {encoding.columns[j].label!r} has values under {1 / LARGEST_VALUE:g}, which "
-            "are too small to square; express it in larger numbers"
-        )

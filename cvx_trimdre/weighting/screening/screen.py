@@ -10,7 +10,8 @@ import numpy as np
 
 from ...data.arrays import Floats, Indices, Mask
 from ...tables.encoding import Encoding
-from ...tables.table import map_blocks
+from ...tables.table import map_blocks, with_row
+from ..matrices import chosen_columns
 from .fences import Region, in_regions
 
 #: The reason of a row that is not an outlier.
@@ -34,7 +35,8 @@ class Limit(NamedTuple):
         """Return each row's score, and NaN if it lacks one of the columns."""
 
         def scores(rows: slice) -> Floats:
-            z = (x[rows][:, self.columns] - self.centre) @ self.axes
+            centred = with_row(np.subtract, chosen_columns(x[rows], self.columns), self.centre)
+            z = centred @ self.axes
             return np.asarray(z if z.ndim == 1 else np.sqrt(np.einsum("ij,ij->i", z, z)))
 
         return np.concatenate([np.zeros(0), *map_blocks(scores, x)])
@@ -42,32 +44,21 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True)
 class Screen:
-    """Everything beyond a column's fence is an outlier, unless it lies in a region that is kept.
+    """Everything beyond a column's fence is an outlier, unless it lies in a region that is kept."""
 
-    Attributes
-    ----------
-    low, high : ndarrays of shape (d,)
-        Each input column's fence. That of a category holds the positions of its levels.
-    regions : tuple of Region
-        The far regions that are kept.
-    levels : tuple of (column, positions)
-        The levels that are set aside.
-    scattered : tuple of int
-        The columns whose values are noise in the rows that are far in several.
-    limits : tuple of Limit
-    leeway : tuple of Region
-        Further values that are kept, though no fitted row need have had them.
-    numerator_aside, denominator_aside : tuples of Region
-        The regions of each sample's outliers, which have no leeway.
-    """
-
+    #: Each input column's fence. That of a category holds the positions of its levels.
     low: Floats
     high: Floats
+    #: The far regions that are kept.
     regions: tuple[Region, ...] = ()
+    #: A column, and the positions of its levels that are set aside.
     levels: tuple[tuple[int, Floats], ...] = ()
+    #: The columns whose values are noise in the rows that are far in several.
     scattered: tuple[int, ...] = ()
     limits: tuple[Limit, ...] = ()
+    #: Further values that are kept, though no fitted row need have had them.
     leeway: tuple[Region, ...] = ()
+    #: The regions of each sample's outliers, which have no leeway.
     numerator_aside: tuple[Region, ...] = ()
     denominator_aside: tuple[Region, ...] = ()
 
@@ -87,7 +78,8 @@ class Screen:
         """Return the rows that have a far or a missing cell."""
 
         def found(rows: slice) -> Indices:
-            ordinary = (x[rows] >= self.low) & (x[rows] <= self.high)
+            ordinary = with_row(np.greater_equal, x[rows], self.low)
+            ordinary &= with_row(np.less_equal, x[rows], self.high)
             if ordinary.flags.f_contiguous:  # As frames are. Each layout has its quick way.
                 return np.asarray(rows.start + np.flatnonzero(~ordinary.all(axis=1)))
             return np.asarray(rows.start + np.unique(np.flatnonzero(~ordinary) // x.shape[1]))
@@ -113,9 +105,8 @@ class Screen:
             else:
                 moved[held, j] = cells[held, j].clip(self.low[j], self.high[j])
         if self.scattered:
-            moved[np.ix_(np.flatnonzero(self.far_in_several(cells)), np.array(self.scattered))] = (
-                np.nan
-            )
+            noisy = np.flatnonzero(self.far_in_several(cells))
+            moved[np.ix_(noisy, np.array(self.scattered))] = np.nan
         x = x.copy()
         x[rows] = moved
         return x
@@ -127,9 +118,9 @@ class Screen:
         """
         return replace(self, scattered=()).values(x)
 
-    def reasons(self, x: Floats) -> Indices:
+    def reasons(self, x: Floats, unusual: Indices | None = None) -> Indices:
         """Return each row's first reason to be an outlier, as a place in `describe`, or KEPT."""
-        d, rows = len(self.low), self.unusual(x)
+        d, rows = len(self.low), self.unusual(x) if unusual is None else unusual
         reasons = np.full(len(x), KEPT)
         for i, limit in reversed(list(enumerate(self.limits))):
             beyond = limit.scores(x) > limit.limit
@@ -152,15 +143,14 @@ class Screen:
 
     def describe(self, encoding: Encoding) -> Iterator[str]:
         """Yield the words for each reason."""
-        for j, (column, low, high) in enumerate(
-            zip(encoding.columns, self.low, self.high, strict=True)
-        ):
+        for j, column in enumerate(encoding.columns):
+            low, high = column.format(self.low[j]), column.format(self.high[j])
             kept = " and its subgroups" if any(x.column == j for x in self.regions) else ""
             if column.kind == "category":
                 yield f"{column.name} at a level that one sample lacks"
-            elif column.format(low) == column.format(high):
-                yield f"{column.name} other than {column.format(high)}"
+            elif low == high:
+                yield f"{column.name} other than {high}"
             else:
-                yield f"{column.name} outside [{column.format(low)}, {column.format(high)}]{kept}"
+                yield f"{column.name} outside [{low}, {high}]{kept}"
         for limit in self.limits:
             yield "log ratio far from the rest" if limit.axes.ndim == 1 else "unusual combination"

@@ -17,11 +17,11 @@ import numpy as np
 
 from ...data.arrays import Floats, Indices
 from ...data.memory import require_memory
-from ...data.rounding import TINY
+from ...data.rounding import SINGLE_EPSILON, TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
 from ..footprint import COPIES
-from ..thresholds import TIE
+from ..thresholds import MAX_PAIRED, TIE
 from .basis import ColumnBasis
 from .term import BasisFunction
 
@@ -36,12 +36,8 @@ MAX_FACTORS = 3
 ROWS_FOR_CUTS, STRIDES = 1000, (1, 2, 5, 10)
 #: The shapes resemble each other, so that by chance they gain as much as about this many would.
 DISTINCT_SHAPES = 3
-#: Pairs are sought among at most this many coarse basis functions, which bounds their cost.
-MAX_COARSE = 400
 #: How many candidates of each origin get a close look in one round.
 SINGLES, PRODUCTS, NEIGHBOURS = 40, 12, 6
-#: Added to a variance, in a function's range², so that a constant's score is 0 and not rounding.
-NEGLIGIBLE = 1e-6
 
 
 class Dictionary:
@@ -51,9 +47,7 @@ class Dictionary:
     def of(cls, encoding: Encoding, x: Floats, weights: Floats, seam: int) -> Dictionary:
         """Take two samples' rows, of which the second starts at the `seam`."""
         stride = next((k for k in STRIDES if weights.sum() * k >= ROWS_FOR_CUTS), STRIDES[-1])
-        found = (
-            ColumnBasis.of(encoding, j, x[:, j], weights, seam, stride) for j in range(x.shape[1])
-        )
+        found = (ColumnBasis.of(encoding, *own, weights, seam, stride) for own in enumerate(x.T))
 
         def place(basis: ColumnBasis) -> tuple[float, str]:
             """The first of equal candidates wins, so the table's order must not decide."""
@@ -73,7 +67,7 @@ class Dictionary:
         self._values: dict[Factor, Floats] = {}
         # If there are too many, each column's first is the last to go.
         coarse = ((i, j, row) for j, x in enumerate(self.columns) for i, row in enumerate(x.coarse))
-        self._coarse = sorted((j, row) for _, j, row in sorted(coarse)[:MAX_COARSE])
+        self._coarse = sorted((j, row) for _, j, row in sorted(coarse)[:MAX_PAIRED])
 
     def log_count(self, candidate: Factors) -> float:
         """Return the log of about how many distinct candidates are as simple as this one."""
@@ -104,10 +98,8 @@ class Dictionary:
         """Return the chosen candidates, slight changes to them, and the most promising others."""
         if not self.columns:
             return []
-        products = [
-            *self._pairs(residuals, curvatures),
-            *self._extensions(chosen, residuals, curvatures),
-        ]
+        products = self._pairs(residuals, curvatures)
+        products += self._extensions(chosen, residuals, curvatures)
         found = [
             *chosen,
             *self._singles(residuals, curvatures),
@@ -124,9 +116,8 @@ class Dictionary:
             scores = _squared_scores(self._centred[j], totals, masses)
             scores = np.maximum(scores, _squared_scores(self._curved_parts(j), totals, masses))
             order = np.argsort(scores.round(6), kind="stable")
-            best = {
-                basis.shapes[row].kind: row for row in order[~basis.is_complement[order]].tolist()
-            }
+            rows = order[~basis.is_complement[order]].tolist()
+            best = {basis.shapes[row].kind: row for row in rows}
             found += [(float(scores[row]), ((j, row),)) for row in best.values()]
         return _top(found, SINGLES)
 
@@ -136,7 +127,7 @@ class Dictionary:
         totals = (coarse * residuals.astype(np.float32)) @ coarse.T
         squares = np.square(coarse)
         squares *= np.sqrt(curvatures, dtype=np.float32)
-        scores = totals**2 / (squares @ squares.T + NEGLIGIBLE)
+        scores = totals**2 / (squares @ squares.T + SINGLE_EPSILON)
         owners = np.array([j for j, _ in self._coarse])
         scores[owners[:, None] >= owners] = 0
         best: dict[tuple[int, int], Factors] = {}
@@ -168,10 +159,10 @@ class Dictionary:
 
     def _with_complements(self, candidate: Factors) -> Iterator[Factors]:
         """Yield a product with each step and indicator as it is, and turned over."""
-        choices = (
-            [(j, x) for x in (row, self.columns[j].complement(row)) if x is not None]
-            for j, row in candidate
-        )
+        choices = [[factor] for factor in candidate]
+        for own, (j, row) in zip(choices, candidate, strict=True):
+            if self.columns[j].shapes[row].kind in ("above", "level"):
+                own.append((j, row + 1))
         return product(*choices)
 
     def _neighbours(self, candidate: Factors) -> Iterator[Factors]:
@@ -215,8 +206,8 @@ class Dictionary:
 
 def _squared_scores(heights: Floats, totals: Floats, masses: Floats) -> Floats:
     """Return the squared scores, given the sums of residuals and curvatures at the knots."""
-    variances = heights**2 @ masses + NEGLIGIBLE * masses.sum(axis=0) + TINY
-    return np.asarray((heights @ totals) ** 2 / variances)
+    least = SINGLE_EPSILON * masses.sum(axis=0) + TINY  # A constant then scores 0, not rounding.
+    return np.asarray((heights @ totals) ** 2 / (heights**2 @ masses + least))
 
 
 def _first_best(scores: Floats) -> Indices:
