@@ -104,7 +104,7 @@ def test_a_raked_model_is_saved_and_predicts_its_weights(tmp_path):
     model.save(tmp_path / "model.json")
     ratios = load(tmp_path / "model.json").predict(SURVEY)
     np.testing.assert_allclose(ratios, model.denominator_weights_, rtol=1e-6)
-    assert "the margins over 600 denominator rows" in str(model.summary())
+    assert "the margins over 600 rows of the denominator" in str(model.summary())
 
 
 @pytest.mark.parametrize("n_levels", [2, 30])
