@@ -25,6 +25,7 @@ from .text import (
     Quantity,
     as_days,
     is_missing,
+    is_plain_text,
     matches,
     parse,
     plain_numbers,
@@ -140,6 +141,8 @@ class Cells:
         if self._plain is not None:
             return self._plain
         words = self.words.trimmed
+        if not self.notation.date_format and any(map(is_plain_text, words[:TRIAL].to_pylist())):
+            return None
         for kind in kinds:
             if len(words) > TRIAL and np.isinf(parse(words[:TRIAL], kind, self.notation)).any():
                 continue

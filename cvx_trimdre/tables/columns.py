@@ -145,6 +145,8 @@ def _share_words(cells: Sequence[Cells]) -> bool:
 
 def _mostly(cells: Sequence[Cells]) -> Quantity | None:
     """Return the kind that over half of the cells look like, if there is one."""
+    if not any(matches(x.words.trimmed, r"(?s).*\d.*").any() for x in cells):
+        return None
     absent = (x.missing_words | np.asarray(pc.equal(x.words.trimmed, DOT)) for x in cells)
     present = sum(
         np.count_nonzero(~own[x.words.codes]) for x, own in zip(cells, absent, strict=True)

@@ -119,6 +119,12 @@ def is_missing(words: Any) -> Mask:
     return np.asarray(pc.is_in(pc.ascii_lower(words), _MISSING))
 
 
+def is_plain_text(word: str) -> bool:
+    """Whether a word can only be a level. This spares Arrow compiling the patterns of each kind."""
+    is_known = word.upper() in map(str.upper, (*MISSING, *ANSWERS, DOT))
+    return not is_known and not any(map(str.isdigit, word))
+
+
 def split_units(words: Any) -> tuple[Any, Any]:
     """Return each word without a currency or percent sign at one end, and that sign or ""."""
     lower, space = pc.ascii_lower(words), r"[\s\pZ]*"
