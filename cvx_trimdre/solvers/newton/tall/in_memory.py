@@ -71,13 +71,23 @@ def minimise(search: Search, start: Floats) -> None:
         margin = Margin(start, math.inf, 0.0) if objective.nu == 1 else None
         p_rough, q_rough = (x.thinned(THINNING, LEAST_ROUGH * size) for x in blocks)
         is_thinned = (p_rough, q_rough) != blocks
-        if is_thinned and (better := refined(search, replace(stream, p=p_rough, q=q_rough), guess)):
+        if guess.careful and _is_better(objective, start, guess.delta):
+            # A part of the rows has too few of a rare column's to improve on a good start.
+            guess = guess._replace(delta=start, w=drawn.evaluate(start).w)
+        elif is_thinned and (
+            better := refined(search, replace(stream, p=p_rough, q=q_rough), guess)
+        ):
             guess = better
             margin = margin or _margin(stream, guess, len(p_rough), len(q_rough))
         if margin:
             guess = _on_band(search, stream, guess, blocks[0], margin)
         if not search.done and objective.nu < 1:  # With no trimming, the band lost nothing.
             _on_all_rows(search, stream, guess)
+
+
+def _is_better(objective: Objective, start: Floats, delta: Floats) -> bool:
+    """Whether a start other than 0 does better than δ on all the rows."""
+    return bool(start.any()) and objective.evaluate(start).value < objective.evaluate(delta).value
 
 
 def _on_device(search: Search, delta: Floats) -> None:
