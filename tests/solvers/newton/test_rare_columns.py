@@ -37,13 +37,12 @@ def test_columns_that_only_the_numerators_draw_has_cost_no_more_passes():
     assert solution.n_iter <= 6
 
 
-def test_a_good_start_is_not_given_up_for_a_draw_that_misses_rare_columns():
+def test_a_good_start_is_not_given_up_for_a_draw_that_misses_far_rows():
     rng = np.random.default_rng(0)
-    p, q = rng.normal(size=(2, 200_000, 12))
-    for rows, share in ((p, 0.0005), (q, 0.001)):
-        rows[:, 2:] *= (rng.random((len(rows), 10)) < share) / share**0.5
-    problem = Problem(p + 0.3 * np.eye(12)[0], q, nu=1, penalty=SquaredL2(1e-6))
+    p, q = (10.0 * (rng.random((200_000, 4)) < share) for share in (0.02, 0.005))
+    q[rng.choice(len(q), 4), np.arange(4)] = 500
+    problem = Problem(p, q, nu=1, penalty=SquaredL2(1e-6))
     cold = solve(problem)
     warm = solve(problem, start=0.999 * cold.delta)
     assert warm.objective == pytest.approx(cold.objective, abs=1e-7)
-    assert warm.n_iter <= 4
+    assert warm.n_iter <= 3
