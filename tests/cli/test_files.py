@@ -442,6 +442,7 @@ def test_parquet_keeps_long_decimals_apart_as_clusters(run):
 
 
 def test_parquet_takes_views_of_text(run):
+    pytest.importorskip("pyarrow", minversion="21", reason="older ones cannot write such a file")
     table = pa.Table.from_pandas(TOWNS_P)
     pq.write_table(table.set_column(0, "town", table["town"].cast(pa.string_view())), "p.pq")
     assert run("fit", "p.pq", "--treatment", "town=Bern")[0] == 0
