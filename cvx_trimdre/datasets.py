@@ -66,6 +66,7 @@ def make_outlier_setting(
     Raises
     ------
     ValueError, TypeError
+        If a size or a share is out of its range, or is no number.
     """
     random, shape = np.random.default_rng(random_state), (check_count("n", n), check_count("d", d))
     direction = (np.arange(d) < 4) / np.sqrt(min(d, 4))
@@ -98,6 +99,7 @@ def make_truncation_setting(
     Raises
     ------
     ValueError, TypeError
+        If a size or a share is out of its range, or is no number.
     """
     from scipy.stats import truncnorm
 

@@ -37,6 +37,7 @@ class Penalty(ABC):
     Raises
     ------
     ValueError, TypeError
+        If a parameter is out of its range, or of another type.
     """
 
     lam: float
@@ -85,6 +86,7 @@ class L1(Penalty):
     Raises
     ------
     ValueError, TypeError
+        If a parameter is out of its range, or of another type.
     """
 
     weights: Sequence[float] | NDArray[Any] | None = None
@@ -132,6 +134,7 @@ class SquaredL2(Penalty):
     Raises
     ------
     ValueError, TypeError
+        If a parameter is out of its range, or of another type.
     """
 
     def regularizer(self, n_features: int) -> Regularizer:
@@ -155,6 +158,7 @@ class ElasticNet(Penalty):
     Raises
     ------
     ValueError, TypeError
+        If a parameter is out of its range, or of another type.
     """
 
     l1_ratio: float = 0.5
@@ -185,6 +189,7 @@ class GroupLasso(Penalty):
     Raises
     ------
     ValueError, TypeError
+        If a parameter is out of its range, or of another type.
     """
 
     groups: Sequence[Hashable] | NDArray[Any]

@@ -70,7 +70,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
             r"\]\((?!http)([\w./-]+\.(?:md|png|ipynb))", page.read_text("utf-8")
         ):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
-    pages = [x.relative_to(ROOT).as_posix() for x in PATHS[1:] if x.name != "index.md"]
+    pages = [x.relative_to(ROOT).as_posix() for x in PATHS[1:] if "{include}" not in PAGES[x]]
     assert [x for x in pages if x not in PAGES[PATHS[0]]] == []
 
 

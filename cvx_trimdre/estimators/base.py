@@ -109,18 +109,36 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         Raises
         ------
         ValueError
-            If a column cannot be used, or rows hold totals. The message names them.
+            If a column cannot be used, rows hold totals, or a parameter is out of its range. The
+            message names them. `fit` raises the same errors.
+        UnboundedProblemError, ConvergenceError, ProblemTooLargeError
+            As `solve` does.
         """
         self._forget()
         return self._fit(self.settings().reading.pair(numerator, denominator, sample_weight))
 
     def predict(self, X: Rows) -> Floats:
-        """Return the density ratio at each row. Columns that the fit did not have are ignored."""
+        """Return the density ratio at each row.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n, d)
+            Columns that the fit did not have are ignored.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+
+        Raises
+        ------
+        ValueError
+            If X lacks a fitted column, or a cell cannot be read as that column's were.
+        """
         with np.errstate(over="ignore"):
             return np.exp(self.score_samples(X))
 
     def score_samples(self, X: Rows) -> Floats:
-        """Return the log of the density ratio at each row."""
+        """Return the log of `predict`, with the same argument and errors."""
         return self._log_ratio(self._encoded(X))
 
     def log_ratios(self, X: Rows) -> Floats:
@@ -135,7 +153,7 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Return the mean log ratio of held-out numerator rows, outliers aside. Higher is better.
 
         The ratio is normalised on the held-out denominator rows, so a constant ratio scores 0.
-        Scores at different `nu` are not comparable.
+        Scores at different `nu` are not comparable. The arguments are those of `fit`.
         """
         table, reading = self._table(X), self.settings().reading
         is_numerator = numerator_rows(y, len(table), self.numerator_label)
@@ -143,7 +161,7 @@ class DensityRatioEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         return self._score(*samples.tables())
 
     def summary(self) -> Summary:
-        """Return the coefficients, subgroups, rows set aside, effective size and balance."""
+        """Return the `Summary`: coefficients, rows set aside, effective size and balance."""
         check_is_fitted(self)
         return self.record_.summary
 

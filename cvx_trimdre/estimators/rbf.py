@@ -32,6 +32,11 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     ----------
     centers_ : ndarray of shape (n_centers, d)
     bandwidth_ : float
+
+    Raises
+    ------
+    ValueError, TypeError
+        From `fit`, unless `max_centers` and any `bandwidth` are positive numbers.
     """
 
     def __init__(

@@ -111,6 +111,10 @@ def plot_balance(estimator: Fitted, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    Raises
+    ------
+    NotFittedError
     """
     from ..weighting.diagnostics.summary import BALANCED
 

@@ -32,6 +32,7 @@ class QuadraticFeatures(Matrix):
     Raises
     ------
     ValueError, TypeError, ProblemTooLargeError
+        If x is not a dense table of finite numbers, or has too many columns for the memory.
     """
 
     def __init__(self, x: Rows) -> None:

@@ -167,6 +167,7 @@ class SampleComparison(Result):
 
         Its `p_value` is adjusted for the number of columns. `kind`, `detail`, `numerator`,
         `denominator` and `size` are its largest significant difference, or else its clearest.
+        `partner` is the other column of a pair, or an earlier one that lacks the same rows.
         `changed` says whether the p-value is at most 1 − level, and the size over `min_size`.
 
         A size is the largest gap between a number's two distribution functions, or a category's

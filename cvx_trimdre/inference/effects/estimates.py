@@ -74,7 +74,8 @@ def estimate_mean(
 
     Returns
     -------
-    Estimate, or for a list or a category Estimates
+    Estimate or Estimates
+        The second for several outcomes, or a category.
 
     Raises
     ------
@@ -132,7 +133,7 @@ def estimate_effect(
 
     Returns
     -------
-    Estimate, or for lists or a category Estimates
+    Estimate or Estimates
 
     Raises
     ------

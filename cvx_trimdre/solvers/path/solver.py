@@ -124,7 +124,9 @@ def solve_path(
     ------
     UnboundedProblemError
         If even the largest λ is unbounded.
-    InfeasibleProblemError, ConvergenceError
+    ValueError
+        If the problem has no penalty, or a λ is negative.
+    InfeasibleProblemError, ConvergenceError, ProblemTooLargeError
     """
     check_problem(problem)
     start: Solution | None = None
