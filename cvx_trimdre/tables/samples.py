@@ -19,7 +19,7 @@ from .encoding import Encoding
 from .levels import has_code
 from .margins import Margins
 from .rounding import in_common_precision, without_near_ties
-from .table import Table, moments, pooled
+from .table import Table, map_threads, moments, pooled
 from .totals import check_no_totals
 
 SAMPLES = ("numerator", "denominator")
@@ -60,11 +60,13 @@ class Samples(NamedTuple):
         if self.orders[1] is not None:
             return self
 
-        def order(side: int) -> Indices:
+        def order(side: int) -> Indices | None:
+            if not len(self.values[side]):
+                return None
             parts = self.values[side], self.outcomes[side], self.clusters[side]
             return np.argsort(sum(_keys(x, self.weights[side]) for x in parts if x is not None))
 
-        return self._replace(orders=[order(i) if len(self.values[i]) else None for i in (0, 1)])
+        return self._replace(orders=list(map_threads(order, (0, 1), self.values[0].size)))
 
     def completed(
         self, known: list[Floats], fitted: Sequence[Mask], function: Callable[[Floats], Floats]

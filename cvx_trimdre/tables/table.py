@@ -57,7 +57,8 @@ class Table:
         if not (present := weights > 0).all():
             values, weights = _rows_where(present, values), weights[present]
             if order is not None:
-                order = (present.cumsum() - 1)[order[present[order]]]
+                places = (present.cumsum() * present).take(order)  # From 1, and 0 if absent.
+                order = places[places > 0] - 1
         size = float(weights.sum()) if counted else effective_size(weights)
         return cls(values, normalised(weights), size, counted, order)
 

@@ -32,8 +32,8 @@ SUMMANDS = 5
 FEW_UNITS, BEYOND = 100, 1.5
 #: The sums may share the end of a table with rows of means or counts.
 LAST_ROWS = 3
-#: The first rows show at little cost that a last value is within its column's range.
-FIRST_ROWS = 2000
+#: About so many rows show at little cost that a last value is within its column's range.
+SPREAD_ROWS = 2000
 #: A sum may be off by this share through single precision, and by at most the second because
 #: the cells were rounded after it was taken.
 PRECISION, ROUNDING = 1e-6, 1e-3
@@ -208,7 +208,8 @@ def _to_last_number(columns: Sequence[Cells], rows: Indices) -> int:
 
 
 def _ends(rows: Indices) -> Indices:
-    return np.append(rows[:-LAST_ROWS][:FIRST_ROWS], rows[-LAST_ROWS:])
+    """Return rows from all over the table, and then its last."""
+    return np.append(rows[: -LAST_ROWS : len(rows) // SPREAD_ROWS or 1], rows[-LAST_ROWS:])
 
 
 def _ends_beyond_range(x: Floats) -> bool:

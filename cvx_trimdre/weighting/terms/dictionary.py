@@ -20,6 +20,7 @@ from ...data.memory import require_memory
 from ...data.rounding import SINGLE_EPSILON, TINY
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
+from ...tables.table import map_threads
 from ..footprint import COPIES
 from ..thresholds import MAX_PAIRED, TIE
 from .basis import ColumnBasis
@@ -47,13 +48,16 @@ class Dictionary:
     def of(cls, encoding: Encoding, x: Floats, weights: Floats, seam: int) -> Dictionary:
         """Take two samples' rows, of which the second starts at the `seam`."""
         stride = next((k for k in STRIDES if weights.sum() * k >= ROWS_FOR_CUTS), STRIDES[-1])
-        found = (ColumnBasis.of(encoding, *own, weights, seam, stride) for own in enumerate(x.T))
+
+        def basis_of(j: int) -> ColumnBasis | None:
+            return ColumnBasis.of(encoding, j, x[:, j], weights, seam, stride)
 
         def place(basis: ColumnBasis) -> tuple[float, str]:
             """The first of equal candidates wins, so the table's order must not decide."""
             mean = float(basis.places[:seam] @ weights[:seam])
             return round(mean, 3), encoding.columns[basis.column].name
 
+        found = map_threads(basis_of, range(x.shape[1]), x.size)
         return cls(encoding, sorted(filter(None, found), key=place), weights)
 
     def __init__(self, encoding: Encoding, columns: Sequence[ColumnBasis], weights: Floats) -> None:
