@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import chain, product
 from typing import TypeAlias
@@ -72,6 +73,14 @@ class Dictionary:
         # If there are too many, each column's first is the last to go.
         coarse = ((i, j, row) for j, x in enumerate(self.columns) for i, row in enumerate(x.coarse))
         self._coarse = sorted((j, row) for _, j, row in sorted(coarse)[:MAX_PAIRED])
+
+    def of_rows(self, rows: slice) -> Dictionary:
+        """Return the same functions on some of the rows, for the columns that have values there."""
+        parts = (
+            replace(x, places=x.places[rows], fractions=x.fractions[rows]) for x in self.columns
+        )
+        columns = [x for x in parts if x.places.min() < len(x.knots)]
+        return Dictionary(self.encoding, columns, self.weights[rows])
 
     def log_count(self, candidate: Factors) -> float:
         """Return the log of about how many distinct candidates are as simple as this one."""
@@ -149,7 +158,7 @@ class Dictionary:
         parents = list(dict.fromkeys([*(x for x in chosen if len(x) < MAX_FACTORS), *factors]))
         if not parents:
             return []
-        values = self.centred(parents).T
+        values = self.centred(parents).T.copy()  # Sparse products would copy it for each column.
         sums = np.hstack([values * residuals[:, None], values**2 * curvatures[:, None]])
         found = []
         for j, matrix in enumerate(self._interpolations):
@@ -200,7 +209,7 @@ class Dictionary:
         """Return a column's centred functions, less what its line or its first one explains."""
         heights, masses = self._centred[j], self._masses[j]
         line = heights[0]
-        slopes = heights @ (masses * line) / (masses @ line**2)
+        slopes = heights @ (masses * line) / (masses @ line**2 + TINY)
         return np.asarray(heights - np.outer(slopes, line))
 
     @cached_property

@@ -14,7 +14,7 @@ from ...core.sample import softmax
 from ...data.arrays import Floats, Mask, Rows
 from ...data.validation import LARGEST_VALUE
 from ...data.weights import effective_size, normalised
-from ...tables.encoding import SPARSE_WIDTH
+from ...tables.encoding import SPARSE_WIDTH, Encoding
 from ...tables.samples import Samples
 from ...tables.table import Table, standardised
 from ..footprint import require_room_to_search
@@ -91,17 +91,21 @@ class Draw:
         """
         loss, draw = self._logistic(self.tables[1].weights), self.without(one_sided)
         most = min(MAX_TERMS, round(min(x.size for x in self.tables)) // ROWS_PER_TERM)
-        features = np.column_stack([draw._regressors, *self._levels(loss.y, loss.weights)])
+        levels = _level_means(self.dictionary.encoding, self.x, loss.y, loss.weights)
+        features = np.column_stack([draw._regressors, *levels])
         terms = search(draw.dictionary, features, loss, most, predicts=self.outcome is None)
         if self.outcome is None:
             return terms
-        weights, most = loss.weights * (loss.y == 0), len(terms) + most
-        for component in _components(self.outcome, self.tables[1].weights).T:
-            y = np.pad(component, (len(self.tables[0]), 0))
-            found = (standardised(x.product(self.x)[:, None], loss.weights) for x in terms)
-            features = np.column_stack([self._regressors, *found, *self._levels(y, weights)])
-            squared = loss._replace(role="outcome", y=y, weights=weights)
-            terms += search(self.dictionary, features, squared, most - len(terms))
+
+        rows, most = slice(len(self.tables[0]), None), len(terms) + most  # These have an outcome.
+        x, weights, dictionary = self.x[rows], loss.weights[rows], self.dictionary.of_rows(rows)
+        clusters = None if self.clusters is None else self.clusters[:, rows]
+        for y in _components(self.outcome, self.tables[1].weights).T:
+            found = (standardised(term.product(x)[:, None], weights) for term in terms)
+            levels = _level_means(dictionary.encoding, x, y, weights)
+            features = np.column_stack([self._regressors[rows], *found, *levels])
+            squared = Loss("outcome", y, weights, loss.shares[rows], clusters)
+            terms += search(dictionary, features, squared, most - len(terms))
         return terms
 
     def misfit(self, log_ratios: Floats) -> str | None:
@@ -153,15 +157,6 @@ class Draw:
         own = [features * blanks.any(axis=1, keepdims=True)] if blanks.size else []
         return np.hstack([ones, features, blanks, *own])
 
-    def _levels(self, response: Floats, weights: Floats) -> Iterator[Floats]:
-        """Yield one regressor for each large category: the mean response in the row's level."""
-        centred = response - np.average(response, weights=weights)
-        columns = self.dictionary.encoding.columns
-        for j in (j for j, x in enumerate(columns) if x.width > SPARSE_WIDTH):
-            levels = np.unique(self.x[:, j], return_inverse=True)[1]
-            means = np.bincount(levels, weights * centred) / (np.bincount(levels, weights) + 1)
-            yield means[levels]
-
     def _logistic(self, q_weights: Floats) -> Loss:
         """Return the loss of both samples, when the denominator has these weights."""
         p, q = self.tables
@@ -187,6 +182,15 @@ def _tallied(samples: Samples, side: int, kept: Mask, whole: Table, drawn: Table
     differs = np.diff(np.nan_to_num(cells, nan=LARGEST_VALUE), axis=0, prepend=np.inf) != 0
     first = np.flatnonzero(np.delete(differs, whole.values.shape[1], axis=1).any(axis=1))
     return Table(cells[first], np.add.reduceat(weights, first), round(drawn.size), counted=True)
+
+
+def _level_means(encoding: Encoding, x: Floats, y: Floats, weights: Floats) -> Iterator[Floats]:
+    """Yield one regressor for each large category: the mean of y in the row's level."""
+    centred = y - np.average(y, weights=weights)
+    for j in (j for j, column in enumerate(encoding.columns) if column.width > SPARSE_WIDTH):
+        levels = np.unique(x[:, j], return_inverse=True)[1]
+        means = np.bincount(levels, weights * centred) / (np.bincount(levels, weights) + 1)
+        yield means[levels]
 
 
 def _components(outcomes: Floats, weights: Floats) -> Floats:

@@ -104,7 +104,7 @@ class Scores(NamedTuple):
             x.astype(centred.dtype) for x in (fit.curvatures, fit.residuals, fit.noise)
         )
         features = features.astype(centred.dtype)
-        covariances = (centred * curvatures) @ features
+        covariances = centred @ (features * curvatures[:, None])
         slopes = np.linalg.solve(hessian, covariances.T).T
         centred -= slopes.astype(centred.dtype) @ features.T
         squares = np.square(centred) @ np.column_stack([curvatures, noise])
