@@ -97,6 +97,9 @@ def _values(column: Any) -> Any:
         if is_rounded and (np.abs(values) >= 2**53).any():  # Such long numbers are labels.
             return pd.Series([x if x is None else int(x) for x in column.to_list()], dtype=object)
         return values
+    if nw.is_ordered_categorical(column):
+        levels = column.cat.get_categories().drop_nulls().to_list()
+        return pd.Categorical(column.to_list(), levels, ordered=True)
     if column.dtype in (nw.Categorical, nw.Enum):
         return pd.Categorical(column.to_list())
     return pd.arrays.ArrowExtensionArray(column.to_arrow())

@@ -81,6 +81,12 @@ class Cells:
         return not self.is_typed and bool(pa.types.is_dictionary(self._stored.type))
 
     @property
+    def ordered_levels(self) -> list[str]:
+        """The levels of an ordered category, from the lowest. Other columns have none."""
+        kind = getattr(self.data, "dtype", None) or self.data.type
+        return list(self._stored.dictionary.to_pylist()) if getattr(kind, "ordered", False) else []
+
+    @property
     def is_category(self) -> bool:
         return self.declared or self.has_category_type
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -21,6 +22,8 @@ from .text import DOT, LOOKS_LIKE, SECONDS_PER_DAY, Quantity, matches
 Kind: TypeAlias = Literal["number", "date", "duration", "category"]
 
 DAY, EPOCH = pd.Timedelta(days=1), pd.Timestamp("1970-01-01", tz="UTC")
+#: Dates lie within this many days of 1970, even 9999-12-31, which often stands for "never".
+MOST_DAYS = 3_000_000
 #: Seasons and financial years, some of which are spelt as months are: 2010-11.
 SEASONS = pa.array([f"{year}-{(year + 1) % 100:02}" for year in range(1900, 2100)])
 
@@ -84,6 +87,11 @@ class Column:
         words, codes = cells.words
         return positions(words.to_pylist(), self.levels)[codes]
 
+    def level_order(self, cells: Cells) -> list[int]:
+        """Return the levels' positions as a reader expects them: low before high, if ordered."""
+        declared = positions(cells.ordered_levels, self.levels)
+        return list(dict.fromkeys([*map(int, declared[declared >= 0]), *range(len(self.levels))]))
+
     def format_cell(self, value: float) -> str:
         """Write a value that some row has. Unlike a mean's, its time of day has a meaning."""
         if self.kind == "date" and value % 1 and abs(value) < pd.Timedelta.max / DAY:
@@ -92,8 +100,8 @@ class Column:
 
     def format(self, value: float) -> str:
         """Write an encoded number as users know it."""
-        if self.kind == "date" and abs(value) < pd.Timedelta.max / DAY:
-            return f"{EPOCH + value * DAY:%Y-%m-%d}"
+        if self.kind == "date" and abs(value) < MOST_DAYS:
+            return str(np.datetime64(math.floor(value), "D"))
         if self.kind == "duration" and 1 <= abs(value) * SECONDS_PER_DAY < SECONDS_PER_DAY:
             minutes, seconds = divmod(round(abs(value) * SECONDS_PER_DAY), 60)
             return f"{'-' if value < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"

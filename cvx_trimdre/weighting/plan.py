@@ -202,6 +202,15 @@ def without_codes(x: Floats, encoding: Encoding, decisions: Iterable[Decision]) 
     return result
 
 
+def as_codes(column: Column, values: Iterable[float]) -> tuple[float | str, ...]:
+    """Return encoded values as a user would give them: a date as its text, if that reads back."""
+    texts = {x: column.format_cell(x) for x in values}
+    is_date = column.kind == "date"
+    return tuple(
+        text if is_date and x in _encoded(column, [text]) else x for x, text in texts.items()
+    )
+
+
 def _encoded(column: Column, codes: Iterable[Any]) -> Floats:
     """Return the codes that are values of a column. The others' cells were blanked as text."""
     found = []

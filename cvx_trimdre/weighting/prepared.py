@@ -21,7 +21,7 @@ from .features.options import feature_map_for
 from .footprint import require_room_to_fit
 from .imputation import Imputed, impute
 from .influence import LEAST_RIDGE
-from .plan import AT_RANDOM, INFORMATIVE, STRUCTURAL, Decision, Plan, without_codes
+from .plan import AT_RANDOM, INFORMATIVE, STRUCTURAL, Decision, Plan, as_codes, without_codes
 from .screening.evidence import Profile
 from .screening.fences import REPEATS
 from .screening.fitting import fit_screen, profile_of
@@ -210,10 +210,14 @@ def _guess_codes(profile: Profile) -> Iterator[Decision]:
         if len(np.unique(cells[(cells >= screen.low[j]) & (cells <= screen.high[j])])) < 2:
             continue
         centre, reach = (screen.low[j] + screen.high[j]) / 2, (screen.high[j] - screen.low[j]) / 2
-        codes = tuple(x for x in found if x and abs(x - centre) > CODE_DISTANCE * reach)
         column = profile.encoding.columns[j]
+        codes = as_codes(
+            column, (x for x in found if x and abs(x - centre) > CODE_DISTANCE * reach)
+        )
         evidence = f"both samples repeat {', '.join(map(column.format, found))}, far from the rest"
-        yield Decision("codes", column.label, codes, evidence, () if codes else tuple(found))
+        yield Decision(
+            "codes", column.label, codes, evidence, () if codes else as_codes(column, found)
+        )
 
 
 def _guess_missing(

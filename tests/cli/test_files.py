@@ -446,3 +446,10 @@ def test_parquet_takes_views_of_text(run):
     table = pa.Table.from_pandas(TOWNS_P)
     pq.write_table(table.set_column(0, "town", table["town"].cast(pa.string_view())), "p.pq")
     assert run("fit", "p.pq", "--treatment", "town=Bern")[0] == 0
+
+
+def test_an_ordered_category_in_parquet_keeps_its_order_among_the_groups(run):
+    bands = ["low", "mid", "high"]
+    P.assign(band=pd.Categorical.from_codes(P.index % 3, bands, ordered=True)).to_parquet("p.pq")
+    out = run("fit", "p.pq", "p.pq", "--outcome", "âge", "--by", "band", "--json")[1]
+    assert [x["group"] for x in json.loads(out)["estimate"]["groups"]] == bands

@@ -135,3 +135,30 @@ def test_a_term_that_the_data_lack_is_refused():
         effect(P[P.town != "Chur"], Q[Q.town != "Chur"], plan=plan)
     with pytest.raises(ValueError, match="Margins hold only shares and means"):
         estimate_mean(Margins({"age": 0}), Q, "y", plan=plan)
+
+
+def test_structural_blanks_that_one_sample_lacks_are_refused_with_advice_that_works():
+    q = Q.assign(age=Q.age.mask(Q.index % 5 == 0))
+    with pytest.raises(ValueError, match="calls the blanks in 'age' structural"):
+        effect(P, q, plan=Plan(missing={"age": "structural"}))
+    result = effect(P, q, plan=Plan(missing={"age": "at random"}))
+    assert abs(result.estimate) < 4 * result.std_error
+
+
+def test_a_term_in_a_number_is_refused_where_that_column_is_text():
+    terms = [term for term in effect(P, Q).plan.terms if "age" in term.name]
+    p, q = (x.assign(age=np.where(x.age > 0, "old", "young")) for x in (P, Q))
+    with pytest.raises(ValueError, match="a term in the number 'age', which is text"):
+        effect(p, q, plan=Plan(terms=terms))
+
+
+@pytest.mark.parametrize("code", ["1900-01-01", "2200-12-31"])
+def test_a_date_that_is_guessed_to_be_a_code_is_named_as_a_date(code):
+    def dated(x):
+        days = pd.Timestamp("2024-01-01") + pd.to_timedelta(x.index % 301, "D")
+        return x.assign(day=days.where(x.index % 10 > 0, pd.Timestamp(code)))
+
+    first = effect(dated(P), dated(Q))
+    assert first.plan.codes == {"day": [code]}
+    again = effect(dated(P), dated(Q), plan=first.plan)
+    assert [again.estimate, again.low, again.high] == figures(first)

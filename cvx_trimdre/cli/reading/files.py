@@ -56,7 +56,7 @@ def _read_parquet(path: Path, dialect: Dialect) -> TableFile:
 def _widened(column: Any) -> Any:
     """Let Arrow choose among the rows. It cannot in views, or if row groups add up their levels."""
     if pa.types.is_dictionary(column.type):
-        return column.cast(pa.dictionary(pa.int32(), column.type.value_type))
+        return column.cast(pa.dictionary(pa.int32(), column.type.value_type, column.type.ordered))
     return column.cast(VIEWS[column.type]) if column.type in VIEWS else column
 
 

@@ -67,9 +67,9 @@ class Outcome:
             whole[side][weights[side] > 0] = own
         if column.kind == "number":
             yield cls.of(label, whole, is_level=False)
-        for k, name in enumerate(column.outputs if column.levels else ()):
+        for k in column.level_order(cells[1]):
             marks = {side: np.where(x >= 0, x == k, np.nan) for side, x in whole.items()}
-            yield cls.of(name, marks, is_level=True)
+            yield cls.of(column.outputs[k], marks, is_level=True)
 
 
 def _is_yes_or_no(cells: Cells) -> bool:

@@ -2,7 +2,9 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 from scipy.special import expit
 
@@ -129,3 +131,31 @@ def test_an_amount_that_is_0_throughout_a_group_is_not_taken_for_a_yes_or_no():
     groups = estimate_mean(p, q, 1000 * Q.pay.abs() * q.insured, by="insured").groups
     assert np.isnan(groups.high[False])
     assert "the outcome is 0 in all but 0" in groups.note[False]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [([], "is an empty list"), (["pay", "pay"], "a name of its own")]
+)
+def test_an_empty_list_or_a_repeated_outcome_is_refused(names, message):
+    with pytest.raises(ValueError, match=message):
+        estimate_effect(P, Q, names, names)
+
+
+def test_a_frame_of_outcomes_is_drawn_with_an_interval_each():
+    results = estimate_mean(P[["a", "b"]], Q.drop(columns="vote"), Q[["pay", "hours"]])
+    ax = results.plot(Figure().subplots())
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["pay", "hours"]
+    intervals = [line.get_xdata() for line in ax.lines if len(line.get_xdata()) == 2]
+    np.testing.assert_allclose(intervals, results.table[["low", "high"]])
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
+def test_ordered_levels_keep_their_order_as_answers_and_as_groups(table):
+    bands = ["low", "mid", "high"]
+    q = Q[["a", "b"]].assign(pay=pd.qcut(Q.pay, 3, bands), hours=pd.qcut(Q.hours, 3, bands))
+    results = estimate_mean(P[["a", "b"]], table(q.reset_index(drop=True)), "pay", by="hours")
+    assert list(results.table.index) == ["pay=low", "pay=mid", "pay=high"]
+    groups, is_low = results["pay=high"].groups, q.hours == "low"
+    assert list(groups.index) == bands
+    share = np.average(q.pay == "high", weights=results.weights * is_low)
+    assert groups.estimate["low"] == pytest.approx(share)
