@@ -18,7 +18,7 @@ from scipy import sparse
 
 from ..data.arrays import Floats, Mask, Rows
 from ..data.matrices.matrix import BLOCK
-from ..data.matrices.sparse import DENSE_SHARE, Sparse
+from ..data.matrices.sparse import DENSE_SHARE, Sparse, split_common
 from ..data.memory import require_memory
 from ..data.weights import effective_size, normalised
 from ..penalties import Penalty, SquaredL2
@@ -84,7 +84,9 @@ class WeightedRows(NamedTuple):
             return np.asarray(np.einsum("ij,ij->j", inverse @ f[rows].T, f[rows].T))
 
         if sparse.issparse(f):
-            squares = _sparse_quadratic_forms(sparse.csr_array(f), inverse)
+            common, block, rest = split_common(sparse.csr_array(f))
+            pulls = block @ inverse[np.ix_(common, common)] + 2 * (rest @ inverse[:, common])
+            squares = np.vecdot(block, pulls) + _sparse_quadratic_forms(rest, inverse)
         else:
             squares = np.concatenate(list(map_blocks(own, f)))
         return np.asarray(squares - 2 * (f @ pull) + self.mean @ pull)

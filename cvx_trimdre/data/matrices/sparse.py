@@ -36,7 +36,12 @@ class Sparse(Matrix):
         is_dense = np.diff(array.indptr) > DENSE_SHARE * self.shape[1]
         rows = np.flatnonzero(is_present & ~is_dense)
         part = array if len(rows) == len(weights) else array[rows]
-        gram: Floats = (part.T @ part.multiply(weights[rows, None])).toarray()
+        common, block, rest = split_common(part)
+        gram: Floats = (rest.T @ rest.multiply(weights[rows, None])).toarray()
+        weighted = block * weights[rows, None]
+        gram[:, common] = rest.T @ weighted
+        gram[common] = gram[:, common].T
+        gram[np.ix_(common, common)] = block.T @ weighted
         dense = np.flatnonzero(is_present & is_dense)
         for start in range(0, len(dense), GRAM_ROWS):
             rows = dense[start : start + GRAM_ROWS]
@@ -60,3 +65,15 @@ class Sparse(Matrix):
         if entrywise is None:
             return a
         return type(a)((entrywise(a.data, dtype=float), a.indices, a.indptr), shape=a.shape)
+
+
+def split_common(array: Any) -> tuple[Indices, Floats, Any]:
+    """Return the columns that most rows of a CSR array have, as a dense block, and the rest.
+
+    A table's numbers beside a category of many levels multiply far sooner as such a block.
+    """
+    is_common = 2 * np.bincount(array.indices, minlength=array.shape[1]) > array.shape[0]
+    common, rest = np.flatnonzero(is_common), array.copy()
+    rest.data[is_common[rest.indices]] = 0
+    rest.eliminate_zeros()
+    return common, array[:, common].toarray(), rest
