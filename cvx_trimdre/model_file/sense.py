@@ -28,7 +28,9 @@ def check_sense(model: FittedModel) -> None:
     with np.errstate(invalid="raise", divide="raise"):
         ratio(np.zeros((1, d)))
         if isinstance(ratio, ScreenedRatio):
-            predict(model, np.array([np.zeros(d), np.full(d, np.nan)]))
+            # Zeros may be out of range, and to judge that would import scipy.stats, which is slow.
+            rows = np.array([np.zeros(d), np.full(d, np.nan)])
+            predict(model, rows, present=np.array([False, True]))
     str(model.summary)
 
 

@@ -62,13 +62,14 @@ def test_a_link_that_loops_is_refused(fit, tmp_path):
 
 
 @posix
-def test_a_closed_pipe_is_no_error_and_scikit_learn_is_not_loaded(fit):
+def test_a_closed_pipe_is_no_error_and_slow_packages_are_not_loaded(fit):
     fit(P, Q)
     script = """
 import sys
 from cvx_trimdre.cli import main
 lines = "fit p.csv q.csv --save m.json", "compare p.csv q.csv", "apply m.json q.csv --out w.csv"
-sys.exit(any([main(line.split()) for line in lines]) or "sklearn" in sys.modules)
+statuses = [main(line.split()) for line in lines]
+sys.exit(any(statuses) or not {"sklearn", "scipy.stats"}.isdisjoint(sys.modules))
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
