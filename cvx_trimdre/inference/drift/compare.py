@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -16,7 +17,7 @@ from ...data.weights import WeightPair
 from ...reporting.names import SampleNames, check_names
 from ...solvers.run import progress_bar
 from ...tables.samples import SAMPLES, Reading, Samples, as_table
-from ...tables.table import Table, moments
+from ...tables.table import Table, map_threads, moments
 from ..arguments import check_level
 from ..clusters import GivenLabels, Labels, require_clusters, without_columns
 from ..outliers import Outliers
@@ -188,16 +189,16 @@ def _tested(
 ) -> tuple[list[BinnedColumn], list[list[ColumnChange]]]:
     """Return each column in bins, and its differences, with p-values adjusted for them all."""
     d = len(samples.encoding.columns)
-    binned: list[BinnedColumn] = []
     factors: list[PairFactor] = []
     found: list[list[ColumnChange]] = []
     sizes = np.array([x.size for x in _numbered(samples)])
     parts = zip(samples.values, samples.weights, kept, strict=True)
     both_moments = [moments(x, weights * rows) for x, weights, rows in parts]
     with progress_bar("Comparing", "column", d, progress) as bar:
-        for j in range(d):
-            binned.append(BinnedColumn.of(samples, j, kept, blocks, sizes))
-            test = ColumnTest(binned[j], samples.encoding, both_moments, blocks, resampler)
+        in_bins = partial(BinnedColumn.of, samples, kept=kept, blocks=blocks, sizes=sizes)
+        binned = list(map_threads(in_bins, range(d), sum(x.size for x in samples.values)))
+        for column in binned:
+            test = ColumnTest(column, samples.encoding, both_moments, blocks, resampler)
             found.append(test.differences())
             factors.extend(test.factors())
             bar.update()

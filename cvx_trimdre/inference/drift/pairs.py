@@ -12,6 +12,7 @@ import numpy as np
 from ...data.arrays import Floats, Mask
 from ...data.rounding import TINY
 from ...solvers.run import progress_bar
+from ...tables.table import map_threads
 from .blocks import ROWS_AT_ONCE, RowBlocks
 from .differences import PairFactor
 from .resampling import AT_ONCE, CONSTANT, Resampler
@@ -127,7 +128,8 @@ def _influences(factors: Sequence[PairFactor], is_pair: Mask, blocks: RowBlocks)
     """
     first, tables = len(is_pair), [x.heights.astype(np.float32) for x in factors]
     products, squares = np.empty((2, len(blocks), np.count_nonzero(is_pair)), np.float32)
-    for chunk in blocks.chunks():
+
+    def write(chunk: slice) -> None:
         weights = blocks.weights[chunk, None].astype(np.float32)
         codes = [x.binned.codes[chunk] for x in factors]
         v = np.stack([x.take(own) for x, own in zip(tables, codes, strict=True)], axis=1)
@@ -138,6 +140,8 @@ def _influences(factors: Sequence[PairFactor], is_pair: Mask, blocks: RowBlocks)
         both = (u * v[:, :first]) @ has_v.mT
         both += has_u @ np.square(v).mT
         squares[chunk] = both[:, is_pair]
+
+    list(map_threads(write, blocks.chunks(), blocks.rows.size * len(factors)))
     totals = squares.sum(axis=0, dtype=float)
     squares *= products.sum(axis=0, dtype=float) / np.where(totals > 0, totals, np.inf)
     products -= squares
