@@ -22,7 +22,7 @@ from ...solution import Solution
 from ..run import Run
 from .model import Conditioned, Model, conditioned, write_model, write_slope_model
 
-#: At this size a solve takes a minute or two; docs/benchmarks.md has the measurements.
+#: At this size a solve takes up to a minute; docs/benchmarks.md has the measurements.
 MAX_SIZE = 2_000_000
 #: A row's cones and constraints cost about as much as this many columns.
 ROW_COST = 30
