@@ -14,9 +14,10 @@ from .balancing import capped_softmax
 from .diagnostics.summarise import MAX_UNCOVERED
 from .model import FittedModel
 from .plan import without_codes
-from .ratios import HEADROOM, PaperRatio, ScreenedRatio
+from .ratios import PaperRatio, ScreenedRatio
 from .screening.fences import PADDING
 from .screening.screen import KEPT
+from .separation import HEADROOM
 from .thresholds import ESTIMATE_ROWS, SIGNIFICANCE
 
 ADVICE = "Check that they have the units and levels of the fitted rows"

@@ -15,8 +15,6 @@ from .screening.screen import KEPT
 
 #: An outlier's log ratio lies this far beyond those of all ordinary rows.
 OUTLIER_MARGIN = 1.0
-#: A new row's ratio is at most this many times the largest that the fitted rows bear out.
-HEADROOM = 2.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,13 +29,13 @@ from .fit import Fit
 from .influence import Influence
 from .plan import Plan
 from .prepared import Prepared
-from .ratios import HEADROOM, ScreenedRatio
-from .separation import Separation, largest_ratio, weighted_size
+from .ratios import ScreenedRatio
+from .separation import HEADROOM, Separation, highest_log_ratio, weighted_size
 from .settings import RobustSettings
 from .standard_errors import Projection, coefficient_std_errors
 from .terms.questions import Draw
 from .terms.term import Term
-from .thresholds import DRAWN_ROWS, SHAPE_ROWS
+from .thresholds import SHAPE_ROWS
 
 #: The weights keep this share of the effective size that the predicted ratio's would have. Exact
 #: balance seldom costs more, unless most of what it balances is noise.
@@ -157,9 +157,7 @@ def _predicted_ratio(classifier: Classifier, design: Design) -> ScreenedRatio:
     rows, scores, fit = classifier.rows, classifier.scores, classifier.shrunk
     constant, delta = fit.coefficients[0], fit.coefficients[1:]
     log_normalizer = float(rows.centre @ delta - constant)
-    # A logistic loss hardly minds one far denominator row with an enormous ratio.
-    high = math.log(HEADROOM * largest_ratio(*(x.draw(DRAWN_ROWS) for x in scores)))
-    high = min(high, max(float(x.values.max()) for x in scores))
+    high = min(highest_log_ratio(*scores), max(float(x.values.max()) for x in scores))
     bounds = extremes(np.vstack([extremes(x.values) for x in rows.tables]))
     bounds[:, design.encoding.categories] = np.nan
     bounds[:, np.isnan(bounds[0])] = [[-np.inf], [np.inf]]
@@ -191,6 +189,7 @@ def _balanced(
     while True:
         m, anchor = len(design.names), None
         if classifier is not None:
+            # The scores have no cap here, or the anchor's own weights might not reach the size.
             size = KEPT_SIZE * weighted_size(classifier.scores[1])
             if rows.samples.outcomes[1] is not None:  # Noise in a mean is an estimate's error.
                 size = min(size, SHAPE_ROWS)

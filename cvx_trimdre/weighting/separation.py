@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,10 @@ from ..data.arrays import Floats
 from ..data.rounding import SOLVED_ROUNDING
 from ..data.weights import effective_size
 from ..tables.table import Table
+from .thresholds import DRAWN_ROWS
+
+#: A new row's ratio is at most this many times the largest that the fitted rows bear out.
+HEADROOM = 2.0
 
 
 class Separation(NamedTuple):
@@ -32,18 +37,24 @@ class Separation(NamedTuple):
         p, q = held_out or fitted
         beyond = float(p.weights @ (p.values > q.values.max() + SOLVED_ROUNDING))
         auc = None if held_out is None else _auc(fitted, held_out)
-        return cls(beyond, (p.size, q.size), weighted_size(fitted[1]), auc)
+        size = weighted_size(fitted[1], highest_log_ratio(*fitted))
+        return cls(beyond, (p.size, q.size), size, auc)
 
 
-def weighted_size(q: Table) -> float:
-    """Return the effective size of rows that are weighted by the exponentials of their scores."""
-    return effective_size(softmax(q.values, q.weights)[0], q.counts)
+def weighted_size(q: Table, cap: float = math.inf) -> float:
+    """Return the effective size of rows weighted by the exponentials of their capped scores."""
+    return effective_size(softmax(q.values.clip(None, cap), q.weights)[0], q.counts)
 
 
-def largest_ratio(p: Table, q: Table) -> float:
-    """Return the most by which the numerator's share above any score exceeds the denominator's."""
+def highest_log_ratio(p: Table, q: Table) -> float:
+    """Return a cap on the scores, from the ratios of both samples' shares above each of them.
+
+    A logistic loss hardly minds one far denominator row with an enormous ratio.
+    """
+    p, q = p.draw(DRAWN_ROWS), q.draw(DRAWN_ROWS)
     limits = q.values - SOLVED_ROUNDING
-    return float(np.max(_share_above(p, limits) / _share_above(q, limits)))
+    ratios = _share_above(p, limits) / _share_above(q, limits)
+    return math.log(HEADROOM * ratios.max(initial=1))
 
 
 def _auc(fitted: Sequence[Table], held_out: Sequence[Table]) -> float:

@@ -18,6 +18,7 @@ from cvx_trimdre import (
     TrimmedDensityRatio,
     estimate_effect,
 )
+from cvx_trimdre.datasets import make_markov_networks
 from cvx_trimdre.tables.table import Table
 from cvx_trimdre.weighting import classifier, matrices
 from cvx_trimdre.weighting.classifier import Classifier
@@ -180,6 +181,14 @@ def test_values_on_another_grid_overlap(factor, n):
 def test_a_hole_between_few_values_is_no_other_grid():
     with pytest.warns(OverlapWarning, match="'x0', 5[01]% of"):
         fit(np.resize([0.0, 4, 6, 10], 800), np.resize([0.0, 10], 800))
+
+
+def test_one_far_row_that_a_term_extrapolates_to_is_no_lack_of_overlap():
+    p, q, change = make_markov_networks(500, 25, random_state=3)
+    truth = size(np.exp(-np.sum(q @ change * q, axis=1) / 2))
+    summary = fit(p, q, features="quadratic").summary()
+    assert truth > 100
+    assert summary.overlap is None
 
 
 def test_repeated_visits_overlap_and_samples_that_are_apart_do_not():
