@@ -114,14 +114,20 @@ def call_clarabel(
 
 def _call_ecos(data: dict[str, Any], max_iter: int, seconds: float) -> tuple[Any, bool]:
     """ECOS has no clock, so it ignores `seconds`."""
-    options = {"max_iters": max_iter, "abstol": ACCURACY, "reltol": ACCURACY, "feastol": ACCURACY}
     interface = ecos_conif.ECOS()
-    while True:
-        raw = run_alone(
+
+    def solve(steps: int) -> Any:
+        options = {"max_iters": steps, "abstol": ACCURACY, "reltol": ACCURACY, "feastol": ACCURACY}
+        return run_alone(
             lambda: interface.solve_via_data(data, False, False, options), repeat_ctrl_c
         )
+
+    while True:
+        raw = solve(max_iter)
         flag = raw["info"]["exitFlag"]
-        if flag != ECOS_INTERRUPTED:
+        # A Ctrl-C before its first step may get any flag. It shows in a step that was possible.
+        quit_early = raw["info"]["iter"] == 0 and solve(min(max_iter, 1))["info"]["iter"] > 0
+        if flag != ECOS_INTERRUPTED and not quit_early:
             break
         forward_ctrl_c()
     raw["info"]["exitFlag"] = ECOS_OPTIMAL

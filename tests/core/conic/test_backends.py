@@ -78,3 +78,20 @@ def test_ctrl_c_while_the_thread_starts_still_stops_the_work(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         run_watched(lambda: running.set() or stopped.wait(30), stopped.set)
     assert stopped.is_set()
+
+
+def test_ctrl_c_that_ecos_hears_before_its_first_step_is_passed_on(monkeypatch):
+    ecos, first = pytest.importorskip("ecos"), [{"max_iters": 0}]
+    solve = ecos.solve
+
+    def stopped_at_first(*args, **options):  # ECOS leaves by the same path as for a Ctrl-C.
+        return solve(*args, **options | (first.pop() if first else {}))
+
+    def forward():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ecos, "solve", stopped_at_first)
+    monkeypatch.setattr("cvx_trimdre.core.conic.backends.forward_ctrl_c", forward)
+    with pytest.raises(KeyboardInterrupt):
+        solve_reference(PROBLEM, "ecos")
+    assert solve_reference(PROBLEM, "ecos").converged
