@@ -22,12 +22,13 @@ HEADROOM = 2.0
 class Separation(NamedTuple):
     """The share of the numerator `beyond` all of the denominator, in samples of these `sizes`.
 
-    `matched_size` is the denominator's effective size under the ratio that the scores are logs of.
+    `matched_size` is the denominator's effective size under the capped ratio whose logs are the
+    scores. Like the `auc`, it is found only for a classifier's, which are also held out.
     """
 
     beyond: float
     sizes: tuple[float, float]
-    matched_size: float
+    matched_size: float = math.inf
     auc: float | None = None
     #: Each input column's part in the scores, if they are not those of the fit's own features.
     effects: Floats | None = None
@@ -36,9 +37,10 @@ class Separation(NamedTuple):
     def of(cls, fitted: Sequence[Table], held_out: Sequence[Table] | None = None) -> Separation:
         p, q = held_out or fitted
         beyond = float(p.weights @ (p.values > q.values.max() + SOLVED_ROUNDING))
-        auc = None if held_out is None else _auc(fitted, held_out)
+        if held_out is None:
+            return cls(beyond, (p.size, q.size))
         size = weighted_size(fitted[1], highest_log_ratio(*fitted))
-        return cls(beyond, (p.size, q.size), size, auc)
+        return cls(beyond, (p.size, q.size), size, _auc(fitted, held_out))
 
 
 def weighted_size(q: Table, cap: float = math.inf) -> float:

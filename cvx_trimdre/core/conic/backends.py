@@ -122,12 +122,14 @@ def _call_ecos(data: dict[str, Any], max_iter: int, seconds: float) -> tuple[Any
             lambda: interface.solve_via_data(data, False, False, options), repeat_ctrl_c
         )
 
+    def quit_early(raw: Any) -> bool:
+        """Whether it took no step, though it could have. A Ctrl-C so early may get any flag."""
+        return bool(raw["info"]["iter"] == 0 and solve(min(max_iter, 1))["info"]["iter"] > 0)
+
     while True:
         raw = solve(max_iter)
         flag = raw["info"]["exitFlag"]
-        # A Ctrl-C before its first step may get any flag. It shows in a step that was possible.
-        quit_early = raw["info"]["iter"] == 0 and solve(min(max_iter, 1))["info"]["iter"] > 0
-        if flag != ECOS_INTERRUPTED and not quit_early:
+        if flag != ECOS_INTERRUPTED and not quit_early(raw):
             break
         forward_ctrl_c()
     raw["info"]["exitFlag"] = ECOS_OPTIMAL
