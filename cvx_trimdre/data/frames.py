@@ -98,7 +98,7 @@ def _values(column: Any) -> Any:
             return pd.Series([x if x is None else int(x) for x in column.to_list()], dtype=object)
         return values
     if nw.is_ordered_categorical(column):
-        levels = column.cat.get_categories().drop_nulls().to_list()
+        levels = pd.Index(column.cat.get_categories().to_list()).dropna()
         return pd.Categorical(column.to_list(), levels, ordered=True)
     if column.dtype in (nw.Categorical, nw.Enum):
         return pd.Categorical(column.to_list())

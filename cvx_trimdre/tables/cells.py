@@ -84,6 +84,7 @@ class Cells:
     def ordered_levels(self) -> list[str]:
         """The levels of an ordered category, from the lowest. Other columns have none."""
         kind = getattr(self.data, "dtype", None) or self.data.type
+        kind = getattr(kind, "pyarrow_dtype", kind)
         return list(self._stored.dictionary.to_pylist()) if getattr(kind, "ordered", False) else []
 
     @property

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -21,7 +20,6 @@ from .text import DOT, LOOKS_LIKE, SECONDS_PER_DAY, Quantity, matches
 
 Kind: TypeAlias = Literal["number", "date", "duration", "category"]
 
-DAY, EPOCH = pd.Timedelta(days=1), pd.Timestamp("1970-01-01", tz="UTC")
 #: Dates lie within this many days of 1970, even 9999-12-31, which often stands for "never".
 MOST_DAYS = 3_000_000
 #: Seasons and financial years, some of which are spelt as months are: 2010-11.
@@ -87,15 +85,16 @@ class Column:
         words, codes = cells.words
         return positions(words.to_pylist(), self.levels)[codes]
 
-    def level_order(self, cells: Cells) -> list[int]:
+    def level_order(self, cells: Iterable[Cells]) -> list[int]:
         """Return the levels' positions as a reader expects them: low before high, if ordered."""
-        declared = positions(cells.ordered_levels, self.levels)
+        longest = max((x.ordered_levels for x in cells), key=len)
+        declared = positions(longest, self.levels)
         return list(dict.fromkeys([*map(int, declared[declared >= 0]), *range(len(self.levels))]))
 
     def format_cell(self, value: float) -> str:
         """Write a value that some row has. Unlike a mean's, its time of day has a meaning."""
-        if self.kind == "date" and value % 1 and abs(value) < pd.Timedelta.max / DAY:
-            return f"{(EPOCH + value * DAY).round('s'):%Y-%m-%d %H:%M:%S}"
+        if self.kind == "date" and value % 1 and abs(value) < MOST_DAYS:
+            return str(np.datetime64(round(value * SECONDS_PER_DAY), "s")).replace("T", " ")
         return self.format(value)
 
     def format(self, value: float) -> str:

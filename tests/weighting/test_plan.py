@@ -152,10 +152,11 @@ def test_a_term_in_a_number_is_refused_where_that_column_is_text():
         effect(p, q, plan=Plan(terms=terms))
 
 
-@pytest.mark.parametrize("code", ["1900-01-01", "2200-12-31"])
+@pytest.mark.parametrize("code", ["1900-01-01", "2200-12-31", "9999-12-31 23:59:59"])
 def test_a_date_that_is_guessed_to_be_a_code_is_named_as_a_date(code):
     def dated(x):
         days = pd.Timestamp("2024-01-01") + pd.to_timedelta(x.index % 301, "D")
+        days = days.as_unit("s")  # Nanoseconds end in 2262.
         return x.assign(day=days.where(x.index % 10 > 0, pd.Timestamp(code)))
 
     first = effect(dated(P), dated(Q))

@@ -67,7 +67,7 @@ class Outcome:
             whole[side][weights[side] > 0] = own
         if column.kind == "number":
             yield cls.of(label, whole, is_level=False)
-        for k in column.level_order(cells[1]):
+        for k in column.level_order(cells.values()):
             marks = {side: np.where(x >= 0, x == k, np.nan) for side, x in whole.items()}
             yield cls.of(column.outputs[k], marks, is_level=True)
 

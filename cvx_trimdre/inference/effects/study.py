@@ -46,9 +46,11 @@ class Groups:
                 f"by names {column.label!r}, which has {len(found):,} values, but there must be "
                 f"from 1 to {MAX_GROUPS} groups; put its values in bands"
             )
-        order = [x for x in column.level_order(cells[1]) if x in found] or found.tolist()
+        order = [x for x in column.level_order(cells.values()) if x in found] or found.tolist()
         levels = {x: _level(column, x, cells, values) for x in order}
-        if all(isinstance(level, Real) for level in levels.values()):  # Categories sort as text.
+        is_ordered = any(x.ordered_levels for x in cells.values())
+        # Categories sort as text, even those of numbers.
+        if not is_ordered and all(isinstance(level, Real) for level in levels.values()):
             levels = dict(sorted(levels.items(), key=lambda item: item[1]))
         return cls(column.label, levels, values)
 

@@ -159,3 +159,22 @@ def test_ordered_levels_keep_their_order_as_answers_and_as_groups(table):
     assert list(groups.index) == bands
     share = np.average(q.pay == "high", weights=results.weights * is_low)
     assert groups.estimate["low"] == pytest.approx(share)
+
+
+@pytest.mark.parametrize("levels", [["low", "mid", "high"], [11, 12, 1]])
+@pytest.mark.parametrize("mapper", [None, pd.ArrowDtype])
+@pytest.mark.parametrize("side", [0, 1])
+def test_groups_keep_an_order_that_either_sample_declares(levels, mapper, side):
+    samples = [
+        x[["a", "pay"]].assign(band=np.resize(levels, len(x))).reset_index(drop=True)
+        for x in (P, Q)
+    ]
+    ordered = samples[side].astype({"band": pd.CategoricalDtype(levels, ordered=True)})
+    samples[side] = pa.table(ordered).to_pandas(types_mapper=mapper)
+    assert list(estimate_effect(*samples, "pay", "pay", by="band").groups.index) == levels
+
+
+def test_a_nan_among_ordered_levels_is_in_no_group():
+    band = pa.DictionaryArray.from_arrays(np.arange(len(Q)) % 3, [2.0, np.nan, 1.0], ordered=True)
+    q = pa.table({"a": Q.a, "pay": Q.pay, "band": band})
+    assert list(estimate_mean(P[["a"]], q, "pay", by="band").groups.index) == [2, 1]
