@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 import numpy as np
 
@@ -50,7 +51,8 @@ class Scatter:
 
     @cached_property
     def matrix(self) -> Floats:
-        return self.sample.scatter(self.weights)
+        """This stays on the rows' device."""
+        return self.sample.rows.scatter_in_place(self.weights)
 
     @cached_property
     def squares(self) -> Floats:
@@ -84,7 +86,7 @@ def solve_scatter(
             return x
     system = np.zeros((m, m))
     for term in terms:
-        system += term.matrix
+        system += np.asarray(term.matrix)
     extra.add_to(system)
     unit = _equilibrate(system)
     try:
@@ -128,15 +130,21 @@ def _conjugate_gradients(
 ) -> tuple[Floats, bool]:
     from scipy.sparse.linalg import LinearOperator, cg
 
-    terms = [term for term in terms if term.weights.any()]
+    if terms[0].sample.is_on_device and len(rhs) <= DIRECT_COLUMNS:
+        # A GPU forms the matrix in the time of a few products with the rows.
+        matrix = reduce(add, (term.matrix for term in terms))
+        products, squares = [lambda x: np.asarray(matrix @ x)], np.asarray(matrix.diagonal())
+    else:
+        terms = [term for term in terms if term.weights.any()]
+        products, squares = [term.times for term in terms], sum(term.squares for term in terms)
 
     def times(x: Floats) -> Floats:
         total = extra.times(x)
-        for term in terms:
-            total += term.times(x)
+        for product in products:
+            total += product(x)
         return total
 
-    diagonal = extra.diagonal + sum(term.squares for term in terms)
+    diagonal = extra.diagonal + squares
     unit = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
     scaled = LinearOperator((len(rhs),) * 2, lambda x: unit * times(unit * x), dtype=float)
     x, unfinished = cg(scaled, unit * rhs, rtol=rtol, maxiter=budget)

@@ -37,6 +37,8 @@ VANISHED = 1e-6
 TIE_FREEDOM = 1e3
 #: The relative residual of an iteratively solved repair. Two repairs then reach rounding.
 REPAIR_ACCURACY = 1e-8
+#: Under a ridge v need not hit its target, and the bound loses only the square of a miss.
+RIDGE_ACCURACY = 1e-3
 #: Weights of the proximal term that finds a user's model's dual variables. A heavy one leaves the
 #: error in v to the repair, and a light one leaves it to g*.
 PROXIMAL_WEIGHTS = (1.0, 1e-3, 1e-6, 1e-9)
@@ -117,8 +119,9 @@ def _value(objective: Objective, w: Floats, pi: Floats, conjugate: float, residu
 
 
 def _terms(objective: Objective, w: Floats, pi: Floats) -> Floats:
-    """Return the sizes of the terms that v sums. It takes two passes over the rows."""
-    return objective.p.total(w, np.abs) + objective.nu * objective.q.total(pi, np.abs)
+    """Return the sizes of the terms that v sums. It takes two passes, but few digits."""
+    p, q = objective.p.rows.rough, objective.q.rows.rough
+    return p.transposed_times(w, np.abs) + objective.nu * q.transposed_times(pi, np.abs)
 
 
 def rounding_matters(objective: Objective, v: Floats, entries: Floats | float) -> bool:
@@ -152,12 +155,13 @@ def _tilted(
     w, pi = bound.w, bound.pi
     chosen = np.flatnonzero(columns)
     part = objective.restricted(chosen)
+    part, accuracy = (part.rough(), RIDGE_ACCURACY) if curvature else (part, REPAIR_ACCURACY)
     mobility = TIE_FREEDOM * objective.keep_set.mobility(w)
     tilt = solve_scatter(
         [Scatter(part.q, objective.nu * pi), Scatter(part.p, mobility)],
         BlockHessian(np.full(len(chosen), curvature)),
         (bound.v - target)[chosen],
-        rtol=REPAIR_ACCURACY,
+        rtol=accuracy,
     )
     if not np.isfinite(tilt).all():
         return w, pi

@@ -109,7 +109,7 @@ class Objective:
     def rough(self) -> Objective:
         """Return the objective with products in the rows' own precision, which prove nothing."""
         p, q = (Sample(x.rows.rough, x.weights) for x in (self.p, self.q))
-        return replace(self, p=p, q=q)
+        return self if (p.rows, q.rows) == (self.p.rows, self.q.rows) else replace(self, p=p, q=q)
 
     def embed(self, delta: Floats) -> Floats:
         """Return δ in the columns of the unrestricted objective."""

@@ -41,6 +41,10 @@ class Sample:
         """An upper bound on every entry's absolute value, or inf if there is no cheap one."""
         return self.rows.entry_bound
 
+    @property
+    def is_on_device(self) -> bool:
+        return not isinstance(self.weights, np.ndarray)
+
     def scores(self, delta: Floats, entrywise: Entrywise = None) -> Floats:
         """Return ``F @ delta``."""
         return self.rows.times(delta, entrywise)

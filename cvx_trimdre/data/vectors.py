@@ -8,6 +8,7 @@ is a reduction, the entries that it asks for by number, or all of them under `np
 from __future__ import annotations
 
 import math
+import operator
 from functools import partialmethod
 from typing import Any
 
@@ -20,13 +21,30 @@ from .foreign import to_host
 
 #: The array API standard's names for the functions that NumPy calls otherwise.
 STANDARD_NAMES = {"absolute": "abs", "invert": "bitwise_invert", "power": "pow"}
+#: Every library's operators take a plain number, which saves making an array of it. Division is
+#: left out, since PyTorch would multiply by a rounded reciprocal.
+OPERATORS = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "matmul": operator.matmul,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
+FLOAT, WHOLE, TRUTH = np.dtype(np.float64), np.dtype(np.int64), np.dtype(np.bool_)
+#: The standard's name for each type. NumPy takes as long to find it as a GPU to start a kernel.
+TYPE_NAMES = {FLOAT: "float64", WHOLE: "int64", TRUTH: "bool"}
 
 
 class DeviceVector(NDArrayOperatorsMixin):
     """An array of doubles, whole numbers or truth values. Assignment replaces it, as JAX needs."""
 
-    def __init__(self, array: Any) -> None:
-        self.array, self.xp = array, array_api_compat.array_namespace(array)
+    def __init__(self, array: Any, xp: Any) -> None:
+        self.array, self.xp = array, xp
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -35,8 +53,8 @@ class DeviceVector(NDArrayOperatorsMixin):
     @property
     def dtype(self) -> np.dtype[Any]:
         if self.array.dtype == self.xp.float64:
-            return np.dtype(np.float64)
-        return np.dtype(np.bool_ if self.array.dtype == self.xp.bool else np.int64)
+            return FLOAT
+        return TRUTH if self.array.dtype == self.xp.bool else WHOLE
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -50,8 +68,11 @@ class DeviceVector(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
         given = (x.dtype if hasattr(x, "dtype") else np.result_type(x) for x in inputs)
         dtypes = ufunc.resolve_dtypes((*given, None))
-        function = getattr(self.xp, STANDARD_NAMES.get(ufunc.__name__, ufunc.__name__))
-        result = function(*map(self._sent, inputs, dtypes))
+        if (name := ufunc.__name__) in OPERATORS:
+            result = OPERATORS[name](*map(self._operand, inputs, dtypes))
+        else:
+            function = getattr(self.xp, STANDARD_NAMES.get(name, name))
+            result = function(*map(self._sent, inputs, dtypes))
         return self._into(out and out[0], result)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -60,9 +81,9 @@ class DeviceVector(NDArrayOperatorsMixin):
             return getattr(self, name)(*args, **options)
         if function in (np.concatenate, np.stack):
             parts = [self._sent(x, self.dtype) for x in args[0]]
-            return DeviceVector((self.xp.stack if function is np.stack else self.xp.concat)(parts))
+            return self._like((self.xp.stack if function is np.stack else self.xp.concat)(parts))
         if function is np.partition:
-            return DeviceVector(self.xp.sort(self.array, stable=False))
+            return self._like(self.xp.sort(self.array, stable=False))
         if args[0] is self and hasattr(self, function.__name__):
             return getattr(self, function.__name__)(*args[1:], **options)
         return function(
@@ -71,19 +92,20 @@ class DeviceVector(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice):
-            return DeviceVector(self.array[slice(*key.indices(len(self))), ...])
+            return self._like(self.array[slice(*key.indices(len(self))), ...])
         if isinstance(key, int | np.integer):
             return self._into(None, self.array[int(key), ...])
-        taken = DeviceVector(self.xp.take(self.array, self._positions(key), axis=0))
+        taken = self._like(self.xp.take(self.array, self._positions(key), axis=0))
         return taken if isinstance(key, DeviceVector) else np.asarray(taken)
 
     def __setitem__(self, key: Any, values: Any) -> None:
         """The standard cannot scatter, so each row looks itself up among the chosen ones."""
-        xp, chosen = self.xp, self._positions(key)
-        if count := chosen.shape[0]:
+        xp, rows = self.xp, self.xp.arange(len(self), dtype=self.xp.int64, device=self.device)
+        if isinstance(key, int | np.integer):
+            self.array = xp.where(rows == int(key), self._sent(values, self.dtype), self.array)
+        elif count := (chosen := self._positions(key)).shape[0]:
             values = xp.broadcast_to(self._sent(values, self.dtype), (count,))
             order = xp.argsort(chosen, stable=False)
-            rows = xp.arange(len(self), dtype=chosen.dtype, device=self.device)
             ranks = xp.searchsorted(xp.take(chosen, order), rows)
             places = xp.take(order, xp.clip(ranks, max=count - 1))
             is_chosen = xp.take(chosen, places) == rows
@@ -97,7 +119,7 @@ class DeviceVector(NDArrayOperatorsMixin):
         return self._into(None, getattr(self.xp, name)(array, axis=axis))
 
     def _mapped(self, name: str) -> DeviceVector:
-        return DeviceVector(getattr(self.xp, name)(self.array))
+        return self._like(getattr(self.xp, name)(self.array))
 
     sum = partialmethod(_reduced, "sum")
     max = partialmethod(_reduced, "max")
@@ -111,10 +133,10 @@ class DeviceVector(NDArrayOperatorsMixin):
     zeros_like = partialmethod(_mapped, "zeros_like")
 
     def astype(self, dtype: DTypeLike) -> DeviceVector:
-        return DeviceVector(self._sent(self, dtype))
+        return self._like(self._sent(self, dtype))
 
     def copy(self) -> DeviceVector:
-        return DeviceVector(self.array)
+        return self._like(self.array)
 
     def clip(self, low: float, out: DeviceVector | None = None) -> Any:
         return self._into(out, self.xp.clip(self.array, float(low)))
@@ -126,11 +148,14 @@ class DeviceVector(NDArrayOperatorsMixin):
     def dot(self, other: Any) -> Any:
         return self @ other
 
+    def diagonal(self) -> DeviceVector:
+        return self._like(self.xp.reshape(self.array, (-1,))[:: len(self) + 1])
+
     def vdot(self, other: DeviceVector) -> Any:
         return (self * other).sum()
 
     def nonzero(self) -> tuple[DeviceVector]:
-        return (DeviceVector(self.xp.nonzero(self.array)[0]),)
+        return (self._like(self.xp.nonzero(self.array)[0]),)
 
     def flatnonzero(self) -> DeviceVector:
         return self.nonzero()[0]
@@ -142,13 +167,14 @@ class DeviceVector(NDArrayOperatorsMixin):
         found = self.xp.searchsorted(self.array, self._sent(np.atleast_1d(values), self.dtype))
         return to_host(found).reshape(np.shape(values))[()]
 
-    def _zeros(self, length: int, dtype: DTypeLike = float) -> DeviceVector:
-        return DeviceVector(self.xp.broadcast_to(self._sent(0, dtype), (length,)))
+    def _zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike = float) -> DeviceVector:
+        own = getattr(self.xp, TYPE_NAMES[np.dtype(dtype)])
+        return self._like(self.xp.zeros(shape, dtype=own, device=self.device))
 
     def _where(self, condition: Any, *choices: Any) -> DeviceVector:
         dtype = np.result_type(*(getattr(x, "dtype", x) for x in choices))
         yes, no = (self._sent(x, dtype) for x in choices)
-        return DeviceVector(self.xp.where(self._sent(condition, bool), yes, no))
+        return self._like(self.xp.where(self._sent(condition, bool), yes, no))
 
     @property
     def device(self) -> Any:
@@ -158,11 +184,16 @@ class DeviceVector(NDArrayOperatorsMixin):
         key = key if isinstance(key, DeviceVector) else np.atleast_1d(key)
         return self._sent(key.nonzero()[0] if key.dtype == bool else key, np.int64)
 
+    def _operand(self, values: Any, dtype: np.dtype[Any]) -> Any:
+        if isinstance(values, float | int | np.generic):
+            return dtype.type(values).item()
+        return self._sent(values, dtype)
+
     def _sent(self, values: Any, dtype: DTypeLike) -> Any:
         """Return any values as an array on this one's device."""
-        own = getattr(self.xp, np.dtype(dtype).name)
+        own = getattr(self.xp, TYPE_NAMES[np.dtype(dtype)])
         if isinstance(values, DeviceVector):
-            return self.xp.astype(values.array, own, copy=False)
+            return values.array if values.array.dtype == own else self.xp.astype(values.array, own)
         values = np.array(values, dtype)
         if values.ndim:
             return self.xp.asarray(values, device=self.device)
@@ -173,7 +204,13 @@ class DeviceVector(NDArrayOperatorsMixin):
         if isinstance(out, DeviceVector):
             out.array = result
             return out
-        return DeviceVector(result) if result.ndim else to_host(result)[()]
+        vector = self._like(result)
+        if result.ndim:
+            return vector
+        return np.float64(float(result)) if vector.dtype == FLOAT else vector.dtype.type(int(result))
+
+    def _like(self, array: Any) -> DeviceVector:
+        return DeviceVector(array, self.xp)
 
 
 def for_reading(values: Any) -> Any:

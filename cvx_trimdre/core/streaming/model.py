@@ -15,7 +15,7 @@ from ...data.weights import effective_size, normalised
 from ..objective import Objective
 from ..sample import Sample, softmax
 from .sketch import DrawnRows
-from .stream import Snapshot
+from .stream import DRAWN, Snapshot, rows_for
 
 #: In squared spreads. Without it, rounding would send δ far along a direction in which no row
 #: varies, such as the sum of one-hot columns.
@@ -64,6 +64,13 @@ class SmallModel:
     #: The w of the pass's rule on the objective's rows.
     w: Floats | None = None
     covariance: Covariance | None = None
+
+    @classmethod
+    def of_draws(cls, objective: Objective) -> SmallModel:
+        """Draw the rows for a start, on the host."""
+        size = rows_for(DRAWN, len(objective.spread))
+        draws = DrawnRows.of(objective.p, size), DrawnRows.of(objective.q, size)
+        return cls(replace(objective, p=draws[0].sample, q=draws[1].sample), draws)
 
     @classmethod
     def of(cls, snapshot: Snapshot, earlier: Covariance | None = None) -> SmallModel:

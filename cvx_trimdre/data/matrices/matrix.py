@@ -86,6 +86,10 @@ class Matrix(ABC):
             mean, mass = mean + share * shift, mass + block_mass
         return np.zeros((m, m)) if total is None else total
 
+    def scatter_in_place(self, weights: Floats) -> Floats:
+        """Return `scatter` in the place where products leave their results."""
+        return self.scatter(weights)
+
     def view_rows(self, rows: Indices) -> Matrix:
         """Return the matrix of the chosen rows, as a copy only if that is small."""
         if len(rows) * self.shape[1] <= SMALL:
@@ -180,6 +184,10 @@ class RowView(Matrix):
         self.base, self.chosen, self.shape = base, rows, (len(rows), base.shape[1])
         self.entry_bound = base.entry_bound
 
+    @property
+    def rough(self) -> Matrix:
+        return self if (rough := self.base.rough) is self.base else RowView(rough, self.chosen)
+
     def block(self, rows: Subset = ALL, columns: Subset = ALL) -> Floats:
         return self.base.block(self.chosen[rows], columns)
 
@@ -191,6 +199,9 @@ class RowView(Matrix):
 
     def scatter(self, weights: Floats) -> Floats:
         return self.base.scatter(self._padded(weights))
+
+    def scatter_in_place(self, weights: Floats) -> Floats:
+        return self.base.scatter_in_place(self._padded(weights))
 
     def view_rows(self, rows: Indices) -> Matrix:
         return self.base.view_rows(self.chosen[rows])

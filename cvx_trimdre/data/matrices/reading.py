@@ -61,7 +61,6 @@ def read_rows(name: str, rows: Rows, names: Names = None, source: str = "") -> L
         return Labelled(Sparse(check_sparse(name, rows)), None, None)
     if is_on_device(rows):
         refuse_unreadable(name, rows)
-        _require_room(name, rows)
         if not is_in_host_memory(rows):
             return Labelled(OnDevice.checked(name, rows), None, None)
         rows = to_host(rows)  # It is there already, so this is a view.

@@ -205,7 +205,7 @@ class ProximalStepper(Stepper):
         objective = smoothed.objective
         assert objective.user_model is not None
         program = objective.user_model.program
-        hessian = self.q_scatter.matrix + objective.p.scatter(smoothed.band(point))
+        hessian = np.asarray(self.q_scatter.matrix) + objective.p.scatter(smoothed.band(point))
         hessian.flat[:: len(hessian) + 1] += damping * objective.scale**2
         x = program.newton_point(point.delta, -gradient, hessian)
         if x is None:

@@ -12,7 +12,7 @@ from ...solution import Solution
 from ..run import Run, Start
 from ..search import Search
 from . import direct
-from .tall import in_memory
+from .tall import in_memory, on_device
 from .tall.lazy import LazyRun
 
 #: It works on a run from a δ, and from its w if that is known.
@@ -64,7 +64,9 @@ def solve_by(method: Method, problem: Problem, start: Start, *options: Any) -> S
 
 def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     """Work from δ, and from w if that is known, until the search is done or stuck."""
-    if in_memory.is_tall(search.objective):
+    if search.objective.q.is_on_device:
+        delta, w = on_device.minimise(search, delta, w)
+    elif in_memory.is_tall(search.objective):
         in_memory.minimise(search, delta)
         delta, w = search.starting_point(search.best_delta), None
     if not search.done:

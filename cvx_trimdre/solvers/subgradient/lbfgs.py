@@ -5,11 +5,15 @@ Under an ℓ1 norm each step keeps to one orthant, as in Andrew and Gao's OWL-QN
 
 from __future__ import annotations
 
+import math
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 
-from ...data.arrays import Floats
+from ...core.curvature import factorise
+from ...core.objective import Objective
+from ...data.arrays import Floats, Mask
 from ..search import Search
 from .oracle import Oracle
 
@@ -19,24 +23,23 @@ MAX_STEPS, MEMORY = 60, 10
 LENGTHS = (1, 1 / 4, 1 / 16)
 #: A certificate is tried where the estimated gap is this share of the tolerance.
 PROMISING = 0.25
+#: From this many rows for each column, trimming's kinks are so fine that L-BFGS pays under ℓ1 too.
+SMOOTH_ROWS = 50
 
 #: A step, the change of gradient over it, and their product.
 Pair = tuple[Floats, Floats, float]
 
 
-def lbfgs(oracle: Oracle, search: Search) -> None:
-    """Take quasi-Newton steps until the kinks, which many rows make tiny, start to matter.
+def suits(objective: Objective) -> bool:
+    """Whether P's only kinks are those of single coefficients at 0, and trimming's fine ones."""
+    g = objective.regularizer
+    is_smooth = not g.is_sparse or len(objective.p) >= SMOOTH_ROWS * len(g)
+    return is_smooth and not (g.is_confined or g.has_groups or objective.user_model)
 
-    SciPy's L-BFGS calls a second BLAS, whose threads fight NumPy's and triple the time.
-    """
-    pairs: deque[Pair] = deque(maxlen=MEMORY)
-    g = oracle.objective.regularizer
-    kinks, is_penalised = g.weights / oracle.objective.scale, g.penalised
-    for _ in range(MAX_STEPS):
-        start = oracle.best
-        steepest = start.gradient - (start.x == 0) * start.gradient.clip(-kinks, kinks)
-        orthant = np.where(start.x == 0, -steepest, start.x)
-        gap = float(steepest.dot(steepest))
+
+def minimise(oracle: Oracle, search: Search) -> None:
+    """Step until the search is done, or the kinks start to matter."""
+    for gap, _ in steps(oracle):
         search.step(gap)
         # Where the optimum is shallow, δ = 0 is within the tolerance, but a step does better.
         if gap < PROMISING * search.tol * oracle.size and oracle.delta.any():
@@ -45,7 +48,28 @@ def lbfgs(oracle: Oracle, search: Search) -> None:
             search.attempt(oracle.delta, *oracle.best_duals)
         if search.done:
             return
-        direction = _two_loops(steepest, pairs)
+
+
+def steps(oracle: Oracle, hessian: Floats | None = None) -> Iterator[tuple[float, Floats]]:
+    """Yield an estimate of the gap and then step, until the kinks, which many rows make tiny, matter.
+
+    `hessian` is a first guess of the curvature in scaled columns, in place of the identity.
+    SciPy's L-BFGS calls a second BLAS, whose threads fight NumPy's and triple the time.
+    """
+    pairs: deque[Pair] = deque(maxlen=MEMORY)
+    g = oracle.objective.regularizer
+    kinks, is_penalised = g.weights / oracle.objective.scale, g.penalised
+    inverse = _Inverse(hessian)
+    for _ in range(MAX_STEPS):
+        start = oracle.best
+        steepest = start.gradient - (start.x == 0) * start.gradient.clip(-kinks, kinks)
+        orthant = np.where(start.x == 0, -steepest, start.x)
+        inverse.restrict(~is_penalised | (orthant != 0))
+        # Among correlated columns, the Hessian turns some that would enter against their orthant.
+        while (turned := is_penalised & (start.x == 0) & (inverse(steepest) * orthant > 0)).any():
+            inverse.restrict(inverse.free & ~turned)
+        yield float(steepest.dot(inverse(steepest))), steepest
+        direction = _two_loops(steepest, pairs, inverse)
         for length in LENGTHS:
             x = start.x - length * direction
             x[is_penalised & (x * orthant <= 0)] = 0
@@ -60,16 +84,36 @@ def lbfgs(oracle: Oracle, search: Search) -> None:
             pairs.append((step, change, curvature))
 
 
-def _two_loops(gradient: Floats, pairs: deque[Pair]) -> Floats:
+class _Inverse:
+    """Solves with a Hessian on the columns that are free to move. With none, it does nothing."""
+
+    def __init__(self, hessian: Floats | None) -> None:
+        self.hessian, self.free = hessian, np.zeros(0, dtype=bool)
+
+    def restrict(self, free: Mask) -> None:
+        if self.hessian is not None and not np.array_equal(free, self.free):
+            self.free, self.solve = free, factorise(self.hessian[np.ix_(free, free)])
+
+    def __call__(self, x: Floats) -> Floats:
+        if self.hessian is None:
+            return x
+        solved = np.zeros(len(x))
+        if self.free.any():
+            solved[self.free] = self.solve(x[self.free])
+        return solved
+
+
+def _two_loops(gradient: Floats, pairs: deque[Pair], inverse: _Inverse) -> Floats:
     """Multiply by the inverse Hessian that recent steps and changes of gradient imply."""
     if not pairs:
-        return gradient / max(1.0, float(np.linalg.norm(gradient)))
+        direction = inverse(gradient)
+        return direction / math.sqrt(max(1.0, direction.dot(gradient)))
     direction, shares = gradient.copy(), []
     for step, change, curvature in reversed(pairs):
         shares.append(step.dot(direction) / curvature)
         direction -= shares[-1] * change
     _, change, curvature = pairs[-1]
-    direction *= curvature / change.dot(change)
+    direction = inverse(direction) * (curvature / change.dot(inverse(change)))
     for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
         direction += (share - change.dot(direction) / curvature) * step
     return direction

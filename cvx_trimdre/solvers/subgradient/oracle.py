@@ -16,6 +16,8 @@ from ..search import Search
 
 #: Ordinary rows give subgradients shorter than this, in scaled columns.
 STEEP = 10.0
+#: The charge for an infeasible δ, until that proves too low.
+FIRST_CHARGE = 4.0
 #: A proof needs up to m + 1 cuts that touch the optimum, and most recent cuts do not.
 CUTS_PER_COLUMN, SPARE_CUTS = 4, 50
 
@@ -36,7 +38,9 @@ class Oracle:
     must exceed P's slope there.
     """
 
-    def __init__(self, objective: Objective, search: Search, delta: Floats, charge: float) -> None:
+    def __init__(
+        self, objective: Objective, search: Search, delta: Floats, charge: float = FIRST_CHARGE
+    ) -> None:
         self.objective, self.search, self.charge = objective, search, charge
         self.cuts: deque[Cut] = deque(maxlen=CUTS_PER_COLUMN * len(delta) + SPARE_CUTS)
         # The latest cuts' w and π are kept while they are small, and else computed again.
@@ -68,7 +72,7 @@ class Oracle:
             self.best, self.best_duals = cut, (point.w, point.pi)
             self.charge_too_low = g.is_confined and needed > self.charge / 2
             if objective.slope(value, point.pi) < 0:
-                objective.check_bounded(delta)
+                self.search.objective.check_bounded(objective.embed(delta))
         return cut
 
     @property

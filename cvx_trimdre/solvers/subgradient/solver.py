@@ -14,8 +14,8 @@ from ...solution import Solution
 from ..run import Run, Start
 from ..search import CAUTION, Search
 from ..working_set import Candidate, WorkingSet, needs_working_set
-from .lbfgs import lbfgs
-from .oracle import Oracle
+from . import lbfgs
+from .oracle import FIRST_CHARGE, Oracle
 from .r_algorithm import STALLED, r_algorithm
 
 #: Accuracies at which the working set is looked at, before the final one.
@@ -23,12 +23,10 @@ ROUGH_LEVELS = (1e-2, 1e-4)
 #: An accuracy counts as reached when a search promises less than this share of it. A failed
 #: certificate costs as much as dozens of searches.
 REACHED = 0.1
-#: The first charge for an infeasible δ, and its growth whenever that proves too low.
-FIRST_CHARGE, CHARGE_GROWTH = 4.0, 4.0
+#: The growth of the charge for an infeasible δ, whenever that proves too low.
+CHARGE_GROWTH = 4.0
 #: The metric, the remembered cuts and their copies amount to this many m × m matrices.
 SQUARES = 20
-#: From this many rows for each column, trimming's kinks are so fine that L-BFGS pays under ℓ1 too.
-SMOOTH_ROWS = 50
 
 
 def solve_subgradient(
@@ -118,10 +116,8 @@ def _descend(oracle: Oracle, search: Search, rough_levels: list[float]) -> Itera
         f"solve_subgradient on {m:,} columns",
         "use solve_newton, which needs far less",
     )
-    g = oracle.objective.regularizer
-    is_smooth = not g.is_sparse or len(oracle.objective.p) >= SMOOTH_ROWS * m
-    if is_smooth and not (g.is_confined or g.has_groups):
-        lbfgs(oracle, search)
+    if lbfgs.suits(oracle.objective):
+        lbfgs.minimise(oracle, search)
     levels, trigger = list(rough_levels), REACHED * search.tol
     for decrease in r_algorithm(oracle, search):
         if levels and decrease < REACHED * levels[0] * oracle.size:

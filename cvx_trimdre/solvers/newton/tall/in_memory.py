@@ -1,10 +1,9 @@
-"""Tall arrays, on the host or on a device. The proof has every row's dual variables."""
+"""Tall arrays on the host. The proof has every row's dual variables."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from ....core.objective import Objective, Unbounded
 from ....core.sample import Sample
 from ....core.streaming.lifting import Lifted
 from ....core.streaming.model import SmallModel
-from ....core.streaming.sketch import DrawnRows, Sketch
+from ....core.streaming.sketch import Sketch
 from ....core.streaming.stream import DRAWN, Stream, rows_for
 from ....data.arrays import Floats, Mask
 from ....data.matrices.blocks import ArrayBlocks, Block, blas_threads_released
@@ -23,7 +22,6 @@ from ....data.matrices.matrix import Dense
 from ....data.memory import fits
 from ....data.weights import effective_size
 from ...search import Search
-from .. import multipliers
 from .passes import Guess, certified_pass, first_guess, refined
 
 #: Data is tall from this many rows in both samples together, with at least so many per column.
@@ -37,8 +35,6 @@ THINNING, LEAST_ROUGH = 8, 8
 STANDARD_ERRORS = 3.5
 #: A band with more than this share of the weight, as where many rows tie, saves too little.
 WIDEST_BAND = 0.15
-#: On a device some ten steps are usual after the draw's. Ties can stall them in single precision.
-ROUGH_STEPS = 25
 
 
 class Margin(NamedTuple):
@@ -58,14 +54,10 @@ def minimise(search: Search, start: Floats) -> None:
     """Submit a proof, or else leave the best δ that the passes found."""
     objective, size = search.objective, rows_for(DRAWN, len(start))
     p, q = objective.p, objective.q
-    draws = DrawnRows.of(p, size), DrawnRows.of(q, size)
-    drawn = replace(objective, p=draws[0].sample, q=draws[1].sample)
-    model = SmallModel(drawn, draws)
-    if not isinstance(q.weights, np.ndarray):
-        return _on_device(search, first_guess(search, model, start).delta)
+    model = SmallModel.of_draws(objective)
     with blas_threads_released() as threads:
         blocks = ArrayBlocks(p.rows, p.weights, threads), ArrayBlocks(q.rows, q.weights, threads)
-        stream = Stream(*blocks, draws, drawn)
+        stream = Stream(*blocks, model.draws, model.objective)
         guess = first_guess(search, model, start)
         # Where nothing is trimmed, the numerator is its mean, and no score need be computed.
         margin = Margin(start, math.inf, 0.0) if objective.nu == 1 else None
@@ -73,7 +65,7 @@ def minimise(search: Search, start: Floats) -> None:
         is_thinned = (p_rough, q_rough) != blocks
         if guess.careful and _is_better(objective, start, guess.delta):
             # A part of the rows has too few of a rare column's to improve on a good start.
-            guess = guess._replace(delta=start, w=drawn.evaluate(start).w)
+            guess = guess._replace(delta=start, w=model.objective.evaluate(start).w)
         elif is_thinned and (
             better := refined(search, replace(stream, p=p_rough, q=q_rough), guess)
         ):
@@ -88,14 +80,6 @@ def minimise(search: Search, start: Floats) -> None:
 def _is_better(objective: Objective, start: Floats, delta: Floats) -> bool:
     """Whether a start other than 0 does better than δ on all the rows."""
     return bool(start.any()) and objective.evaluate(start).value < objective.evaluate(delta).value
-
-
-def _on_device(search: Search, delta: Floats) -> None:
-    """Step on all rows, in their own precision: sooner than the host would solve their model."""
-    rough, pause = search.objective.rough(), search.n_iter + ROUGH_STEPS
-    working, rounds = multipliers.start(search, delta, rough.evaluate(delta).w, pause, rough)
-    rounds = takewhile(lambda _: search.proof is None and search.n_iter < pause, rounds)
-    working.drive(search, rounds)
 
 
 def _margin(stream: Stream, guess: Guess, n_p: int, n_q: int) -> Margin | None:
