@@ -19,6 +19,7 @@ FAMILIES = {
     "Gaussian, ℓ1": (TALL, LASSO, dre.solve),
     "Gaussian, subgradient": (TALL, RIDGE, dre.solve_subgradient),
     "Correlated": (TALL[1:], RIDGE, dre.solve),
+    "Correlated, ℓ1": (TALL[1:], LASSO, dre.solve),
     "Log-normal": (TALL[2:], RIDGE, dre.solve),
     "Yes/no": (TALL[2:], RIDGE, dre.solve),
 }
@@ -26,7 +27,7 @@ BATCHES = (1000, 1_000_000)
 NU = 0.9
 
 
-def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
+def seconds(work: Callable[[], Any], repeats: int = 7) -> float:
     """Return the median time of some runs, after one that loads the kernels."""
     import torch
 
@@ -46,7 +47,7 @@ def samples(n: int, m: int, family: str = "Gaussian") -> tuple[Any, Any]:
     x = torch.randn(2, n, m, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
     x[0, :, :4] += 0.5
     x[0, : n * 3 // 100, :4] += 4
-    if family == "Correlated":
+    if family.startswith("Correlated"):
         x = x.cumsum(2) / torch.arange(1, m + 1, device="cuda").sqrt()
     elif family == "Log-normal":
         x = x.exp()
@@ -101,9 +102,10 @@ def gpu() -> None:
     for family, (shapes, *model) in FAMILIES.items():
         for n, m in shapes:
             p, q = samples(n, m, family)
-            ours, host = (seconds(partial(job, p, q, *model)) for job in (solved, solved_on_host))
+            ours = seconds(partial(solved, p, q, *model))
+            host = seconds(partial(solved_on_host, p, q, *model), repeats=1)
             logistic = seconds(partial(logistic_regression, p, q))
-            cells = f"{ours:.3f} s | {ours / host:.2f} | {ours / logistic:.2f}"
+            cells = f"{1e3 * ours:.0f} ms | {ours / host:.3f} | {ours / logistic:.2f}"
             print(f"| {family} | {n:,} × {m:,} | {cells} |", flush=True)
     for n in BATCHES:
         p, q = (x[:, 0].requires_grad_() for x in samples(n, 1))

@@ -39,10 +39,12 @@ class Proof(NamedTuple):
         return relative_gap(self.point.value, self.bound.value)
 
 
-def prove(objective: Objective, delta: Floats, w: Floats, pi: Floats | None, tol: float) -> Proof:
-    """Make the best proof that a nearly optimal δ, w and π allow."""
+def prove(
+    objective: Objective, delta: Floats, w: Floats | None, pi: Floats | None, tol: float
+) -> Proof:
+    """Make the best proof that a nearly optimal δ, w and π allow. The default ones are δ's own."""
     point = feasible_point(objective, delta)
-    w = objective.keep_set.nearest(w)
+    w = point.w if w is None else objective.keep_set.nearest(w)
     pi = point.pi if pi is None else pi / pi.sum()
     return polished(objective, Proof(point, lower_bound(objective, w, pi, point.delta)), tol)
 

@@ -73,6 +73,20 @@ class Scatter:
         return self.sample, self.weights
 
 
+@dataclass(frozen=True)
+class _Formed:
+    """A scatter on a GPU, which forms it in the time of a few products with the rows."""
+
+    matrix: Floats
+
+    @property
+    def squares(self) -> Floats:
+        return np.asarray(self.matrix.diagonal())
+
+    def times(self, x: Floats) -> Floats:
+        return np.asarray(self.matrix @ x)
+
+
 def solve_scatter(
     terms: Sequence[Scatter], extra: BlockHessian, rhs: Floats, rtol: float
 ) -> Floats:
@@ -130,21 +144,19 @@ def _conjugate_gradients(
 ) -> tuple[Floats, bool]:
     from scipy.sparse.linalg import LinearOperator, cg
 
+    parts: Sequence[Scatter | _Formed]
     if terms[0].sample.is_on_device and len(rhs) <= DIRECT_COLUMNS:
-        # A GPU forms the matrix in the time of a few products with the rows.
-        matrix = reduce(add, (term.matrix for term in terms))
-        products, squares = [lambda x: np.asarray(matrix @ x)], np.asarray(matrix.diagonal())
+        parts = [_Formed(reduce(add, (term.matrix for term in terms)))]
     else:
-        terms = [term for term in terms if term.weights.any()]
-        products, squares = [term.times for term in terms], sum(term.squares for term in terms)
+        parts = [term for term in terms if term.weights.any()]
 
     def times(x: Floats) -> Floats:
         total = extra.times(x)
-        for product in products:
-            total += product(x)
+        for part in parts:
+            total += part.times(x)
         return total
 
-    diagonal = extra.diagonal + squares
+    diagonal = extra.diagonal + sum(part.squares for part in parts)
     unit = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
     scaled = LinearOperator((len(rhs),) * 2, lambda x: unit * times(unit * x), dtype=float)
     x, unfinished = cg(scaled, unit * rhs, rtol=rtol, maxiter=budget)

@@ -120,8 +120,8 @@ def _value(objective: Objective, w: Floats, pi: Floats, conjugate: float, residu
 
 def _terms(objective: Objective, w: Floats, pi: Floats) -> Floats:
     """Return the sizes of the terms that v sums. It takes two passes, but few digits."""
-    p, q = objective.p.rows.rough, objective.q.rows.rough
-    return p.transposed_times(w, np.abs) + objective.nu * q.transposed_times(pi, np.abs)
+    rough = objective.rough()
+    return rough.p.total(w, np.abs) + rough.nu * rough.q.total(pi, np.abs)
 
 
 def rounding_matters(objective: Objective, v: Floats, entries: Floats | float) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..data.arrays import Floats, Indices
-from ..data.rounding import SOLVED_ROUNDING, SUM_ROUNDING
+from ..data.rounding import SINGLE_RANGE, SOLVED_ROUNDING, SUM_ROUNDING
 from ..regularizer import Bounded, Regularizer
 from .sample import Sample
 from .trimming import KeepSet
@@ -108,8 +108,12 @@ class Objective:
 
     def rough(self) -> Objective:
         """Return the objective with products in the rows' own precision, which prove nothing."""
-        p, q = (Sample(x.rows.rough, x.weights) for x in (self.p, self.q))
-        return self if (p.rows, q.rows) == (self.p.rows, self.q.rows) else replace(self, p=p, q=q)
+        p, q = self.p.rows.rough, self.q.rows.rough
+        if p is self.p.rows and q is self.q.rows:
+            return self
+        if max(p.entry_bound, q.entry_bound, 1) > SINGLE_RANGE * min(self.spread.min(), 1):
+            return self
+        return replace(self, p=Sample(p, self.p.weights), q=Sample(q, self.q.weights))
 
     def embed(self, delta: Floats) -> Floats:
         """Return δ in the columns of the unrestricted objective."""

@@ -5,6 +5,8 @@ import numpy as np
 EPSILON = float(np.finfo(float).eps)
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 TINY = float(np.finfo(float).tiny)
+#: Single precision holds the squares of numbers within this factor of 1, and sums of many of them.
+SINGLE_RANGE = 1e15
 
 #: The relative error allowed in a sum. That of n terms is about √n·EPSILON, which is 1e-12 at
 #: twenty million terms; pairwise summation, which NumPy uses, does far better.

@@ -45,16 +45,14 @@ class DeviceVector(NDArrayOperatorsMixin):
 
     def __init__(self, array: Any, xp: Any) -> None:
         self.array, self.xp = array, xp
+        own = array.dtype
+        self.dtype: np.dtype[Any] = (
+            FLOAT if own == xp.float64 else TRUTH if own == xp.bool else WHOLE
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.array.shape)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        if self.array.dtype == self.xp.float64:
-            return FLOAT
-        return TRUTH if self.array.dtype == self.xp.bool else WHOLE
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -66,7 +64,7 @@ class DeviceVector(NDArrayOperatorsMixin):
         return np.asarray, (np.asarray(self),)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
-        given = (x.dtype if hasattr(x, "dtype") else np.result_type(x) for x in inputs)
+        given = [x.dtype if hasattr(x, "dtype") else np.result_type(x) for x in inputs]
         dtypes = ufunc.resolve_dtypes((*given, None))
         if (name := ufunc.__name__) in OPERATORS:
             result = OPERATORS[name](*map(self._operand, inputs, dtypes))
@@ -185,15 +183,17 @@ class DeviceVector(NDArrayOperatorsMixin):
         return self._sent(key.nonzero()[0] if key.dtype == bool else key, np.int64)
 
     def _operand(self, values: Any, dtype: np.dtype[Any]) -> Any:
-        if isinstance(values, float | int | np.generic):
+        if isinstance(values, (float, int, np.generic)):
             return dtype.type(values).item()
         return self._sent(values, dtype)
 
     def _sent(self, values: Any, dtype: DTypeLike) -> Any:
         """Return any values as an array on this one's device."""
+        if isinstance(values, DeviceVector) and values.dtype is dtype:
+            return values.array
         own = getattr(self.xp, TYPE_NAMES[np.dtype(dtype)])
         if isinstance(values, DeviceVector):
-            return values.array if values.array.dtype == own else self.xp.astype(values.array, own)
+            return self.xp.astype(values.array, own, copy=False)
         values = np.array(values, dtype)
         if values.ndim:
             return self.xp.asarray(values, device=self.device)
@@ -207,7 +207,9 @@ class DeviceVector(NDArrayOperatorsMixin):
         vector = self._like(result)
         if result.ndim:
             return vector
-        return np.float64(float(result)) if vector.dtype == FLOAT else vector.dtype.type(int(result))
+        return (
+            np.float64(float(result)) if vector.dtype == FLOAT else vector.dtype.type(int(result))
+        )
 
     def _like(self, array: Any) -> DeviceVector:
         return DeviceVector(array, self.xp)

@@ -83,7 +83,7 @@ class Search:
         self.n_iter += 1
         self._record()
 
-    def attempt(self, delta: Floats, w: Floats, pi: Floats | None) -> None:
+    def attempt(self, delta: Floats, w: Floats | None = None, pi: Floats | None = None) -> None:
         """Try to certify a candidate."""
         self.submit(prove(self.objective, delta, w, pi, self.tol))
 

@@ -17,11 +17,12 @@ import numpy as np
 
 from ..arrays import Floats, Indices
 from ..foreign import has_double_precision, to_host
+from ..rounding import SINGLE_RANGE
 from ..validation import LARGEST_VALUE, check_column, check_real_type, check_shape
 from ..vectors import DeviceVector
 from .matrix import ALL, Entrywise, Matrix, RowView, Subset
 
-#: Entries that are converted at a time. A GPU needs 256 MB, or it waits for the host between them.
+#: Doubles that are read at a time. A GPU needs 256 MB, or it waits for the host between them.
 DEVICE_BLOCK = 2**25
 #: A library may add terms one by one. In single precision, so many leave six digits of their sum.
 RUN = 1024
@@ -63,13 +64,15 @@ class OnDevice(Matrix):
     def checked(cls, name: str, array: Any) -> OnDevice:
         """Take an array, and check its values where it is."""
         matrix = cls.of(name, array)
-        xp, parts = matrix.xp, matrix.rough._parts(None)
-        ends = [float(end(block)) for _, block in parts for end in (xp.min, xp.max)]
-        bound = float(np.abs(ends).max())
-        if not bound <= LARGEST_VALUE:
+        xp = matrix.xp
+        with np.errstate(over="ignore"):
+            norms = [xp.linalg.vector_norm(block) for _, block in matrix.rough._parts(None)]
+        bound = math.hypot(*map(float, norms))
+        if not 1 / SINGLE_RANGE < bound < SINGLE_RANGE:  # Overflow, underflow or NaN.
             squares = matrix.transposed_times(matrix.filled(1.0), np.square)
             for j in np.flatnonzero(~(squares <= LARGEST_VALUE**2)).tolist():
                 check_column(name, j, to_host(xp.astype(matrix.array[:, j], xp.float64)))
+            bound = math.sqrt(squares.max())
         return cls(name, matrix.array, bound=bound)
 
     @property
@@ -112,7 +115,7 @@ class OnDevice(Matrix):
             return self.view_rows(present).scatter_in_place(weights[present])
         mean = xp.astype(self._total(weights / weights.sum()), self._dtype, copy=False)
         roots = self._floats_of(np.sqrt(weights))
-        scaled = ((block - mean) * roots[rows][:, None] for rows, block in self._converted(None))
+        scaled = ((block - mean) * roots[rows][:, None] for rows, block in self._parts(None))
         squares = (xp.astype(block.T @ block, xp.float64, copy=False) for block in scaled)
         return DeviceVector(reduce(add, squares), xp)
 
@@ -147,14 +150,9 @@ class OnDevice(Matrix):
         return total if end == n else total + w[end:] @ block[end:, :]
 
     def _parts(self, entrywise: Entrywise) -> Iterator[tuple[slice, Any]]:
-        """Yield the rows in blocks, or at once where that takes no copy."""
         self._recheck_precision()
-        if entrywise is None and self.centre is None and self.array.dtype == self._dtype:
-            return iter([(ALL, self.array)])
-        return self._converted(entrywise)
-
-    def _converted(self, entrywise: Entrywise) -> Iterator[tuple[slice, Any]]:
-        n, step = self.shape[0], max(1, DEVICE_BLOCK // self.shape[1])
+        n, m = self.shape
+        step = max(1, DEVICE_BLOCK * (2 if self._is_rough else 1) // m)
         for start in range(0, n, step):
             rows = slice(start, min(start + step, n))
             block = self._only_block if self._is_one_block else self._centred(rows)

@@ -21,6 +21,9 @@ from .smoothing import Point, ProximalStepper, Smoothed, Stepper
 FIRST_WIDTH, WARM_WIDTH = 1.0, 0.02
 #: Each round narrows it by this factor, down to where rounding would decide who is in the band.
 NARROWING = 0.35
+#: With fewer rows for each column than this, the band soon holds too few to guide a step. This
+#: gentler factor then saves a third of the time.
+FEW_ROWS_PER_COLUMN, GENTLE_NARROWING = 20, 0.5
 #: A round ends when Newton's decrement is this share of the multipliers' movement.
 INEXACTNESS = 0.3
 #: The most that one step is trusted to have cut the decrement by, where the gradient says so.
@@ -115,10 +118,12 @@ def _rounds(
             u[working.joined] = g.boundary(working.v)[working.joined]
         elif promising:
             schedule.target /= CAUTION
+        is_wide = len(part.p) < FEW_ROWS_PER_COLUMN * len(part.spread)
+        narrowing = GENTLE_NARROWING if is_wide else NARROWING
         if not settled:
-            schedule.width = min(schedule.width / NARROWING, FIRST_WIDTH)
+            schedule.width = min(schedule.width / narrowing, FIRST_WIDTH)
         elif gap > NARROW_ENOUGH * search.tol and working.nearly_settled:
-            schedule.width = max(schedule.width * NARROWING, SOLVED_ROUNDING / schedule.unit)
+            schedule.width = max(schedule.width * narrowing, SOLVED_ROUNDING / schedule.unit)
 
 
 def _unit(smoothed: Smoothed, point: Point) -> float:

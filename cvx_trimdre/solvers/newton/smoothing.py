@@ -71,7 +71,8 @@ class Smoothed:
     def at(self, delta: Floats, p_scores: Floats, q_scores: Floats, level: float) -> Point:
         """Evaluate at δ, given ``F_p δ``, ``F_q δ`` and a guess of the threshold's score."""
         objective, g = self.objective, self.objective.regularizer
-        pi, log_normalizer = objective.q.softmax(q_scores / self.temperature)
+        cooled = q_scores if self.temperature == 1 else q_scores / self.temperature
+        pi, log_normalizer = objective.q.softmax(cooled)
         log_normalizer *= self.temperature
         base = self._base - self.row_rates * p_scores
         w, level = objective.keep_set.fill(base, self.row_rates, level)
@@ -102,6 +103,7 @@ class Smoothed:
     def line_search(
         self,
         start: Point,
+        band: Floats,
         step: Floats,
         decrement: float,
         rise: float = 0.0,
@@ -109,10 +111,9 @@ class Smoothed:
     ) -> tuple[Point, float]:
         """Return a point along the step where the slope has mostly vanished, and how far it is.
 
-        A linear term is added, which has this `rise` over the whole step.
+        `band` is the start's. A linear term is added, which has this `rise` over the whole step.
         """
         p_step, q_step = self.objective.p.scores(step), self.objective.q.scores(step)
-        band = self.band(start)
         drift = float(band @ p_step / (band.sum() or 1.0))
         ceiling = start.value + VALUE_ROUNDING * magnitude(start.value)
         best, alpha = start, 1.0
@@ -174,12 +175,13 @@ class Stepper:
         if g.is_sparse:
             extra = g.split_hessian(smoothed.u + rates * point.delta, rates)
         extra = extra._replace(diagonal=extra.diagonal + g.curvature + damping * objective.scale**2)
-        terms = [self.q_scatter, Scatter(objective.p, smoothed.band(point))]
+        band = smoothed.band(point)
+        terms = [self.q_scatter, Scatter(objective.p, band)]
         step = solve_scatter(terms, extra, -gradient, rtol=CG_TOLERANCE)
         decrement = -float(gradient @ step)
         if not decrement > 0:
             return point, 0.0
-        point, alpha = smoothed.line_search(point, step, decrement)
+        point, alpha = smoothed.line_search(point, band, step, decrement)
         self._learn(alpha, float(np.linalg.norm(step * objective.scale)))
         return point, decrement
 
@@ -204,8 +206,8 @@ class ProximalStepper(Stepper):
     ) -> tuple[Point, float]:
         objective = smoothed.objective
         assert objective.user_model is not None
-        program = objective.user_model.program
-        hessian = np.asarray(self.q_scatter.matrix) + objective.p.scatter(smoothed.band(point))
+        program, band = objective.user_model.program, smoothed.band(point)
+        hessian = np.asarray(self.q_scatter.matrix) + objective.p.scatter(band)
         hessian.flat[:: len(hessian) + 1] += damping * objective.scale**2
         x = program.newton_point(point.delta, -gradient, hessian)
         if x is None:
@@ -217,7 +219,7 @@ class ProximalStepper(Stepper):
             self.cost, end = cost, program.delta(x)
             scores = objective.p.scores(end), objective.q.scores(end)
             return smoothed.at(end, *scores, point.level), float(step @ hessian @ step)
-        point, alpha = smoothed.line_search(point, step, decrement, rise, longest=1.0)
+        point, alpha = smoothed.line_search(point, band, step, decrement, rise, longest=1.0)
         self.cost += alpha * rise
         self._learn(alpha, float(np.linalg.norm(step * objective.scale)))
         return point, decrement

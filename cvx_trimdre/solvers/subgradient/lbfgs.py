@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,14 @@ SMOOTH_ROWS = 50
 Pair = tuple[Floats, Floats, float]
 
 
+class Outlook(NamedTuple):
+    """At the oracle's best point: about its gap, its least subgradient, and where a step leads."""
+
+    gap: float
+    slope: Floats
+    target: Floats
+
+
 def suits(objective: Objective) -> bool:
     """Whether P's only kinks are those of single coefficients at 0, and trimming's fine ones."""
     g = objective.regularizer
@@ -39,19 +48,19 @@ def suits(objective: Objective) -> bool:
 
 def minimise(oracle: Oracle, search: Search) -> None:
     """Step until the search is done, or the kinks start to matter."""
-    for gap, _ in steps(oracle):
+    for gap, _, _ in steps(oracle):
         search.step(gap)
         # Where the optimum is shallow, δ = 0 is within the tolerance, but a step does better.
         if gap < PROMISING * search.tol * oracle.size and oracle.delta.any():
-            if oracle.objective is not search.objective:  # Other columns may have to join.
+            if len(oracle.delta) < len(search.best_delta):  # Other columns may have to join.
                 return
             search.attempt(oracle.delta, *oracle.best_duals)
         if search.done:
             return
 
 
-def steps(oracle: Oracle, hessian: Floats | None = None) -> Iterator[tuple[float, Floats]]:
-    """Yield an estimate of the gap and then step, until the kinks, which many rows make tiny, matter.
+def steps(oracle: Oracle, hessian: Floats | None = None) -> Iterator[Outlook]:
+    """Yield the outlook and then step, until the kinks, which many rows make tiny, start to matter.
 
     `hessian` is a first guess of the curvature in scaled columns, in place of the identity.
     SciPy's L-BFGS calls a second BLAS, whose threads fight NumPy's and triple the time.
@@ -68,11 +77,10 @@ def steps(oracle: Oracle, hessian: Floats | None = None) -> Iterator[tuple[float
         # Among correlated columns, the Hessian turns some that would enter against their orthant.
         while (turned := is_penalised & (start.x == 0) & (inverse(steepest) * orthant > 0)).any():
             inverse.restrict(inverse.free & ~turned)
-        yield float(steepest.dot(inverse(steepest))), steepest
-        direction = _two_loops(steepest, pairs, inverse)
-        for length in LENGTHS:
-            x = start.x - length * direction
-            x[is_penalised & (x * orthant <= 0)] = 0
+        trials = start.x - np.outer(LENGTHS, _two_loops(steepest, pairs, inverse))
+        trials[is_penalised & (trials * orthant <= 0)] = 0
+        yield Outlook(float(steepest.dot(inverse(steepest))), steepest, trials[0])
+        for x in trials:
             if (cut := oracle(x)) is oracle.best:
                 break
         else:
@@ -107,7 +115,7 @@ def _two_loops(gradient: Floats, pairs: deque[Pair], inverse: _Inverse) -> Float
     """Multiply by the inverse Hessian that recent steps and changes of gradient imply."""
     if not pairs:
         direction = inverse(gradient)
-        return direction / math.sqrt(max(1.0, direction.dot(gradient)))
+        return np.asarray(direction / math.sqrt(max(1.0, direction.dot(gradient))))
     direction, shares = gradient.copy(), []
     for step, change, curvature in reversed(pairs):
         shares.append(step.dot(direction) / curvature)

@@ -68,11 +68,16 @@ def solve_subgradient(
 
 def minimise(search: Search, delta: Floats) -> None:
     """Work from δ, until the search is done or stuck."""
-    objective, v = search.objective, np.zeros(len(delta))
-    if needs_working_set(objective):
-        v = objective.imbalance(objective.cautious_weights(), objective.evaluate(delta).pi)
-    working = WorkingSet(objective, delta, v)
-    working.drive(search, _candidates(search, working, delta))
+    objective = search.objective
+    if (rough := objective.rough()) is not objective and lbfgs.suits(rough):
+        lbfgs.minimise(oracle := Oracle(rough, search, delta), search)
+        delta = oracle.delta
+    if not search.done:
+        v = np.zeros(len(delta))
+        if needs_working_set(objective):
+            v = objective.imbalance(objective.cautious_weights(), objective.evaluate(delta).pi)
+        working = WorkingSet(objective, delta, v)
+        working.drive(search, _candidates(search, working, delta))
     if search.proof is not None and not search.best_delta.any():
         _step_from_zero(search, search.proof.bound.v)
 

@@ -14,6 +14,7 @@ from cvx_trimdre import (
     Problem,
     RobustDensityRatio,
     SquaredL2,
+    UnboundedProblemError,
     certify,
     solve,
     solve_path,
@@ -21,6 +22,7 @@ from cvx_trimdre import (
 )
 from cvx_trimdre.data import vectors
 from cvx_trimdre.data.matrices import device, reading
+from cvx_trimdre.solvers.newton.tall import on_device
 
 from instances import assert_optimal, gaussians, penalties, random_weights
 from libraries import LIBRARIES, arrays_of
@@ -58,6 +60,13 @@ def on_a_device(monkeypatch):
     monkeypatch.setattr(reading, "is_in_host_memory", lambda _: False)
 
 
+@pytest.fixture
+def as_if_large(monkeypatch, on_a_device):
+    """Read tens of thousands of rows as a GPU does millions: in blocks, and after a draw."""
+    monkeypatch.setattr(device, "DEVICE_BLOCK", 2**16)
+    monkeypatch.setattr(on_device, "DRAWN_ENTRIES", 2**15)
+
+
 WORK = {
     "ridge": lambda rows: solve(Problem(*rows, 0.9, SquaredL2(0.01))),
     "l1": lambda rows: solve(Problem(*rows, 0.9, L1(0.1))),
@@ -85,18 +94,100 @@ def test_what_crosses_to_the_host_does_not_grow_with_the_rows(name, crossings):
     assert totals[1] <= 1.1 * totals[0]
 
 
-@pytest.mark.usefixtures("on_a_device")
+@pytest.mark.usefixtures("as_if_large")
 @pytest.mark.parametrize("library", LIBRARIES)
-def test_each_librarys_tall_rows_are_stepped_in_single_precision_and_proved_in_double(library):
-    p, q = ((x > 0.3).astype("f4") for x in gaussians(n=51_000, m=3))
+@pytest.mark.parametrize("ties", [False, True])
+def test_each_librarys_tall_rows_are_stepped_in_single_precision_and_proved_in_double(
+    library, ties
+):
+    p, q = ((x > 0.3 if ties else x).astype("f4") for x in gaussians(n=61_000, m=3))
     weights = np.arange(len(p)) % 3, None
     with arrays_of(library) as array:
         solution = solve(Problem(array(p), array(q), 0.9, L1(0.01), sample_weight=weights))
         assert_optimal(Problem(p, q, 0.9, L1(0.01), sample_weight=weights), solution)
 
 
+def with_entry(x, value, row=1):
+    """Row 1 is in no draw."""
+    x = x.copy()
+    x[row, 0] = value
+    return x
+
+
+TALL = {
+    "offset": lambda p, q: (p + 1000, q + 1000, 0.9, SquaredL2(0.01)),
+    "large": lambda p, q: (p * 1e11, q * 1e11, 0.9, None),
+    "too large for single precision": lambda p, q: (p * 1e25, q * 1e25, 0.9, None),
+    "small": lambda p, q: (p * 1e-11, q * 1e-11, 0.9, None),
+    "too small for single precision": lambda p, q: (p * 1e-25, q * 1e-25, 0.9, None),
+    "fill value": lambda p, q: (with_entry(p, 1e36), q, 0.9, SquaredL2(0.01)),
+    "far denominator row": lambda p, q: (p, with_entry(q, 1e3), 0.9, L1(0.01)),
+    "unbounded on the draw": lambda p, q: (p + 20 * np.eye(4)[0], with_entry(q, 30), 1, L1(1)),
+    "equal columns": lambda p, q: (p[:, [0, 0, 1, 2]], q[:, [0, 0, 1, 2]], 0.9, None),
+    "optimum at 0": lambda p, q: (q[::-1], q, 0.9, SquaredL2(0.01)),
+    "every coefficient 0": lambda p, q: (p, q, 0.9, L1(5)),
+    "ball": lambda p, q: (p, q, 0.9, L1(0.01, radius=0.5)),
+}
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("name", TALL)
+def test_tall_rows_of_every_kind_are_solved(name):
+    p, q, *model = TALL[name](*gaussians(n=51_000))
+    p, q = p.astype("f4"), q.astype("f4")
+    assert_optimal(Problem(p, q, *model), solve(Problem(on(p), on(q), *model)))
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("solver", [solve, solve_subgradient])
+def test_tall_rows_that_are_apart_are_unbounded(solver):
+    p, q = (x.astype("f4") for x in gaussians(n=51_000))
+    p[:, 2] += 20
+    with pytest.raises(UnboundedProblemError, match=r"along column.* 2"):
+        solver(Problem(on(p), on(q), 0.9, L1(0.01)))
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("penalty", [SquaredL2(0.01), L1(0.01)])
+def test_a_draws_hessian_saves_steps_among_correlated_columns(penalty):
+    p, q = (x.cumsum(axis=1).astype("f4") for x in gaussians(n=100_000, m=10))
+    problem, on_host = Problem(on(p), on(q), 0.9, penalty), Problem(p, q, 0.9, penalty)
+    with_hessian, without = solve(problem), solve_subgradient(problem)
+    assert_optimal(on_host, with_hessian)
+    assert_optimal(on_host, without)
+    assert with_hessian.n_iter < without.n_iter
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("library", [x for x in LIBRARIES if x != "jax"])
+def test_wide_rows_are_solved_with_the_hessian_on_their_device(library):
+    p, q = (x.astype("f4") for x in gaussians(n=600, m=410))
+    with arrays_of(library) as array:
+        solution = solve(Problem(array(p), array(q), 0.9, SquaredL2(0.5)))
+    assert_optimal(Problem(p, q, 0.9, SquaredL2(0.5)), solution)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_sums_in_single_precision_keep_five_digits_over_many_rows(library, monkeypatch):
+    monkeypatch.setattr(device, "DEVICE_BLOCK", 2**20)
+    x = (np.random.default_rng(0).random((2**19 + 7, 4)) < 0.7).astype("f4")
+    with arrays_of(library) as array:
+        matrix = device.OnDevice.checked("x", array(x))
+        means = matrix.rough.transposed_times(matrix.filled(1 / len(x)))
+    np.testing.assert_allclose(means, x.mean(axis=0, dtype=float), rtol=2e-5)
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize(("value", "fault"), [(np.nan, "NaN"), (-np.inf, "Inf")])
+def test_a_bad_value_in_a_later_block_is_named(library, value, fault):
+    p = with_entry(np.ones((40_000, 4), "f4"), value, row=39_000)
+    with arrays_of(library) as array, pytest.raises(ValueError, match=f"{fault}.*row 39000"):
+        Problem(array(p), array(p))
+
+
 @pytest.mark.usefixtures("on_a_device")
-@pytest.mark.parametrize("library", ["strict", "torch"])
+@pytest.mark.parametrize("library", ["strict", "torch", "torch on CUDA", "cupy"])
 def test_interior_points_and_working_sets_run_on_a_device(library):
     rng = np.random.default_rng(0)
     p, q = (np.exp(-((x - np.linspace(-2, 2, 40)) ** 2)) for x in gaussians(n=100, m=1))

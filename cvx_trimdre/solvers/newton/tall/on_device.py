@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
 
 from ....core.objective import Objective, Unbounded
+from ....core.sample import Sample
 from ....core.streaming.model import SmallModel
 from ....data.arrays import Floats
 from ...search import Search
@@ -28,8 +30,12 @@ DRAWN_ENTRIES = 2**24
 HESSIAN_ROWS = 200
 #: Trimming's curvature is averaged over this many standard deviations of the scores either way.
 BANDWIDTH = 0.3
+#: In scaled columns. It keeps rounding from sending δ along a direction in which no row varies.
+LEAST_CURVATURE = 1e-4
 #: Where this many steps do not halve the gap, rows tie, and only the multipliers can settle them.
-PATIENCE = 2
+PATIENCE = 3
+#: After a step that left under this share of the gap, the next needs no test but the proof.
+SURE_PACE = 0.01
 #: Some ten Newton steps are usual. Ties can stall them in single precision.
 ROUGH_STEPS = 25
 
@@ -38,13 +44,11 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> tuple[Floats, F
     """Submit a proof, or else return the δ and w from which steps in double should go on."""
     rough = search.objective.rough()
     if is_tall(rough):
-        near = _by_lbfgs(search, rough, delta) if lbfgs.suits(rough) else None
+        delta = _descend(search, rough, delta)
         if search.done:
-            return delta, w
-        if near is None:
-            near = first_guess(search, SmallModel.of_draws(search.objective), delta).delta
-        delta, w = near, rough.evaluate(near).w
-    elif w is not None:  # From a warm start, active sets take only a few steps.
+            return delta, None
+        w = rough.evaluate(delta).w
+    elif w is not None or rough.cones is not None:  # Few of those steps' seconds go on the rows.
         return delta, w
     if rough is search.objective:
         return delta, w
@@ -55,63 +59,72 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> tuple[Floats, F
     return search.starting_point(search.best_delta), None
 
 
-def _by_lbfgs(search: Search, rough: Objective, start: Floats) -> Floats | None:
-    """Descend on a draw and then on all rows. Return δ, or None if the draw's kinks forbid it."""
-    drawn = _drawn(rough)
-    sampling_error = len(start) / min(len(drawn.p), len(drawn.q))
-    try:
-        oracle = Oracle(drawn, Search(drawn, sampling_error), start)
-        if not any(gap < sampling_error and oracle.delta.any() for gap, _ in _steps(oracle, drawn)):
-            return None
-    except Unbounded:  # The whole may be bounded by rows that the draw lacks.
-        return None
-    oracle = Oracle(rough, search, oracle.delta)
-    gap, earlier, curvature = math.inf, math.inf, rough.regularizer.curvature
-    for gap, slope in _steps(oracle, drawn):
+def _descend(search: Search, rough: Objective, start: Floats) -> Floats:
+    """Come near the optimum on a draw. Where L-BFGS does that, it goes on with all the rows."""
+    if lbfgs.suits(rough):
+        drawn = replace(rough, p=_drawn(rough.p), q=_drawn(rough.q))
+        if (delta := _drawn_optimum(drawn, start)) is not None:
+            oracle = Oracle(rough, search, delta)
+            _on_all_rows(search, oracle, drawn)
+            return oracle.delta
+    return first_guess(search, SmallModel.of_draws(search.objective), start).delta
+
+
+def _drawn(sample: Sample) -> Sample:
+    """Return evenly spaced rows, or all of them where that would not spare most of the work."""
+    n, m = sample.rows.shape
+    stride = n // max(DRAWN_ENTRIES // m, HESSIAN_ROWS * m)
+    return sample.select(np.flatnonzero(sample.weights)[::stride]) if stride > 2 else sample
+
+
+def _drawn_optimum(drawn: Objective, start: Floats) -> Floats | None:
+    """Return a δ within the draw's own error of its optimum, if L-BFGS finds one."""
+    error = len(start) / min(len(drawn.p), len(drawn.q))
+    with suppress(Unbounded):  # The whole may be bounded by rows that the draw lacks.
+        for outlook in _steps(Oracle(drawn, Search(drawn, error), start), drawn):
+            if outlook.gap < error:
+                return outlook.target / drawn.scale
+    return None
+
+
+def _on_all_rows(search: Search, oracle: Oracle, drawn: Objective) -> None:
+    """Step until the gap looks small enough, and then try to prove it."""
+    scale, curvature = drawn.scale, drawn.regularizer.curvature
+    last, allowed = math.inf, 0.0
+    for gap, slope, target in _steps(oracle, drawn):
         search.step(gap)
-        allowed = search.tol * oracle.size
-        # Under a ridge, this is the gap without a repair, which costs more than two steps.
-        plain = np.sum((slope * rough.scale) ** 2) / (2 * curvature)
-        is_near = plain * (gap / earlier) ** 2 < allowed < plain
-        if search.done or (gap < lbfgs.PROMISING * allowed and not is_near):
+        pace, last, allowed = gap / last, gap, search.tol * oracle.size
+        if gap < allowed and pace < SURE_PACE:
+            return search.attempt(target / scale)
+        # Under a ridge this is the gap without a repair, which costs more than two steps.
+        unrepaired = np.sum((slope * scale) ** 2) / (2 * curvature)
+        is_worth_steps = unrepaired * pace**2 < allowed < unrepaired
+        if search.done or (gap < allowed and not is_worth_steps):
             break
-        earlier = gap
-    if gap < search.tol * oracle.size:
+    if last < allowed:
         search.attempt(oracle.delta, *oracle.best_duals)
-    return oracle.delta
 
 
-def _steps(oracle: Oracle, drawn: Objective) -> Iterator[tuple[float, Floats]]:
+def _steps(oracle: Oracle, drawn: Objective) -> Iterator[lbfgs.Outlook]:
     """Pass on L-BFGS's steps with the draw's Hessian, for as long as they gain."""
-    gaps = []
-    for gap, slope in lbfgs.steps(oracle, _hessian(drawn, oracle.delta)):
-        yield gap, slope
-        gaps.append(gap)
-        if len(gaps) > PATIENCE and not gap < gaps[-1 - PATIENCE] / 2:
+    hessian, gaps = _hessian(drawn, oracle.delta), []
+    if not (np.isfinite(hessian).all() and math.isfinite(oracle.best.value)):
+        return
+    for outlook in lbfgs.steps(oracle, hessian):
+        yield outlook
+        gaps.append(outlook.gap)
+        if len(gaps) > PATIENCE and not gaps[-1] < gaps[-1 - PATIENCE] / 2:
             return
-
-
-def _drawn(objective: Objective) -> Objective:
-    m = len(objective.spread)
-    size = max(DRAWN_ENTRIES // m, HESSIAN_ROWS * m)
-    p, q = (
-        x.select(np.flatnonzero(x.weights)[:: len(x) // size]) if len(x) >= 3 * size else x
-        for x in (objective.p, objective.q)
-    )
-    return replace(objective, p=p, q=q)
 
 
 def _hessian(objective: Objective, delta: Floats) -> Floats:
     """Return P's curvature in scaled columns, with the kinks near the threshold smoothed out."""
-    p, q, nu = objective.p, objective.q, objective.nu
-    hessian = np.diag(np.full(len(delta), objective.regularizer.curvature))
-    if not delta.any():
-        hessian += q.scatter(nu * q.weights)
-    else:
-        point = objective.evaluate(delta)
-        hessian += q.scatter(nu * point.pi)
-        width = BANDWIDTH * math.sqrt(delta @ hessian @ delta)
-        if nu < 1:
-            is_near = np.abs(point.log_ratios - point.threshold) < width
-            hessian += p.scatter(p.weights * is_near) / (2 * width)
-    return hessian / np.outer(objective.scale, objective.scale)
+    p, q, nu, scale = objective.p, objective.q, objective.nu, objective.scale
+    point = objective.evaluate(delta) if delta.any() else None
+    hessian = q.scatter(nu * (q.weights if point is None else point.pi))
+    hessian += np.diag(objective.regularizer.curvature + LEAST_CURVATURE * scale**2)
+    if point is not None and nu < 1:
+        width = BANDWIDTH * np.sqrt(delta @ hessian @ delta)
+        is_near = np.abs(point.log_ratios - point.threshold) < width
+        hessian += p.scatter(p.weights * is_near) / (2 * width)
+    return hessian / np.outer(scale, scale)
