@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.arrays import Floats, Indices
 from ..data.rounding import SINGLE_RANGE, SOLVED_ROUNDING, SUM_ROUNDING
+from ..data.threads import is_tall
 from ..regularizer import Bounded, Regularizer
 from .sample import Sample
 from .trimming import KeepSet
@@ -76,6 +77,10 @@ class Objective:
     def cones(self) -> UserModel | None:
         """The user's model, if only its cone program can express g."""
         return None if isinstance(self.regularizer, Bounded) else self.user_model
+
+    @property
+    def is_tall(self) -> bool:
+        return is_tall(len(self.p) + len(self.q), len(self.spread))
 
     @property
     def value_at_zero(self) -> float:

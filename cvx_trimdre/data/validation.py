@@ -14,6 +14,7 @@ from scipy import sparse
 from .arrays import Floats, Names, Rows
 from .foreign import is_on_device, on_host
 from .frames import as_pandas, column_names
+from .threads import map_threads
 
 #: Squares and their sums must not overflow.
 LARGEST_VALUE = np.float64(1e150)
@@ -81,9 +82,10 @@ def check_table_and_norm(
     table, names = _real_table(name, rows, missing)
     if table.dtype.kind != "f":
         return table, math.inf
-    is_flat = table.dtype == np.float64 and (table.flags.c_contiguous or table.flags.f_contiguous)
-    step = len(table) if is_flat else max(1, CHUNK // table.shape[1])
-    squares = sum(_squares(table[start : start + step]) for start in range(0, len(table), step))
+    cells = table.ravel(order="K")[:, None] if table.flags.forc else table
+    step = max(1, CHUNK // cells.shape[1])
+    chunks = (cells[start : start + step] for start in range(0, len(cells), step))
+    squares = sum(map_threads(_squares, chunks, table.size))
     if squares < LARGEST_VALUE**2:
         return table, math.sqrt(squares)
     ends = (np.fmax, np.fmin) if missing else (np.maximum, np.minimum)
@@ -174,7 +176,7 @@ def _squares(values: NDArray[Any]) -> float:
     """Return the sum of squares, the quickest pass that shows NaN, Inf and huge values."""
     flat = values.ravel(order="K")
     with np.errstate(all="ignore"):
-        return float(flat @ flat)
+        return float(flat.dot(flat))
 
 
 def faults_in(values: NDArray[Any], missing: bool = False) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -16,7 +16,6 @@ from ..tables.table import Table
 from ..weighting.model import FittedModel
 from ..weighting.plan import Plan
 from ..weighting.prediction import predict
-from ..weighting.robust import fit_robust
 from ..weighting.settings import RobustSettings
 from .base import DensityRatioEstimator
 
@@ -139,8 +138,7 @@ class RobustDensityRatio(DensityRatioEstimator):
         return tags
 
     def _fit(self, samples: Samples) -> Self:
-        settings = self.settings()
-        self._adopt(FittedModel.of(settings, fit_robust(samples, settings)[0]))
+        self._adopt(FittedModel.robust(self.settings(), samples))
         if overlap := self.record_.summary.overlap:
             warnings.warn(overlap, OverlapWarning, stacklevel=3)
         return self

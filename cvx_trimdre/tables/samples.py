@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask, Rows
 from ..data.frames import as_pandas, column_names, match_columns, row_labels
+from ..data.threads import map_threads
 from ..data.validation import check_table
 from ..data.weights import WeightPair, check_weights, split_pair, with_absent_rows
 from .cells import Cells, table_cells
@@ -19,7 +20,7 @@ from .encoding import Encoding
 from .levels import has_code
 from .margins import Margins
 from .rounding import in_common_precision, without_near_ties
-from .table import Table, map_threads, moments, pooled
+from .table import Table, moments, pooled
 from .totals import check_no_totals
 
 SAMPLES = ("numerator", "denominator")

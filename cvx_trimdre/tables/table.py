@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ..data.arrays import Floats, Indices, Mask
-from ..data.matrices.blocks import Output, blas_threads_released
 from ..data.rounding import SHARE_ROUNDING, SOLVED_ROUNDING, TINY
+from ..data.threads import Output, map_threads
 from ..data.weights import effective_size, normalised
 
 #: A block has at least this many rows, so that steps for each column cost little beside its own.
 BLOCK_ROWS = 2048
 #: Cells in a block, 2 MB. With fewer, threads spend their time waiting for the interpreter.
 BLOCK_CELLS = 2**18
-#: Work on no more cells than this is over before threads would pay.
-MANY_CELLS = 2**19
 #: NumPy starts a loop for each row of an array that is stored by rows. So many share one.
 ROWS_IN_LINE = 64
 #: A draw takes its row this far along each stretch: the golden ratio's part, which is on no border.
 DRAWN_AT = 0.618033988749895
-
-Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -87,7 +82,7 @@ class Table:
         order = np.arange(len(self)) if self.order is None else self.order
         positions = (np.arange(size) + DRAWN_AT) / size
         if np.ptp(self.weights):
-            drawn = order[self.weights[order].cumsum().searchsorted(positions)]
+            drawn = order[self.weights.take(order).cumsum().searchsorted(positions)]
         else:
             drawn = order[(positions * len(self)).astype(np.intp)]
         places = np.flatnonzero(np.diff(drawn, prepend=-1))
@@ -102,17 +97,6 @@ class Table:
 def _rows_where(mask: Mask, x: NDArray[Any]) -> NDArray[Any]:
     """Return ``x[mask]``, stored by rows or by columns as x is."""
     return x.T.compress(mask, axis=-1).T if x.flags.f_contiguous else x.compress(mask, axis=0)
-
-
-def map_threads(
-    function: Callable[[Part], Output], parts: Iterable[Part], n_cells: int
-) -> Iterator[Output]:
-    """Yield the function of each part in order, on threads if the parts have many cells in all."""
-    if n_cells <= MANY_CELLS:
-        yield from map(function, parts)
-        return
-    with blas_threads_released() as threads, ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, parts)
 
 
 def row_blocks(x: Floats) -> Iterator[slice]:
@@ -208,11 +192,11 @@ def moments(x: Any, weights: Floats, through: Callable[[Floats], Floats] = np.as
 
     def sums(rows: slice) -> Floats:
         block, w = with_row(np.subtract, through(x[rows]), origin), weights[..., rows]
-        total, present = w @ block, np.multiply.outer(w.sum(axis=-1), np.ones(len(origin)))
+        total, present = w.dot(block), np.multiply.outer(w.sum(axis=-1), np.ones(len(origin)))
         if np.isnan(total).any():
             present = w @ ~np.isnan(block)
             total = w @ zero_for_missing(block)
-        return np.array([present, total, w @ np.square(block, out=block)])
+        return np.array([present, total, w.dot(np.square(block, out=block))])
 
     shape = *weights.shape[:-1], len(origin)
     mass, first, second = sum(map_blocks(sums, x), np.zeros((3, *shape)))

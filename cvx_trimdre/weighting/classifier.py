@@ -21,10 +21,11 @@ from scipy.special import softmax
 
 from ..certificate import DEFAULT_TOL
 from ..data.arrays import Floats, Indices, Mask, Rows
+from ..data.threads import is_tall
 from ..data.weights import normalised
 from ..errors import ConvergenceError
 from ..solution import Solution
-from ..tables.table import Table
+from ..tables.table import Table, map_blocks
 from .influence import Sensitivity, WeightedRows
 from .logistic import LogisticFit, logistic_loss, logistic_regression
 from .matrices import chosen_columns, densest_columns
@@ -65,6 +66,18 @@ class Labelled(LinearOperator):  # type: ignore[misc]
         sums = sum(own @ f for own, f in zip(self.by_sample(w), self.matrices, strict=True))
         return np.append(total := w.sum(), sums - total * self.centre)
 
+    def _hessian_times(self, curvatures: Floats, x: Floats) -> Floats:
+        """Tall rows go in blocks, which the second product finds in the cache."""
+        if sparse.issparse(self.matrices[0]) or not is_tall(*self.shape):
+            return self._rmatvec(curvatures * self._matvec(x))
+
+        def own(f: Floats, w: Floats, rows: slice) -> Floats:
+            loads = w[rows] * (f[rows] @ x[1:] + x[0])  # Dense rows are centred already.
+            return np.append(loads.sum(), loads @ f[rows])
+
+        pairs = zip(self.matrices, self.by_sample(curvatures), strict=True)
+        return np.sum([part for f, w in pairs for part in map_blocks(partial(own, f, w), f)], axis=0)
+
     def by_sample(self, values: Floats) -> list[Floats]:
         return np.split(values, [len(self.tables[0])])
 
@@ -80,7 +93,7 @@ class Labelled(LinearOperator):  # type: ignore[misc]
         square = partial(LinearOperator, (len(start),) * 2, dtype=float)
 
         def step(curvatures: Floats, gradient: Floats) -> Floats:
-            hessian = square(lambda x: self._rmatvec(curvatures * self._matvec(x)) + ridge * x)
+            hessian = square(lambda x: self._hessian_times(curvatures, x) + ridge * x)
             return np.asarray(cg(hessian, gradient, rtol=STEP_ACCURACY, M=square(near.solve))[0])
 
         return logistic_regression(
@@ -154,7 +167,8 @@ class Hessian:
         forms = np.concatenate([rows.distances(self.inverse) for rows in self.rows])
         if (rare := 1 / (self.diagonal + self.ridge[1:])).any():
             forms += np.concatenate([f.power(2) @ rare for f in self.design.matrices])
-        return forms + 1 / self.total
+        forms += 1 / self.total
+        return forms
 
 
 class PathPoint(NamedTuple):

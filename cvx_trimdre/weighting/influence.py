@@ -72,7 +72,7 @@ class WeightedRows(NamedTuple):
         def own(rows: slice) -> Floats:
             block = f[rows] - mean
             block *= np.sqrt(weights[rows, None])  # A matrix times itself takes half the work.
-            return np.asarray(block.T @ block)
+            return np.asarray(block.T.dot(block))
 
         return sum(map_blocks(own, f), np.zeros((len(mean), len(mean))))
 
@@ -81,14 +81,14 @@ class WeightedRows(NamedTuple):
         f, pull = self.features, inverse @ self.mean
 
         def own(rows: slice) -> Floats:
-            return np.asarray(np.einsum("ij,ij->j", inverse @ f[rows].T, f[rows].T))
+            block = (f[rows] - self.mean).T
+            return np.asarray(np.einsum("ij,ij->j", inverse @ block, block))
 
-        if sparse.issparse(f):
-            common, block, rest = split_common(sparse.csr_array(f))
-            pulls = block @ inverse[np.ix_(common, common)] + 2 * (rest @ inverse[:, common])
-            squares = np.vecdot(block, pulls) + _sparse_quadratic_forms(rest, inverse)
-        else:
-            squares = np.concatenate(list(map_blocks(own, f)))
+        if not sparse.issparse(f):
+            return np.concatenate(list(map_blocks(own, f)))
+        common, block, rest = split_common(sparse.csr_array(f))
+        pulls = block @ inverse[np.ix_(common, common)] + 2 * (rest @ inverse[:, common])
+        squares = np.vecdot(block, pulls) + _sparse_quadratic_forms(rest, inverse)
         return np.asarray(squares - 2 * (f @ pull) + self.mean @ pull)
 
 

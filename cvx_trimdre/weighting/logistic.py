@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from ..data.arrays import Floats, Rows
 from .thresholds import MAX_STEPS
@@ -15,6 +14,15 @@ from .thresholds import MAX_STEPS
 def logistic_loss(log_odds: Floats, labels: Floats, weights: Floats) -> float:
     margins = (1 - 2 * labels) * log_odds
     return float(weights @ (np.log1p(np.exp(-np.abs(margins))) + margins.clip(0)))
+
+
+@np.errstate(over="ignore")
+def _chances(log_odds: Floats) -> Floats:
+    """SciPy's `expit` takes three times as long."""
+    chances = np.negative(log_odds)
+    np.exp(chances, out=chances)
+    chances += 1
+    return np.reciprocal(chances, out=chances)
 
 
 def ridge_hessian(design: Floats, curvatures: Floats, ridge: Floats | float) -> Floats:
@@ -60,7 +68,7 @@ def logistic_regression(
         return np.asarray(np.linalg.solve(ridge_hessian(design, curvatures, ridge), gradient))
 
     def at(coefficients: Floats, log_odds: Floats) -> tuple[LogisticFit, Floats]:
-        chances = expit(log_odds)
+        chances = _chances(log_odds)
         residuals = (labels - chances) * weights
         gradient = residuals @ design - ridge * coefficients
         gap = float(gradient @ (gradient / ridge)) / 2

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.arrays import Floats, Mask
+from ..data.threads import blas_threads_released, is_tall
 from ..data.weights import normalised
 from ..penalties import Penalty
 from ..solution import Solution
 from ..tables.encoding import Encoding
+from ..tables.samples import Samples
 from .diagnostics.distributions import Histogram, distributions
 from .diagnostics.summarise import summarise
 from .diagnostics.summary import Summary
@@ -21,6 +24,7 @@ from .features.polynomials import Products
 from .fit import Fit
 from .plan import Plan
 from .ratios import PaperRatio, ScreenedRatio
+from .robust import fit_robust
 from .settings import RobustSettings, TrimmedSettings
 
 
@@ -72,6 +76,14 @@ class FittedModel:
         return cls(
             settings, fit.ratio, fit.penalty, fit.threshold, optimum, summary, histograms, rows
         )
+
+    @classmethod
+    def robust(cls, settings: RobustSettings, samples: Samples) -> FittedModel:
+        """Fit the robust ratio. On tall tables, BLAS's threads would only hinder the blocks'."""
+        n, m = sum(map(len, samples.values)), len(samples.encoding.names)
+        in_blocks = is_tall(n, m) and settings.features in ("auto", "linear")
+        with blas_threads_released() if in_blocks else nullcontext():
+            return cls.of(settings, fit_robust(samples, settings)[0])
 
     @property
     def encoding(self) -> Encoding:

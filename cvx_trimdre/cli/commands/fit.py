@@ -19,7 +19,6 @@ from ...reporting.files import write_files
 from ...reporting.names import named
 from ...weighting.features.options import FEATURE_MAPS
 from ...weighting.model import FittedModel
-from ...weighting.robust import fit_robust
 from ...weighting.settings import RobustSettings
 from ..printing import shows_progress
 from ..reading.options import add_counts, add_pair, read_pair
@@ -75,7 +74,7 @@ def run(args: Namespace) -> int:
     plan = chosen_plan(args, inputs.samples.encoding)
     settings = replace(settings, plan=plan, progress=shows_progress(args.progress, is_long))
     if args.outcome is None:
-        estimate, model = None, FittedModel.of(settings, fit_robust(inputs.samples, settings)[0])
+        estimate, model = None, FittedModel.robust(settings, inputs.samples)
     else:
         estimate = chosen_estimate(args, settings, inputs)
         model = estimate.record

@@ -76,15 +76,20 @@ class Held(NamedTuple):
     def positions_in(self, block: Block) -> Indices:
         """Find these rows in their block, which a shuffle may since have put in another order."""
         numbered = self.numbers - block.start
-        own = np.column_stack([self.rows, self.weights])
-        there = np.column_stack([block.rows.block(numbered), block.weights[numbered]])
-        if np.allclose(there, own, rtol=SUM_ROUNDING, atol=0):
+        rows, weights = block.rows.block(numbered), block.weights[numbered]
+        if _are_same(rows, self.rows) and _are_same(weights, self.weights):
             return numbered
+        own = np.column_stack([self.rows, self.weights])
         everyone = np.column_stack([block.rows.block(), block.weights])
         found: Indices = _occurrences(everyone).get_indexer(_occurrences(own))
         if found.min() < 0:
             raise ValueError(OTHER_ROWS.format(name="a sample"))
         return found
+
+
+def _are_same(x: Floats, y: Floats) -> bool:
+    """Equality, which is usual, takes a tenth as long to test as closeness."""
+    return np.array_equal(x, y) or np.allclose(x, y, rtol=SUM_ROUNDING, atol=0)
 
 
 def _occurrences(rows: Floats) -> Any:

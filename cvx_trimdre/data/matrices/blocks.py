@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
+from ..threads import Output
 from ..weights import normalised
 from .matrix import Dense, Matrix, RowView
-
-Output = TypeVar("Output")
 
 #: A pass has many small steps in Python for each block, so its blocks are large: up to 4 MB of
 #: entries, and as many rows as keep its vectors in the cache.
 PASS_BLOCK, PASS_ROWS = 2**19, 2**15
 #: Thinning takes this many neighbouring rows at once, since memory is read in long stretches.
 RUN = 64
-
-_BLAS_LIMIT = threading.Lock()
 
 OTHER_ROWS = (
     "{name} gave other rows or weights when it was read again. Seed what is random in it, take "
@@ -102,28 +96,3 @@ class ArrayBlocks:
         return ArrayBlocks(
             RowView(self.rows, chosen), normalised(self.weights[chosen]), self.threads
         )
-
-
-@contextmanager
-def blas_threads_released() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield how many it had, for blocks to run on instead.
-
-    Only the thread that set a limit can lift it, and a second call would take the limit for the
-    user's setting. So a call that overlaps another changes nothing, and gets one thread.
-    """
-    if not _BLAS_LIMIT.acquire(blocking=False):
-        yield 1
-        return
-    try:
-        threads = max((library["num_threads"] for library in _blas().info()), default=1)
-        with _blas().limit(limits=1):
-            yield threads
-    finally:
-        _BLAS_LIMIT.release()
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")

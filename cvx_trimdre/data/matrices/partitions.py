@@ -14,7 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..arrays import Floats
-from .blocks import OTHER_ROWS, Block, Output
+from ..threads import Output
+from .blocks import OTHER_ROWS, Block
 from .lazy import unmasked
 from .matrix import Dense
 

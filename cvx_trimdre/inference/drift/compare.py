@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from ...data.arrays import Indices, Mask, Rows
+from ...data.threads import map_threads
 from ...data.validation import check_number
 from ...data.weights import WeightPair
 from ...reporting.names import SampleNames, check_names
 from ...solvers.run import progress_bar
 from ...tables.samples import SAMPLES, Reading, Samples, as_table
-from ...tables.table import Table, map_threads, moments
+from ...tables.table import Table, moments
 from ..arguments import check_level
 from ..clusters import GivenLabels, Labels, require_clusters, without_columns
 from ..outliers import Outliers

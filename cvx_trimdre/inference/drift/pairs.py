@@ -11,8 +11,8 @@ import numpy as np
 
 from ...data.arrays import Floats, Mask
 from ...data.rounding import TINY
+from ...data.threads import map_threads
 from ...solvers.run import progress_bar
-from ...tables.table import map_threads
 from .blocks import ROWS_AT_ONCE, RowBlocks
 from .differences import PairFactor
 from .resampling import AT_ONCE, CONSTANT, Resampler

@@ -10,7 +10,7 @@ from numbers import Real
 import numpy as np
 
 from ...data.arrays import Floats, Mask
-from ...data.matrices.blocks import blas_threads_released
+from ...data.threads import blas_threads_released
 from ...data.weights import effective_size, normalised
 from ...reporting.documents import listed
 from ...reporting.names import SampleNames, check_names

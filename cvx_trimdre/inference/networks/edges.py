@@ -16,11 +16,12 @@ from ...data.arrays import Floats, Indices, Mask
 from ...data.matrices.quadratic import QuadraticFeatures
 from ...data.memory import require_memory
 from ...data.rounding import SOLVED_ROUNDING
+from ...data.threads import MANY_CELLS
 from ...penalties import L1
 from ...problem import Problem
 from ...solvers.automatic import solve
 from ...solvers.run import progress_bar
-from ...tables.table import MANY_CELLS, Distribution, Table
+from ...tables.table import Distribution, Table
 from ...weighting.logistic import logistic_regression, ridge_hessian
 from ...weighting.screening.pilot import whitening
 from ...weighting.thresholds import MAX_LEVERAGE, ROUGH_TOL

@@ -66,7 +66,7 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> None:
     """Work from δ, and from w if that is known, until the search is done or stuck."""
     if search.objective.q.is_on_device:
         delta, w = on_device.minimise(search, delta, w)
-    elif in_memory.is_tall(search.objective):
+    elif search.objective.is_tall:
         in_memory.minimise(search, delta)
         delta, w = search.starting_point(search.best_delta), None
     if not search.done:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 
-from ...data.arrays import Floats
+from ...data.arrays import Floats, Indices
+from ...data.threads import map_threads
 from ...data.weights import normalised
-from ...tables.table import Distribution, Table, map_threads
+from ...tables.table import Distribution, Table
 from ..fit import Fit
 from ..thresholds import DRAWN_ROWS, NEGLIGIBLE_SHARE
 
@@ -57,10 +58,7 @@ def distributions(fit: Fit) -> tuple[Sequence[float | None], tuple[Histogram, ..
         a = samples.weights[0]
     weights = np.array([normalised(b), normalised(fit.denominator_weights)])
     # One draw serves the denominator before and after weighting.
-    p, q = (
-        Table.of(np.arange(len(w)), w, order=order).draw(DRAWN_ROWS)
-        for w, order in zip((a, weights.sum(axis=0)), samples.orders, strict=True)
-    )
+    p, q = map(_drawn_rows, (a, weights.sum(axis=0)), samples.orders)
     weights = weights[:, q.values] * (q.weights / weights[:, q.values].sum(axis=0))
     weights = block_diag(p.weights[None], weights)
     x = np.vstack([samples.values[0][p.values], samples.values[1][q.values]]).T.copy()
@@ -78,6 +76,14 @@ def distributions(fit: Fit) -> tuple[Sequence[float | None], tuple[Histogram, ..
 
     distances, histograms = zip(*map_threads(described, range(len(x)), x.size), strict=True)
     return distances, tuple(filter(None, histograms))
+
+
+def _drawn_rows(weights: Floats, order: Indices | None) -> Table:
+    """Return the numbers of drawn rows. A draw passes over those of weight 0 by itself."""
+    rows = np.arange(len(weights))
+    if np.count_nonzero(weights) <= DRAWN_ROWS:
+        return Table.of(rows, weights)
+    return Table(rows, normalised(weights), len(rows), order=order).draw(DRAWN_ROWS)
 
 
 def distance(p: Floats, q: Floats, is_category: bool) -> float | None:

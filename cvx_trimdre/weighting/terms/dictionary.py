@@ -19,9 +19,9 @@ import numpy as np
 from ...data.arrays import Floats, Indices
 from ...data.memory import require_memory
 from ...data.rounding import SINGLE_EPSILON, TINY
+from ...data.threads import map_threads
 from ...data.weights import normalised
 from ...tables.encoding import Encoding
-from ...tables.table import map_threads
 from ..footprint import COPIES
 from ..thresholds import MAX_PAIRED, TIE
 from .basis import ColumnBasis

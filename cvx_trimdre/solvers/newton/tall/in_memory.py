@@ -14,18 +14,16 @@ from ....core.objective import Objective, Unbounded
 from ....core.sample import Sample
 from ....core.streaming.lifting import Lifted
 from ....core.streaming.model import SmallModel
-from ....core.streaming.sketch import Sketch
 from ....core.streaming.stream import DRAWN, Stream, rows_for
-from ....data.arrays import Floats, Mask
-from ....data.matrices.blocks import ArrayBlocks, Block, blas_threads_released
+from ....data.arrays import Floats, Indices, Mask
+from ....data.matrices.blocks import ArrayBlocks, Block
 from ....data.matrices.matrix import Dense
 from ....data.memory import fits
+from ....data.threads import blas_threads_released
 from ....data.weights import effective_size
 from ...search import Search
 from .passes import Guess, certified_pass, first_guess, refined
 
-#: Data is tall from this many rows in both samples together, with at least so many per column.
-TALL_ROWS, ROWS_PER_COLUMN = 100_000, 1500
 #: Smooth data takes three passes, and ties twice that. More show that the models are poor.
 MAX_PASSES = 15
 #: A rough pass reads one row in this many, where those are at least so many times the draw.
@@ -45,9 +43,13 @@ class Margin(NamedTuple):
     width: float
 
 
-def is_tall(objective: Objective) -> bool:
-    n, m = len(objective.p) + len(objective.q), len(objective.spread)
-    return n >= max(TALL_ROWS, ROWS_PER_COLUMN * m)
+class Band(NamedTuple):
+    """The rows `near` the threshold, and then the mean of each of its two `sides` that has any."""
+
+    sample: Sample
+    near: Indices
+    sides: Indices
+    is_below: Mask
 
 
 def minimise(search: Search, start: Floats) -> None:
@@ -119,14 +121,11 @@ def _on_band(
 ) -> Guess:
     """Make passes with a band for the numerator, and judge their result on all its rows.
 
-    The band is the rows within the margin, and the mean of those on either side of them. Its P is
-    at most the whole's, and equal wherever no other row has crossed the threshold. Returns the
-    guess to go on from, should too many have.
+    The band's P is at most the whole's, and equal wherever no other row has crossed the threshold.
+    Returns the guess to go on from, should too many have.
     """
-    objective, (sketch, is_below) = search.objective, _sketch_of_band(whole, margin)
-    band, sides = sketch.folded()
-    rows = Dense(band.rows.block(), bound=whole.entry_bound)
-    blocks = ArrayBlocks(rows, band.weights, whole.threads)
+    objective, (band, near, sides, is_below) = search.objective, _band(whole, margin)
+    blocks = ArrayBlocks(band.rows, band.weights, whole.threads)
     narrow = replace(stream, p=blocks, is_relaxed=objective.nu < 1)
     records = np.empty((2, len(band))), np.empty(len(objective.q))
     try:
@@ -139,7 +138,7 @@ def _on_band(
         return guess
     bound = _bound(lifted, band, objective.q, records)
     # A w of the band lifts to one with the same v, by giving each row of a side the same share.
-    near, shares = sketch.held.numbers, np.zeros(2)
+    shares = np.zeros(2)
     shares[sides] = (bound.w / band.weights)[len(near) :]
     w = np.where(is_below, shares[0], shares[1]) * whole.weights
     w[near] = bound.w[: len(near)]
@@ -155,17 +154,22 @@ def _on_band(
     return guess._replace(delta=best.delta, w=w, step=best.delta - guess.delta)
 
 
-def _sketch_of_band(whole: ArrayBlocks, margin: Margin) -> tuple[Sketch, Mask]:
-    """Hold the rows within the margin, fold those below it and above it, and mark the former."""
-    is_below = np.empty(len(whole), dtype=bool)
+def _band(whole: ArrayBlocks, margin: Margin) -> Band:
+    is_below, is_near = np.empty((2, len(whole)), dtype=bool)
 
-    def sketch(block: Block) -> Sketch:
+    def split(block: Block) -> tuple[Floats, Floats, list[Floats]]:
         scores = block.rows.times(margin.delta) if margin.width else np.zeros(len(block.weights))
         below, above = scores < margin.level - margin.width, scores > margin.level + margin.width
-        is_below[block.span], loads = below, [block.weights * below, block.weights * above]
-        return Sketch.of(block, 1.0 * (below == above), 1.0, loads)
+        is_below[block.span], is_near[block.span] = below, below == above
+        loads = block.weights * np.array([below, above])
+        held = block.rows.block(np.flatnonzero(is_near[block.span]))
+        return held, loads.sum(axis=1), [*map(block.rows.transposed_times, loads)]
 
-    return Sketch.merge(whole.map(sketch), len(whole)), is_below
+    held, masses, moments = zip(*whole.map(split), strict=True)
+    mass, moment = np.sum(masses, axis=0), np.sum(moments, axis=0)
+    near, sides = np.flatnonzero(is_near), np.flatnonzero(mass)
+    rows = Dense(np.vstack([*held, moment[sides] / mass[sides, None]]), bound=whole.entry_bound)
+    return Band(Sample(rows, np.append(whole.weights[near], mass[sides])), near, sides, is_below)
 
 
 def _submit(search: Search, proof: Proof) -> None:

@@ -12,7 +12,8 @@ from ....core.streaming.lifting import KeepWeights, Lifted, lift
 from ....core.streaming.model import SmallModel
 from ....core.streaming.stream import Snapshot
 from ....data.arrays import Floats, Mask
-from ....data.matrices.blocks import Block, blas_threads_released
+from ....data.matrices.blocks import Block
+from ....data.threads import blas_threads_released
 from ....problem import Problem
 from ....solution import LogRatio, Solution
 from ...run import Run, Start

@@ -21,7 +21,6 @@ from ...search import Search
 from ...subgradient import lbfgs
 from ...subgradient.oracle import Oracle
 from .. import multipliers
-from .in_memory import is_tall
 from .passes import first_guess
 
 #: A GPU takes about as long to read this many entries as to start the kernels of a step.
@@ -43,7 +42,7 @@ ROUGH_STEPS = 25
 def minimise(search: Search, delta: Floats, w: Floats | None) -> tuple[Floats, Floats | None]:
     """Submit a proof, or else return the δ and w from which steps in double should go on."""
     rough = search.objective.rough()
-    if is_tall(rough):
+    if rough.is_tall:
         delta = _descend(search, rough, delta)
         if search.done:
             return delta, None

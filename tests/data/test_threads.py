@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from cvx_trimdre import L1, Problem, solve, solve_reference
-from cvx_trimdre.data.matrices.blocks import blas_threads_released
+from cvx_trimdre.data.threads import blas_threads_released
 
 from instances import gaussians
 
