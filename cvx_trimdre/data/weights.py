@@ -103,7 +103,9 @@ def effective_size(weights: Floats, counts: Floats | float = 1.0) -> float:
     if not weights.any():
         return 0.0
     shares = normalised(weights)
-    return float(1 / (shares @ (shares / counts)) if np.ndim(counts) else counts / (shares @ shares))
+    return float(
+        1 / (shares @ (shares / counts)) if np.ndim(counts) else counts / (shares @ shares)
+    )
 
 
 def draw_rows(weights: Floats, size: int) -> tuple[Indices, Floats]:

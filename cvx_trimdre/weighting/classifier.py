@@ -21,11 +21,10 @@ from scipy.special import softmax
 
 from ..certificate import DEFAULT_TOL
 from ..data.arrays import Floats, Indices, Mask, Rows
-from ..data.threads import is_tall
 from ..data.weights import normalised
 from ..errors import ConvergenceError
 from ..solution import Solution
-from ..tables.table import Table, map_blocks
+from ..tables.table import Table
 from .influence import Sensitivity, WeightedRows
 from .logistic import LogisticFit, logistic_loss, logistic_regression
 from .matrices import chosen_columns, densest_columns
@@ -66,18 +65,6 @@ class Labelled(LinearOperator):  # type: ignore[misc]
         sums = sum(own @ f for own, f in zip(self.by_sample(w), self.matrices, strict=True))
         return np.append(total := w.sum(), sums - total * self.centre)
 
-    def _hessian_times(self, curvatures: Floats, x: Floats) -> Floats:
-        """Tall rows go in blocks, which the second product finds in the cache."""
-        if sparse.issparse(self.matrices[0]) or not is_tall(*self.shape):
-            return self._rmatvec(curvatures * self._matvec(x))
-
-        def own(f: Floats, w: Floats, rows: slice) -> Floats:
-            loads = w[rows] * (f[rows] @ x[1:] + x[0])  # Dense rows are centred already.
-            return np.append(loads.sum(), loads @ f[rows])
-
-        pairs = zip(self.matrices, self.by_sample(curvatures), strict=True)
-        return np.sum([part for f, w in pairs for part in map_blocks(partial(own, f, w), f)], axis=0)
-
     def by_sample(self, values: Floats) -> list[Floats]:
         return np.split(values, [len(self.tables[0])])
 
@@ -93,7 +80,7 @@ class Labelled(LinearOperator):  # type: ignore[misc]
         square = partial(LinearOperator, (len(start),) * 2, dtype=float)
 
         def step(curvatures: Floats, gradient: Floats) -> Floats:
-            hessian = square(lambda x: self._hessian_times(curvatures, x) + ridge * x)
+            hessian = square(lambda x: self._rmatvec(curvatures * self._matvec(x)) + ridge * x)
             return np.asarray(cg(hessian, gradient, rtol=STEP_ACCURACY, M=square(near.solve))[0])
 
         return logistic_regression(

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from cvx_trimdre import L1, Problem, solve, solve_reference
+from cvx_trimdre import L1, Problem, RobustDensityRatio, solve, solve_reference
 from cvx_trimdre.data.threads import blas_threads_released
 
 from instances import gaussians
@@ -37,3 +37,21 @@ def test_solves_in_threads_change_no_setting():
             expected * 4
         )
         assert (thread_counts(), warnings.filters) == before
+
+
+def test_a_nested_call_gets_the_threads_that_blas_had():
+    with threadpool_limits(2):
+        before = thread_counts()
+        with blas_threads_released() as outer:
+            with blas_threads_released() as inner:
+                assert inner == outer > 1
+            assert 1 in thread_counts()
+        assert thread_counts() == before
+
+
+def test_a_tall_fit_that_fails_gives_blas_its_threads_back():
+    with threadpool_limits(2):
+        before = thread_counts()
+        with pytest.raises(ValueError, match="penalty must be"):
+            RobustDensityRatio(penalty="strong").fit_samples(*gaussians(n=60_000))
+        assert thread_counts() == before

@@ -114,9 +114,10 @@ class _Inverse:
 def _two_loops(gradient: Floats, pairs: deque[Pair], inverse: _Inverse) -> Floats:
     """Multiply by the inverse Hessian that recent steps and changes of gradient imply."""
     if not pairs:
-        direction = inverse(gradient)
-        return np.asarray(direction / math.sqrt(max(1.0, direction.dot(gradient))))
-    direction, shares = gradient.copy(), []
+        step = inverse(gradient)
+        return np.asarray(step / math.sqrt(max(1.0, step.dot(gradient))))
+    direction: Floats = gradient.copy()
+    shares = []
     for step, change, curvature in reversed(pairs):
         shares.append(step.dot(direction) / curvature)
         direction -= shares[-1] * change
