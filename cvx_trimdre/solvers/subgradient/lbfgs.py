@@ -114,15 +114,15 @@ class _Inverse:
 def _two_loops(gradient: Floats, pairs: deque[Pair], inverse: _Inverse) -> Floats:
     """Multiply by the inverse Hessian that recent steps and changes of gradient imply."""
     if not pairs:
-        step = inverse(gradient)
-        return np.asarray(step / math.sqrt(max(1.0, step.dot(gradient))))
-    direction: Floats = gradient.copy()
-    shares = []
+        direction = inverse(gradient)
+        return direction / math.sqrt(max(1.0, direction.dot(gradient)))
+    direction, shares = gradient.copy(), []
     for step, change, curvature in reversed(pairs):
         shares.append(step.dot(direction) / curvature)
         direction -= shares[-1] * change
     _, change, curvature = pairs[-1]
-    direction = inverse(direction) * (curvature / change.dot(inverse(change)))
+    direction = inverse(direction)
+    direction *= curvature / change.dot(inverse(change))
     for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
         direction += (share - change.dot(direction) / curvature) * step
     return direction
