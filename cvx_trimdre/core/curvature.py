@@ -52,7 +52,7 @@ class Scatter:
     @cached_property
     def matrix(self) -> Floats:
         """This stays on the rows' device."""
-        return self.sample.rows.scatter_in_place(self.weights)
+        return self.sample.rows.resident_scatter(self.weights)
 
     @cached_property
     def squares(self) -> Floats:

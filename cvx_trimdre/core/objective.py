@@ -112,7 +112,7 @@ class Objective:
         )
 
     def rough(self) -> Objective:
-        """Return the objective with products in the rows' own precision, which prove nothing."""
+        """Return the objective with products in the rows' own precision: too few digits for v."""
         p, q = self.p.rows.rough, self.q.rows.rough
         if p is self.p.rows and q is self.q.rows:
             return self

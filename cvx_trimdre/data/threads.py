@@ -39,7 +39,7 @@ def map_threads(
         yield from map(function, parts)
         return
     with blas_threads_released() as threads, ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, parts)
+        yield from (pool.map if threads > 1 else map)(function, parts)
 
 
 @contextmanager
@@ -47,10 +47,11 @@ def blas_threads_released() -> Iterator[int]:
     """Hold BLAS to one thread, and yield how many it had, for blocks to run on instead.
 
     Only the thread that set a limit can lift it, and a second call would take the limit for the
-    user's setting. So a call that overlaps another changes nothing. On another thread it gets one.
+    user's setting. So a call that overlaps another changes nothing. On another thread it gets one,
+    as does any call after the main thread has ended, when Python starts no more.
     """
     caller = threading.get_ident()
-    if not _BLAS_LIMIT.acquire(blocking=False):
+    if not (threading.main_thread().is_alive() and _BLAS_LIMIT.acquire(blocking=False)):
         yield _released.get(caller, 1)
         return
     try:

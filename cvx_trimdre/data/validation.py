@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,7 +15,7 @@ from scipy import sparse
 from .arrays import Floats, Names, Rows
 from .foreign import is_on_device, on_host
 from .frames import as_pandas, column_names
-from .threads import map_threads
+from .threads import is_tall, map_threads
 
 #: Squares and their sums must not overflow.
 LARGEST_VALUE = np.float64(1e150)
@@ -85,7 +86,9 @@ def check_table_and_norm(
     cells = table.ravel(order="K")[:, None] if table.flags.forc else table
     step = max(1, CHUNK // cells.shape[1])
     chunks = (cells[start : start + step] for start in range(0, len(cells), step))
-    squares = sum(map_threads(_squares, chunks, table.size))
+    # Passes over tall rows come next, and BLAS's threads would still be spinning.
+    each = partial(map_threads, n_cells=table.size) if is_tall(*table.shape) else map
+    squares = sum(each(_squares, chunks))
     if squares < LARGEST_VALUE**2:
         return table, math.sqrt(squares)
     ends = (np.fmax, np.fmin) if missing else (np.maximum, np.minimum)

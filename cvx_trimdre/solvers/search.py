@@ -78,6 +78,11 @@ class Search:
         if value < self.best_value:
             self.best_value, self.best_delta = value, objective.embed(delta)
 
+    def revalue(self) -> None:
+        """Correct the best value after offers in single precision, which may be too low to beat."""
+        if self.best_delta.any():
+            self.best_value = self.objective.evaluate(self.best_delta).value
+
     def step(self, estimated_gap: float = math.inf) -> None:
         """Count an iteration. The estimate is for a progress bar."""
         self.n_iter += 1

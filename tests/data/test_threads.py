@@ -1,5 +1,7 @@
 """Calls from several threads leave the process's settings as they were."""
 
+import subprocess
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,3 +57,17 @@ def test_a_tall_fit_that_fails_gives_blas_its_threads_back():
         with pytest.raises(ValueError, match="penalty must be"):
             RobustDensityRatio(penalty="strong").fit_samples(*gaussians(n=60_000))
         assert thread_counts() == before
+
+
+def test_a_thread_that_outlives_the_main_one_can_solve():
+    script = """
+import threading, numpy as np
+from cvx_trimdre import Problem, solve
+rows = np.random.default_rng(0).normal(size=(2, 150_000, 4))
+solve(Problem(*rows))
+def work():
+    threading.main_thread().join()
+    print(solve(Problem(*rows)).converged)
+threading.Thread(target=work).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True"]

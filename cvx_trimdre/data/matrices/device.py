@@ -83,6 +83,10 @@ class OnDevice(Matrix):
     def rough(self) -> OnDevice:
         if self._is_one_block or self.array.dtype != self.xp.float32:
             return self
+        # A centre is made of the denominator's entries, which may have more digits than these.
+        with np.errstate(over="ignore"):
+            if self.centre is not None and np.any(self.centre != self.centre.astype(np.float32)):
+                return self
         return OnDevice(self.name, self.array, self.centre, self.entry_bound, is_rough=True)
 
     def filled(self, value: float) -> Any:
@@ -105,14 +109,14 @@ class OnDevice(Matrix):
         return self._fetched(self._total(w, entrywise))
 
     def scatter(self, weights: Floats) -> Floats:
-        return np.asarray(self.scatter_in_place(weights))
+        return np.asarray(self.resident_scatter(weights))
 
-    def scatter_in_place(self, weights: Floats) -> Any:
+    def resident_scatter(self, weights: Floats) -> Any:
         xp, present = self.xp, np.flatnonzero(weights)
         if 2 * len(present) < self.shape[0]:
             if not len(present):
                 return np.zeros((self.shape[1],) * 2, like=present)
-            return self.view_rows(present).scatter_in_place(weights[present])
+            return self.view_rows(present).resident_scatter(weights[present])
         mean = xp.astype(self._total(weights / weights.sum()), self._dtype, copy=False)
         roots = self._floats_of(np.sqrt(weights))
         scaled = ((block - mean) * roots[rows][:, None] for rows, block in self._parts(None))
@@ -164,13 +168,15 @@ class OnDevice(Matrix):
     def _only_block(self) -> Any:
         return self._centred(ALL)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_only_block"}
+
     def _recheck_precision(self) -> None:
         """Only JAX can lose its double precision later. The test has to wait for the device."""
         if not self._is_rough and array_api_compat.is_jax_array(self.array):
             _check_precision(self.name, self.array)
 
     def _centred(self, rows: Subset) -> Any:
-        """A centre is made of entries, so it is exact in the rows' own precision too."""
         block = self.xp.astype(self._taken(rows), self._dtype, copy=False)
         return block if self.centre is None else block - self._floats_of(self.centre)
 

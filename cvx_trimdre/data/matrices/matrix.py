@@ -86,7 +86,7 @@ class Matrix(ABC):
             mean, mass = mean + share * shift, mass + block_mass
         return np.zeros((m, m)) if total is None else total
 
-    def scatter_in_place(self, weights: Floats) -> Floats:
+    def resident_scatter(self, weights: Floats) -> Floats:
         """Return `scatter` in the place where products leave their results."""
         return self.scatter(weights)
 
@@ -200,8 +200,8 @@ class RowView(Matrix):
     def scatter(self, weights: Floats) -> Floats:
         return self.base.scatter(self._padded(weights))
 
-    def scatter_in_place(self, weights: Floats) -> Floats:
-        return self.base.scatter_in_place(self._padded(weights))
+    def resident_scatter(self, weights: Floats) -> Floats:
+        return self.base.resident_scatter(self._padded(weights))
 
     def view_rows(self, rows: Indices) -> Matrix:
         return self.base.view_rows(self.chosen[rows])

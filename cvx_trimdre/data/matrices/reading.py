@@ -62,6 +62,7 @@ def read_rows(name: str, rows: Rows, names: Names = None, source: str = "") -> L
     if is_on_device(rows):
         refuse_unreadable(name, rows)
         if not is_in_host_memory(rows):
+            _require_room(name, rows, vectors_per_row=0)  # Those stay on the device.
             return Labelled(OnDevice.checked(name, rows), None, None)
         rows = to_host(rows)  # It is there already, so this is a view.
     rows = match_columns(name, as_pandas(name, rows), names, source)
@@ -90,11 +91,11 @@ def as_given(matrix: Matrix) -> Rows:
     return matrix.array if isinstance(matrix, Dense | Sparse | OnDevice) else matrix
 
 
-def _require_room(name: str, rows: Rows) -> None:
+def _require_room(name: str, rows: Rows, vectors_per_row: int = VECTORS_PER_ROW) -> None:
     shape = tuple(getattr(rows, "shape", ()))
     if len(shape) in (1, 2):
         require_memory(
-            VECTORS_PER_ROW * shape[0] + VECTORS_PER_COLUMN * sum(shape[1:]),
+            vectors_per_row * shape[0] + VECTORS_PER_COLUMN * sum(shape[1:]),
             f"Working on {name}, of shape {shape},",
             "use fewer rows or columns",
         )

@@ -122,7 +122,7 @@ def _two_loops(gradient: Floats, pairs: deque[Pair], inverse: _Inverse) -> Float
         direction -= shares[-1] * change
     _, change, curvature = pairs[-1]
     direction = inverse(direction)
-    direction *= curvature / change.dot(inverse(change))
+    direction *= curvature / (change.dot(inverse(change)) or curvature)  # 0 if none of it is free.
     for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
         direction += (share - change.dot(direction) / curvature) * step
     return direction

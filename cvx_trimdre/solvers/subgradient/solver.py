@@ -72,6 +72,8 @@ def minimise(search: Search, delta: Floats) -> None:
     if (rough := objective.rough()) is not objective and lbfgs.suits(rough):
         lbfgs.minimise(oracle := Oracle(rough, search, delta), search)
         delta = oracle.delta
+        if not search.done:
+            search.revalue()
     if not search.done:
         v = np.zeros(len(delta))
         if needs_working_set(objective):

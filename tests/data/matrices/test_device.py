@@ -139,6 +139,43 @@ def test_tall_rows_of_every_kind_are_solved(name):
 
 
 @pytest.mark.usefixtures("as_if_large")
+def test_a_centre_with_more_digits_than_the_rows_is_not_rounded():
+    p, q = (x + 1e6 for x in gaussians(n=51_000))
+    p = p.astype("f4")
+    solution = solve(Problem(on(p), on(q)))
+    assert_optimal(Problem(p, q), solution)
+    assert min(x.objective for x in solution.history) > solution.lower_bound - 1e-6
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("solver", [solve, solve_subgradient])
+def test_torchs_autocast_changes_no_answer(solver):
+    torch = pytest.importorskip("torch")
+    p, q = (x.astype("f4") for x in gaussians(n=51_000))
+    with torch.autocast("cpu", torch.bfloat16):
+        solution = solver(Problem(torch.tensor(p), torch.tensor(q)))
+    assert_optimal(Problem(p, q), solution)
+    assert solution.history[-1].objective >= solution.lower_bound
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("seed", range(8))
+def test_steps_that_end_at_zero_prove_it_at_once(seed):
+    p, q = gaussians(seed, n=60_000, shift=0.3)
+    lam = 1.002 * np.abs(p.mean(axis=0) - q.mean(axis=0)).max()
+    solution = solve(Problem(on(p), on(q), 1, L1(lam)))
+    assert not solution.delta.any()
+    assert solution.n_iter <= 2
+
+
+def test_a_pickled_problem_has_no_second_copy_of_the_rows():
+    problem = Problem(on(P), on(Q))
+    size = len(pickle.dumps(problem))
+    solve(problem)
+    assert len(pickle.dumps(problem)) < size + P.nbytes
+
+
+@pytest.mark.usefixtures("as_if_large")
 @pytest.mark.parametrize("solver", [solve, solve_subgradient])
 def test_tall_rows_that_are_apart_are_unbounded(solver):
     p, q = (x.astype("f4") for x in gaussians(n=51_000))

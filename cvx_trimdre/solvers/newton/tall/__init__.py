@@ -1,1 +1,1 @@
-"""The solver for data that is costly to read: each pass gives a step, and the last the proof."""
+"""For data that is costly to read: a few passes over it on the host, or few steps on a device."""

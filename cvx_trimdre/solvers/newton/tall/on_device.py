@@ -1,6 +1,6 @@
 """Large arrays on a device, which reads all its rows sooner than the host solves a model of them.
 
-So every step is on the rows themselves, in their own precision. Only the proof is in double.
+So every step is on the rows themselves, in their own precision, until the proof in double.
 """
 
 from __future__ import annotations
@@ -55,6 +55,8 @@ def minimise(search: Search, delta: Floats, w: Floats | None) -> tuple[Floats, F
     working, rounds = multipliers.start(search, delta, w, pause, rough)
     rounds = takewhile(lambda _: search.proof is earlier and search.n_iter < pause, rounds)
     working.drive(search, rounds)
+    if not search.done:
+        search.revalue()
     return search.starting_point(search.best_delta), None
 
 
@@ -95,7 +97,7 @@ def _on_all_rows(search: Search, oracle: Oracle, drawn: Objective) -> None:
         pace, last, allowed = gap / last, gap, search.tol * oracle.size
         if gap < allowed and pace < SURE_PACE:
             return search.attempt(target / scale)
-        # Under a ridge this is the gap without a repair, which costs more than two steps.
+        # The gap without a repair, which costs more than two steps. With no ridge it is infinite.
         unrepaired = np.sum((slope * scale) ** 2) / (2 * curvature)
         is_worth_steps = unrepaired * pace**2 < allowed < unrepaired
         if search.done or (gap < allowed and not is_worth_steps):
