@@ -23,21 +23,24 @@ FAMILIES = {
     "Log-normal": (TALL[2:], RIDGE, dre.solve),
     "Yes/no": (TALL[2:], RIDGE, dre.solve),
 }
-BATCHES = (1000, 1_000_000)
+BATCHES, COPIED = (1000, 1_000_000), (2000, 20_000, 1_000_000)
 NU = 0.9
 
 
-def seconds(work: Callable[[], Any], repeats: int = 7) -> float:
-    """Return the median time of some runs, after one that loads the kernels."""
+def seconds(*works: Callable[[], Any], repeats: int = 15) -> list[float]:
+    """Return each work's median time, after a run that loads the kernels.
+
+    They take turns, since both wait on a host whose speed may drift.
+    """
     import torch
 
-    times = []
-    for _ in range(1 + repeats):
+    times = np.zeros((1 + repeats, len(works)))
+    for turn, k in np.ndindex(times.shape):
         started = time.perf_counter()
-        work()
+        works[k]()
         torch.cuda.synchronize()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times[1:]))
+        times[turn, k] = time.perf_counter() - started
+    return np.median(times[1:], axis=0).tolist()
 
 
 def samples(n: int, m: int, family: str = "Gaussian") -> tuple[Any, Any]:
@@ -97,18 +100,21 @@ def gpu() -> None:
     import torch
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    print("| Family | Rows a sample | Time | Over a copy to the host | Over logistic regression |")
-    print("|---|---|---|---|---|")
+    print("| Family | Rows a sample | Time | Over logistic regression |\n|---|---|---|---|")
     for family, (shapes, *model) in FAMILIES.items():
         for n, m in shapes:
             p, q = samples(n, m, family)
-            ours = seconds(partial(solved, p, q, *model))
-            host = seconds(partial(solved_on_host, p, q, *model), repeats=1)
-            logistic = seconds(partial(logistic_regression, p, q))
-            cells = f"{1e3 * ours:.0f} ms | {ours / host:.3f} | {ours / logistic:.2f}"
-            print(f"| {family} | {n:,} × {m:,} | {cells} |", flush=True)
+            ours, peer = seconds(partial(solved, p, q, *model), partial(logistic_regression, p, q))
+            cells = f"{n:,} × {m:,} | {1e3 * ours:.0f} ms | {ours / peer:.2f}"
+            print(f"| {family} | {cells} |", flush=True)
     for n in BATCHES:
         p, q = (x[:, 0].requires_grad_() for x in samples(n, 1))
-        losses = dre.trimmed_loss, plain_loss
-        ours, plain = (seconds(partial(differentiate, loss, p, q), 50) for loss in losses)
-        print(f"trimmed_loss, {n:,} scores: {1e3 * ours:.2f} ms, {ours / plain:.1f} times topk's")
+        works = (partial(differentiate, loss, p, q) for loss in (dre.trimmed_loss, plain_loss))
+        ours, peer = seconds(*works, repeats=50)
+        print(f"trimmed_loss, {n:,} scores: {1e3 * ours:.2f} ms, {ours / peer:.1f} times topk's")
+    for n in COPIED:
+        works = (
+            partial(job, *samples(n, 20), RIDGE, dre.solve) for job in (solved, solved_on_host)
+        )
+        ours, peer = seconds(*works, repeats=5)
+        print(f"{n:,} × 20: {ours / peer:.2f} times as long as on a copy on the host")
